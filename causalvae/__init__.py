@@ -1,0 +1,23 @@
+"""Learn a causal graph from a table.
+
+The names in `__all__` are the public interface. Each is imported on first use, so `--help` loads no heavy library.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOME_OF = {
+    "InputError": "causalvae._errors",
+}
+
+__all__ = sorted(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'causalvae' has no attribute {name!r}")
+    return getattr(import_module(_HOME_OF[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,1 @@
+"""The default learner: start, train, settle, orient."""

@@ -1,0 +1,1 @@
+"""Graph algorithms on boolean adjacency matrices; row → column is cause → effect."""

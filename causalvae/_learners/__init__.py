@@ -1,0 +1,1 @@
+"""What every learner takes and returns."""

@@ -1,0 +1,1 @@
+"""One node given its parents: fitting, scoring and decoding."""

@@ -1,0 +1,1 @@
+"""Optimisation under the acyclicity constraint, shared by every learner."""

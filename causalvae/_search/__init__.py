@@ -1,0 +1,1 @@
+"""Search over node orders on one Gram matrix."""

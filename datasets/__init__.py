@@ -1,0 +1,1 @@
+"""Small bundled tables and reference graphs."""
