@@ -1,0 +1,27 @@
+"""Adam on one flat buffer: `torch.optim` takes over a second to load, and steps small tensors one by one."""
+
+from collections.abc import Iterable
+
+import torch
+
+
+class Adam:
+    def __init__(self, parameters: Iterable[torch.Tensor], rate: float, betas: tuple[float, float] = (0.9, 0.999)):
+        self.rate, self._betas, self._steps = rate, betas, 0
+        self._parameters = list(parameters)
+        self._flat = torch.cat([parameter.detach().reshape(-1) for parameter in self._parameters])
+        views = self._flat.split([parameter.numel() for parameter in self._parameters])
+        for parameter, view in zip(self._parameters, views, strict=True):
+            parameter.data = view.view_as(parameter)
+        self._mean, self._square = torch.zeros_like(self._flat), torch.zeros_like(self._flat)
+
+    def step(self, loss: torch.Tensor) -> None:
+        """Differentiate `loss` and move every parameter. Nothing is read back from the device."""
+        parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        gradient = torch.cat([part.reshape(-1) for part in parts])
+        self._steps += 1
+        first, second = self._betas
+        self._mean.lerp_(gradient, 1 - first)
+        self._square.mul_(second).addcmul_(gradient, gradient, value=1 - second)
+        spread = (self._square / (1 - second**self._steps)).sqrt_().add_(1e-8)
+        self._flat.addcdiv_(self._mean, spread, value=-self.rate / (1 - first**self._steps))
