@@ -1,0 +1,1 @@
+"""DAG-GNN and NOTEARS as their papers give them."""
