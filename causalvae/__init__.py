@@ -7,7 +7,11 @@ from importlib import import_module
 from typing import Any
 
 _HOME_OF = {
+    "Simulation": "causalvae._simulate.simulation",
+    "simulate": "causalvae._simulate.simulation",
     "InputError": "causalvae._errors",
+    "Result": "causalvae._result.result",
+    "load": "causalvae._result.result",
 }
 
 __all__ = sorted(_HOME_OF)

@@ -1,0 +1,1 @@
+"""A result as files: edge lists, graph formats and drawings."""

@@ -1,0 +1,141 @@
+"""The public result. Its methods hand on to the exporters and to effects, which load only when they are used."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from causalvae._learners.fit import Training
+from causalvae._result import wording
+from causalvae._result.record import Record
+from causalvae._result.saved import read_record
+from causalvae._result.view import View, view_of
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class Result:
+    """A learned causal graph and its fitted model, from `learn` or `load`.
+
+    A result never changes: each table that it gives you is a fresh copy.
+    """
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @property
+    def _record(self) -> Record:
+        return self._view.record
+
+    @property
+    def nodes(self) -> list[str]:
+        """The names of the nodes, linked or not, in the table's order."""
+        return list(self._view.nodes)
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """One row per edge, strongest first: source, target, weight, strength, oriented_by and, with a bootstrap,
+        stability."""
+        names = self._view.edge_columns
+        frame = pd.DataFrame({name: [getattr(edge, name) for edge in self._view.edges] for name in names})
+        return frame.astype({name: str if name in ("source", "target", "oriented_by") else float for name in names})
+
+    @property
+    def adjacency(self) -> pd.DataFrame:
+        """Nodes × nodes of 0 and 1, where row → column is cause → effect."""
+        position = {node: k for k, node in enumerate(self._view.nodes)}
+        matrix = np.zeros((len(position), len(position)), dtype=int)
+        for edge in self._view.edges:
+            matrix[position[edge.source], position[edge.target]] = 1
+        return pd.DataFrame(matrix, index=self.nodes, columns=self.nodes)
+
+    @property
+    def notes(self) -> list[str]:
+        """Every warning of the run."""
+        return list(self._record.notes)
+
+    @property
+    def columns(self) -> pd.DataFrame:
+        """One row per column that was used: its type, levels, number of gaps, modality and node."""
+        rows = [
+            (column.name, wording.column_type(column), list(column.levels), gaps, column.modality, column.node)
+            for column, gaps in zip(self._record.columns, self._record.gaps, strict=True)
+        ]
+        return pd.DataFrame(rows, columns=["name", "type", "levels", "gaps", "modality", "node"])
+
+    @property
+    def shifts(self) -> pd.DataFrame:
+        """One row per domain and node that moved against the reference: the kind of shift, its size in standard
+        deviations, and whether a shifted reading and shifted noise would look the same there (ambiguous)."""
+        names = ["domain", "node", "kind", "size", "ambiguous"]
+        return pd.DataFrame([[getattr(shift, name) for name in names] for shift in self._record.shifts], columns=names)
+
+    @property
+    def direction_shares(self) -> pd.DataFrame | None:
+        """With a bootstrap, the share of resamples that hold each arrow row → column, in the graph or not."""
+        shares, nodes = self._record.shares, list(self._record.nodes)
+        return None if shares is None else pd.DataFrame(shares, index=nodes, columns=nodes, copy=True)
+
+    @property
+    def training(self) -> Training:
+        """How training ended (`ending`), its final `h`, and its `history`, one dict per solve."""
+        training = self._record.training
+        return Training(training.ending, training.h, tuple(map(dict, training.history)))
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """With domains, `a_distance_before` and `a_distance_after` adaptation; with modalities, `vrr`."""
+        return dict(self._record.figures)
+
+    def narrow(
+        self, *, target: str | None = None, min_strength: float | None = None, min_stability: float | None = None
+    ) -> "Result":
+        """The same result, showing only a column's causes and effects, or only the edges above a floor.
+
+        An option that is left out keeps its value. Effects, samples and a saved `.json` still use the whole graph.
+        """
+        view = self._view
+        return Result(
+            view_of(
+                view.record,
+                target=view.target if target is None else target,
+                min_strength=view.min_strength if min_strength is None else min_strength,
+                min_stability=view.min_stability if min_stability is None else min_stability,
+            )
+        )
+
+    def to_networkx(self) -> "nx.DiGraph":
+        """A DiGraph of all nodes, with the columns of `edges` as edge attributes."""
+        from causalvae._export.graphs import to_networkx
+
+        return to_networkx(self._view)
+
+    def to_dot(self) -> str:
+        """The drawing, in Graphviz's DOT language."""
+        from causalvae._export.dot import to_dot
+
+        return to_dot(self._view)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the format that the suffix names: .json (the whole result), .csv, .dot, .graphml, .svg, .png, .pdf or
+        .html (a report)."""
+        from causalvae._export.formats import save
+
+        save(self._view, Path(path))
+
+    def __repr__(self) -> str:
+        table = [self.edges.to_string(max_rows=30, index=False, na_rep="")] if self._view.edges else []
+        return "\n".join([*wording.overview(self._view), *table, *(f"Note: {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        from causalvae._report.notebook import notebook_html
+
+        return notebook_html(self._view, self.edges)
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Open a result that was saved as `.json`, by this release or an earlier one."""
+    return Result(view_of(read_record(Path(path))))

@@ -1,0 +1,74 @@
+"""The part of a record that is shown."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from causalvae._errors import InputError, unknown_name
+from causalvae._result.record import Edge, Record
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    record: Record
+    nodes: tuple[str, ...]
+    edges: tuple[Edge, ...]
+    target: str | None = None
+    min_strength: float | None = None
+    min_stability: float | None = None
+
+    @property
+    def edge_columns(self) -> tuple[str, ...]:
+        always = ("source", "target", "weight", "strength", "oriented_by")
+        return (*always, "stability") if self.record.resamples else always
+
+
+def view_of(
+    record: Record, *, target: str | None = None, min_strength: float | None = None, min_stability: float | None = None
+) -> View:
+    """The edges that pass both floors and, given a target, lie on a path into it or out of it."""
+    for option, floor in (("--min-strength", min_strength), ("--min-stability", min_stability)):
+        if floor is not None and not 0 <= floor <= 1:
+            raise InputError(f"{option} takes a number from 0 to 1, not {floor!r}.")
+    if min_stability is None:
+        min_stability = record.settings.get("min_stability")
+    elif not record.resamples:
+        raise InputError("--min-stability needs resamples, and this result has none. Learn it with --bootstrap 20.")
+    nodes = record.nodes
+    edges = tuple(
+        edge
+        for edge in record.edges
+        if edge.strength >= (min_strength or 0) and (edge.stability or 0) >= (min_stability or 0)
+    )
+    if target is not None:
+        target = _node_named(record, str(target))
+        related = _reached(edges, target, downstream=True) | _reached(edges, target, downstream=False)
+        edges = tuple(edge for edge in edges if edge in related)
+        kept = {target, *(edge.source for edge in edges), *(edge.target for edge in edges)}
+        nodes = tuple(node for node in nodes if node in kept)
+    return View(record, nodes, edges, target, min_strength, min_stability)
+
+
+def _node_named(record: Record, name: str) -> str:
+    node_of = {column.name: column.node for column in record.columns} | {node: node for node in record.nodes}
+    if name not in node_of:
+        raise InputError(f"--target: {unknown_name('column', name, node_of)}")
+    return node_of[name]
+
+
+def _reached(edges: Iterable[Edge], start: str, *, downstream: bool) -> set[Edge]:
+    """The edges met by walking along the arrows, or against them. An open direction can be walked both ways."""
+    steps = defaultdict(list)
+    for edge in edges:
+        near, far = (edge.source, edge.target) if downstream else (edge.target, edge.source)
+        steps[near].append((edge, far))
+        if edge.oriented_by == "none":
+            steps[far].append((edge, near))
+    met, seen, waiting = set(), {start}, [start]
+    while waiting:
+        for edge, node in steps[waiting.pop()]:
+            met.add(edge)
+            if node not in seen:
+                seen.add(node)
+                waiting.append(node)
+    return met

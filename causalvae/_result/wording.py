@@ -1,0 +1,97 @@
+"""Sentences that the terminal, the drawing, the notebook and the report share."""
+
+import shlex
+from collections import Counter
+
+from causalvae._result.record import Record
+from causalvae._result.view import View
+from causalvae._settings import DEFAULT_METHOD, flag
+from causalvae._table.table import Column
+
+HIDDEN_CAUSES = "A hidden common cause, one that is not in the table, can look like an edge."
+NO_EDGES = "No edges were found: the data show no link between any two columns that is clear enough to keep."
+
+_ORIENTATIONS = {
+    "data": "directed by the data",
+    "knowledge": "directed by your knowledge",
+    "method": "directed by the method",
+    "none": "whose direction the data leave open",
+}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def headline(view: View) -> str:
+    record = view.record
+    return (
+        f"{counted(len(record.edges), 'edge')} among {counted(len(record.nodes), 'node')}, "
+        f"learned by {record.settings.get('method', DEFAULT_METHOD)} from {counted(record.rows, 'row')}."
+    )
+
+
+def narrowing(view: View) -> str | None:
+    """What the view leaves out, if anything."""
+    conditions = [
+        *([f"on a path to or from {view.target}"] if view.target is not None else []),
+        *([f"of strength {view.min_strength:g} or more"] if view.min_strength else []),
+        *([f"of stability {view.min_stability:g} or more"] if view.min_stability else []),
+    ]
+    if not conditions or not view.record.edges:
+        return None
+    if not view.edges:
+        return f"There are no edges {' and '.join(conditions)}."
+    return f"Showing the {counted(len(view.edges), 'edge')} {' and '.join(conditions)}."
+
+
+def orientations(view: View) -> str | None:
+    tally = Counter(edge.oriented_by for edge in view.edges)
+    parts = [f"{tally[kind]} {words}" for kind, words in _ORIENTATIONS.items() if tally[kind]]
+    return f"Edges: {', '.join(parts)}." if parts else None
+
+
+def overview(view: View) -> list[str]:
+    return [sentence for sentence in (headline(view), narrowing(view), orientations(view)) if sentence]
+
+
+def column_type(column: Column) -> str:
+    if column.kind == "number":
+        return "number"
+    if len(column.levels) == 2:
+        return "binary"
+    return "ordered category" if column.ordered else "category"
+
+
+def training_outcome(record: Record) -> str:
+    training = record.training
+    if training.ending == "not needed":
+        return "This model needed no gradient training."
+    ending = {"converged": "converged", "not converged": "did not converge", "stopped": "was stopped early"}
+    return f"Training {ending[training.ending]}" + ("." if training.h is None else f", with h = {training.h:.1e}.")
+
+
+def a_distance(record: Record) -> str | None:
+    before, after = record.figures.get("a_distance_before"), record.figures.get("a_distance_after")
+    if before is None or after is None:
+        return None
+    return f"A-distance between domains: {before:.2f} before adaptation, {after:.2f} after (0 alike, 2 separable)."
+
+
+def ranking_violations(record: Record) -> str | None:
+    if "vrr" not in record.figures:
+        return None
+    return f"Confidence rose when a modality was hidden in {record.figures['vrr']:.0%} of comparisons (VRR)."
+
+
+def command(view: View) -> str:
+    """The shell command that learns the same result."""
+    settings = view.record.settings | {"target": view.target, "min_stability": view.min_stability}
+    words = ["causalvae", "learn", *(view.record.sources or ("DATA.csv",))]
+    for option, value in settings.items():
+        if value is True:
+            words.append(flag(option))
+        elif value is not None and (option, value) != ("method", DEFAULT_METHOD):
+            for item in value if isinstance(value, list) else [value]:
+                words += [flag(option), str(item)]
+    return shlex.join(words)

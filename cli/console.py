@@ -1,0 +1,50 @@
+"""The terminal: results on standard output, progress and warnings on standard error."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+
+# Without markup, a column named [red] or :smile: stays text.
+out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
+
+
+def plain(text: str) -> str:
+    """Text whose control characters are spelled out, so that a column's name cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+@contextmanager
+def progress(quiet: bool = False) -> Iterator[Callable[[str, float | None], None]]:
+    """Yields `report(stage, share done or None)`, which draws a bar on a terminal.
+
+    Compiling is announced in a log too: it happens once, and would otherwise look like a hang.
+    """
+    announced: set[str] = set()
+
+    def announce(stage: str, done: float | None = None) -> None:
+        if not quiet and stage.startswith("Compiling") and stage not in announced:
+            announced.add(stage)
+            err.print(stage)
+
+    if quiet or not err.file.isatty():
+        yield announce
+        return
+
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=err, transient=True, refresh_per_second=5, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def report(stage: str, done: float | None = None) -> None:
+            announce(stage)
+            # A task that reaches its total stops its clock, and `update` cannot take a total away again.
+            bar.tasks[0].total = None if done is None else 1.001
+            bar.update(task, description=stage, completed=done or 0)
+
+        yield report
