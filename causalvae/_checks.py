@@ -1,0 +1,156 @@
+"""Is the model wrong? If not, each node's residual is independent of its parents and of the other residuals."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from causalvae._learners.fit import Fit
+from causalvae._shuffle import shuffled
+from causalvae._table.table import Table, columns_by_node
+from causalvae._waves import rank_waves
+
+FALSE_ALARMS = 0.02  # the share of nodes that may be flagged when the model is right
+SMALLEST_DEPENDENCE = 0.1  # with many rows, every real table departs a little from every model
+WAVES = 3
+MOST_ROWS = 5000
+MOST_WORK = 1_500_000_000  # rows × columns²
+FEWEST_ROWS = 30
+MOST_FLAGS = 200
+
+
+@dataclass(frozen=True)
+class NodeCheck:
+    """Each p is corrected for the number of partners tried, and is None if there was nothing to test."""
+
+    node: str
+    p_parents: float | None
+    p_residuals: float | None
+    flagged: bool
+
+    @property
+    def sentence(self) -> str:
+        if self.flagged:
+            return "The residual is not independent noise."
+        return "Not tested." if self.p_parents is None and self.p_residuals is None else "No sign of misfit."
+
+
+@dataclass(frozen=True)
+class Flag:
+    """`parent`: the residual of `node` depends on its parent `other`. `residual`: on the residual of `other`."""
+
+    node: str
+    other: str
+    kind: Literal["parent", "residual"]
+    dependence: float  # on the scale of a correlation
+    p: float
+
+    @property
+    def sentence(self) -> str:
+        if self.kind == "parent":
+            return (
+                f"What the model leaves of {self.node} still depends on its cause {self.other}: "
+                "a missing mechanism, a reversed arrow or a hidden common cause is likely."
+            )
+        return (
+            f"What the model leaves of {self.node} and of {self.other} moves together: "
+            "a hidden common cause or a missing edge is likely."
+        )
+
+
+@dataclass(frozen=True)
+class Checks:
+    nodes: tuple[NodeCheck, ...]
+    flags: tuple[Flag, ...]  # strongest first, at most MOST_FLAGS
+    rows: int  # that were tested
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Checks":
+        nodes = tuple(NodeCheck(**node) for node in saved["nodes"])
+        return cls(nodes, tuple(Flag(**flag) for flag in saved["flags"]), saved["rows"])
+
+
+def check_model(table: Table, fit: Fit) -> Checks | None:
+    """A χ² test on the correlations between two columns' rank waves, for every pair of columns."""
+    if fit.model is None:
+        return None
+    width = len(table.columns)
+    sample = shuffled(table, int(np.clip(MOST_WORK / width**2, 500, MOST_ROWS)))
+    positions = columns_by_node(table.columns)
+    noise = np.array(fit.model.noise(sample.values, sample.domain_of_row))
+    for domain, node in table.intervened:
+        noise[np.ix_(sample.domain_of_row == table.domains.index(domain), positions[node])] = np.nan
+
+    index = {node: place for place, node in enumerate(positions)}
+    node_of = np.array([index[column.node] for column in table.columns])
+    is_parent = fit.dag[np.ix_(node_of, node_of)].T  # [a column, its parent]
+    unlinked = (node_of[:, None] != node_of) & ~is_parent & ~is_parent.T
+    residuals = _Features(noise)
+    to_parent = _test(residuals, _Features(sample.values), is_parent)
+    to_residual = _test(residuals, residuals, unlinked)
+
+    strongest: dict[tuple[int, int], Flag] = {}
+    flagged = np.zeros(width, dtype=bool)
+    kinds: tuple[Literal["parent", "residual"], ...] = ("parent", "residual")
+    for kind, (p, dependence) in zip(kinds, (to_parent, to_residual), strict=True):
+        failed = (p < FALSE_ALARMS) & (dependence >= SMALLEST_DEPENDENCE)
+        flagged |= failed.any(axis=1)
+        pairs = np.argwhere(failed if kind == "parent" else np.triu(failed))
+        for a, b in pairs[np.argsort(-dependence[tuple(pairs.T)], kind="stable")[:MOST_FLAGS]]:
+            flag = Flag(table.columns[a].node, table.columns[b].node, kind, _short(dependence[a, b]), _short(p[a, b]))
+            strongest.setdefault((node_of[a], node_of[b]), flag)
+    nodes = (
+        NodeCheck(node, _smallest(to_parent[0][rows]), _smallest(to_residual[0][rows]), bool(flagged[rows].any()))
+        for node, rows in positions.items()
+    )
+    flags = sorted(strongest.values(), key=lambda flag: -flag.dependence)
+    return Checks(tuple(nodes), tuple(flags[:MOST_FLAGS]), len(sample.values))
+
+
+class _Features:
+    """Each column's rank waves, made uncorrelated again where ties have tangled them."""
+
+    def __init__(self, x: np.ndarray) -> None:
+        self.seen = (~np.isnan(x)).astype(np.float32)
+        rows = np.maximum(self.seen.sum(axis=0), 1)[:, None, None]
+        waves = rank_waves(x, WAVES).transpose(1, 2, 0)
+        waves = (waves - waves.sum(axis=2, keepdims=True) / rows) * self.seen.T[:, None]
+        variances, axes = np.linalg.eigh(waves @ waves.transpose(0, 2, 1) / rows)
+        live = variances > 1e-8
+        whiten = axes.transpose(0, 2, 1) / np.sqrt(np.where(live, variances, np.inf))[..., None]
+        self.waves = (whiten @ waves).reshape(-1, len(x)).astype(np.float32)
+        self.count = live.sum(axis=1)
+
+
+def _test(a: _Features, b: _Features, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Columns × columns of corrected p-values, NaN where untested, and of dependence."""
+    width = len(wanted)
+    rows, freedom = a.seen.T @ b.seen, np.outer(a.count, b.count)
+    tested = wanted & (rows >= FEWEST_ROWS) & (freedom > 0)
+    squares = ((a.waves @ b.waves.T) ** 2).reshape(width, WAVES, width, WAVES).sum(axis=1).sum(axis=2)
+    statistic = squares[tested].astype(float) / rows[tested]
+    p, dependence = np.full(wanted.shape, np.nan), np.zeros(wanted.shape)
+    p[tested] = np.minimum(_chi_square_tail(statistic, freedom[tested]) * (width - 1), 1)
+    dependence[tested] = np.sqrt(np.clip((statistic - freedom[tested]) / rows[tested], 0, 1))
+    return p, dependence
+
+
+def _chi_square_tail(statistic: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """Odd degrees of freedom are rounded up, which errs towards no flag and leaves a finite sum."""
+    term, tail = np.exp(-statistic / 2), np.zeros(len(statistic))
+    for k in range(math.ceil(WAVES**2 / 2)):
+        tail += term * (2 * k < freedom)
+        term *= statistic / (2 * k + 2)
+    return tail
+
+
+def _smallest(p: np.ndarray) -> float | None:
+    return None if np.isnan(p).all() else _short(np.nanmin(p))
+
+
+def _short(number: float) -> float:
+    return float(f"{number:.3g}")

@@ -1,0 +1,1 @@
+"""What changes if a column is set by hand."""
