@@ -1,6 +1,7 @@
-"""What a saved result keeps of the data: each column's spread and each edge's fitted curve. It holds no rows."""
+"""What a saved result keeps of the data: each column's spread, each edge's curve, each resample's fit. No rows."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +18,7 @@ FEWEST_IN_BIN = 5  # so that no bin gives away a row
 MOST_ROWS = 5000
 BACKGROUND_ROWS = 48  # over which the other causes are averaged
 MOST_SERIES = 4
+MOST_RESAMPLES = 100  # more would only swell the saved file
 
 
 @dataclass(frozen=True)
@@ -46,17 +48,27 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class Resample:
+    """The graph and model fitted to half of the rows."""
+
+    edges: list[list[int]]  # source, target, and 1 if the direction is open
+    model: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Summaries:
     spreads: dict[str, Spread]  # of each number column
     curves: tuple[Curve, ...]
+    resamples: tuple[Resample, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {**asdict(replace(self, resamples=())), "resamples": [vars(resample) for resample in self.resamples]}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Summaries":
         spreads = {name: Spread(s["low"], s["high"], tuple(s["deciles"])) for name, s in saved["spreads"].items()}
-        return cls(spreads, tuple(_saved_curve(curve) for curve in saved["curves"]))
+        curves = tuple(_saved_curve(curve) for curve in saved["curves"])
+        return cls(spreads, curves, tuple(Resample(**resample) for resample in saved["resamples"]))
 
 
 def _saved_curve(saved: dict[str, Any]) -> Curve:
@@ -64,7 +76,15 @@ def _saved_curve(saved: dict[str, Any]) -> Curve:
     return Curve(saved["source"], saved["target"], tuple(saved["bins"]), tuple(saved["counts"]), tuple(series))
 
 
-def summarise(table: Table, fit: Fit) -> Summaries:
+def keep_resample(fit: Fit) -> Resample | None:
+    """What the intervals of effects need from one resample."""
+    if fit.model is None:
+        return None
+    edges = np.column_stack([*np.nonzero(fit.dag), fit.oriented_by[fit.dag] == "none"])
+    return Resample(edges.tolist(), fit.model.to_dict())
+
+
+def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ()) -> Summaries:
     """Curves show the reference domain. An edge has none if it joins a vector-valued node or is seldom seen."""
     sample = shuffled(table, MOST_ROWS)
     low, high = np.fmin.reduce(table.values), np.fmax.reduce(table.values)
@@ -83,7 +103,7 @@ def summarise(table: Table, fit: Fit) -> Summaries:
         parents = [position for parent in np.flatnonzero(fit.dag[:, node]) for position in positions[parent]]
         if parents and table.columns[target].block is None:
             curves += _curves_into(target, parents, values, table.columns, fit.model)
-    return Summaries(spreads, tuple(curves))
+    return Summaries(spreads, tuple(curves), tuple(filter(None, resamples))[:MOST_RESAMPLES])
 
 
 def _deciles(column: np.ndarray) -> tuple[float, ...]:
