@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
-from causalvae._errors import InputError, unknown_name
+from causalvae._errors import InputError
 
 DEFAULT_METHOD = "dag-gnn"
 PUBLISHED_METHODS = ("dag-gnn-2019", "notears", "notears-mlp")
@@ -19,6 +19,7 @@ _CHOICES = {
     "device": ("auto", "cpu", "cuda"),
     "form": ("paper", "code"),
     "loss": ("l2", "logistic", "poisson"),
+    "decimal": (".", ","),
     "cml": ("confidence", "entropy", "off"),
 }
 # The type, the least and the most of each numeric option.
@@ -30,13 +31,16 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "min_strength": (float, 0, 1),
     "min_stability": (float, 0, 1),
     "threshold": (float, 0, math.inf),
+    "alpha": (float, 0, math.inf),
+    "eta": (float, 1, math.inf),
+    "gamma": (float, 0, 1),
     "time_limit": (float, 0, math.inf),
 }
 _METHODS_HONOURING = {
     **dict.fromkeys(("mechanism", "cml", "domain", "reference", "intervened", "modality", "node"), (DEFAULT_METHOD,)),
     "threshold": PUBLISHED_METHODS,
     "standardize": PUBLISHED_METHODS,
-    "form": ("dag-gnn-2019",),
+    **dict.fromkeys(("form", "alpha", "eta", "gamma"), ("dag-gnn-2019",)),
     "loss": ("notears",),
 }
 # Repeatable options, and what joins a pair that Python callers give as a tuple or a dict item.
@@ -64,6 +68,9 @@ class Settings:
     standardize: bool = False
     form: str | None = None
     loss: str | None = None
+    alpha: float | None = None  # α, η and γ have no flags
+    eta: float | None = None
+    gamma: float | None = None
     sep: str | None = None
     decimal: str | None = None
     encoding: str | None = None
@@ -102,6 +109,8 @@ class Settings:
         for option in ("min_stability", *_WHERE_IT_RUNS):
             if option in given and not self.bootstrap:
                 raise InputError(f"{flag(option)} needs resamples. Add --bootstrap 20, or drop it.")
+        if self.method == "notears" and self.device == "cuda":
+            raise InputError("--device cuda does not apply to --method notears, which runs on the CPU. Drop it.")
         if self.bootstrap == 1:
             raise InputError("--bootstrap needs at least 2 resamples; 20 is a good start.")
         if self.jobs == 0:
@@ -123,7 +132,7 @@ class Settings:
 
 
 def flag(option: str) -> str:
-    return "--" + option.replace("_", "-")
+    return option if option in ("alpha", "eta", "gamma") else "--" + option.replace("_", "-")
 
 
 def _checked(option: str, value: Any) -> Any:
@@ -141,9 +150,7 @@ def _checked(option: str, value: Any) -> Any:
         raise InputError(f"{flag(option)} takes {'a path' if option == 'knowledge' else 'text'}, not {value!r}.")
     value = os.fspath(value)
     if option in _CHOICES and value not in _CHOICES[option]:
-        raise InputError(
-            f"{unknown_name(flag(option), value, _CHOICES[option])} Choose from {', '.join(_CHOICES[option])}."
-        )
+        raise InputError(f"{flag(option)} takes one of {', '.join(map(repr, _CHOICES[option]))}, not {value!r}.")
     return value
 
 

@@ -38,6 +38,7 @@ class Table:
     domain_of_row: np.ndarray | None = None  # positions in `domains`
     intervened: tuple[tuple[str, str], ...] = ()  # (domain, node) pairs that were set by experiment
     notes: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()  # the user's columns that are not in `columns`
 
     @cached_property
     def nodes(self) -> tuple[str, ...]:

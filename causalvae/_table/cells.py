@@ -1,0 +1,95 @@
+"""What the cells of one column hold: numbers, words or gaps."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+import pandas as pd
+
+from causalvae._table.names import matching, select, splits
+
+# Gaps among numbers, levels among words.
+GAP_WORDS = frozenset(
+    {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "?", "*", "-", "--", "–", "—"}
+)
+_NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A column as its distinct texts, so that each is examined once."""
+
+    codes: np.ndarray  # a position in `texts` for each row; −1 is a gap
+    texts: tuple[str, ...]
+
+    @classmethod
+    def of(cls, column: pd.Series, missing: Collection[str] = ()) -> "Cells":
+        try:
+            codes, distinct = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
+        except TypeError:  # cells that hold lists
+            codes, distinct = pd.factorize(column.map(str, na_action="ignore"))
+        missing_numbers = {as_number(code) for code in missing} - {None}
+        texts = [as_text(value) for value in distinct.tolist()]
+        kept = [
+            None if not text or text in missing or (missing_numbers and as_number(text) in missing_numbers) else text
+            for text in texts
+        ]
+        merged, merged_texts = pd.factorize(np.array(kept, dtype=object))
+        return cls(np.append(merged, -1)[codes], tuple(merged_texts))
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes + 1, minlength=len(self.texts) + 1)[1:]
+
+    def per_row(self, of_text: Sequence[float | None] | np.ndarray) -> np.ndarray:
+        """Spread one number for each text over the rows. None and gaps give NaN."""
+        return np.append(np.array(of_text, dtype=float), np.nan)[self.codes]
+
+    def first_row(self, text: str) -> int:
+        return int(np.argmax(self.codes == self.texts.index(text)))
+
+
+def as_text(value: object) -> str:
+    """A cell as a level's name. 3 and 3.0 are both "3", so a gap elsewhere in the column renames nothing."""
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return repr(float(value) + 0.0).removesuffix(".0")
+    return str(value)
+
+
+def as_number(text: str) -> float | None:
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def is_gap_word(text: str) -> bool:
+    return text.casefold() in GAP_WORDS
+
+
+def holds_plain_numbers(column: pd.Series) -> bool:
+    return column.dtype.kind in "iufm"
+
+
+def plain_numbers(column: pd.Series, missing: Collection[str] = ()) -> np.ndarray:
+    """A numeric column as floats, with declared codes as NaN. Durations are in seconds."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    numbers = column.to_numpy(dtype=float, na_value=np.nan)
+    codes = [number for number in map(as_number, missing) if number is not None]
+    return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
+
+
+def missing_codes(options: Sequence[str], names: Collection[str], strict: bool = True) -> dict[str, set[str]]:
+    """Each column's codes for a gap, from `--missing [COL=]VALUE`. Unless `strict`, other columns are skipped."""
+    codes: dict[str, set[str]] = {name: set() for name in names}
+    for option in options:
+        cuts = splits(option, "=") or [("", option)]
+        pattern, value = next((cut for cut in reversed(cuts) if matching(cut[0], names)), cuts[0])
+        if not pattern:
+            columns = list(names)
+        else:
+            columns = select(pattern, names, f"--missing {option}") if strict else matching(pattern, names)
+        for name in columns:
+            codes[name].add(value.strip())
+    return codes

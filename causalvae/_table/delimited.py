@@ -1,0 +1,141 @@
+"""CSV, TSV and their kin. pandas parses; this file tells it the layout and refuses rows of the wrong length."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import islice
+
+import pandas as pd
+
+from causalvae._errors import InputError
+from causalvae._settings import Settings
+from causalvae._table import sheet
+from causalvae._table.cells import as_number
+from causalvae._table.limits import check_size
+from causalvae._table.names import counted
+from causalvae._table.notation import could_be_number, decimal_mark
+from causalvae._table.source import Source
+
+_SEPARATORS = ("\t", ";", "|", ",")  # the comma comes last, since it may be a decimal mark
+_SPELLED = {"\\t": "\t", "tab": "\t", "space": " "}
+
+
+def read_delimited(content: bytes, origin: str, settings: Settings) -> Source:
+    encoding = settings.encoding or "utf-8"
+    try:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not known. Common ones are cp1252, cp949 and utf-16.") from None
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(
+            f"{origin} is not {encoding} text. Name its encoding with --encoding (cp1252, cp949 or utf-16 for files "
+            "from Windows), or give an Excel, Parquet or gzip file its usual suffix."
+        )
+    content = text.encode()
+    del text
+    try:
+        return _parse(content, origin, settings)
+    except (csv.Error, pd.errors.ParserError) as error:
+        raise InputError(f"{origin} cannot be parsed: {str(error).strip()}. Look for an unclosed quote.") from None
+
+
+def _parse(content: bytes, origin: str, settings: Settings) -> Source:
+    skipped = settings.skip_rows or 0
+    sep = _separator(content, settings)
+    rows = list(islice(_rows(content, sep), skipped + sheet.SAMPLED_ROWS))
+    position = sheet.header_position(rows, origin, settings.skip_rows)
+    header, sample = rows[position], [row for row in rows[position + 1 :] if sheet.filled(row)]
+    if not sample:
+        raise InputError(f"{origin} has column names but no rows of data. Check that it was saved whole.")
+    width = sheet.usual_width(sample)
+    check_size(origin, content.count(b"\n") - position - 1, width)
+    header = _fitted_header(header, sample, origin, position)
+    notes = sheet.header_notes([*rows[:position], header, *sample], position, origin, settings.skip_rows)
+    decimal = settings.decimal or decimal_mark((cell for row in sample for cell in row), origin)
+    # Words stay as written: left to itself, pandas respells TRUE.
+    words = {
+        column: str
+        for column, cells in enumerate(zip(*(row for row in sample if len(row) == width), strict=True))
+        if any(cell.strip() for cell in cells) and not any(map(could_be_number, cells))
+    }
+    try:
+        body = pd.read_csv(
+            io.BytesIO(content),
+            sep=sep,
+            header=None,
+            names=range(width),
+            index_col=False,
+            skiprows=position + 1,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            decimal=decimal,
+            dtype=words,
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+        )
+    except pd.errors.ParserError:
+        _check_row_lengths(content, sep, position, width, origin)
+        raise
+    # pandas pads short rows, and cuts a long first row.
+    if body[width - 1].isna().any() or len(sample[0]) > width:
+        _check_row_lengths(content, sep, position, width, origin)
+    body.index += position + 2
+    return sheet.tidy_source(body, header, origin, decimal, notes)
+
+
+def _rows(content: bytes, sep: str) -> Iterator[list[str]]:
+    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
+    return csv.reader(lines, delimiter=sep, skipinitialspace=True)
+
+
+def _separator(content: bytes, settings: Settings) -> str:
+    """The one given, or else the one that cuts the most rows into equally many cells."""
+    if settings.sep is not None:
+        sep = _SPELLED.get(settings.sep, settings.sep)
+        if len(sep.encode()) != 1 or sep in '"\r\n':
+            raise InputError(f"--sep takes one character, 'tab' or 'space', not {settings.sep!r}.")
+        return sep
+    skipped = settings.skip_rows or 0
+
+    def regularity(sep: str) -> tuple[float, bool]:
+        rows = [row for row in islice(_rows(content, sep), skipped, skipped + sheet.SAMPLED_ROWS) if sheet.filled(row)]
+        width = sheet.usual_width(rows)
+        if width < 2:
+            return 0, sep == ","
+        regular = [row for row in rows if len(row) == width]
+        return len(regular) / len(rows), any(as_number(cell) is not None for cell in regular[-1]) and sep != ","
+
+    return max(_SEPARATORS, key=regularity)
+
+
+def _fitted_header(header: list[str], sample: list[list[str]], origin: str, position: int) -> list[str]:
+    """One name for each cell of a row, allowing for a separator at the ends of lines and for R's row names."""
+    width = sheet.usual_width(sample)
+    if not sheet.filled(header[width:]) and len(header) >= width:
+        return header[:width]
+    if len(header) < width and not any(sheet.filled(row[len(header) :]) for row in sample):
+        return header + [""] * (width - len(header))
+    first_cells = {row[0] for row in sample}
+    if len(header) == width - 1 and len(first_cells) == len(sample) and _are_row_names(first_cells):
+        return ["", *header]
+    raise InputError(
+        f"Row {position + 1} of {origin} has {counted(len(header), 'name')}, but the rows below it have "
+        f"{counted(width, 'cell')}. Pass --skip-rows if it is a title, or --sep if the separator is another. "
+        "Numbers with decimal commas need quotes in a comma-separated file."
+    )
+
+
+def _are_row_names(cells: set[str]) -> bool:
+    return not any(map(could_be_number, cells)) or cells == {str(row + 1) for row in range(len(cells))}
+
+
+def _check_row_lengths(content: bytes, sep: str, header: int, width: int, origin: str) -> None:
+    for number, row in enumerate(islice(_rows(content, sep), header + 1, None), start=header + 2):
+        if len(row) != width and sheet.filled(row):
+            raise InputError(
+                f"Row {number} of {origin} has {counted(len(row), 'cell')} where the others have {width}; it starts "
+                f"with {row[0][:40]!r}. Mend or delete that row, or pass --sep if the separator is not {sep!r}."
+            )

@@ -1,0 +1,95 @@
+"""From the user's data and options to a `Table`."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from causalvae._errors import InputError
+from causalvae._settings import Settings
+from causalvae._table.cells import holds_plain_numbers, missing_codes
+from causalvae._table.combine import Combined, combine
+from causalvae._table.domains import domain_notes, find_domains, interventions
+from causalvae._table.groups import check_blocks, group_of_column
+from causalvae._table.hints import typing_notes
+from causalvae._table.kinds import Kind, LeftOut, typed_column
+from causalvae._table.limits import FEWEST_ROWS
+from causalvae._table.names import counted, listed, select
+from causalvae._table.nesting import nesting_notes
+from causalvae._table.presence import presence_notes
+from causalvae._table.sums import sum_notes
+from causalvae._table.table import Column, Table
+
+
+def load_table(data: Any, settings: Settings) -> Table:
+    """Read, type and check. Rows keep their order."""
+    combined = combine(data, settings)
+    if (rows := len(combined.frame)) < FEWEST_ROWS:
+        raise InputError(f"Too few rows: {combined.origin} has {rows}. Learning a graph needs at least {FEWEST_ROWS}.")
+    domains, domain_of_row, notes_on_domains = find_domains(combined, settings)
+    table = _typed_table(combined, settings, vector_nodes=getattr(data, "ndim", 2) == 3)
+    table = replace(table, domains=domains, domain_of_row=domain_of_row)
+    notes = [
+        *combined.notes,
+        *table.notes,
+        *sum_notes(table),
+        *nesting_notes(table),
+        *notes_on_domains,
+        *domain_notes(table),
+        *presence_notes(table),
+    ]
+    if len(table.columns) >= rows:
+        notes.append(
+            f"There are {len(table.columns):,} columns and only {rows:,} rows. Only the strongest edges can be found, "
+            "and some will be chance: --bootstrap shows which hold, and --node makes a block of columns one node."
+        )
+    return replace(table, intervened=interventions(settings.intervened, table), notes=tuple(notes))
+
+
+def _typed_table(combined: Combined, settings: Settings, vector_nodes: bool) -> Table:
+    frame = combined.frame
+    everything = list(frame.columns)
+    ignored = {name for pattern in settings.ignore for name in select(pattern, everything, "--ignore")}
+    names = [name for name in everything if name not in ignored and name not in (settings.id, settings.domain)]
+    asked = _asked_kinds(settings, everything)
+    missing = missing_codes(settings.missing, everything)
+    modality_of = combined.modality_of | group_of_column(settings.modality, everything, "--modality")
+    block_of = {name: name.partition("[")[0] for name in names if vector_nodes}
+    block_of |= group_of_column(settings.node, everything, "--node")
+
+    columns: list[Column] = []
+    values = np.empty((len(names), len(frame)))
+    left_out: dict[str, list[str]] = {}
+    for name in names:
+        in_block = name in block_of and holds_plain_numbers(frame[name])  # two values there are still coordinates
+        kind = asked.get(name, "number" if in_block else None)
+        typed = typed_column(name, frame[name], kind, missing[name], combined.place)
+        if isinstance(typed, LeftOut):
+            left_out.setdefault(typed.reason, []).append(name)
+        else:
+            values[len(columns)] = typed[1]
+            columns.append(replace(typed[0], modality=modality_of.get(name), block=block_of.get(name)))
+
+    kept = {column.name for column in columns}
+    table = Table(
+        tuple(columns),
+        np.ascontiguousarray(values[: len(columns)].T),
+        left_out=tuple(name for name in everything if name not in kept),
+    )
+    notes = [f"Left out {listed(group, most=20)}: {reason}." for reason, group in left_out.items()]
+    check_blocks(table.columns)
+    if len(table.nodes) < 2:
+        hint = "If its columns are split by an unusual mark, pass --sep." if len(everything) == 1 else " ".join(notes)
+        raise InputError(
+            f"Too few columns: a graph needs at least 2, and {combined.origin} has "
+            f"{counted(len(table.nodes), 'usable column')}. {hint or 'Leave more columns in.'}"
+        )
+    return replace(table, notes=(*notes, *typing_notes(table.columns, table.values, set(asked))))
+
+
+def _asked_kinds(settings: Settings, names: list[str]) -> dict[str, Kind]:
+    categories = {name for pattern in settings.categorical for name in select(pattern, names, "--categorical")}
+    numbers = {name for pattern in settings.continuous for name in select(pattern, names, "--continuous")}
+    if both := sorted(categories & numbers):
+        raise InputError(f"Both --categorical and --continuous name {listed(both)}. Keep one of them.")
+    return {name: "category" if name in categories else "number" for name in categories | numbers}

@@ -1,0 +1,103 @@
+"""What surrounds the data in a file that a person saved: a title, the header, a row of totals."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from causalvae._errors import InputError
+from causalvae._table.cells import as_number, holds_plain_numbers, is_gap_word
+from causalvae._table.names import counted
+from causalvae._table.notation import could_be_number, in_plain_notation
+from causalvae._table.source import Source, column_names, is_unnamed
+
+Rows = Sequence[Sequence[str]]
+SAMPLED_ROWS = 100  # the rows from which a file's layout is judged
+
+
+def filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def usual_width(rows: Rows) -> int:
+    widths = Counter(len(row) for row in rows if filled(row))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def header_position(rows: Rows, origin: str, skip_rows: int | None) -> int:
+    """The first row with names, after `skip_rows`. Where that is not given, title rows are passed over."""
+    candidates = [position for position in range(skip_rows or 0, len(rows)) if filled(rows[position])]
+    if not candidates:
+        after = f" after --skip-rows {skip_rows}" if skip_rows else ""
+        raise InputError(f"{origin} is empty{after}. It needs a row of column names, then rows of data.")
+    if skip_rows is not None:
+        return candidates[0]
+    width, fullest = usual_width(rows), max(map(filled, rows))
+
+    def is_title(row: Sequence[str]) -> bool:
+        lone_cell = filled(row) == 1 and bool(row[0].strip())
+        return len(row) < width - 1 or (fullest > 1 and lone_cell) or 2 * filled(row) < fullest
+
+    header = next((position for position in candidates if not is_title(rows[position])), candidates[0])
+    # A row with numbers is data, so what lies above it was a header with few names.
+    return candidates[0] if _reads_as_data(rows[header], rows[header + 1 :]) else header
+
+
+def _reads_as_data(row: Sequence[str], below: Rows) -> bool:
+    """Whether each cell is a number above numbers, or a word that comes again in its column."""
+    for position, cell in enumerate(row):
+        column = [other[position] for other in below if position < len(other)]
+        fits = any(map(could_be_number, column)) if could_be_number(cell) else column.count(cell) > 2
+        if not (fits or not cell.strip() or is_gap_word(cell)):
+            return False
+    return True
+
+
+def header_notes(rows: Rows, header: int, origin: str, skip_rows: int | None) -> list[str]:
+    notes = []
+    if skip_rows is None and (titles := [row for row in rows[:header] if filled(row)]):
+        notes.append(
+            f"Skipped {counted(len(titles), 'title row')} in {origin}, and took the names from row {header + 1}. "
+            "--skip-rows sets another row."
+        )
+    if _reads_as_data(rows[header], rows[header + 1 :]):
+        numbers = np.array([as_number(cell.strip()) for cell in rows[header] if cell.strip()], dtype=float)
+        steps = np.diff(numbers)
+        counts_up = (steps == 1).all() and numbers[0] in (0, 1)
+        if not (counts_up or (len(steps) >= 2 and (steps > 0).all())):  # years and wavelengths rise
+            raise InputError(
+                f"Row {header + 1} of {origin} holds data, not column names. Add a row of names above it"
+                + (", or lower --skip-rows." if skip_rows else ".")
+            )
+        if not counts_up:
+            notes.append(f"The column names in {origin} are numbers. If that row is data, add a row of names above it.")
+    return notes
+
+
+def tidy_source(body: pd.DataFrame, header: Sequence[str], origin: str, decimal: str, notes: list[str]) -> Source:
+    """Name the columns of `body`, and remove what is not data."""
+    names = column_names([cell.strip() for cell in header], origin)
+    frame = body.set_axis(names, axis=1)
+    frame = frame.drop(columns=[name for name in names if is_unnamed(name) and frame[name].isna().all()])
+    if len(frame.columns) > 1 and not any(holds_plain_numbers(frame[name]) for name in frame if not is_unnamed(name)):
+        named = [name for name in frame if not is_unnamed(name)]
+        if (repeats := (frame[named] == named).all(axis=1)).any():
+            notes.append(f"Skipped {counted(repeats.sum(), 'row')} of {origin} where the header comes again.")
+            frame = frame[~repeats]
+    for name in frame:
+        if not holds_plain_numbers(frame[name]):
+            frame[name] = in_plain_notation(frame[name], decimal)
+    if (last := frame.last_valid_index()) is not None and _is_total(frame, last):
+        notes.append(f"Skipped row {last} of {origin}, which holds the totals of the rows above it.")
+        frame = frame.drop(index=last)
+    return Source(origin, frame, tuple(notes))
+
+
+def _is_total(frame: pd.DataFrame, row: object) -> bool:
+    numbers = frame.select_dtypes("number")
+    last = numbers.loc[[row]].to_numpy(dtype=float)[0]
+    given = np.isfinite(last) & (last != 0)
+    if len(frame) < 5 or given.sum() < 2:
+        return False
+    return bool(np.isclose(numbers.sum().to_numpy(dtype=float), 2 * last, rtol=1e-3)[given].all())
