@@ -10,7 +10,12 @@ import typer
 from causalvae._errors import InputError
 
 # Each is a function of that name in the module of that name, next to an EXAMPLES text.
-COMMANDS: list[str] = []
+COMMANDS = [
+    "learn",
+    "show",
+    "impute",
+    "dataset",
+]
 
 BAD_INPUT = 2
 

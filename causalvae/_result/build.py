@@ -1,5 +1,6 @@
 """From a learner's fit to a result."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,6 +48,7 @@ def build_result(
             if option != "target" and (option != "min_stability" or shares is not None)
         },
         sources=sources,
+        inputs=tuple(map(os.path.abspath, sources)),
         notes=tuple(dict.fromkeys(notes)),
         domains=table.domains,
         domain_rows=() if table.domain_of_row is None else tuple(np.bincount(table.domain_of_row).tolist()),

@@ -35,7 +35,8 @@ class Record:
     edges: tuple[Edge, ...]  # strongest first
     training: Training
     settings: dict[str, Any] = field(default_factory=dict)  # `Settings.to_dict()`
-    sources: tuple[str, ...] = ()  # the data files' names; empty for a table in memory
+    sources: tuple[str, ...] = ()  # the data files as the user named them; empty for a table in memory
+    inputs: tuple[str, ...] = ()  # their absolute paths, which no output may replace; not saved
     notes: tuple[str, ...] = ()
     domains: tuple[str, ...] = ()  # the reference comes first
     domain_rows: tuple[int, ...] = ()

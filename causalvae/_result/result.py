@@ -1,8 +1,9 @@
 """The public result. Its methods hand on to the exporters and to effects, which load only when they are used."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from causalvae._result.view import View, view_of
 
 if TYPE_CHECKING:
     import networkx as nx
+
+    from causalvae._effects.effect import Effect
 
 
 class Result:
@@ -74,6 +77,14 @@ class Result:
         return pd.DataFrame([[getattr(shift, name) for name in names] for shift in self._record.shifts], columns=names)
 
     @property
+    def checks(self) -> pd.DataFrame:
+        """One row per pair where the model misfits: the residual of `node` depends on its parent `other` (kind
+        `parent`) or on the residual of `other` (kind `residual`)."""
+        names = ["node", "other", "kind", "dependence", "p"]
+        flags = self._record.checks.flags if self._record.checks else ()
+        return pd.DataFrame([[getattr(flag, name) for name in names] for flag in flags], columns=names)
+
+    @property
     def direction_shares(self) -> pd.DataFrame | None:
         """With a bootstrap, the share of resamples that hold each arrow row → column, in the graph or not."""
         shares, nodes = self._record.shares, list(self._record.nodes)
@@ -107,6 +118,43 @@ class Result:
             )
         )
 
+    def effect(
+        self, cause: str, outcome: str, *, from_: float | str | None = None, to: float | str | None = None
+    ) -> "Effect":
+        """The change in `outcome` per unit of `cause`, or when `cause` is set to `to` instead of `from_`."""
+        from causalvae._effects.estimate import estimate_effect
+
+        return estimate_effect(self._record, cause, outcome, from_, to)
+
+    def sample(self, n: int, *, do: Mapping[str, float | str] | None = None, seed: int = 0) -> pd.DataFrame:
+        """Draw `n` rows from the fitted model, with the columns in `do` set by intervention."""
+        from causalvae._effects.draw import draw_rows
+
+        return draw_rows(self._record, n, do, seed)
+
+    @overload
+    def impute(
+        self, frame: pd.DataFrame, *, uncertainty: Literal[False] = False, domain: str | None = None
+    ) -> pd.DataFrame: ...
+
+    @overload
+    def impute(
+        self, frame: pd.DataFrame, *, uncertainty: Literal[True], domain: str | None = None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]: ...
+
+    def impute(
+        self, frame: pd.DataFrame, *, uncertainty: bool = False, domain: str | None = None
+    ) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
+        """A copy of `frame` with each gap filled by its mean, or its likeliest level, given the rest of its row.
+
+        With `uncertainty`, also a table of standard deviations (for a level, the chance that it is wrong), which is 0
+        where a cell was seen. `domain` names the domain of every row, if no column of `frame` does.
+        """
+        from causalvae._result.impute import impute
+
+        filled, spread = impute(self._record, frame, domain)
+        return (filled, spread) if uncertainty else filled
+
     def to_networkx(self) -> "nx.DiGraph":
         """A DiGraph of all nodes, with the columns of `edges` as edge attributes."""
         from causalvae._export.graphs import to_networkx
@@ -133,7 +181,7 @@ class Result:
     def _repr_html_(self) -> str:
         from causalvae._report.notebook import notebook_html
 
-        return notebook_html(self._view, self.edges)
+        return notebook_html(self._view)
 
 
 def load(path: str | os.PathLike[str]) -> Result:

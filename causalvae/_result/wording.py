@@ -2,11 +2,17 @@
 
 import shlex
 from collections import Counter
+from typing import TYPE_CHECKING
 
+from causalvae._learners.fit import Shift
 from causalvae._result.record import Record
 from causalvae._result.view import View
 from causalvae._settings import DEFAULT_METHOD, flag
+from causalvae._table.names import counted
 from causalvae._table.table import Column
+
+if TYPE_CHECKING:
+    from causalvae._checks import Checks
 
 HIDDEN_CAUSES = "A hidden common cause, one that is not in the table, can look like an edge."
 NO_EDGES = "No edges were found: the data show no link between any two columns that is clear enough to keep."
@@ -17,10 +23,6 @@ _ORIENTATIONS = {
     "method": "directed by the method",
     "none": "whose direction the data leave open",
 }
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def headline(view: View) -> str:
@@ -82,6 +84,26 @@ def ranking_violations(record: Record) -> str | None:
     if "vrr" not in record.figures:
         return None
     return f"Confidence rose when a modality was hidden in {record.figures['vrr']:.0%} of comparisons (VRR)."
+
+
+def shift_kind(shift: Shift) -> str:
+    return "reading or noise" if shift.ambiguous else shift.kind
+
+
+def modality_sizes(record: Record) -> dict[str, int]:
+    return dict(Counter(column.modality for column in record.columns if column.modality))
+
+
+def checks_outcome(checks: "Checks") -> str:
+    flagged = sum(node.flagged for node in checks.nodes)
+    if all(node.p_parents is None and node.p_residuals is None for node in checks.nodes):
+        return "There were too few rows to check the model."
+    if not flagged:
+        return "No sign of misfit: every residual that could be tested looks like independent noise."
+    return (
+        f"The model misfits at {flagged} of {counted(len(checks.nodes), 'node')}, whose residuals are not independent "
+        "noise. An unmeasured cause or a missing mechanism is likely, so trust their edges less."
+    )
 
 
 def command(view: View) -> str:

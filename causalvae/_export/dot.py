@@ -1,0 +1,128 @@
+"""The drawing, in Graphviz's DOT language."""
+
+import html
+import math
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable
+
+from causalvae._export import looks
+from causalvae._export.graphviz import label, printable, quoted, render
+from causalvae._result import wording
+from causalvae._result.nodes import Node, describe_nodes
+from causalvae._result.record import Edge
+from causalvae._result.view import View
+
+_FONT = '"Helvetica,Arial,sans-serif"'
+_MOST_NODES_DOWNWARDS = 16  # names are wide, so larger graphs pack better from left to right
+_MOST_LABELLED_EDGES = 40
+_MOST_LAYERED_EDGES = 600  # past this, a layered layout takes minutes
+_LONGEST_LINE = 48
+
+
+def to_dot(view: View) -> str:
+    """Its nodes and edges are exactly the result's, so other programs can read it as data."""
+    return _source(view, quoted, key=True, tile_unlinked=False)
+
+
+def draw(view: View, suffix: str, *, key: bool = True) -> bytes:
+    # Graphviz copies whatever looks like an entity from an identifier into the SVG, which can make it ill-formed.
+    source = _source(view, lambda name: quoted(name.replace("&", "&amp;")), key=key, tile_unlinked=True)
+    if suffix.lower() == ".png":
+        source = source.replace("graph [", 'graph [dpi=144, size="60,60", ', 1)
+    return render(source, suffix)
+
+
+def _source(view: View, identifier: Callable[[str], str], *, key: bool, tile_unlinked: bool) -> str:
+    nodes = describe_nodes(view)
+    statements = defaultdict(list)
+    for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
+        statements[node.modality].append(f"{identifier(node.name)} {_attributes(_node(number, node, look))}")
+    lines = [
+        f"graph {_attributes(_layout(view) | (_key(view, nodes) if key else {}))}",
+        f'node [shape=box, style="rounded,filled", fontname={_FONT}, fontsize=13, height=0.34, margin="0.1,0.04"]',
+        f"edge [fontname={_FONT}, fontsize=10]",
+        *statements.pop(None, []),
+    ]
+    for number, (modality, members) in enumerate(statements.items()):
+        frame = {"label": label(str(modality)), "labelloc": "t", "fontsize": 15, "style": "rounded"}
+        frame |= {"color": f'"{looks.OUTLINE}"', "class": "modality"}
+        lines += [f"subgraph cluster_{number} {{", f"  graph {_attributes(frame)}", *(f"  {m}" for m in members), "}"]
+    labelled = len(view.edges) <= _MOST_LABELLED_EDGES
+    for number, edge in enumerate(view.edges):
+        attributes = _attributes(_edge(number, edge, labelled))
+        lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
+    if tile_unlinked:
+        lines += [f"{identifier(a)} -> {identifier(b)} [style=invis]" for a, b in _tiling(nodes)]
+    return "digraph causalvae {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+
+def _attributes(attributes: dict[str, object]) -> str:
+    return "[" + ", ".join(f"{name}={value}" for name, value in attributes.items()) + "]"
+
+
+def _layout(view: View) -> dict[str, object]:
+    common = {"fontname": _FONT, "fontcolor": f'"{looks.INK}"', "pad": 0.2, "outputorder": "edgesfirst"}
+    if len(view.edges) > _MOST_LAYERED_EDGES:
+        return common | {"layout": "sfdp", "overlap": "false"}
+    rankdir = "TB" if len(view.nodes) <= _MOST_NODES_DOWNWARDS else "LR"
+    return common | {"rankdir": rankdir, "nodesep": 0.2, "ranksep": 0.45, "newrank": "true", "nslimit": 20}
+
+
+def _key(view: View, nodes: list[Node]) -> dict[str, object]:
+    """A caption, not nodes, so that the graph holds nothing but the user's columns."""
+    phrases = [f'<font color="{colour}">{phrase}</font>' for colour, phrase in looks.key(view, nodes)]
+    rows = ["  ·  ".join(phrases[start : start + 4]) for start in range(0, len(phrases), 4)]
+    remark = wording.narrowing(view) if view.record.edges else "No edges were found."
+    if remark:
+        rows.insert(0, html.escape(printable(remark), quote=False).replace("\\", "\\\\"))
+    size = round(10 * max(1, len(nodes) / 25) ** 0.35)
+    return {"label": f"< <br/>{'<br/>'.join(rows)}>", "labelloc": "b", "fontsize": size}
+
+
+def _node(number: int, node: Node, look: looks.NodeLook) -> dict[str, object]:
+    long = len(node.name) > _LONGEST_LINE
+    attributes: dict[str, object] = {
+        "id": f"node{number}",
+        "label": label(textwrap.fill(node.name, _LONGEST_LINE * 2 // 3) if long else node.name),
+        "fillcolor": f'"{look.fill}"',
+        "color": f'"{look.outline}"',
+        "fontcolor": f'"{look.ink}"',
+    }
+    if look.oval or node.type == "vector":
+        attributes |= {"shape": "ellipse" if look.oval else "box3d", "style": "filled"}
+    if node.shifted_in:
+        attributes |= {"penwidth": look.width, "shifted": "true"}
+    return attributes
+
+
+def _edge(number: int, edge: Edge, labelled: bool) -> dict[str, object]:
+    look = looks.edge_look(edge)
+    attributes: dict[str, object] = {
+        "id": f"edge{number}",
+        "color": f'"{look.colour}"',
+        "penwidth": look.width,
+        **({"arrowsize": 0.75} if look.arrowhead else {"dir": "none"}),
+        **({"style": "dashed"} if look.dashed else {}),
+        **({} if edge.weight is None else {"slope": f"{edge.weight:.6f}"}),  # `weight` would steer the layout
+        "strength": f"{edge.strength:.6f}",
+        "oriented_by": edge.oriented_by,
+    }
+    if edge.stability is not None:
+        attributes["stability"] = f"{edge.stability:.6f}"
+        if labelled:
+            attributes |= {"label": f'" {edge.stability:.0%}"', "fontcolor": f'"{look.colour}"'}
+    return attributes
+
+
+def _tiling(nodes: list[Node]) -> list[tuple[str, str]]:
+    """Invisible edges that fold the unlinked nodes of each modality into a block, instead of one long line."""
+    unlinked = defaultdict(list)
+    for node in nodes:
+        if not node.linked:
+            unlinked[node.modality].append(node.name)
+    pairs = []
+    for names in unlinked.values():
+        chains = math.ceil(math.sqrt(len(names)) * (1 if len(nodes) <= _MOST_NODES_DOWNWARDS else 1.3))
+        pairs += zip(names, names[chains:], strict=False)
+    return pairs

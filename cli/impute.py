@@ -1,0 +1,72 @@
+"""causalvae impute"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from causalvae._errors import InputError
+
+from . import options
+from .options import option
+
+EXAMPLES = """
+causalvae impute result.json data.csv -o filled.csv
+causalvae impute result.json data.csv -o filled.csv --uncertainty spread.csv
+causalvae impute result.json rna.csv scans.csv -o joined.parquet
+"""
+
+
+def impute(
+    saved: options.SavedResult,
+    data: Annotated[
+        list[str],
+        typer.Argument(metavar="DATA...", help="The table with gaps, or one file per modality.", show_default=False),
+    ],
+    output: Annotated[
+        Path | None,
+        option("--output", "-o", metavar="FILE", help="Write .csv, .tsv, .xlsx or .parquet, instead of printing CSV."),
+    ] = None,
+    uncertainty: Annotated[
+        Path | None,
+        option(
+            metavar="FILE",
+            help="Also write each cell's uncertainty: a standard deviation for a number, the chance of being wrong "
+            "for a level, and 0 where it was seen.",
+        ),
+    ] = None,
+    from_domain: Annotated[
+        str | None, option(metavar="DOMAIN", help="The domain of every row, if no column names it.")
+    ] = None,
+    quiet: options.Quiet = False,
+    sep: options.Sep = None,
+    decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
+    skip_rows: options.SkipRows = None,
+    sheet: options.Sheet = None,
+) -> None:
+    """Fill a table's gaps from a saved result."""
+    from causalvae._export.files import check_output
+    from causalvae._export.tables import TABLE_SUFFIXES, write_table
+    from causalvae._result.impute import impute_files
+    from causalvae._result.saved import read_record
+    from causalvae._table.names import counted
+
+    from .console import err, plain
+
+    for path in filter(None, (output, uncertainty)):
+        check_output(path, TABLE_SUFFIXES, [saved, *data])
+    if output and uncertainty and output.resolve() == uncertainty.resolve():
+        raise InputError(f"-o and --uncertainty both name {output}. Give each its own file.")
+    reading = {"sep": sep, "decimal": decimal, "encoding": encoding, "skip_rows": skip_rows, "sheet": sheet}
+    filled, spread = impute_files(read_record(saved), data, reading, from_domain)
+    if output:
+        write_table(filled, output)
+    else:
+        filled.to_csv(sys.stdout, index=False, lineterminator="\n")
+    if uncertainty:
+        write_table(spread, uncertainty)
+    if not quiet:
+        written = "".join(f" Wrote {path}" for path in (output, uncertainty) if path)
+        err.print(plain(f"Filled {counted(int((spread > 0).to_numpy().sum()), 'cell')}.{written}"))

@@ -1,0 +1,36 @@
+"""causalvae show"""
+
+from typing import Annotated
+
+from . import options
+from .options import option
+
+EXAMPLES = """
+causalvae show result.json
+causalvae show result.json --target G3 -o g3.svg
+causalvae show result.json --min-stability 0.8 -o stable.csv -o report.html
+"""
+
+
+def show(
+    saved: options.SavedResult,
+    outputs: options.Outputs = None,
+    target: options.Target = None,
+    min_strength: Annotated[
+        float | None, option(metavar="X", help="Show only edges at least this strong, from 0 to 1.")
+    ] = None,
+    min_stability: Annotated[
+        float | None, option(metavar="X", help="Show only edges at least this stable, from 0 to 1.")
+    ] = None,
+    quiet: options.Quiet = False,
+) -> None:
+    """Print, narrow or redraw a saved result, without learning again."""
+    from causalvae._export.formats import check_outputs
+    from causalvae._result.result import load
+
+    from .outputs import deliver
+
+    outputs = list(dict.fromkeys(outputs or []))
+    check_outputs(outputs, [saved])
+    result = load(saved).narrow(target=target, min_strength=min_strength, min_stability=min_stability)
+    deliver(result, outputs, quiet)

@@ -1,0 +1,159 @@
+"""A result in words and tables, for a terminal."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from causalvae._result import wording
+from causalvae._result.record import Record
+from causalvae._result.view import View
+
+from .console import plain
+
+EDGES_BESIDE_FILES = 15
+_MOST_NAMES = 60
+_MOST_DOMAINS_NAMED = 3
+_MOST_LINES = 30
+_MOST_FLAGS = 5
+
+
+def print_summary(view: View, console: Console) -> None:
+    record = view.record
+    first, *rest = wording.overview(view)
+    console.print(plain(first), style="bold")
+    for sentence in [*rest, wording.training_outcome(record)]:
+        console.print(plain(sentence))
+    sections = {
+        "Columns": _columns(record),
+        "Domains": _domains(record),
+        "Shifted": _shifts(record),
+        "Modalities": _modalities(record),
+        "Model checks": _checks(record),
+    }
+    for title, lines in sections.items():
+        if lines:
+            console.print()
+            console.print(title, style="bold")
+            for line in lines:
+                _print_wrapped(console, "  ", line)
+
+
+def print_edges(view: View, console: Console, most: int | None = None) -> None:
+    if not view.edges:
+        return
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in ("source", "", *view.edge_columns[1:]):
+        numeric = heading in ("weight", "strength", "stability")
+        table.add_column(heading, justify="right" if numeric else "left", overflow="fold", no_wrap=numeric)
+    for edge in view.edges[:most]:
+        weight = Text() if edge.weight is None else Text(f"{edge.weight:+.2f}", "blue" if edge.weight > 0 else "red")
+        table.add_row(
+            plain(edge.source),
+            "--" if edge.oriented_by == "none" else "->",
+            plain(edge.target),
+            weight,
+            f"{edge.strength:.3f}",
+            edge.oriented_by,
+            *([] if edge.stability is None else [f"{edge.stability:.2f}"]),
+        )
+    console.print()
+    console.print(table, soft_wrap=False)
+    if most is not None and len(view.edges) > most:
+        console.print(f"... and {wording.counted(len(view.edges) - most, 'weaker edge')}.", style="dim")
+
+
+def print_notes(view: View, console: Console, quiet: bool) -> None:
+    """Quiet keeps the warnings about this run, and drops the caution that holds for every run."""
+    notes = [note for note in view.record.notes if not quiet or note != wording.HIDDEN_CAUSES]
+    if notes and not quiet:
+        console.print()
+    for note in notes:
+        _print_wrapped(console, "Note: ", note)
+
+
+def _print_wrapped(console: Console, prefix: str, text: str) -> None:
+    """A hanging indent on a terminal. A log gets whole lines, which can be searched."""
+    lines = Text(plain(text)).wrap(console, console.width - len(prefix)) if console.is_terminal else [Text(plain(text))]
+    for number, line in enumerate(lines):
+        console.print(Text(" " * len(prefix) if number else prefix, "yellow"), line, sep="")
+
+
+def _listed(names: Iterable[str], most: int = _MOST_NAMES) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _capped(lines: list[str], most: int) -> list[str]:
+    return lines if len(lines) <= most else [*lines[:most], f"... and {len(lines) - most:,} more, in the .html report."]
+
+
+def _columns(record: Record) -> list[str]:
+    by_type, blocks = defaultdict(list), defaultdict(list)
+    for column in record.columns:
+        if column.block:
+            blocks[column.block].append(column.name)
+        else:
+            levels = f" ({len(column.levels)} levels)" if len(column.levels) > 2 else ""
+            by_type[wording.column_type(column)].append(column.name + levels)
+    if blocks:
+        by_type["vector"] = [f"{name} ({wording.counted(len(members), 'column')})" for name, members in blocks.items()]
+    # Only the most numerous type is cut short, so that the type of every column can still be told.
+    commonest = max(by_type, key=lambda kind: len(by_type[kind]))
+    lines = [
+        f"{kind} ({len(names)}): {_listed(names, _MOST_NAMES if kind == commonest else len(names))}"
+        for kind, names in by_type.items()
+    ]
+    gaps = sorted(zip(record.gaps, record.columns, strict=True), key=lambda pair: -pair[0])
+    if any(record.gaps):
+        lines.append("gaps: " + _listed((f"{column.name} ({count:,})" for count, column in gaps if count), 8))
+    return lines
+
+
+def _domains(record: Record) -> list[str]:
+    if not record.domains:
+        return []
+    sizes = [f"{name} ({rows:,} rows)" for name, rows in zip(record.domains, record.domain_rows, strict=True)]
+    lines = [f"{sizes[0]} is the reference for {_listed(sizes[1:])}."]
+    if record.intervened:
+        lines.append(f"Set by experiment: {_listed(f'{node} in {domain}' for domain, node in record.intervened)}.")
+    distance = wording.a_distance(record)
+    return [*lines, *([distance] if distance else []), *([] if record.shifts else ["No node shifted."])]
+
+
+def _shifts(record: Record) -> list[str]:
+    by_node = defaultdict(list)
+    for shift in sorted(record.shifts, key=lambda shift: -abs(shift.size)):
+        by_node[shift.node].append(f"{wording.shift_kind(shift)} in {shift.domain} ({shift.size:.2f} sd)")
+    return _capped([f"{node}: {_listed(moves, _MOST_DOMAINS_NAMED)}" for node, moves in by_node.items()], _MOST_LINES)
+
+
+def _modalities(record: Record) -> list[str]:
+    if not record.seen_together:
+        return []
+    sizes = [f"{name} ({wording.counted(size, 'column')})" for name, size in wording.modality_sizes(record).items()]
+    together = [
+        f"{' + '.join(names) or 'none'}: {wording.counted(rows, 'row')}" for names, rows in record.seen_together
+    ]
+    violations = wording.ranking_violations(record)
+    return [
+        f"{_listed(sizes)}. Seen together:",
+        *(f"  {line}" for line in _capped(together, _MOST_LINES)),
+        *([violations] if violations else []),
+    ]
+
+
+def _checks(record: Record) -> list[str]:
+    if record.checks is None:
+        return []
+    pairs = [
+        f"{flag.node} and {flag.other} ({'its cause' if flag.kind == 'parent' else 'residuals'}, {flag.dependence:.2f})"
+        for flag in record.checks.flags
+    ]
+    return [
+        wording.checks_outcome(record.checks),
+        *([f"Most dependent: {_listed(pairs, _MOST_FLAGS)}."] if pairs else []),
+    ]

@@ -1,0 +1,52 @@
+site_name: causalvae
+site_description: Learn a causal graph from a table, with no tuning.
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+markdown_extensions:
+  - tables
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            members_order: source
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - Quick start: index.md
+  - Guides:
+      - Learning a graph: usage.md
+      - Messy tables: tables.md
+      - What you already know: knowledge.md
+      - How far to trust a graph: trust.md
+      - Model checks: checks.md
+      - Domains: domains.md
+      - Modalities: modalities.md
+      - Effects: effects.md
+      - The report: report.md
+      - Notebooks, DoWhy and pgmpy: handover.md
+      - From gCastle, cdt or CausalNex: migrating.md
+  - Methods:
+      - The default learner: method.md
+      - The published methods: published.md
+      - DANN: dann.md
+      - CML: cml.md
+      - Evaluating and simulating: evaluate.md
+      - Benchmark: benchmark.md
+  - Reference:
+      - Commands: commands.md
+      - Python: api.md
+      - File formats: formats.md
+      - Architecture: architecture.md
