@@ -1,0 +1,106 @@
+"""The pieces that a mechanism is a weighted sum of."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from causalvae._mechanisms.sample import DOMAIN, WAVES, Sample, squash, waves
+
+RIDGE_WAVES = 48
+_SPREAD_WAVES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Features of some variables.
+
+    line: the variables themselves. curve: a smooth function of one. slow: a very smooth one. ridge: a detailed
+    function of one weighted sum. joint: a smooth function of all together. by-domain: a line per domain.
+    """
+
+    kind: Literal["line", "curve", "slow", "ridge", "slow-ridge", "joint", "by-domain"]
+    inputs: tuple[int, ...]
+    warped: bool = False
+    geometry: np.ndarray = field(default_factory=lambda: np.empty(0))  # a ridge's weights; a joint's centres
+
+    def features(self, sample: Sample) -> np.ndarray:
+        first = self.inputs[0] if self.inputs else DOMAIN
+        if self.kind == "line":
+            return lines(sample, self.inputs, self.warped)
+        if self.kind == "curve":
+            return np.vstack([sample.line(first, not self.warped), sample.waves(first)])
+        if self.kind == "slow":
+            return sample.waves(first)[:_SPREAD_WAVES]
+        if self.kind == "by-domain":
+            own_domain = np.arange(sample.variables[DOMAIN].levels)[:, None] == sample.values[DOMAIN]
+            return (own_domain[:, None] * sample.line(first, self.warped)).reshape(-1, sample.rows)
+        if self.kind == "joint":
+            return _bumps(self.geometry, joint_inputs(sample, self.inputs))
+        position = self.geometry[0] + self.geometry[1:] @ lines(sample, self.inputs, self.warped)
+        if self.kind == "ridge":
+            return waves(np.clip(position, 0, 1), RIDGE_WAVES)
+        return waves(squash(position), _SPREAD_WAVES)
+
+    def roughness(self, size: int) -> np.ndarray:
+        """The prior precision of the term's weights, up to a factor."""
+        if self.kind == "joint":
+            return _bumps(self.geometry, self.geometry.T) + 1e-4 * np.eye(size)
+        return _rising(self.kind, size)
+
+
+@lru_cache
+def _rising(kind: str, size: int) -> np.ndarray:
+    frequency = np.arange(1.0, size + 1)
+    if kind == "curve":
+        return np.diag(np.append(1, 1 + (frequency[:WAVES] / 3) ** 4))
+    return np.diag(frequency ** {"ridge": 1.5, "slow": 3, "slow-ridge": 3}.get(kind, 0))
+
+
+def lines(sample: Sample, variables: Sequence[int], warped: bool) -> np.ndarray:
+    return np.concatenate([np.empty((0, sample.rows)), *(sample.line(variable, warped) for variable in variables)])
+
+
+def joint_inputs(sample: Sample, variables: Sequence[int]) -> np.ndarray:
+    return np.concatenate([sample.tame(v) * (2 if sample.variables[v].levels else 1) for v in variables])
+
+
+def _bumps(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A Cauchy kernel: its long tail mixes length scales, so none needs tuning."""
+    reach = 3.0 * centres.shape[1]
+    distance = (centres * (-2 / reach)) @ points
+    distance += (centres**2).sum(axis=1)[:, None] / reach + 1
+    distance += (points**2).sum(axis=0) / reach
+    return np.reciprocal(distance, out=distance)
+
+
+@lru_cache
+def _spread_points(count: int, dimensions: int) -> np.ndarray:
+    """Standard normal points that keep away from each other."""
+    pool = np.random.default_rng(0).standard_normal((6 * count, dimensions))
+    chosen, nearest = [int(np.argmin((pool**2).sum(axis=1)))], np.full(len(pool), np.inf)
+    while len(chosen) < count:
+        nearest = np.minimum(nearest, ((pool - pool[chosen[-1]]) ** 2).sum(axis=1))
+        chosen.append(int(np.argmax(nearest * np.exp(-(pool**2).sum(axis=1) / (2 + dimensions)))))
+    return pool[chosen]
+
+
+def joint_term(sample: Sample, variables: tuple[int, ...]) -> Term:
+    """Bumps laid out by the inputs' mean and covariance, so that a saved model holds none of the rows."""
+    points = joint_inputs(sample, variables)
+    count = int(min(25 * len(points) - 10, 110, sample.rows // 4))
+    root = np.linalg.cholesky(np.cov(points) + 1e-3 * np.eye(len(points)))
+    return Term("joint", variables, geometry=points.mean(axis=1) + _spread_points(count, len(points)) @ root.T)
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A constant plus weighted terms. With a column of weights for each, it gives several outputs."""
+
+    terms: tuple[Term, ...]
+    weights: np.ndarray
+
+    def __call__(self, sample: Sample) -> np.ndarray:
+        return self.weights.T @ np.concatenate([np.ones((1, sample.rows)), *(t.features(sample) for t in self.terms)])

@@ -1,0 +1,286 @@
+"""Scores of a node given a parent set, each computed once from the Gram matrix and remembered.
+
+A *family* is a child with its parents, and how many features of each parent it uses. The first time the search stands
+on a family, every possible addition is priced in one pass, so later visits cost only a look at that list.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+
+# The kernels allocate nothing, and counting references to their many arrays would take most of their time.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}
+kernel = njit(no_cpython_wrapper=True, **_OPTIONS)  # for other kernels only: a Python wrapper doubles the compiling
+inlined = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+entry = njit(cache=True, nogil=True, **_OPTIONS)
+
+TIE = 1e-6
+_SMALLEST_VARIANCE = 1e-9
+_UNPRICED = -1
+FAMILIES, MEMBERS, OFFERS, FULL = range(4)  # the counters in `Memo.used`
+
+
+class Problem(NamedTuple):
+    """Matrices over nodes are indexed [child, parent]."""
+
+    gram: np.ndarray  # mean products of the centred features
+    first: np.ndarray  # where each node's features begin
+    own: np.ndarray  # how many of them are the node itself: what is predicted, and the least that an edge uses
+    width: np.ndarray  # the most features that an edge may use; 0 forbids it
+    required: np.ndarray
+    edge_cost: np.ndarray
+    feature_cost: np.ndarray  # for each feature that the edge uses
+    rows: float
+
+
+class Memo(NamedTuple):
+    used: np.ndarray
+    salt: np.ndarray  # a family's key is the sum of one random number per (node, size), so an edit updates it at once
+    slots: np.ndarray  # open addressing: key → family + 1
+    key: np.ndarray
+    child: np.ndarray
+    score: np.ndarray
+    members: np.ndarray  # each family's range in `member`
+    offers: np.ndarray  # each family's range in `offer` and `offer_gain`
+    smaller: np.ndarray  # the best family with less in it, or the family itself
+    member: np.ndarray  # (parent, size)
+    offer: np.ndarray  # (parent, size)
+    offer_gain: np.ndarray
+    picked: np.ndarray  # scratch from here on
+    size_of: np.ndarray
+    factor: np.ndarray
+    second_factor: np.ndarray
+    projection: np.ndarray
+    unexplained: np.ndarray
+
+
+def empty_memo(problem: Problem, capacity: int) -> Memo:
+    nodes, features = len(problem.own), len(problem.gram)
+    widest = int(max(problem.width.max(), problem.own.max()))
+    most_required = int((problem.required @ problem.own).max())
+    depth = 2 * widest + most_required + int(min(96, max(2, problem.rows / 3)))
+    return Memo(
+        used=np.zeros(4, np.int64),
+        salt=np.random.default_rng(0).integers(1, 2**48, (nodes, widest + 1)),
+        slots=np.zeros(2 * capacity, np.int32),
+        key=np.empty(capacity, np.int64),
+        child=np.empty(capacity, np.int32),
+        score=np.empty(capacity),
+        members=np.empty((capacity, 2), np.int32),
+        offers=np.empty((capacity, 2), np.int32),
+        smaller=np.empty(capacity, np.int32),
+        member=np.empty((8 * capacity, 2), np.int16),
+        offer=np.empty((16 * capacity, 2), np.int16),
+        offer_gain=np.empty(16 * capacity, np.float32),
+        picked=np.empty(depth, np.int64),
+        size_of=np.zeros(nodes, np.int64),
+        factor=np.empty((depth, depth)),
+        second_factor=np.empty((depth, depth)),
+        projection=np.empty((depth, features)),
+        unexplained=np.empty((2, features)),
+    )
+
+
+@kernel
+def _cholesky(matrix: np.ndarray, size: int) -> None:
+    """Factor the lower triangle in place."""
+    for i in range(size):
+        for j in range(i + 1):
+            value = matrix[i, j]
+            for k in range(j):
+                value -= matrix[i, k] * matrix[j, k]
+            matrix[i, j] = value / matrix[j, j] if j < i else math.sqrt(max(value, _SMALLEST_VARIANCE))
+
+
+@kernel
+def _factor_family(problem: Problem, memo: Memo, family: int) -> int:
+    """Factor the Gram matrix of the parents' features followed by the child's. Returns the parents' count."""
+    inputs = 0
+    for at in range(memo.members[family, 0], memo.members[family, 1]):
+        for feature in range(memo.member[at, 1]):
+            memo.picked[inputs] = problem.first[memo.member[at, 0]] + feature
+            inputs += 1
+    child = memo.child[family]
+    for feature in range(problem.own[child]):
+        memo.picked[inputs + feature] = problem.first[child] + feature
+    for i in range(inputs + problem.own[child]):
+        for j in range(i + 1):
+            memo.factor[i, j] = problem.gram[memo.picked[i], memo.picked[j]]
+    _cholesky(memo.factor, inputs + problem.own[child])
+    return inputs
+
+
+@inlined
+def size_in(memo: Memo, family: int, parent: int) -> int:
+    for at in range(memo.members[family, 0], memo.members[family, 1]):
+        if memo.member[at, 0] == parent:
+            return memo.member[at, 1]
+    return 0
+
+
+@kernel
+def file_family(problem: Problem, memo: Memo, child: int, key: int, end: int) -> int:
+    """Score and number the family whose members were just written, up to `end`."""
+    family = memo.used[FAMILIES]
+    memo.key[family], memo.child[family], memo.smaller[family] = key, child, _UNPRICED
+    memo.members[family, 0], memo.members[family, 1] = memo.used[MEMBERS], end
+    inputs, score = _factor_family(problem, memo, family), 0.0
+    for i in range(inputs, inputs + problem.own[child]):
+        score += 2 * problem.rows * math.log(memo.factor[i, i])
+    for at in range(memo.used[MEMBERS], end):
+        parent = memo.member[at, 0]
+        score += problem.edge_cost[child, parent] + problem.feature_cost[child, parent] * memo.member[at, 1]
+    memo.score[family] = score
+    memo.used[FAMILIES], memo.used[MEMBERS] = family + 1, end
+    return family
+
+
+@kernel
+def resized(problem: Problem, memo: Memo, family: int, parent: int, size: int) -> int:
+    """The family with `size` features of `parent`; 0 drops it. A full memo raises its flag and changes nothing."""
+    child, old_size = np.int64(memo.child[family]), size_in(memo, family, parent)
+    key = memo.key[family] + (memo.salt[parent, size] if size else 0) - (memo.salt[parent, old_size] if old_size else 0)
+    if key == memo.key[child]:
+        return child
+    slot = key % len(memo.slots)
+    while memo.slots[slot]:
+        if memo.key[memo.slots[slot] - 1] == key and memo.child[memo.slots[slot] - 1] == child:
+            return memo.slots[slot] - 1
+        slot = (slot + 1) % len(memo.slots)
+    end = memo.used[MEMBERS]
+    if memo.used[FAMILIES] == len(memo.key) or end + len(memo.picked) > len(memo.member):
+        memo.used[FULL] = 1
+        return family
+    for at in range(memo.members[family, 0], memo.members[family, 1]):
+        if memo.member[at, 0] != parent:
+            memo.member[end, 0], memo.member[end, 1] = memo.member[at, 0], memo.member[at, 1]
+            end += 1
+    if size:
+        memo.member[end, 0], memo.member[end, 1] = parent, size
+        end += 1
+    found = file_family(problem, memo, child, key, end)
+    memo.slots[slot] = found + 1
+    return found
+
+
+@kernel
+def _project(problem: Problem, memo: Memo, inputs: int, depth: int) -> None:
+    """Regress every feature on the parents (`unexplained[0]`), and on the parents and the child (`[1]`)."""
+    features = len(problem.gram)
+    before, after = memo.unexplained[0], memo.unexplained[1]
+    for f in range(features):
+        after[f] = problem.gram[f, f]
+    for i in range(depth):
+        if i == inputs:
+            for f in range(features):
+                before[f] = after[f]
+        row, source = memo.projection[i], problem.gram[memo.picked[i]]
+        for f in range(features):
+            row[f] = source[f]
+        for j in range(i):
+            weight, earlier = memo.factor[i, j], memo.projection[j]
+            for f in range(features):
+                row[f] -= weight * earlier[f]
+        scale = 1 / memo.factor[i, i]
+        for f in range(features):
+            row[f] *= scale
+            after[f] -= row[f] * row[f]
+
+
+@kernel
+def _factor_block(problem: Problem, memo: Memo, begin: int, count: int, inputs: int, depth: int) -> None:
+    """The same two regressions for a run of features jointly, factored so that every prefix can be read off."""
+    for a in range(count):
+        for b in range(a + 1):
+            value = problem.gram[begin + a, begin + b]
+            for i in range(depth):
+                if i == inputs:
+                    memo.factor[a, b] = value
+                value -= memo.projection[i, begin + a] * memo.projection[i, begin + b]
+            memo.second_factor[a, b] = value
+    _cholesky(memo.factor, count)
+    _cholesky(memo.second_factor, count)
+
+
+@kernel
+def _list_offers(problem: Problem, memo: Memo, family: int) -> None:
+    """List each parent worth adding or widening, at its best size."""
+    child, inputs = memo.child[family], _factor_family(problem, memo, family)
+    depth, end = inputs + problem.own[child], memo.used[OFFERS]
+    _project(problem, memo, inputs, depth)
+    for at in range(memo.members[family, 0], memo.members[family, 1]):
+        memo.size_of[memo.member[at, 0]] = memo.member[at, 1]
+    for parent in range(len(problem.own)):
+        held, memo.size_of[parent] = memo.size_of[parent], 0
+        begin, count = problem.first[parent] + held, problem.width[child, parent] - held
+        if count <= 0 or depth + count > len(memo.picked):
+            continue
+        gain, price = 0.0 if held else -problem.edge_cost[child, parent], problem.feature_cost[child, parent]
+        best_gain, best_size = TIE, 0
+        if count == 1:
+            ratio = max(memo.unexplained[0, begin], _SMALLEST_VARIANCE) / max(
+                memo.unexplained[1, begin], _SMALLEST_VARIANCE
+            )
+            if gain - price + problem.rows * (ratio - 1) > TIE:  # an upper bound that spares most logarithms
+                best_gain, best_size = gain - price + problem.rows * math.log(ratio), held + 1
+        else:
+            _factor_block(problem, memo, begin, count, inputs, depth)
+            for a in range(count):
+                gain += 2 * problem.rows * math.log(memo.factor[a, a] / memo.second_factor[a, a]) - price
+                if gain > best_gain and held + a + 1 >= problem.own[parent]:
+                    best_gain, best_size = gain, held + a + 1
+        if best_size and best_gain > TIE:
+            memo.offer[end, 0], memo.offer[end, 1], memo.offer_gain[end] = parent, best_size, best_gain
+            end += 1
+    memo.offers[family, 0], memo.offers[family, 1] = memo.used[OFFERS], end
+    memo.used[OFFERS] = end
+
+
+@kernel
+def _price(problem: Problem, memo: Memo, family: int) -> None:
+    if memo.used[OFFERS] + len(problem.own) > len(memo.offer):
+        memo.used[FULL] = 1
+        memo.offers[family, 0], memo.offers[family, 1], memo.smaller[family] = 0, 0, family
+        return
+    _list_offers(problem, memo, family)
+    best = family
+    for at in range(memo.members[family, 0], memo.members[family, 1]):
+        parent = np.int64(memo.member[at, 0])
+        for size in range(memo.member[at, 1]):
+            if size >= problem.own[parent] or (size == 0 and not problem.required[memo.child[family], parent]):
+                other = resized(problem, memo, family, parent, size)
+                if memo.score[other] < memo.score[best] - TIE:
+                    best = other
+    memo.smaller[family] = best
+
+
+@inlined
+def wants(memo: Memo, family: int, parent: int) -> bool:
+    """Whether a family that `climb` ended on would gain from `parent`."""
+    found = False
+    for at in range(memo.offers[family, 0], memo.offers[family, 1]):
+        found |= memo.offer[at, 0] == parent
+    return found
+
+
+@kernel
+def climb(problem: Problem, memo: Memo, family: int, place: np.ndarray) -> int:
+    """Grow and shrink the family until it is a local best among the nodes placed before its child."""
+    limit = place[memo.child[family]]
+    while True:
+        if memo.smaller[family] == _UNPRICED:
+            _price(problem, memo, family)
+        chosen, gain = -1, 0.0
+        for at in range(memo.offers[family, 0], memo.offers[family, 1]):
+            if memo.offer_gain[at] > gain and place[memo.offer[at, 0]] < limit:
+                chosen, gain = at, memo.offer_gain[at]
+        better = family
+        if chosen >= 0:
+            better = resized(problem, memo, family, np.int64(memo.offer[chosen, 0]), np.int64(memo.offer[chosen, 1]))
+        if memo.score[better] >= memo.score[family]:
+            better = np.int64(memo.smaller[family])
+        if better == family:
+            return family
+        family = better

@@ -1,0 +1,88 @@
+"""The best DAG for a Gram matrix."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from causalvae._graph.dags import descendants
+from causalvae._learners.monitor import Monitor
+from causalvae._search.families import FULL, Memo, Problem, empty_memo
+from causalvae._search.orders import advance, walk_from
+
+_SLIDE_WORK_BETWEEN_LOOKS = 200_000  # slides × nodes
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    sizes: np.ndarray  # [parent, child]: the features that each edge uses
+    order: np.ndarray
+    score: float  # −2 log-likelihood plus the costs, up to a constant
+
+    @property
+    def dag(self) -> np.ndarray:
+        return self.sizes > 0
+
+
+def best_explained_first(problem: Problem) -> np.ndarray:
+    """An order that always takes the node best predicted by those before it, so that neighbours start close."""
+    covariance = problem.gram[np.ix_(problem.first, problem.first)]
+    nodes = len(covariance)
+    left, factor = np.diag(covariance).copy(), np.zeros((nodes, nodes))
+    below = descendants(problem.required.T)
+    waiting_for = below.sum(axis=0)
+    rank = -np.abs(covariance - np.diag(left)).max(axis=1)
+    order = np.empty(nodes, np.int64)
+    for step in range(nodes):
+        node = order[step] = np.argmin(np.where(waiting_for == 0, rank, np.inf))
+        waiting_for -= below[node]
+        waiting_for[node] = -1
+        factor[step] = (covariance[node] - factor[:step, node] @ factor[:step]) / np.sqrt(max(left[node], 1e-3))
+        rank = left = left - factor[step] ** 2
+    return order
+
+
+def search(
+    problem: Problem, kicks: int, seed: int, monitor: Monitor, start: Found | None = None, capacity: int | None = None
+) -> Found:
+    """Iterated local search from `start`. `capacity` is how many families are remembered before starting afresh."""
+    nodes = len(problem.own)
+    capacity = capacity or min(4000 * nodes + 100_000, 3_000_000)
+    if start is None:
+        order, sizes = best_explained_first(problem), problem.required * problem.own
+    else:
+        order, sizes = start.order, np.minimum(np.where(start.dag.T, np.maximum(start.sizes.T, problem.own), 0), problem.width)
+    if not advance.signatures and not _is_cached():
+        monitor.report("Compiling the search; this happens once")
+    planned, score = kicks, np.inf
+    while True:
+        memo, walk = empty_memo(problem, capacity), walk_from(order, seed + kicks)
+        sizes = np.ascontiguousarray(sizes, np.int64)
+        advance(problem, memo, walk, sizes, 0, kicks)
+        while kicks >= 0 and not memo.used[FULL] and not monitor.should_stop():
+            kicks = advance(problem, memo, walk, sizes, 1 + _SLIDE_WORK_BETWEEN_LOOKS // nodes, kicks)
+            monitor.report("Searching", 1 - max(kicks, 0) / max(planned, 1))
+        # A slide that a full memo cut short may have left a parent behind its child.
+        reached = _read_out(memo, walk.order, walk.family)
+        found = min(_read_out(memo, walk.best_order, walk.best_family), reached, key=_score_if_ordered)
+        if kicks < 0 or monitor.should_stop() or (found.score >= score and kicks == 0):
+            return found
+        order, sizes, score, kicks = found.order, found.sizes.T, found.score, max(kicks - 1, 0)
+
+
+def _read_out(memo: Memo, order: np.ndarray, families: np.ndarray) -> Found:
+    sizes = np.zeros((len(order), len(order)), np.int64)
+    for child, family in enumerate(families):
+        parents, counts = memo.member[slice(*memo.members[family])].T
+        sizes[parents, child] = counts
+    return Found(sizes, order.copy(), float(memo.score[families].sum()))
+
+
+def _score_if_ordered(found: Found) -> float:
+    place = np.argsort(found.order)
+    parents, children = np.nonzero(found.sizes)
+    return found.score if (place[parents] < place[children]).all() else np.inf
+
+
+def _is_cached() -> bool:
+    return any(Path(advance.stats.cache_path).glob("orders.advance-*.nbc"))
