@@ -9,6 +9,9 @@ from typing import Any
 _HOME_OF = {
     "Simulation": "causalvae._simulate.simulation",
     "simulate": "causalvae._simulate.simulation",
+    "CmlClassifier": "causalvae.cml._classifier",
+    "DannClassifier": "causalvae.dann._classifier",
+    "Effect": "causalvae._effects.effect",
     "InputError": "causalvae._errors",
     "Result": "causalvae._result.result",
     "load": "causalvae._result.result",
