@@ -7,6 +7,11 @@ from importlib import import_module
 from typing import Any
 
 _HOME_OF = {
+    "learn": "causalvae._learn",
+    "DagGnn": "causalvae._estimators",
+    "DagGnn2019": "causalvae._estimators",
+    "Notears": "causalvae._estimators",
+    "NotearsMlp": "causalvae._estimators",
     "Simulation": "causalvae._simulate.simulation",
     "simulate": "causalvae._simulate.simulation",
     "CmlClassifier": "causalvae.cml._classifier",

@@ -38,6 +38,7 @@ _RANGES: dict[str, tuple[type, float, float]] = {
 }
 _METHODS_HONOURING = {
     **dict.fromkeys(("mechanism", "cml", "domain", "reference", "intervened", "modality", "node"), (DEFAULT_METHOD,)),
+    "min_strength": (DEFAULT_METHOD,),
     "threshold": PUBLISHED_METHODS,
     "standardize": PUBLISHED_METHODS,
     **dict.fromkeys(("form", "alpha", "eta", "gamma"), ("dag-gnn-2019",)),

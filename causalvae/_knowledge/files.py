@@ -1,0 +1,122 @@
+"""Knowledge files: TOML, or the format of Tetrad."""
+
+import re
+import tomllib
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from causalvae._errors import InputError, unknown_name
+from causalvae._knowledge.statements import Rule, Statements, Tier, arrow
+
+_TOML_KEYS = ("tiers", "forbid_within", "forbid", "require")
+_TETRAD_SECTIONS = ("addtemporal", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")
+
+
+def read_knowledge(path: str) -> Statements:
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise InputError(f"--knowledge: there is no file {path}. Check the path.") from None
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"--knowledge: {path} cannot be read ({error}). Give a text file in UTF-8.") from None
+    lines = [(number, line.strip()) for number, line in enumerate(text.splitlines(), start=1)]
+    lines = [(number, line) for number, line in lines if line and not line.startswith(("//", "#"))]
+    if not lines:
+        raise InputError(f"--knowledge: {path} is empty. List tiers or edges in it, or drop the option.")
+    if lines[0][1].lower().lstrip("/") in ("knowledge", *_TETRAD_SECTIONS):
+        return _from_tetrad(lines, path)
+    try:
+        return _from_toml(tomllib.loads(text), path)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"--knowledge: {path} is not valid TOML ({error}), and a Tetrad file starts with /knowledge. "
+            'In TOML, write tiers = [["age"], ["dose", "weight"]] and forbid = ["dose->weight"].'
+        ) from None
+
+
+def _from_toml(document: dict[str, Any], path: str) -> Statements:
+    for key, value in document.items():
+        if key not in _TOML_KEYS:
+            raise InputError(f"{path}: {unknown_name('key', key, _TOML_KEYS)} The keys are {', '.join(_TOML_KEYS)}.")
+        if not isinstance(value, list):
+            raise InputError(f"{path}: {key} must be a list, in square brackets.")
+    tiers, closed = document.get("tiers", []), document.get("forbid_within", [])
+    if not all(map(_is_list_of_names, tiers)):
+        raise InputError(f'{path}: tiers must be lists of names, such as tiers = [["age"], ["dose", "weight"]].')
+    if not all(number in range(1, len(tiers) + 1) for number in closed):
+        raise InputError(f"{path}: forbid_within lists tiers by number, from 1 to {len(tiers)}.")
+
+    def rules(key: str) -> tuple[Rule, ...]:
+        return tuple(_toml_rule(edge, f"{key} {edge!r} in {path}") for edge in document.get(key, []))
+
+    numbered = enumerate(tiers, start=1)
+    return Statements(
+        tuple(Tier(tuple(names), f"tier {number} of {path}", number in closed) for number, names in numbered),
+        rules("forbid"),
+        rules("require"),
+    )
+
+
+def _is_list_of_names(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
+
+
+def _toml_rule(edge: Any, where: str) -> Rule:
+    if _is_list_of_names(edge) and len(edge) == 2:
+        return Rule(((edge[0], edge[1]),), where)
+    if not isinstance(edge, str):
+        raise InputError(f'{where}: write an edge as "CAUSE->EFFECT" or ["CAUSE", "EFFECT"].')
+    return arrow(edge, where)
+
+
+def _from_tetrad(lines: list[tuple[int, str]], path: str) -> Statements:
+    sections: dict[str, list[tuple[str, list[str]]]] = {name: [] for name in _TETRAD_SECTIONS}
+    section = None
+    for number, line in lines:
+        keyword, where = line.lower().lstrip("/"), f"line {number} of {path}"
+        if keyword in sections:
+            section = keyword
+        elif section is not None:
+            sections[section].append((where, line.split()))
+        elif keyword != "knowledge":
+            raise InputError(f"{where}: {unknown_name('section', line, _TETRAD_SECTIONS)}")
+    return Statements(
+        _tetrad_tiers(sections["addtemporal"], path),
+        (*_tetrad_edges(sections["forbiddirect"]), *_tetrad_groups(sections["forbiddengroup"])),
+        (*_tetrad_edges(sections["requiredirect"]), *_tetrad_groups(sections["requiredgroup"])),
+    )
+
+
+def _tetrad_tiers(lines: list[tuple[str, list[str]]], path: str) -> tuple[Tier, ...]:
+    names: dict[int, list[str]] = {}
+    marks: dict[int, str] = {}
+    for where, (label, *members) in lines:
+        if not (parts := re.fullmatch(r"([0-9]+)([*-]*)", label)):
+            raise InputError(f"{where}: a tier starts with its number, as in '1 age sex', not with {label!r}.")
+        number = int(parts[1])
+        names.setdefault(number, []).extend(members)
+        marks[number] = marks.get(number, "") + parts[2]
+    return tuple(
+        Tier(tuple(names[number]), f"tier {number} of {path}", "*" in marks[number], "-" in marks[number])
+        for number in sorted(names)
+    )
+
+
+def _tetrad_edges(lines: list[tuple[str, list[str]]]) -> list[Rule]:
+    for where, words in lines:
+        if len(words) != 2:
+            raise InputError(
+                f"{where}: an edge is two names, the cause and the effect. For names with spaces, use TOML."
+            )
+    return [Rule(((cause, effect),), where) for where, (cause, effect) in lines]
+
+
+def _tetrad_groups(lines: list[tuple[str, list[str]]]) -> list[Rule]:
+    if len(lines) % 2:
+        raise InputError(f"{lines[-1][0]}: a group is a line of causes and then a line of effects. Add the effects.")
+    return [
+        Rule((pair,), where)
+        for (where, causes), (_, effects) in zip(lines[::2], lines[1::2], strict=True)
+        for pair in product(causes, effects)
+    ]

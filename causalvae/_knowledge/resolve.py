@@ -1,0 +1,140 @@
+"""From what the user knows, and what the table cannot show, to `Constraints`."""
+
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+import numpy as np
+
+from causalvae._errors import InputError
+from causalvae._knowledge.constraints import Constraints
+from causalvae._knowledge.files import read_knowledge
+from causalvae._knowledge.nodes import NodeFinder
+from causalvae._knowledge.statements import Statements, Tier, arrow
+from causalvae._settings import Settings
+from causalvae._table.names import listed
+from causalvae._table.presence import never_together
+from causalvae._table.table import Table
+
+
+@dataclass(frozen=True)
+class _Edges:
+    """Every edge from one of `causes` to one of `effects`."""
+
+    causes: list[int]
+    effects: list[int]
+    where: str
+
+
+def gather(settings: Settings) -> Statements:
+    filed = Statements() if settings.knowledge is None else read_knowledge(settings.knowledge)
+    return Statements(
+        filed.tiers,
+        (*filed.forbidden, *(arrow(text, f"--forbid {text!r}") for text in settings.forbid)),
+        (*filed.required, *(arrow(text, f"--require {text!r}") for text in settings.require)),
+    )
+
+
+def resolve(statements: Statements, table: Table) -> tuple[Constraints, list[str]]:
+    """The constraints, and notes on them."""
+    finder, nodes = NodeFinder(table), table.nodes
+    finder.check_names(statements)
+    members = _tier_members(statements.tiers, finder, nodes)
+    forbidden = _against_tiers(statements.tiers, members) + _into_set_nodes(table)
+    for rule in statements.forbidden:
+        cause, effect = finder.ends(rule)
+        forbidden.append(_Edges(finder.nodes(cause), finder.nodes(effect), rule.where))
+    required = _required(statements, finder)
+    constraints = Constraints(~_matrix(forbidden, len(nodes)) & ~never_together(table), _matrix(required, len(nodes)))
+    np.fill_diagonal(constraints.allowed, False)
+    _check_agreement(constraints, forbidden, required, nodes)
+    _check_acyclic(constraints.required, required, nodes)
+    notes = []
+    if members and (free := [node for k, node in enumerate(nodes) if not any(k in tier for tier in members)]):
+        notes.append(f"In no tier, so free to cause or follow any column: {listed(free)}.")
+    return constraints, notes
+
+
+def _tier_members(tiers: tuple[Tier, ...], finder: NodeFinder, nodes: tuple[str, ...]) -> list[list[int]]:
+    """A column named outright is taken from the patterns of other tiers, so "*" can stand for the rest."""
+    tier_of: dict[int, int] = {}
+    for exact in (False, True):
+        placed: dict[int, int] = {}
+        for position, tier in enumerate(tiers):
+            for node in (node for name in tier.names if finder.is_exact(name) == exact for node in finder.nodes(name)):
+                if "*" in tier.names and not exact:
+                    tier_of.setdefault(node, position)
+                elif placed.setdefault(node, position) != position:
+                    first = tiers[placed[node]].where
+                    raise InputError(f"{nodes[node]!r} is in both {first} and {tier.where}. Keep it in one.")
+        tier_of |= placed
+    return [[node for node, own in tier_of.items() if own == position] for position in range(len(tiers))]
+
+
+def _against_tiers(tiers: tuple[Tier, ...], members: list[list[int]]) -> list[_Edges]:
+    edges = []
+    for position, (tier, own) in enumerate(zip(tiers, members, strict=True)):
+        later = [node for others in members[position + 1 :] for node in others]
+        edges.append(_Edges(later, own, f"{tier.where}, which no later tier may cause"))
+        if tier.forbid_within:
+            edges.append(_Edges(own, own, f"{tier.where}, which has no edges within it"))
+        if tier.only_next:
+            beyond = [node for others in members[position + 2 :] for node in others]
+            edges.append(_Edges(own, beyond, f"{tier.where}, which may cause only the next tier"))
+    return edges
+
+
+def _into_set_nodes(table: Table) -> list[_Edges]:
+    """No domain shows the causes of a node that was set by experiment in all of them."""
+    return [
+        _Edges(list(range(len(table.nodes))), [position], f"--intervened, which sets {node!r} in every domain")
+        for position, node in enumerate(table.nodes)
+        if table.domains and all((domain, node) in table.intervened for domain in table.domains)
+    ]
+
+
+def _required(statements: Statements, finder: NodeFinder) -> list[_Edges]:
+    edges = []
+    for rule in statements.required:
+        ends = finder.ends(rule)
+        causes, effects = map(finder.nodes, ends)
+        if not causes or not effects:
+            raise InputError(f"{rule.where}: {ends[bool(causes)]!r} was left out of the graph, so it can have no edge.")
+        if len(causes) == 1 and causes == effects:
+            raise InputError(f"{rule.where}: a node cannot cause itself. Name two different ones.")
+        edges.append(_Edges(causes, effects, rule.where))
+    return edges
+
+
+def _matrix(groups: list[_Edges], size: int) -> np.ndarray:
+    matrix = np.zeros((size, size), dtype=bool)
+    for group in groups:
+        matrix[np.ix_(group.causes, group.effects)] = True
+    np.fill_diagonal(matrix, False)
+    return matrix
+
+
+def _source_of(groups: list[_Edges], cause: int, effect: int) -> str | None:
+    return next((group.where for group in groups if cause in group.causes and effect in group.effects), None)
+
+
+def _check_agreement(
+    constraints: Constraints, forbidden: list[_Edges], required: list[_Edges], nodes: tuple[str, ...]
+) -> None:
+    for cause, effect in np.argwhere(constraints.required & ~constraints.allowed)[:1]:
+        edge = f"{nodes[cause]!r} -> {nodes[effect]!r} is required by {_source_of(required, cause, effect)}"
+        if against := _source_of(forbidden, cause, effect):
+            raise InputError(f"The knowledge contradicts itself: {edge}, but forbidden by {against}. Drop one of them.")
+        raise InputError(f"{edge}, but no row has both columns, so it cannot be fitted. Drop the requirement.")
+
+
+def _check_acyclic(matrix: np.ndarray, required: list[_Edges], nodes: tuple[str, ...]) -> None:
+    try:
+        TopologicalSorter({node: np.flatnonzero(causes).tolist() for node, causes in enumerate(matrix.T)}).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        sources = dict.fromkeys(str(_source_of(required, *edge)) for edge in pairwise(cycle))
+        raise InputError(
+            f"The required edges form a cycle: {' -> '.join(nodes[node] for node in cycle)} "
+            f"(from {'; '.join(sources)}). A causal graph has none, so drop one of them."
+        ) from None
