@@ -1,6 +1,7 @@
 """The `causalvae` command. Commands import the library inside their bodies, so `--help` loads none of it."""
 
-import inspect
+import gc
+import io
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -8,6 +9,8 @@ from typing import Annotated
 import typer
 
 from causalvae._errors import InputError
+
+from .help import GroupedHelp, epilog
 
 # Each is a function of that name in the module of that name, next to an EXAMPLES text.
 COMMANDS = [
@@ -24,11 +27,6 @@ causalvae dataset sachs -o sachs.csv
 causalvae learn sachs.csv -o graph.svg -o result.json
 causalvae effect result.json PKA praf
 """
-
-
-def _epilog(examples: str) -> str:
-    lines = inspect.cleandoc(examples).splitlines()
-    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines if line.strip())
 
 
 def _print_version(asked: bool) -> None:
@@ -53,12 +51,13 @@ def build_app() -> typer.Typer:
         add_completion=False,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["--help", "-h"]},
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
     )
-    app.callback(epilog=_epilog(EXAMPLES))(_overview)
+    app.callback(epilog=epilog(EXAMPLES))(_overview)
     for name in COMMANDS:
         module = import_module(f"causalvae.cli.{name}")
-        app.command(name, epilog=_epilog(module.EXAMPLES))(getattr(module, name))
+        app.command(name, cls=GroupedHelp, epilog=epilog(module.EXAMPLES))(getattr(module, name))
     return app
 
 
@@ -75,4 +74,11 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
+    # torch and numba create a great many lasting objects as they load. Sweeping those again and again, and once
+    # more at exit, would take a large part of a short run.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

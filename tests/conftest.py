@@ -1,6 +1,7 @@
 import os
 import shutil
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
@@ -35,3 +36,33 @@ def cli(capsys, tmp_path, monkeypatch):
         return Done(run([str(argument) for argument in arguments]), *capsys.readouterr())
 
     return invoke
+
+
+@pytest.fixture(scope="session")
+def result_with():
+    """Builds a result from edges given as (source, target, weight, strength, oriented_by), with no learner."""
+    import numpy as np
+
+    from causalvae._learners.fit import Fit, Training
+    from causalvae._result.build import build_result
+    from causalvae._table.table import Column, Table
+
+    def build(columns, edges, *, shares=None, shifts=(), options=None):
+        columns = tuple(Column(column) if isinstance(column, str) else column for column in columns)
+        domains = ("home", *dict.fromkeys(shift.domain for shift in shifts)) if shifts else ()
+        domain_of_row = np.arange(60) % len(domains) if domains else None
+        table = Table(columns, np.zeros((60, len(columns))), domains, domain_of_row)
+        shape, at = (len(table.nodes),) * 2, table.nodes.index
+        dag, weight, strength, by = np.zeros(shape, bool), np.zeros(shape), np.zeros(shape), np.empty(shape, object)
+        for source, target, *figures in edges:
+            cell = at(source), at(target)
+            dag[cell], (weight[cell], strength[cell], by[cell]) = True, figures
+        bootstrap = None
+        if shares is not None:
+            bootstrap = SimpleNamespace(resamples=20, shares=np.zeros(shape))
+            for (source, target), share in shares.items():
+                bootstrap.shares[at(source), at(target)] = share
+        fit = Fit(dag, weight, strength, by, Training("converged", 1e-9), shifts=tuple(shifts))
+        return build_result(table, fit, options=options or {}, bootstrap=bootstrap)
+
+    return build

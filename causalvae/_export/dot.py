@@ -38,14 +38,21 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, tile_unl
     statements = defaultdict(list)
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
         statements[node.modality].append(f"{identifier(node.name)} {_attributes(_node(number, node, look))}")
+    size = round(13 * _enlargement(nodes))
     lines = [
         f"graph {_attributes(_layout(view) | (_key(view, nodes) if key else {}))}",
-        f'node [shape=box, style="rounded,filled", fontname={_FONT}, fontsize=13, height=0.34, margin="0.1,0.04"]',
+        f'node [shape=box, style="rounded,filled", fontname={_FONT}, fontsize={size}, height=0.34, margin="0.1,0.04"]',
         f"edge [fontname={_FONT}, fontsize=10]",
         *statements.pop(None, []),
     ]
     for number, (modality, members) in enumerate(statements.items()):
-        frame = {"label": label(str(modality)), "labelloc": "t", "fontsize": 15, "style": "rounded"}
+        frame = {
+            "label": label(str(modality)),
+            "labelloc": "t",
+            "labeljust": "l",
+            "fontsize": size + 3,
+            "style": "rounded",
+        }
         frame |= {"color": f'"{looks.OUTLINE}"', "class": "modality"}
         lines += [f"subgraph cluster_{number} {{", f"  graph {_attributes(frame)}", *(f"  {m}" for m in members), "}"]
     labelled = len(view.edges) <= _MOST_LABELLED_EDGES
@@ -57,6 +64,11 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, tile_unl
     return "digraph causalvae {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
 
+def _enlargement(nodes: list[Node]) -> float:
+    """A large drawing is shrunk to fit the page, so its text starts larger."""
+    return min(1.5, max(1, len(nodes) / _MOST_NODES_DOWNWARDS) ** 0.2)
+
+
 def _attributes(attributes: dict[str, object]) -> str:
     return "[" + ", ".join(f"{name}={value}" for name, value in attributes.items()) + "]"
 
@@ -66,7 +78,8 @@ def _layout(view: View) -> dict[str, object]:
     if len(view.edges) > _MOST_LAYERED_EDGES:
         return common | {"layout": "sfdp", "overlap": "false"}
     rankdir = "TB" if len(view.nodes) <= _MOST_NODES_DOWNWARDS else "LR"
-    return common | {"rankdir": rankdir, "nodesep": 0.2, "ranksep": 0.45, "newrank": "true", "nslimit": 20}
+    ranksep = round(0.45 * max(1, len(view.edges) / 20) ** 0.6, 2)  # room for the edges that cross between layers
+    return common | {"rankdir": rankdir, "nodesep": 0.16, "ranksep": ranksep, "newrank": "true", "nslimit": 20}
 
 
 def _key(view: View, nodes: list[Node]) -> dict[str, object]:
@@ -76,7 +89,7 @@ def _key(view: View, nodes: list[Node]) -> dict[str, object]:
     remark = wording.narrowing(view) if view.record.edges else "No edges were found."
     if remark:
         rows.insert(0, html.escape(printable(remark), quote=False).replace("\\", "\\\\"))
-    size = round(10 * max(1, len(nodes) / 25) ** 0.35)
+    size = round(10 * _enlargement(nodes) ** 2)
     return {"label": f"< <br/>{'<br/>'.join(rows)}>", "labelloc": "b", "fontsize": size}
 
 

@@ -1,0 +1,45 @@
+"""What is installed, and what may be imported from where."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import causalvae as cv
+
+ROOT = Path(__file__).parents[1]
+SETUPTOOLS = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
+
+
+def source_files():
+    """Each file that must be installed, with the package that it belongs to."""
+    for package, folder in SETUPTOOLS["package-dir"].items():
+        for path in (ROOT / folder).rglob("*"):
+            if path.is_file() and "__pycache__" not in path.parts and not path.name.startswith("."):
+                yield ".".join([package, *path.parent.relative_to(ROOT / folder).parts]), path
+
+
+def test_every_package_is_listed_under_the_one_top_level_name():
+    assert {package for package, _ in source_files()} == set(SETUPTOOLS["packages"])
+    assert {package.split(".")[0] for package in SETUPTOOLS["packages"]} == {"causalvae"}
+
+
+def test_every_data_file_is_listed():
+    patterns = SETUPTOOLS["package-data"]
+    left_out = [
+        path
+        for package, path in source_files()
+        if path.suffix != ".py" and not any(map(path.match, patterns.get(package, [])))
+    ]
+    assert left_out == []
+
+
+def test_every_public_name_resolves_and_is_documented():
+    assert [name for name in cv.__all__ if not getattr(cv, name).__doc__] == []
+
+
+def test_help_loads_no_numerical_library():
+    script = "import sys; from causalvae.cli.main import run; run(['learn', '--help']); print(*sys.modules)"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "Examples:" in printed
+    assert not {"numpy", "pandas", "torch", "numba"} & set(printed.splitlines()[-1].split())
