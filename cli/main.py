@@ -16,7 +16,9 @@ from .help import GroupedHelp, epilog
 COMMANDS = [
     "learn",
     "show",
+    "effect",
     "impute",
+    "shift",
     "dataset",
 ]
 
@@ -25,7 +27,7 @@ BAD_INPUT = 2
 EXAMPLES = """
 causalvae dataset sachs -o sachs.csv
 causalvae learn sachs.csv -o graph.svg -o result.json
-causalvae effect result.json PKA praf
+causalvae effect result.json pka akt
 """
 
 

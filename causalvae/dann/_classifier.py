@@ -121,14 +121,9 @@ class DannClassifier(ClassifierMixin, BaseEstimator):
         self._gain = np.sqrt(TOP_VARIANCE * X.shape[0]) / top if top else 1.0
 
     def _scaled(self, X: Any) -> Any:
-        """Standardised, unless the source is mostly zeros, as counts are. Then rare columns must stay small, and a
-        square root tames the large counts."""
-        if self._scaler is not None:
-            return (self._scaler.transform(_dense(X)) * self._gain).astype(np.float32)
-        X = sparse.csr_matrix(X, dtype=np.float32, copy=True)
-        X.sum_duplicates()
-        X.data[:] = np.sign(X.data) * np.sqrt(np.abs(X.data)) * self._gain
-        return X
+        """Standardised, unless the source is mostly zeros, as word counts are: that would blow up the rare columns."""
+        X = sparse.csr_matrix(X) if self._scaler is None else self._scaler.transform(_dense(X))
+        return (X * self._gain).astype(np.float32)
 
     def _checked(self, X: Any) -> Any:
         with as_input_error():

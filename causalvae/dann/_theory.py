@@ -37,15 +37,18 @@ def proxy_a_distance(a: Any, b: Any, *, seed: int = 0, max_rows: int = 1000) -> 
     """`2(1 − 2ε)`, where ε is a domain classifier's error on held-out rows: 0 for alike, 2 for separable.
 
     `a` and `b` are rows × columns, dense or sparse. Both are cut to the same number of rows, at most `max_rows`.
-    Gaps are no evidence: each is drawn from the rest of its column, and a column that one side lacks is left out.
+    Gaps are no evidence: both sides are given the same ones, so a column that one side lacks is left out.
     """
     a, b = _samples(a, b, fewest=FEWEST_ROWS)
     if max_rows < FEWEST_ROWS:
         raise InputError(f"max_rows must be at least {FEWEST_ROWS}, not {max_rows}.")
     rng = np.random.default_rng(seed)
     rows = min(a.shape[0], b.shape[0], max_rows)
-    x = np.vstack([_gaps_drawn(_dense(side[rng.permutation(side.shape[0])[:rows]]), rng) for side in (a, b)])
-    x = x[:, np.ptp(x, axis=0) > 0]  # false for a constant column and for one with NaN
+    a, b = (_dense(side[rng.permutation(side.shape[0])[:rows]]) for side in (a, b))
+    seen = np.tile(~np.isnan(a + b), (2, 1))
+    x = np.where(seen, np.vstack([a, b]), 0)
+    x = np.where(seen, x, x.sum(axis=0) / np.maximum(seen.sum(axis=0), 1))
+    x = x[:, np.ptp(x, axis=0) > 0]
     if x.size == 0:
         return 0.0
     error = held_out_error(x, in_b=np.arange(2 * rows) >= rows, first_half=np.tile(np.arange(rows) < rows // 2, 2))
@@ -115,11 +118,3 @@ def _dense(sample: Any) -> np.ndarray:
     if np.isinf(dense).any():
         raise InputError("A sample holds infinity. Replace it with a number or with NaN.")
     return dense
-
-
-def _gaps_drawn(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    gaps = np.isnan(x)
-    for column in np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0)):
-        gap = gaps[:, column]
-        x[gap, column] = rng.choice(x[~gap, column], gap.sum())
-    return x
