@@ -41,6 +41,7 @@ class DagGnn2019Settings(PublishedSettings):
 @dataclass(frozen=True, kw_only=True)
 class NotearsSettings(PublishedSettings):
     loss: Literal["l2", "logistic", "poisson"] = "l2"
+    l1: float = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,3 +55,5 @@ class NotearsSettings(PublishedSettings):
 class NotearsMlpSettings(PublishedSettings):
     seed: int = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    l1: float = 0.01
+    l2: float = 0.01

@@ -1,0 +1,62 @@
+"""NOTEARS with one small network a node (Zheng, Dan, Aragam, Ravikumar & Xing 2020)."""
+
+import math
+
+import numpy as np
+import torch
+
+from causalvae._knowledge.constraints import Constraints
+from causalvae._learners.fit import Fit
+from causalvae._learners.monitor import Monitor
+from causalvae._optimise.acyclicity import exponential_h
+from causalvae._optimise.device import choose_device
+from causalvae._optimise.lagrangian import Schedule
+from causalvae._published.descent import GraphNetwork, Plan, as_parameter, as_tensor, train
+from causalvae._published.inputs import as_numbers, diverged, scale_notes, standardised
+from causalvae._published.outcome import fit_from_weights
+from causalvae._published.settings import NotearsMlpSettings
+from causalvae._table.table import Table
+
+METHOD = "notears-mlp"
+HIDDEN_UNITS = 10
+# Adam stands in for the paper's L-BFGS-B, which needs the host at every step.
+PLAN = Plan(Schedule(rule="notears"), exponential_h, steps=300, batch=250, rate=0.05)
+
+
+class NodeNetworks(GraphNetwork):
+    """`first[j, :, i]` holds node j's first-layer weights on input i; their norm is `W_ij`."""
+
+    def __init__(self, constraints: Constraints, l1: float, l2: float, rng: np.random.Generator) -> None:
+        super().__init__(constraints)
+        self.l1, self.l2 = l1, l2
+        m, bound = len(constraints.allowed), 1 / math.sqrt(HIDDEN_UNITS)
+        self.first = as_parameter(np.zeros((m, HIDDEN_UNITS, m)))
+        self.first_bias = as_parameter(rng.uniform(-1, 1, (m * HIDDEN_UNITS, 1)))
+        self.second = as_parameter(rng.uniform(-bound, bound, (m, 1, HIDDEN_UNITS)))
+        self.second_bias = as_parameter(np.zeros((m, 1, 1)))
+
+    def squared_weights(self) -> torch.Tensor:
+        return self.first.square().sum(1).T * self.open
+
+    def loss(self, rows: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
+        first = self.first * self.open.T[:, None]
+        hidden = torch.addmm(self.first_bias, first.flatten(0, 1), rows.T).sigmoid_().unflatten(0, first.shape[:2])
+        error = torch.baddbmm(self.second_bias, self.second, hidden)[:, 0] - rows.T
+        ridge = first.square().sum() + self.second.square().sum()
+        lasso = first.abs().sum(1).masked_fill(self.required.T, 0).sum()
+        return 0.5 * error.square().sum() / len(rows) + 0.5 * self.l2 * ridge + self.l1 * lasso
+
+
+def learn_notears_mlp(table: Table, constraints: Constraints, settings: NotearsMlpSettings, monitor: Monitor) -> Fit:
+    values = as_numbers(table, METHOD)
+    # The biases are not penalised, so centring leaves the optimum where it is, and spares Adam the way there.
+    rows = standardised(values) if settings.standardize else values - values.mean(axis=0)
+    device = choose_device(settings.device, work=max(PLAN.batch, len(table.nodes)) * len(table.nodes) * HIDDEN_UNITS)
+    rng = np.random.default_rng(settings.seed)
+    network = NodeNetworks(constraints, settings.l1, settings.l2, rng).to(device)
+    try:
+        training = train(network, as_tensor(rows, device), PLAN, rng, monitor)
+    except FloatingPointError:
+        raise diverged(METHOD, values) from None
+    notes = scale_notes(rows, list(table.nodes), METHOD)
+    return fit_from_weights(table, constraints, network.weights(), settings.threshold, training, notes)
