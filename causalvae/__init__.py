@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import Any
 
 _HOME_OF = {
+    "Evaluation": "causalvae._metrics.evaluation",
+    "evaluate": "causalvae._metrics.evaluation",
     "learn": "causalvae._learn",
     "DagGnn": "causalvae._estimators",
     "DagGnn2019": "causalvae._estimators",

@@ -20,6 +20,9 @@ COMMANDS = [
     "impute",
     "shift",
     "dataset",
+    "evaluate",
+    "simulate",
+    "benchmark",
 ]
 
 BAD_INPUT = 2

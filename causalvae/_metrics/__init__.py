@@ -1,0 +1,1 @@
+"""Comparing an estimated graph with a true one."""

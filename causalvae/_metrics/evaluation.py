@@ -1,0 +1,115 @@
+"""`evaluate`: the figures, and the conventions behind them."""
+
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+from causalvae._metrics.compare import class_of, intervention_distance, pairs_that_differ, sort_pairs
+from causalvae._metrics.named import NamedGraph, align
+from causalvae._metrics.picture import save_picture
+from causalvae._metrics.read import read_graph
+
+CONVENTIONS = (
+    "As in NOTEARS, a reversed edge costs 1 in shd and is a false discovery.",
+    "An edge marked none, or a two-way arc, is one edge with no direction. It is right if the other graph links "
+    "the pair; only shd_strict charges 1 for it against an arrow.",
+    "fpr is capped at 1. With no edges in either graph, tpr, precision, recall and the F1s are 1.",
+    "shd_cpdag and sid take a none edge as it is written. sid needs two DAGs.",
+)
+
+
+def _figure(meaning: str) -> Any:
+    return field(metadata={"meaning": meaning})
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """How an estimated graph differs from the truth. Printing it explains each figure."""
+
+    shd: int = _figure("missing + extra + reversed")
+    missing: int = _figure("true edges whose pair the estimate leaves unlinked")
+    extra: int = _figure("estimated edges whose pair the truth leaves unlinked")
+    reversed: int = _figure("estimated edges that point against the truth")
+    right: int = _figure("the other estimated edges")
+    undirected: int = _figure("estimated edges with no direction, right or extra")
+    fdr: float = _figure("(extra + reversed) / estimated edges")
+    tpr: float = _figure("right / true edges")
+    fpr: float = _figure("(extra + reversed) / pairs that the truth leaves unlinked")
+    precision: float = _figure("right / estimated edges")
+    recall: float = _figure("the same as tpr")
+    f1: float = _figure("the harmonic mean of precision and recall")
+    f1_links: float = _figure("f1 over linked pairs, whatever their direction")
+    backwards: float = _figure("reversed / pairs that both graphs give an arrow")
+    shd_strict: int = _figure("pairs that differ in any way, also arrow against no arrow")
+    shd_cpdag: int = _figure("shd_strict between the two equivalence classes")
+    sid: int | None = _figure("ordered pairs whose effect the estimate's parents would get wrong")
+    nodes: int = _figure("in either graph")
+    true_edges: int = _figure("linked pairs in the truth")
+    estimated_edges: int = _figure("linked pairs in the estimate")
+    notes: tuple[str, ...]
+    _graphs: tuple[NamedGraph, NamedGraph] = field(repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, float | None]:
+        """Every figure by its name."""
+        return {name: getattr(self, name) for name in MEANINGS}
+
+    def save_picture(self, path: str | os.PathLike[str]) -> None:
+        """Draw the right, missing, extra and reversed edges, as .svg, .png, .pdf or .dot."""
+        save_picture(*self._graphs, Path(path))
+
+    def __str__(self) -> str:
+        rows = [f"{name:<16}{_shown(value):>6}  {MEANINGS[name]}" for name, value in self.to_dict().items()]
+        return "\n".join([*rows, "", *CONVENTIONS, *(f"Note: {note}" for note in self.notes)])
+
+
+MEANINGS = {figure.name: figure.metadata["meaning"] for figure in fields(Evaluation) if figure.metadata}
+
+
+def _shown(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def evaluate(estimate: Any, truth: Any) -> Evaluation:
+    """Compare an estimated graph with the true one, matching nodes by name.
+
+    Each may be a `Result`, a networkx graph, an edge list (a DataFrame with `source` and `target`, or pairs), a
+    labelled matrix, an array (row → column is cause → effect), or the path of a .csv, .tsv, .graphml, .npy or saved
+    .json. A node that an edge list omits is unlinked.
+    """
+    ours, theirs, notes = align(read_graph(estimate, "the estimate"), read_graph(truth, "the truth"))
+    guess, real = ours.marks, theirs.marks
+    pairs = sort_pairs(guess, real)
+    right, turned, extra, missing = (
+        int(kind.sum()) for kind in (pairs.right, pairs.reversed, pairs.extra, pairs.missing)
+    )
+    found, wanted, nodes = right + turned + extra, right + turned + missing, len(real)
+    right_arrows = int((guess & ~guess.T & real & ~real.T).sum())
+
+    def success(part: int, whole: int) -> float:
+        return part / whole if whole else float(found == wanted == 0)
+
+    return Evaluation(
+        shd=missing + extra + turned,
+        missing=missing,
+        extra=extra,
+        reversed=turned,
+        right=right,
+        undirected=int((guess & guess.T).sum()) // 2,
+        fdr=(extra + turned) / max(found, 1),
+        tpr=success(right, wanted),
+        fpr=min((extra + turned) / max(nodes * (nodes - 1) // 2 - wanted, 1), 1.0),
+        precision=success(right, found),
+        recall=success(right, wanted),
+        f1=success(2 * right, found + wanted),
+        f1_links=success(2 * (right + turned), found + wanted),
+        backwards=turned / max(turned + right_arrows, 1),
+        shd_strict=pairs_that_differ(guess, real),
+        shd_cpdag=pairs_that_differ(class_of(ours), class_of(theirs)),
+        sid=intervention_distance(ours.arcs, theirs.arcs),
+        nodes=nodes,
+        true_edges=wanted,
+        estimated_edges=found,
+        notes=tuple(notes),
+        _graphs=(ours, theirs),
+    )

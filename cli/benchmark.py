@@ -1,0 +1,67 @@
+"""`causalvae benchmark`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .options import Quiet, option
+
+EXAMPLES = """
+causalvae benchmark gauss gp sachs -m dag-gnn -m notears:standardize=true -m flop:restarts=20
+causalvae benchmark mlp:rows=2000,nodes=10 -m dag-gnn -m dag-gnn:stages=settle --draws 5 --jobs 2
+causalvae benchmark my-cases my-cases/sites:domain=site -o results
+"""
+
+_CASES = (
+    "Simulations (gauss, gp, mlp, mixed, domains, paper-linear, …), bundled data sets (sachs, …) or folders with "
+    "data.csv and truth.csv in or below them. Options follow a colon. Default: gauss gp sachs-baseline."
+)
+_METHODS = (
+    "dag-gnn (the default), dag-gnn-2019, notears, notears-mlp; with the peers extra also flop, dagma, dagma-mlp and "
+    "gcastle-notears, -notears-mlp, -dag-gnn, -pc. Options follow a colon. Repeatable."
+)
+
+
+def benchmark(
+    cases: Annotated[list[str] | None, typer.Argument(metavar="[CASES]...", help=_CASES, show_default=False)] = None,
+    methods: Annotated[list[str] | None, option("--method", "-m", metavar="NAME", help=_METHODS)] = None,
+    folder: Annotated[
+        Path,
+        option("--output", "-o", metavar="FOLDER", help="For results.csv, table.md, plot.png (default benchmark)."),
+    ] = Path("benchmark"),
+    draws: Annotated[int, option("--draws", metavar="N", help="Cases of each simulation (default 3).")] = 3,
+    seeds: Annotated[int, option("--seeds", metavar="N", help="Seeds of each method on each case (default 1).")] = 1,
+    jobs: Annotated[int, option("--jobs", metavar="N", help="Fits at once, or -1 for every core (default 1).")] = 1,
+    metric: Annotated[
+        str, option("--metric", metavar="NAME", help="The figure to plot, as evaluate names it (default shd_half).")
+    ] = "shd_half",
+    quiet: Quiet = False,
+) -> None:
+    """Compare methods on cases with a known graph. Run it again to resume, or to add methods or cases."""
+    from causalvae._benchmark.benchmark import PLOT, RESULTS, TABLE, run_benchmark
+
+    from .console import err, plain, progress
+
+    with progress(quiet) as report:
+        outcome = run_benchmark(
+            cases or ["gauss", "gp", "sachs-baseline"],
+            methods or ["dag-gnn"],
+            folder,
+            draws=draws,
+            seeds=seeds,
+            jobs=jobs,
+            metric=metric,
+            progress=report,
+        )
+    print(outcome.report, end="")
+    failures = outcome.results.dropna(subset=["error"])
+    for row in failures.itertuples():
+        err.print(plain(f"{row.method} failed on {row.family}, case {row.case}: {row.error}"))
+    if outcome.report and not quiet:
+        reused = f" {outcome.reused} fits were taken from an earlier run." if outcome.reused else ""
+        err.print(f"Wrote {RESULTS}, {TABLE} and {PLOT} in {folder}.{reused}")
+    if outcome.left:
+        err.print(f"Interrupted with {outcome.left} fits to go. Run the same command to resume.")
+    if outcome.left or len(failures):
+        raise typer.Exit(1)
