@@ -20,7 +20,9 @@ from causalvae._table.table import Table
 METHOD = "notears-mlp"
 HIDDEN_UNITS = 10
 # Adam stands in for the paper's L-BFGS-B, which needs the host at every step.
-PLAN = Plan(Schedule(rule="notears"), exponential_h, steps=300, batch=250, rate=0.05)
+BATCH = 250
+STEPS = 300
+RATE = 0.05
 
 
 class NodeNetworks(GraphNetwork):
@@ -51,11 +53,12 @@ def learn_notears_mlp(table: Table, constraints: Constraints, settings: NotearsM
     values = as_numbers(table, METHOD)
     # The biases are not penalised, so centring leaves the optimum where it is, and spares Adam the way there.
     rows = standardised(values) if settings.standardize else values - values.mean(axis=0)
-    device = choose_device(settings.device, work=max(PLAN.batch, len(table.nodes)) * len(table.nodes) * HIDDEN_UNITS)
+    device = choose_device(settings.device, work=max(BATCH, len(table.nodes)) * len(table.nodes) * HIDDEN_UNITS)
     rng = np.random.default_rng(settings.seed)
     network = NodeNetworks(constraints, settings.l1, settings.l2, rng).to(device)
+    plan = Plan(Schedule(rule="notears"), exponential_h, STEPS, BATCH, RATE)
     try:
-        training = train(network, as_tensor(rows, device), PLAN, rng, monitor)
+        training = train(network, as_tensor(rows, device), plan, rng, monitor)
     except FloatingPointError:
         raise diverged(METHOD, values) from None
     notes = scale_notes(rows, list(table.nodes), METHOD)
