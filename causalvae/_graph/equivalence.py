@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from causalvae._graph.dags import topological_order
+
 
 def colliding_edges(dag: np.ndarray) -> np.ndarray:
     """The edges a → c that meet some b → c with a and b unlinked."""
@@ -36,3 +38,27 @@ def spread_directions(dag: np.ndarray, fixed: np.ndarray) -> np.ndarray:
 def equivalence_class(dag: np.ndarray) -> np.ndarray:
     """The CPDAG of a DAG."""
     return dag | (dag & ~spread_directions(dag, colliding_edges(dag))).T
+
+
+def reversed_within_class(dag: np.ndarray, fixed: np.ndarray, source: int, target: int) -> np.ndarray:
+    """An equivalent DAG that keeps the `fixed` edges, reverses one that is not, and turns few others.
+
+    Sinks are peeled off as in Dor and Tarsi (1992), preferring those that are late in the DAG's own order.
+    """
+    directed, loose = fixed & dag, (dag & ~fixed) | (dag & ~fixed).T
+    loose[source, target] = loose[target, source] = False
+    directed[target, source] = True
+    near = dag | dag.T | np.eye(len(dag), dtype=bool)
+    waiting, alive = topological_order(dag)[::-1], np.ones(len(dag), bool)
+
+    def can_be_last(node: int) -> bool:
+        return not (directed[node] & alive).any() and near[np.ix_(loose[node] & alive, near[node] & alive)].all()
+
+    while waiting:
+        last = next((node for node in waiting if can_be_last(node)), None)
+        if last is None:
+            return dag
+        directed[loose[last] & alive, last] = True
+        alive[last] = False
+        waiting.remove(last)
+    return directed

@@ -1,6 +1,7 @@
 """A fitted variable: its decoder from noise, and the encoder that recovers the noise."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import log_softmax, ndtr, ndtri
@@ -22,6 +23,11 @@ class NumberMechanism:
     log_scale: Function
     warp: Warp | None
     shape: Warp | None
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether it is linear with normal noise of one size, on the warped scale if there is one."""
+        return len(self.mean.terms) == 1 and not (self.log_scale.terms or self.shape)
 
     def decode(self, sample: Sample, noise: np.ndarray) -> np.ndarray:
         shaped = self.shape.inverse(noise) if self.shape else noise
@@ -74,6 +80,7 @@ class CategoryMechanism:
     child: int
     parents: tuple[int, ...]
     logits: Function | LevelTable
+    is_gaussian: ClassVar[bool] = False
 
     def decode(self, sample: Sample, noise: np.ndarray) -> np.ndarray:
         return (self.expected(sample).cumsum(axis=0)[:-1] < ndtr(noise)).sum(axis=0).astype(float)

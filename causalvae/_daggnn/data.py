@@ -1,0 +1,101 @@
+"""The table and the knowledge as the default learner sees them: coded, and in an order of their own."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from causalvae._knowledge.constraints import Constraints
+from causalvae._mechanisms.coding import Coding, shuffled_rows
+from causalvae._mechanisms.readings import Reading, apply_readings
+from causalvae._mechanisms.sample import Variable
+from causalvae._table.table import Table
+
+_FEWEST_ROWS_TOGETHER = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """Matrices over nodes are in the coding's order."""
+
+    coding: Coding
+    as_read: np.ndarray  # variables × rows, with the domain last and NaN for a gap
+    domains: int
+    intervened: np.ndarray  # domains × nodes
+    constraints: Constraints
+    readings: tuple[Reading, ...] = ()
+
+    @classmethod
+    def of(cls, table: Table, constraints: Constraints, most_rows: int) -> "Data":
+        coding = Coding.of(table)
+        encoded = coding.encode(table.values, table.domain_of_row)
+        domains = max(len(table.domains), 1)
+        intervened = np.zeros((domains, len(table.nodes)), bool)
+        for domain, node in table.intervened:
+            intervened[table.domains.index(domain), table.nodes.index(node)] = True
+        coded = Constraints(coding.from_table_order(constraints.allowed), coding.from_table_order(constraints.required))
+        kept = np.ascontiguousarray(encoded[:, shuffled_rows(encoded)[:most_rows]])
+        return cls(coding, kept, domains, intervened[:, coding.positions], coded)
+
+    def read_through(self, readings: tuple[Reading, ...]) -> "Data":
+        return replace(self, readings=readings)
+
+    @property
+    def rows(self) -> int:
+        return self.as_read.shape[1]
+
+    @property
+    def nodes(self) -> int:
+        return len(self.coding.nodes)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """On the reference domain's scale."""
+        return apply_readings(self.readings, self.as_read)
+
+    @cached_property
+    def missing(self) -> np.ndarray:
+        return np.isnan(self.as_read)
+
+    @cached_property
+    def domain_of_row(self) -> np.ndarray:
+        return self.as_read[-1].astype(np.intp)
+
+    @cached_property
+    def node_of_variable(self) -> np.ndarray:
+        return np.repeat(np.arange(self.nodes), [len(members) for members in self.coding.members])
+
+    @cached_property
+    def variables(self) -> tuple[Variable, ...]:
+        rng, levels = np.random.default_rng(0), [self.coding.nodes[node].levels for node in self.node_of_variable]
+        own = [
+            Variable(count) if count else Variable.number(row[~np.isnan(row)], rng)
+            for count, row in zip(levels, self.values, strict=False)
+        ]
+        return (*own, Variable(self.domains))
+
+    @cached_property
+    def rows_together(self) -> np.ndarray:
+        """How many rows show each pair of nodes."""
+        if not self.missing.any():
+            return np.full((self.nodes, self.nodes), float(self.rows))
+        seen = (~self.missing[[members[0] for members in self.coding.members]]).astype(float)
+        return seen @ seen.T
+
+    @cached_property
+    def inflation(self) -> np.ndarray:
+        """Rows over the effective sample size of each pair: how much filled-in gaps overstate its evidence."""
+        return self.rows / np.maximum(self.rows_together, 1)
+
+    @cached_property
+    def allowed(self) -> np.ndarray:
+        """What knowledge allows and the data can speak to."""
+        first = self.as_read[[members[0] for members in self.coding.members]]
+        varies = np.fmax.reduce(first, axis=1) > np.fmin.reduce(first, axis=1)
+        testable = np.outer(varies, varies) & (self.rows_together >= _FEWEST_ROWS_TOGETHER)
+        return (self.constraints.allowed & testable) | self.constraints.required
+
+    def edge_cost(self, floor: float) -> np.ndarray:
+        """The least gain in twice the log-likelihood that pays for an edge with one parameter."""
+        against_chance = np.log(self.rows) + max(np.log(self.rows), 2 * np.log(self.nodes))
+        return np.maximum(against_chance * self.inflation, -self.rows * np.log1p(-min(floor, 1 - 1e-12)))

@@ -1,0 +1,44 @@
+"""A graph's fitted model, with the weight and strength of each edge."""
+
+import numpy as np
+
+from causalvae._daggnn.scorer import Graph, Scorer, dag_of
+from causalvae._graph.dags import topological_order
+from causalvae._learners.fit import Fit, Training
+from causalvae._mechanisms.coding import Numbers
+from causalvae._mechanisms.mechanism import Mechanism
+from causalvae._mechanisms.model import Model
+from causalvae._mechanisms.sample import Sample
+
+_SLOPE_ROWS, _SLOPE_STEP = 500, 0.25
+
+
+def mechanisms_of(scorer: Scorer, graph: Graph) -> tuple[Mechanism, ...]:
+    order = topological_order(dag_of(graph))
+    return tuple(fit.mechanism for node in order for fit in scorer.fit(node, graph[node], keep=True))
+
+
+def describe(scorer: Scorer, graph: Graph, oriented_by: np.ndarray, training: Training) -> Fit:
+    data, dag = scorer.data, dag_of(graph)
+    model = Model(data.coding, data.variables, mechanisms_of(scorer, graph), data.readings)
+    mechanism_of = {mechanism.child: mechanism for mechanism in model.mechanisms}
+    signs = np.array([n.loadings[0, 0] if isinstance(n, Numbers) and len(n.columns) == 1 else np.nan for n in data.coding.nodes])
+    weight, strength = np.outer(signs, signs), np.zeros(dag.shape)
+    for parent, node in np.argwhere(dag).tolist():
+        strength[parent, node] = scorer.strength(parent, node, graph[node])
+        if not np.isnan(weight[parent, node]):
+            mechanism = mechanism_of[data.coding.members[node][0]]
+            weight[parent, node] *= _average_slope(mechanism, scorer.sample_for(node), data.coding.members[parent][0])
+    matrices = map(data.coding.to_table_order, (dag, weight, strength, oriented_by))
+    return Fit(*matrices, training=training, model=model)
+
+
+def _average_slope(mechanism: Mechanism, sample: Sample, parent: int) -> float:
+    inputs = [*mechanism.parents, -1]
+    values = np.empty((len(sample.values), min(sample.rows, _SLOPE_ROWS)))
+    values[inputs] = sample.values[inputs, :_SLOPE_ROWS]
+    centre, ends = values[parent].copy(), []
+    for step in (-_SLOPE_STEP, _SLOPE_STEP):
+        values[parent] = centre + step
+        ends.append(mechanism.expected(Sample(sample.variables, values)).mean())
+    return float(ends[1] - ends[0]) / (2 * _SLOPE_STEP)
