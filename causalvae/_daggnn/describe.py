@@ -22,7 +22,9 @@ def describe(scorer: Scorer, graph: Graph, oriented_by: np.ndarray, training: Tr
     data, dag = scorer.data, dag_of(graph)
     model = Model(data.coding, data.variables, mechanisms_of(scorer, graph), data.readings)
     mechanism_of = {mechanism.child: mechanism for mechanism in model.mechanisms}
-    signs = np.array([n.loadings[0, 0] if isinstance(n, Numbers) and len(n.columns) == 1 else np.nan for n in data.coding.nodes])
+    signs = np.array(
+        [n.loadings[0, 0] if isinstance(n, Numbers) and len(n.columns) == 1 else np.nan for n in data.coding.nodes]
+    )
     weight, strength = np.outer(signs, signs), np.zeros(dag.shape)
     for parent, node in np.argwhere(dag).tolist():
         strength[parent, node] = scorer.strength(parent, node, graph[node])

@@ -42,6 +42,7 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
                 found = curved_start(data, scorer.sample, found, warped, floor, settings.seed, monitor)
             starts.append(parents_of(found.dag))
         graph = min(starts, key=scorer.total)
+        scorer.narrow_scales(graph)
         if "settle" in settings.stages:
             numbers = [not node.levels for node in data.coding.nodes]
             restless = [n for n in range(data.nodes) if not (numbers[n] and scorer.family(n, graph[n]).plain)]

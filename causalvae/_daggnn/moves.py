@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from causalvae._daggnn.scorer import Graph, Parents, Scorer
 
-TIE = 1e-6
+TIE = 0.05
+_TRIED_AT_ONCE = 2
+_FIRM_HOLD = 0.15  # in score per row
 Change = dict[int, Parents]  # the new parents of the nodes that a move touches
 
 
@@ -35,35 +37,65 @@ def descendants(graph: Graph, node: int) -> set[int]:
     return ancestors(tuple(map(frozenset, children)), node)
 
 
-def climb(scorer: Scorer, node: int, parents: Parents, pool: Iterable[int]) -> Parents:
-    """Add from `pool` and delete, one parent at a time, while the score improves."""
-    allowed, required = scorer.data.allowed[:, node], scorer.data.constraints.required[:, node]
-    offers = sorted(other for other in set(pool) | parents if allowed[other])
+def climb(scorer: Scorer, node: int, parents: Parents, pool: Iterable[int], thorough: bool = False) -> Parents:
+    """Add from `pool` and delete, one parent at a time, while the score improves.
+
+    Unless `thorough`, a parent that plainly matters is not refitted to see whether it can go.
+    """
+    offers, required = set(pool) | parents, scorer.data.constraints.required[:, node]
+    firm = float("inf") if thorough else 60 + _FIRM_HOLD * scorer.sample.rows
 
     def better(options: list[Parents]) -> Parents | None:
         best = min(options, key=lambda option: scorer.score(node, option), default=parents)
         return best if scorer.score(node, best) < scorer.score(node, parents) - TIE else None
 
     while True:
-        step = better([parents | {other} for other in offers if other not in parents])
+        step = better(
+            [parents | {other} for other in scorer.promising(node, parents, offers - parents)[:_TRIED_AT_ONCE]]
+        )
         if step is None:
-            step = better([parents - {parent} for parent in sorted(parents) if not required[parent]])
+            holds = scorer.family(node, parents).holds
+            step = better([parents - {p} for p in sorted(parents) if not required[p] and holds[p] < firm])
         if step is None:
             return parents
         parents = step
 
 
-def reversals(scorer: Scorer, graph: Graph, source: int, target: int) -> Iterator[Change]:
-    """Ways to put `target` before `source`. Where other paths join them, edges of those paths turn too."""
-    required = scorer.data.constraints.required
+def reversals(scorer: Scorer, graph: Graph, source: int, target: int, allowance: float) -> Iterator[Change]:
+    """Ways to put `target` before `source` that have a chance of costing less than `allowance`.
+
+    Where other paths join the two, edges of those paths turn too.
+    """
+    known = scorer.data.constraints
     above, below = ancestors(graph, target), descendants(graph, source)
     children = [node for node in sorted(above) if source in graph[node]]
-    if not required[source, children].any():  # the source drops below the target's ancestors
-        change = {node: climb(scorer, node, graph[node] - {source}, graph[source]) for node in children}
-        offers = set(children).union(*(graph[node] for node in children)) - {source}
-        yield change | {source: climb(scorer, source, graph[source], offers)}
     parents = sorted(graph[target] & below)
-    if len(parents) > 1 and not required[parents, target].any():  # the target rises above the source's descendants
-        offers = set().union(*(graph[node] for node in parents)) - below
-        change = {target: climb(scorer, target, graph[target] - below, offers)}
-        yield change | {node: climb(scorer, node, graph[node], change[target] | {target}) for node in parents}
+    if not known.required[source, children].any():  # the source drops below the target's ancestors
+        pools = dict.fromkeys(children, graph[source])
+        pools[source] = frozenset(children).union(*(graph[node] for node in children)) - {source}
+        yield from _turn(scorer, graph, [(source, node) for node in children], pools, allowance)
+    if (
+        len(parents) > 1 and not known.required[parents, target].any()
+    ):  # the target rises above the source's descendants
+        pools = dict.fromkeys(parents, (graph[target] - below) | {target})
+        pools[target] = frozenset().union(*(graph[node] for node in parents)) - below
+        yield from _turn(scorer, graph, [(node, target) for node in parents], pools, allowance)
+
+
+def _turn(
+    scorer: Scorer, graph: Graph, edges: list[tuple[int, int]], pools: Change, allowance: float
+) -> Iterator[Change]:
+    """Reverse `edges`, then let each of their ends take new parents from its pool."""
+    change = {node: graph[node] for node in pools}
+    for source, target in edges:
+        change[target] -= {source}
+        if scorer.data.allowed[target, source]:
+            change[source] |= {target}
+    hope = 0.0
+    for node, parents in change.items():
+        family = scorer.family(node, parents)
+        hope += 1.5 * sum(family.leads[other] for other in scorer.promising(node, parents, pools[node] - parents)[:3])
+        spare = [p for p in parents if family.holds[p] < 60 + _FIRM_HOLD * scorer.sample.rows]
+        hope += sum(scorer.edge_cost[p, node] + family.complexity / len(parents) for p in spare)
+    if cost(scorer, graph, change) - hope < allowance:
+        yield {node: climb(scorer, node, parents, pools[node]) for node, parents in change.items()}

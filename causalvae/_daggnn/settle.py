@@ -2,13 +2,10 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from causalvae._daggnn.moves import TIE, Change, changed, climb, cost, descendants, reversals
 from causalvae._daggnn.scorer import Graph, Scorer
 from causalvae._learners.monitor import Monitor
 
-_LEADS = 3  # candidate parents refitted for each node
 _DETOUR = 20.0  # how much worse a graph may score on the way to a better one
 _DEPTH = 3
 
@@ -31,21 +28,12 @@ def settle(scorer: Scorer, graph: Graph, monitor: Monitor, restless: Iterable[in
     return graph
 
 
-def _promising(scorer: Scorer, graph: Graph, node: int) -> list[int]:
-    ranked = np.argsort(-scorer.leads(node, graph[node]), kind="stable")[: 4 * _LEADS].tolist()
-    return [other for other in ranked if other not in graph[node] and scorer.is_promising(other, node, graph[node])]
-
-
 def _new_parents(scorer: Scorer, graph: Graph, node: int) -> Change:
-    parents = climb(scorer, node, graph[node], ())
-    if parents == graph[node]:
-        below = descendants(graph, node)
-        leads = [other for other in _promising(scorer, graph, node) if other not in below][:_LEADS]
-        parents = climb(scorer, node, parents, leads)
-        for lead in leads[:1] if parents == graph[node] else ():  # a lead may stand in for a parent
-            swapped = climb(scorer, node, parents | {lead}, ())
-            parents = min(parents, swapped, key=lambda option: scorer.score(node, option))
-    return {node: parents} if parents != graph[node] else {}
+    pool = set(range(len(graph))) - descendants(graph, node)
+    parents = climb(scorer, node, graph[node], pool, thorough=True)
+    for lead in scorer.promising(node, parents, pool - parents)[:1]:  # a lead may stand in for a parent
+        parents = min(parents, climb(scorer, node, parents | {lead}, ()), key=lambda option: scorer.score(node, option))
+    return {node: parents} if scorer.score(node, parents) < scorer.score(node, graph[node]) - TIE else {}
 
 
 def _turn_around(scorer: Scorer, graph: Graph, node: int, depth: int, monitor: Monitor) -> Change:
@@ -65,7 +53,7 @@ def _reverse(
     monitor: Monitor,
 ) -> Change:
     """A change that begins by reversing `edge` and gains more than `spent`, if a few cheap reversals lead to one."""
-    for change in reversals(scorer, graph, *edge):
+    for change in reversals(scorer, graph, *edge, (_DETOUR if depth > 1 else 0) - spent):
         total = spent + cost(scorer, graph, change)
         if total < -TIE:
             return change
@@ -80,7 +68,9 @@ def _reverse(
 
 def edges_at(graph: Graph, nodes: Iterable[int]) -> list[tuple[int, int]]:
     ends = set(nodes)
-    return [(p, child) for child, parents in enumerate(graph) for p in sorted(parents if child in ends else parents & ends)]
+    return [
+        (p, child) for child, parents in enumerate(graph) for p in sorted(parents if child in ends else parents & ends)
+    ]
 
 
 def drop_weak(scorer: Scorer, graph: Graph, floor: float) -> Graph:

@@ -11,6 +11,7 @@ from causalvae._search.families import Problem
 from causalvae._search.search import Found, search
 
 _WAVES = 7
+_CURVED_FAMILIES = 800  # for each node
 _CURVE_EVIDENCE = 26.0  # a chi-square on `_WAVES` degrees of freedom passes this once in 2000
 
 
@@ -30,7 +31,11 @@ def node_lines(data: Data, warped: bool) -> list[np.ndarray]:
 
 
 def gram_problem(
-    data: Data, lines: list[np.ndarray], floor: float, waves: dict[int, np.ndarray] | None = None, curved: np.ndarray | None = None
+    data: Data,
+    lines: list[np.ndarray],
+    floor: float,
+    waves: dict[int, np.ndarray] | None = None,
+    curved: np.ndarray | None = None,
 ) -> Problem:
     """`curved` [parent, child] marks the edges that may use the parent's `waves`."""
     blocks = [np.vstack([line, waves[node]]) if waves and node in waves else line for node, line in enumerate(lines)]
@@ -78,12 +83,15 @@ def curved_start(
     curved = near | (near.astype(np.float32) @ near.astype(np.float32) > 0) if data.nodes <= 200 else near
     curved &= bent[:, None] | bent
     waves = {node: features for node, features in waves.items() if curved[node].any()}
-    return search(gram_problem(data, lines, floor, waves, curved), kicks_for(data.nodes) // 4, seed, monitor, linear)
+    problem = gram_problem(data, lines, floor, waves, curved)
+    return search(problem, kicks_for(data.nodes) // 4, seed, monitor, linear, budget=_CURVED_FAMILIES * data.nodes)
 
 
 def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, numbers: list[int]) -> np.ndarray:
     """[parent, child]: the chi-square for the parent's waves against the child's linear residual."""
-    lines = [within_domains(data, np.vstack([sample.line(m, warped) for m in members])) for members in data.coding.members]
+    lines = [
+        within_domains(data, np.vstack([sample.line(m, warped) for m in members])) for members in data.coding.members
+    ]
     residuals = np.empty((data.nodes, data.rows), np.float32)
     for child, line in enumerate(lines):
         design = np.vstack([np.ones(data.rows), *(lines[parent] for parent in np.flatnonzero(dag[:, child]))])

@@ -15,11 +15,11 @@ _MOST_CELLS = 100_000
 _ROWS_PER_CELL = 25  # with fewer, parents that merely add up may be told better by a regression
 
 
-def fit_category(sample: Sample, child: int, parents: tuple[int, ...], linear: bool = False, keep: bool = False) -> Fitted:
+def fit_category(sample: Sample, child: int, parents: tuple[int, ...], linear: bool) -> Fitted:
     inputs = (*parents, DOMAIN)
     cells = math.prod(sample.variables[variable].levels for variable in (child, *inputs))
     several = sum(sample.variables[variable].levels != 1 for variable in inputs) > 1
-    fits = [_count(sample, child, parents, cells, keep)] if 0 < cells <= _MOST_CELLS else []
+    fits = [_count(sample, child, parents, cells)] if 0 < cells <= _MOST_CELLS else []
     if not fits or (several and cells * _ROWS_PER_CELL > sample.rows * 8):
         fits.append(_regress(sample, child, parents, (Term("line", inputs, not linear),)))
     curves = [Term("slow", (parent,)) for parent in parents if not (linear or sample.variables[parent].levels)]
@@ -38,7 +38,7 @@ def _indicators(sample: Sample, child: int) -> np.ndarray:
     return np.arange(sample.variables[child].levels)[:, None] == sample.codes(child)
 
 
-def _count(sample: Sample, child: int, parents: tuple[int, ...], cells: int, keep: bool) -> Fitted:
+def _count(sample: Sample, child: int, parents: tuple[int, ...], cells: int) -> Fitted:
     """Scored by BDeu, which gives equivalent graphs equal scores."""
     levels, inputs = sample.variables[child].levels, (*parents, DOMAIN)
     combination = combine_levels(sample, inputs)
@@ -51,7 +51,9 @@ def _count(sample: Sample, child: int, parents: tuple[int, ...], cells: int, kee
     deviance = -2 * float((counts * np.log(np.maximum(counts, 1) / totals)).sum())
     overall = (counts.sum(axis=0) + 0.5) / (sample.rows + 0.5 * levels)
     table = LevelTable(inputs, seen, np.log(np.vstack([(counts + overall) / (totals + 1), overall])).T)
-    residual = _indicators(sample, child) - np.exp(table(sample)) if keep else np.empty((0, sample.rows))
+    residual = (
+        _indicators(sample, child) - (all_counts / np.maximum(all_counts.sum(axis=1), 1)[:, None]).T[:, combination]
+    )
     return Fitted(CategoryMechanism(child, parents, table), deviance, -2 * evidence - deviance, residual, True)
 
 

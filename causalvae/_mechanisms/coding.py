@@ -42,7 +42,9 @@ class Numbers:
         standard = (values[:, self.columns] - self.centre) / self.scale
         seen = ~np.isnan(standard)
         weight = self.loadings**2 @ seen.T  # a partly seen block is projected from the columns that it has
-        return np.round(self.loadings @ np.nan_to_num(standard).T / np.where(weight > 0, weight, np.nan) * _GRID) / _GRID
+        return (
+            np.round(self.loadings @ np.nan_to_num(standard).T / np.where(weight > 0, weight, np.nan) * _GRID) / _GRID
+        )
 
     def decode(self, variables: np.ndarray) -> np.ndarray:
         return variables.T @ self.loadings * self.scale + self.centre

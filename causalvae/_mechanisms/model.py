@@ -110,7 +110,9 @@ class Model:
         incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
         for begin in range(0, len(incomplete), _ROWS_AT_ONCE):
             rows = incomplete[begin : begin + _ROWS_AT_ONCE]
-            encoded = np.tile(self._encode(values[rows], None if domain_of_row is None else domain_of_row[rows]), _DRAWS)
+            encoded = np.tile(
+                self._encode(values[rows], None if domain_of_row is None else domain_of_row[rows]), _DRAWS
+            )
             drawn = first_draw(self.variables, encoded, self._gaussian, rng)
             if not all(mechanism.is_gaussian for mechanism in self.mechanisms):
                 drawn = redraw(self.variables, self.mechanisms, drawn, np.isnan(encoded), _SWEEPS, rng)

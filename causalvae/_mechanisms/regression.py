@@ -3,140 +3,133 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from causalvae._mechanisms.sample import Sample
-from causalvae._mechanisms.terms import Function, Term
+from causalvae._mechanisms.terms import Function, Term, inverse_root
 
 _TERM_COST = 6.0
 _FIRST_SHRINKAGE = 0.02  # per row
-_JITTER = 1e-7  # per row; keeps collinear lines solvable
+_JITTER = 1e-6  # per row; keeps collinear lines solvable
 
 
 @dataclass(eq=False)
-class _Optional:
+class _Block:
     term: Term
-    features: np.ndarray
-    roughness: np.ndarray
-    log_roughness: float
+    features: np.ndarray  # float32, already multiplied by `prior_root`
+    prior_root: np.ndarray
     shrinkage: float
 
 
-def _inverse_root(matrix: np.ndarray) -> np.ndarray:
-    root, failed = dpotrf(matrix, lower=True)
-    if failed:
-        return _inverse_root(matrix + 1e-6 * (1 + np.abs(np.nan_to_num(matrix)).max()) * np.eye(len(matrix)))
-    return dtrtri(root, lower=True, overwrite_c=True)[0]
-
-
-def _log_determinant(matrix: np.ndarray) -> float:
-    return 2 * float(np.log(np.abs(dpotrf(matrix, lower=True)[0].diagonal()) + 1e-150).sum())
-
-
 class Regression:
-    """Of `target` on a constant and `line`, which always stay, and on whatever is offered."""
+    """Of `target` on a constant and `line`, which always stay, and on whatever is offered.
+
+    The lines are fitted first in double precision, so that single precision is enough for what they leave.
+    """
 
     def __init__(self, sample: Sample, line: Term, target: np.ndarray) -> None:
-        self._sample, self._target, self._line = sample, target, line
+        self._sample, self._line, self._rows = sample, line, sample.rows
         self._fixed = np.concatenate([np.ones((1, sample.rows)), line.features(sample)])
-        self._kept: list[_Optional] = []
-        self._row_weights: np.ndarray | None = None
-        self._assemble()
-        self._solve()
+        self._root = inverse_root(self._fixed @ self._fixed.T + 1e-9 * sample.rows * np.eye(len(self._fixed)))
+        self.linear_weights = self._root.T @ (self._root @ (self._fixed @ target))
+        self._linear_residual = self.residual = target - self.linear_weights @ self._fixed
+        self._blocks: list[_Block] = []
+        self._weights, self._row_scale, self.complexity = np.zeros(len(self._fixed)), np.float32(1), 0.0
 
     @property
     def terms(self) -> tuple[Term, ...]:
-        """The offered terms that stayed."""
-        return tuple(optional.term for optional in self._kept)
+        """The offered terms that stayed. `complexity` is what they cost, in twice the log-likelihood."""
+        return tuple(block.term for block in self._blocks)
 
-    @property
-    def function(self) -> Function:
-        return Function((self._line, *self.terms), self.weights)
-
-    @property
-    def fitted(self) -> np.ndarray:
-        return self.weights @ self._design
-
-    @property
-    def complexity(self) -> float:
-        """What the evidence charges for the offered terms, in twice the log-likelihood."""
-        fixed = len(self._fixed)
-        volume = -2 * np.log(self._root.diagonal()[fixed:]).sum()
-        volume -= sum(o.log_roughness + len(o.features) * np.log(o.shrinkage) for o in self._kept)
-        strain = self.weights @ (self._precision - self._gram) @ self.weights if self._kept else 0.0
-        return float(volume + self._sample.rows * strain / self._misfit + _TERM_COST * len(self._kept))
+    def function(self, weights: np.ndarray | None = None) -> Function:
+        """The fit, or the same terms under `weights` that came from `smooth`."""
+        own, *rest = np.split(self._weights if weights is None else weights, self._starts())
+        offered = [part @ block.prior_root for part, block in zip(rest, self._blocks, strict=True)]
+        own = own + self.linear_weights if weights is None else own
+        return Function((self._line, *self.terms), np.concatenate([own, *offered]))
 
     def offer(self, terms: list[Term], replacing: Term | None = None) -> None:
         """Add terms, tune every term's smoothness, and drop those that cost more than they explain."""
-        self._kept = [optional for optional in self._kept if optional.term is not replacing]
+        if not terms:
+            return
+        self._blocks = [block for block in self._blocks if block.term is not replacing]
         for term in terms:
-            features = term.features(self._sample)
-            roughness = term.roughness(len(features))
-            shrinkage = _FIRST_SHRINKAGE * self._sample.rows * (1e-3 if term.kind == "joint" else 1)
-            self._kept.append(_Optional(term, features, roughness, _log_determinant(roughness), shrinkage))
-        self._assemble()
-        self._select()
+            features = term.features(self._sample).astype(np.float32, copy=False)
+            root = term.prior_root(len(features))
+            if term.kind == "joint":
+                features, shrinkage = root.astype(np.float32) @ features, _FIRST_SHRINKAGE / 100
+            else:
+                features, shrinkage = root.diagonal().astype(np.float32)[:, None] * features, _FIRST_SHRINKAGE
+            self._blocks.append(_Block(term, features, root, shrinkage * self._rows))
+        self._select(tunings=2)
 
     def reweigh(self, row_weights: np.ndarray) -> None:
-        self._row_weights = row_weights / row_weights.mean()
-        self._assemble()
+        self._row_scale = np.sqrt(row_weights / row_weights.mean()).astype(np.float32)
         self._select(tunings=1)
 
     def smooth(self, values: np.ndarray) -> np.ndarray:
         """The weights that the same regression gives to other values."""
-        return self._root.T @ (self._root @ (self._design @ values))
+        return self._root.T @ (self._root @ (self._design @ values.astype(np.float32)))
 
     def apply(self, weights: np.ndarray) -> np.ndarray:
-        return weights @ self._design
+        return weights.astype(np.float32) @ self._design
 
-    def _assemble(self) -> None:
-        self._design = np.concatenate([self._fixed, *(optional.features for optional in self._kept)])
-        design, target = self._design, self._target
-        if self._row_weights is not None:
-            root = np.sqrt(self._row_weights)
-            design, target = design * root, target * root
-        self._gram, self._moments, self._total = design @ design.T, design @ target, float(target @ target)
+    def _starts(self) -> list[int]:
+        starts = [len(self._fixed)]
+        for block in self._blocks:
+            starts.append(starts[-1] + len(block.features))
+        return starts[:-1]
 
-    def _spans(self) -> list[slice]:
-        ends = np.cumsum([len(self._fixed), *(len(optional.features) for optional in self._kept)]).tolist()
-        return [slice(begin, end) for begin, end in zip(ends, ends[1:], strict=False)]
-
-    def _solve(self) -> None:
-        self._precision = self._gram.copy()
-        self._precision.flat[:: len(self._gram) + 1] += _JITTER * self._sample.rows
-        for optional, span in zip(self._kept, self._spans(), strict=True):
-            self._precision[span, span] += optional.shrinkage * optional.roughness
-        self._root = _inverse_root(self._precision)
-        self.weights = self._root.T @ (self._root @ self._moments)
-        self._misfit = max(self._total - float(self.weights @ self._moments), 1e-9 * self._sample.rows)
-
-    def _select(self, tunings: int = 2) -> None:
-        rows = self._sample.rows
+    def _select(self, tunings: int) -> None:
+        parts = [self._fixed, *(block.features for block in self._blocks), self._linear_residual[None]]
+        everything = np.concatenate(parts, dtype=np.float32)
+        weighted = everything * self._row_scale if self._row_scale.ndim else everything
+        gram, columns = (weighted @ weighted.T).astype(float), np.arange(len(everything))
         while True:
-            self._solve()
-            worth, spans = [], self._spans()
-            for optional, span in zip(self._kept, spans, strict=True):
-                part, weights = self._root[span.start :, span], self.weights[span]
-                covariance = part.T @ part
-                inner = _inverse_root(covariance)
-                explained = rows * np.log1p(((inner @ weights) ** 2).sum() / self._misfit)
-                prior = optional.log_roughness + len(weights) * np.log(optional.shrinkage)
-                worth.append(explained + prior - 2 * np.log(inner.diagonal()).sum() - _TERM_COST)
-                if tunings:  # MacKay's update
-                    freedom = len(weights) - optional.shrinkage * (covariance * optional.roughness).sum()
-                    size = max(weights @ optional.roughness @ weights, 1e-12)
-                    optional.shrinkage = float(np.clip(freedom * self._misfit / rows / size, 1e-6, 1e3 * rows))
-                    worth[-1] = np.inf if explained > _TERM_COST + freedom / 2 else -np.inf
-            if not worth or (not tunings and min(worth) > 0):
-                return
-            staying = [value > -np.inf if tunings else value > min(worth) for value in worth]
+            noise, shrinkage = self._solve(gram)
+            if not self._blocks:
+                break
+            staying = self._tune(noise, shrinkage) if tunings else self._weed(noise)
+            if not tunings and staying.all():
+                break
             tunings = max(tunings - 1, 0)
-            if not all(staying):
-                self._keep(staying, spans)
+            if not staying.all():
+                kept = np.repeat([True, *staying, True], [len(part) for part in parts])
+                self._blocks = [block for block, stays in zip(self._blocks, staying, strict=True) if stays]
+                parts = [part for part, stays in zip(parts, [True, *staying, True], strict=True) if stays]
+                gram, columns = gram[kept][:, kept], columns[kept]
+        self._design = everything[:-1] if len(columns) == len(everything) else everything[columns[:-1]]
+        self.residual = self._linear_residual - self.apply(self._weights)
+        offered = slice(len(self._fixed), None)
+        volume = -np.log(self._root.diagonal()[offered] ** 2 * shrinkage[offered]).sum()
+        self.complexity = float(volume + shrinkage @ self._weights**2 / noise + _TERM_COST * len(self._blocks))
 
-    def _keep(self, staying: list[bool], spans: list[slice]) -> None:
-        kept = np.ones(len(self._gram), bool)
-        for stays, span in zip(staying, spans, strict=True):
-            kept[span] = stays
-        self._kept = [optional for optional, stays in zip(self._kept, staying, strict=True) if stays]
-        self._design, self._gram, self._moments = self._design[kept], self._gram[kept][:, kept], self._moments[kept]
+    def _solve(self, gram: np.ndarray) -> tuple[float, np.ndarray]:
+        """Returns the noise variance and each weight's prior precision relative to it."""
+        sizes = [len(self._fixed), *(len(block.features) for block in self._blocks)]
+        shrinkage = np.array([_JITTER * self._rows, *(block.shrinkage for block in self._blocks)]).repeat(sizes)
+        self._root = inverse_root(gram[:-1, :-1] + np.diag(shrinkage))
+        half = self._root @ gram[-1, :-1]
+        self._weights = half @ self._root
+        return max(gram[-1, -1] - half @ half, 1e-5 * gram[-1, -1], 1e-12) / self._rows, shrinkage
+
+    def _tune(self, noise: float, shrinkage: np.ndarray) -> np.ndarray:
+        """MacKay's update of each term's shrinkage. Returns which terms still have a chance."""
+        starts = self._starts()
+        freedom = np.add.reduceat(1 - shrinkage * np.einsum("ij,ij->j", self._root, self._root), starts)
+        size = np.add.reduceat(self._weights**2, starts) + 1e-18
+        for block, wanted in zip(self._blocks, (freedom * noise / size).tolist(), strict=True):
+            block.shrinkage = min(max(wanted, 1e-6 * self._rows), 1e3 * self._rows)
+        return np.array([block.shrinkage < 30 * self._rows for block in self._blocks])
+
+    def _weed(self, noise: float) -> np.ndarray:
+        """Which terms stay: all, or all but the least useful if the evidence is higher without it."""
+        worth = []
+        for block, start in zip(self._blocks, self._starts(), strict=True):
+            size = len(block.features)
+            part = self._root[start:, start : start + size]
+            inner = inverse_root(part.T @ part)
+            explained = self._rows * np.log1p(
+                ((inner @ self._weights[start : start + size]) ** 2).sum() / noise / self._rows
+            )
+            worth.append(explained - np.log(inner.diagonal() ** 2 / block.shrinkage).sum() - _TERM_COST)
+        return (np.array(worth) > 0) | (np.arange(len(worth)) != np.argmin(worth))

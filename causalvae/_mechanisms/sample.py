@@ -9,6 +9,7 @@ from causalvae._mechanisms.shape import marginal_gain
 from causalvae._mechanisms.warp import Warp, normal_scores
 
 WAVES = 12
+_PROBE_WAVES = 6
 DOMAIN = -1  # the last variable of every sample is the row's domain
 _WARP_COST = 20.0  # a normal sample gains about ±6 by chance
 _WILD = 0.25  # a gain per row beyond which a lopsided variable's own scale is too uneven to lay waves on
@@ -80,6 +81,18 @@ class Sample:
 
     def waves(self, variable: int) -> np.ndarray:
         return self._kept("waves", variable, lambda: waves(squash(self.tame(variable)[0]), WAVES))
+
+    def probes(self, variable: int) -> np.ndarray:
+        """Orthonormal features for quick tests: the tame line, then a number's slowest waves."""
+
+        def compute() -> np.ndarray:
+            curves = () if self.variables[variable].levels else self.waves(variable)[:_PROBE_WAVES]
+            block = np.vstack([self.tame(variable), *curves])
+            block -= block.mean(axis=1, keepdims=True)
+            root = np.linalg.cholesky(block @ block.T + 1e-6 * self.rows * np.eye(len(block)))
+            return (np.linalg.inv(root) @ block).astype(np.float32)
+
+        return self._kept("probes", variable, compute)
 
     def target(self, variable: int, warped: bool) -> np.ndarray:
         """The number as an effect: with its ties spread, and as normal scores if `warped`."""

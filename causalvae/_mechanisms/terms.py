@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from causalvae._mechanisms.sample import DOMAIN, WAVES, Sample, squash, waves
 
@@ -31,32 +32,42 @@ class Term:
         if self.kind == "line":
             return lines(sample, self.inputs, self.warped)
         if self.kind == "curve":
-            return np.vstack([sample.line(first, not self.warped), sample.waves(first)])
+            return np.concatenate([sample.line(first, not self.warped), sample.waves(first)], dtype=np.float32)
         if self.kind == "slow":
             return sample.waves(first)[:_SPREAD_WAVES]
         if self.kind == "by-domain":
             own_domain = np.arange(sample.variables[DOMAIN].levels)[:, None] == sample.values[DOMAIN]
             return (own_domain[:, None] * sample.line(first, self.warped)).reshape(-1, sample.rows)
         if self.kind == "joint":
-            return _bumps(self.geometry, joint_inputs(sample, self.inputs))
+            return _bumps(self.geometry.astype(np.float32), joint_inputs(sample, self.inputs).astype(np.float32))
         position = self.geometry[0] + self.geometry[1:] @ lines(sample, self.inputs, self.warped)
         if self.kind == "ridge":
             return waves(np.clip(position, 0, 1), RIDGE_WAVES)
         return waves(squash(position), _SPREAD_WAVES)
 
-    def roughness(self, size: int) -> np.ndarray:
-        """The prior precision of the term's weights, up to a factor."""
+    def prior_root(self, size: int) -> np.ndarray:
+        """A matrix that turns the features into ones whose weights are alike and independent before any data."""
         if self.kind == "joint":
-            return _bumps(self.geometry, self.geometry.T) + 1e-4 * np.eye(size)
-        return _rising(self.kind, size)
+            return inverse_root(_bumps(self.geometry, self.geometry.T) + 1e-4 * np.eye(size))
+        return _fading(self.kind, size)
 
 
 @lru_cache
-def _rising(kind: str, size: int) -> np.ndarray:
+def _fading(kind: str, size: int) -> np.ndarray:
     frequency = np.arange(1.0, size + 1)
     if kind == "curve":
-        return np.diag(np.append(1, 1 + (frequency[:WAVES] / 3) ** 4))
-    return np.diag(frequency ** {"ridge": 1.5, "slow": 3, "slow-ridge": 3}.get(kind, 0))
+        return np.diag(np.append(1, 1 + (frequency[:WAVES] / 3) ** 4) ** -0.5)
+    return np.diag(frequency ** -{"ridge": 0.75, "slow": 1.5, "slow-ridge": 1.5}.get(kind, 0))
+
+
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """The inverse of the lower Cholesky factor, with a little more on the diagonal if rounding calls for it."""
+    root, failed = dpotrf(matrix, lower=True)
+    for jitter in (1e-6, 1e-4, 1e-2) if failed else ():
+        root, failed = dpotrf(matrix + jitter * (1 + matrix.diagonal().max()) * np.eye(len(matrix)), lower=True)
+        if not failed:
+            break
+    return dtrtri(root, lower=True, overwrite_c=True)[0]
 
 
 def lines(sample: Sample, variables: Sequence[int], warped: bool) -> np.ndarray:
@@ -70,10 +81,9 @@ def joint_inputs(sample: Sample, variables: Sequence[int]) -> np.ndarray:
 def _bumps(centres: np.ndarray, points: np.ndarray) -> np.ndarray:
     """A Cauchy kernel: its long tail mixes length scales, so none needs tuning."""
     reach = 3.0 * centres.shape[1]
-    distance = (centres * (-2 / reach)) @ points
-    distance += (centres**2).sum(axis=1)[:, None] / reach + 1
-    distance += (points**2).sum(axis=0) / reach
-    return np.reciprocal(distance, out=distance)
+    left = np.column_stack([-2 * centres, (centres**2).sum(axis=1) + reach, np.ones_like(centres[:, 0])]) / reach
+    one_plus_distance = left @ np.vstack([points, np.ones_like(points[0]), (points**2).sum(axis=0)])
+    return np.reciprocal(one_plus_distance, out=one_plus_distance)
 
 
 @lru_cache
@@ -90,7 +100,7 @@ def _spread_points(count: int, dimensions: int) -> np.ndarray:
 def joint_term(sample: Sample, variables: tuple[int, ...]) -> Term:
     """Bumps laid out by the inputs' mean and covariance, so that a saved model holds none of the rows."""
     points = joint_inputs(sample, variables)
-    count = int(min(25 * len(points) - 10, 110, sample.rows // 4))
+    count = int(min(22 * len(points) - 14, 96, sample.rows // 4))
     root = np.linalg.cholesky(np.cov(points) + 1e-3 * np.eye(len(points)))
     return Term("joint", variables, geometry=points.mean(axis=1) + _spread_points(count, len(points)) @ root.T)
 

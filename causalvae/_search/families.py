@@ -78,7 +78,7 @@ def empty_memo(problem: Problem, capacity: int) -> Memo:
         size_of=np.zeros(nodes, np.int64),
         factor=np.empty((depth, depth)),
         second_factor=np.empty((depth, depth)),
-        projection=np.empty((depth, features)),
+        projection=np.empty((depth, max(depth, features))),
         unexplained=np.empty((2, features)),
     )
 
@@ -124,7 +124,8 @@ def size_in(memo: Memo, family: int, parent: int) -> int:
 def file_family(problem: Problem, memo: Memo, child: int, key: int, end: int) -> int:
     """Score and number the family whose members were just written, up to `end`."""
     family = memo.used[FAMILIES]
-    memo.key[family], memo.child[family], memo.smaller[family] = key, child, _UNPRICED
+    memo.key[family], memo.child[family] = key, child
+    memo.offers[family, 0] = memo.smaller[family] = _UNPRICED
     memo.members[family, 0], memo.members[family, 1] = memo.used[MEMBERS], end
     inputs, score = _factor_family(problem, memo, family), 0.0
     for i in range(inputs, inputs + problem.own[child]):
@@ -189,16 +190,19 @@ def _project(problem: Problem, memo: Memo, inputs: int, depth: int) -> None:
             after[f] -= row[f] * row[f]
 
 
-@kernel
-def _factor_block(problem: Problem, memo: Memo, begin: int, count: int, inputs: int, depth: int) -> None:
-    """The same two regressions for a run of features jointly, factored so that every prefix can be read off."""
+@inlined
+def _factor_run(problem: Problem, memo: Memo, begin: int, step: int, count: int, inputs: int, depth: int) -> None:
+    """Factor a run of features' block without the child and with it, so that each prefix's worth can be read off.
+
+    Going up, the block is what the projection leaves of the Gram matrix. Going down, it is the precision matrix.
+    """
     for a in range(count):
         for b in range(a + 1):
-            value = problem.gram[begin + a, begin + b]
+            value = problem.gram[begin + a, begin + b] if step > 0 else 0.0
             for i in range(depth):
                 if i == inputs:
                     memo.factor[a, b] = value
-                value -= memo.projection[i, begin + a] * memo.projection[i, begin + b]
+                value -= step * memo.projection[i, begin + step * a] * memo.projection[i, begin + step * b]
             memo.second_factor[a, b] = value
     _cholesky(memo.factor, count)
     _cholesky(memo.second_factor, count)
@@ -209,6 +213,10 @@ def _list_offers(problem: Problem, memo: Memo, family: int) -> None:
     """List each parent worth adding or widening, at its best size."""
     child, inputs = memo.child[family], _factor_family(problem, memo, family)
     depth, end = inputs + problem.own[child], memo.used[OFFERS]
+    memo.offers[family, 0], memo.offers[family, 1] = end, end
+    if end + len(problem.own) > len(memo.offer):
+        memo.used[FULL] = 1
+        return
     _project(problem, memo, inputs, depth)
     for at in range(memo.members[family, 0], memo.members[family, 1]):
         memo.size_of[memo.member[at, 0]] = memo.member[at, 1]
@@ -226,7 +234,7 @@ def _list_offers(problem: Problem, memo: Memo, family: int) -> None:
             if gain - price + problem.rows * (ratio - 1) > TIE:  # an upper bound that spares most logarithms
                 best_gain, best_size = gain - price + problem.rows * math.log(ratio), held + 1
         else:
-            _factor_block(problem, memo, begin, count, inputs, depth)
+            _factor_run(problem, memo, begin, 1, count, inputs, depth)
             for a in range(count):
                 gain += 2 * problem.rows * math.log(memo.factor[a, a] / memo.second_factor[a, a]) - price
                 if gain > best_gain and held + a + 1 >= problem.own[parent]:
@@ -234,26 +242,33 @@ def _list_offers(problem: Problem, memo: Memo, family: int) -> None:
         if best_size and best_gain > TIE:
             memo.offer[end, 0], memo.offer[end, 1], memo.offer_gain[end] = parent, best_size, best_gain
             end += 1
-    memo.offers[family, 0], memo.offers[family, 1] = memo.used[OFFERS], end
-    memo.used[OFFERS] = end
+    memo.offers[family, 1] = memo.used[OFFERS] = end
 
 
 @kernel
-def _price(problem: Problem, memo: Memo, family: int) -> None:
-    if memo.used[OFFERS] + len(problem.own) > len(memo.offer):
-        memo.used[FULL] = 1
-        memo.offers[family, 0], memo.offers[family, 1], memo.smaller[family] = 0, 0, family
-        return
-    _list_offers(problem, memo, family)
-    best = family
+def _best_smaller(problem: Problem, memo: Memo, family: int) -> int:
+    """The family after the best deletion or narrowing of one parent, if any is a gain."""
+    child, inputs = memo.child[family], _factor_family(problem, memo, family)
+    depth = inputs + problem.own[child]
+    for i in range(depth):  # the inverse of the factor
+        for j in range(depth):
+            value = 1.0 if i == j else 0.0
+            for k in range(j, i):
+                value -= memo.factor[i, k] * memo.projection[k, j]
+            memo.projection[i, j] = value / memo.factor[i, i]
+    best_gain, best_parent, best_size, end = TIE, -1, 0, 0
     for at in range(memo.members[family, 0], memo.members[family, 1]):
-        parent = np.int64(memo.member[at, 0])
-        for size in range(memo.member[at, 1]):
-            if size >= problem.own[parent] or (size == 0 and not problem.required[memo.child[family], parent]):
-                other = resized(problem, memo, family, parent, size)
-                if memo.score[other] < memo.score[best] - TIE:
-                    best = other
-    memo.smaller[family] = best
+        parent, held = np.int64(memo.member[at, 0]), np.int64(memo.member[at, 1])
+        gain, end = 0.0, end + held
+        _factor_run(problem, memo, end - 1, -1, held, inputs, depth)
+        for a in range(held):
+            gain += 2 * problem.rows * math.log(memo.factor[a, a] / memo.second_factor[a, a])
+            gain += problem.feature_cost[child, parent] + (problem.edge_cost[child, parent] if a == held - 1 else 0)
+            size = held - a - 1
+            if gain > best_gain and (size >= problem.own[parent] or not (size or problem.required[child, parent])):
+                best_gain, best_parent, best_size = gain, parent, size
+    smaller = resized(problem, memo, family, best_parent, best_size) if best_parent >= 0 else family
+    return smaller if memo.score[smaller] < memo.score[family] else family
 
 
 @inlined
@@ -270,8 +285,8 @@ def climb(problem: Problem, memo: Memo, family: int, place: np.ndarray) -> int:
     """Grow and shrink the family until it is a local best among the nodes placed before its child."""
     limit = place[memo.child[family]]
     while True:
-        if memo.smaller[family] == _UNPRICED:
-            _price(problem, memo, family)
+        if memo.offers[family, 0] == _UNPRICED:
+            _list_offers(problem, memo, family)
         chosen, gain = -1, 0.0
         for at in range(memo.offers[family, 0], memo.offers[family, 1]):
             if memo.offer_gain[at] > gain and place[memo.offer[at, 0]] < limit:
@@ -280,6 +295,8 @@ def climb(problem: Problem, memo: Memo, family: int, place: np.ndarray) -> int:
         if chosen >= 0:
             better = resized(problem, memo, family, np.int64(memo.offer[chosen, 0]), np.int64(memo.offer[chosen, 1]))
         if memo.score[better] >= memo.score[family]:
+            if memo.smaller[family] == _UNPRICED:
+                memo.smaller[family] = _best_smaller(problem, memo, family)
             better = np.int64(memo.smaller[family])
         if better == family:
             return family

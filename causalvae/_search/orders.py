@@ -4,7 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalvae._search.families import FAMILIES, FULL, TIE, Memo, Problem, climb, entry, file_family, inlined, kernel, resized, size_in, wants
+from causalvae._search.families import (
+    FAMILIES,
+    FULL,
+    TIE,
+    Memo,
+    Problem,
+    climb,
+    entry,
+    file_family,
+    inlined,
+    kernel,
+    resized,
+    size_in,
+    wants,
+)
 
 
 class Walk(NamedTuple):

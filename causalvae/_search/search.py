@@ -7,10 +7,10 @@ import numpy as np
 
 from causalvae._graph.dags import descendants
 from causalvae._learners.monitor import Monitor
-from causalvae._search.families import FULL, Memo, Problem, empty_memo
+from causalvae._search.families import FAMILIES, FULL, Memo, Problem, empty_memo
 from causalvae._search.orders import advance, walk_from
 
-_SLIDE_WORK_BETWEEN_LOOKS = 200_000  # slides × nodes
+_SLIDE_WORK_BETWEEN_LOOKS = 100_000  # slides × nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,30 +43,44 @@ def best_explained_first(problem: Problem) -> np.ndarray:
 
 
 def search(
-    problem: Problem, kicks: int, seed: int, monitor: Monitor, start: Found | None = None, capacity: int | None = None
+    problem: Problem,
+    kicks: int,
+    seed: int,
+    monitor: Monitor,
+    start: Found | None = None,
+    budget: float = np.inf,
+    capacity: int | None = None,
 ) -> Found:
-    """Iterated local search from `start`. `capacity` is how many families are remembered before starting afresh."""
+    """Iterated local search from `start`.
+
+    Kicking ends early once `budget` families were scored. The memo starts afresh after `capacity` of them.
+    """
     nodes = len(problem.own)
     capacity = capacity or min(4000 * nodes + 100_000, 3_000_000)
     if start is None:
         order, sizes = best_explained_first(problem), problem.required * problem.own
     else:
-        order, sizes = start.order, np.minimum(np.where(start.dag.T, np.maximum(start.sizes.T, problem.own), 0), problem.width)
+        order, sizes = (
+            start.order,
+            np.minimum(np.where(start.dag.T, np.maximum(start.sizes.T, problem.own), 0), problem.width),
+        )
     if not advance.signatures and not _is_cached():
         monitor.report("Compiling the search; this happens once")
     planned, score = kicks, np.inf
+    slides = 1 + _SLIDE_WORK_BETWEEN_LOOKS // (nodes * max(int(problem.width.max()), 1) ** 2)
     while True:
         memo, walk = empty_memo(problem, capacity), walk_from(order, seed + kicks)
         sizes = np.ascontiguousarray(sizes, np.int64)
         advance(problem, memo, walk, sizes, 0, kicks)
         while kicks >= 0 and not memo.used[FULL] and not monitor.should_stop():
-            kicks = advance(problem, memo, walk, sizes, 1 + _SLIDE_WORK_BETWEEN_LOOKS // nodes, kicks)
+            kicks = advance(problem, memo, walk, sizes, slides, kicks if memo.used[FAMILIES] < budget else 0)
             monitor.report("Searching", 1 - max(kicks, 0) / max(planned, 1))
         # A slide that a full memo cut short may have left a parent behind its child.
         reached = _read_out(memo, walk.order, walk.family)
         found = min(_read_out(memo, walk.best_order, walk.best_family), reached, key=_score_if_ordered)
         if kicks < 0 or monitor.should_stop() or (found.score >= score and kicks == 0):
             return found
+        budget -= memo.used[FAMILIES]
         order, sizes, score, kicks = found.order, found.sizes.T, found.score, max(kicks - 1, 0)
 
 
