@@ -15,12 +15,17 @@ plugins:
       handlers:
         python:
           options:
+            force_inspection: true  # the public names are imported on first use
             heading_level: 3
             members_order: source
             show_bases: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__/
 validation:
   anchors: warn
   omitted_files: warn

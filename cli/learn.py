@@ -159,7 +159,7 @@ def learn(
     with progress(quiet) as report:
         monitor = Monitor(settings.time_limit, report)
         with stopping_on_interrupt(monitor):
-            from causalvae._learn import run
+            from causalvae._run import run
 
             result = run(data[0] if len(data) == 1 else data, settings, monitor, explain=explain)
     deliver(result, outputs, quiet)

@@ -38,6 +38,12 @@ def test_every_public_name_resolves_and_is_documented():
     assert [name for name in cv.__all__ if not getattr(cv, name).__doc__] == []
 
 
+def test_the_type_stub_declares_the_public_names():
+    declared = {}
+    exec((ROOT / "causalvae" / "__init__.pyi").read_text(encoding="utf-8"), declared)
+    assert {name: declared[name] for name in declared["__all__"]} == {name: getattr(cv, name) for name in cv.__all__}
+
+
 def test_help_loads_no_numerical_library():
     script = "import sys; from causalvae.cli.main import run; run(['learn', '--help']); print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

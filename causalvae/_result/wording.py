@@ -18,10 +18,10 @@ HIDDEN_CAUSES = "A hidden common cause, one that is not in the table, can look l
 NO_EDGES = "No edges were found: the data show no link between any two columns that is clear enough to keep."
 
 _ORIENTATIONS = {
-    "data": "directed by the data",
-    "knowledge": "directed by your knowledge",
-    "method": "directed by the method",
-    "none": "whose direction the data leave open",
+    "data": "from the data",
+    "knowledge": "from your knowledge",
+    "method": "from the method, which weighs no alternative",
+    "none": "left open",
 }
 
 
@@ -50,7 +50,7 @@ def narrowing(view: View) -> str | None:
 def orientations(view: View) -> str | None:
     tally = Counter(edge.oriented_by for edge in view.edges)
     parts = [f"{tally[kind]} {words}" for kind, words in _ORIENTATIONS.items() if tally[kind]]
-    return f"Edges: {', '.join(parts)}." if parts else None
+    return f"Directions: {', '.join(parts)}." if parts else None
 
 
 def overview(view: View) -> list[str]:
