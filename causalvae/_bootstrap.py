@@ -153,5 +153,5 @@ def _tally(outcomes: list[_Outcome], asked: int, nodes: int) -> Bootstrap:
         return Bootstrap(np.zeros((nodes, nodes)), 0, notes=(*notes, "Too few resamples finished to give a stability."))
     if len(done) < asked:
         notes.append(f"Stability rests on {len(done)} resamples, not the {asked} that were asked for.")
-    shares = sum((outcome.arrows for outcome in done), np.zeros((nodes, nodes))) / len(done)
-    return Bootstrap(shares, len(done), tuple(outcome.kept for outcome in done), tuple(notes))
+    shares = np.sum([outcome.arrows for outcome in outcomes if outcome.arrows is not None], axis=0, dtype=float)
+    return Bootstrap(shares / len(done), len(done), tuple(outcome.kept for outcome in done), tuple(notes))

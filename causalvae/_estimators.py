@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from causalvae._learn import Pairs, learn
-from causalvae._published.settings import DagGnn2019Settings, PublishedSettings
+from causalvae._published.settings import DagGnn2019Settings, NotearsMlpSettings, NotearsSettings, PublishedSettings
 from causalvae._result.result import Result
 
 
@@ -80,6 +80,7 @@ class Notears(_Published):
     _method = "notears"
 
     loss: Literal["l2", "logistic", "poisson"] = "l2"
+    l1: float = NotearsSettings.l1
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -88,4 +89,6 @@ class NotearsMlp(_Published):
 
     _method = "notears-mlp"
 
+    l1: float = NotearsMlpSettings.l1
+    l2: float = NotearsMlpSettings.l2
     device: Literal["auto", "cpu", "cuda"] = "auto"

@@ -29,6 +29,8 @@ def learn(
     alpha: float | None = None,
     eta: float | None = None,
     gamma: float | None = None,
+    l1: float | None = None,
+    l2: float | None = None,
     sep: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -53,7 +55,7 @@ def learn(
     node: Pairs = (),
     cml: Literal["confidence", "entropy", "off"] | None = None,
 ) -> Result:
-    """Learn a causal graph from a table. Each option is the flag of the same name in `causalvae learn`.
+    """Learn a causal graph from a table. Each flag of `causalvae learn` is the option of the same name.
 
     A repeatable flag takes one text or a list. Where it has two parts, it also takes pairs or a dict:
     `forbid=["*->age"]`, `forbid=[("*", "age")]`, `missing={"glucose": 0}`, `modality={"rna": "rna_*"}`.
@@ -75,6 +77,8 @@ def learn(
         alpha: α in the `h(A)` of `dag-gnn-2019`; one over the number of nodes by default.
         eta: The factor by which `dag-gnn-2019` raises `c`; 10 by default.
         gamma: `c` is raised unless `h` fell to this share of its last value; 0.25 by default.
+        l1: The weight of the L1 penalty: by default 0.1 in `notears`, and 0.01 in `notears-mlp`.
+        l2: The weight of the L2 penalty in `notears-mlp`; 0.01 by default.
         sep: A text file's separator.
         decimal: The decimal mark, "." or ",".
         encoding: A text file's encoding; UTF-8 by default.

@@ -32,6 +32,8 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "min_stability": (float, 0, 1),
     "threshold": (float, 0, math.inf),
     "alpha": (float, 0, math.inf),
+    "l1": (float, 0, math.inf),
+    "l2": (float, 0, math.inf),
     "eta": (float, 1, math.inf),
     "gamma": (float, 0, 1),
     "time_limit": (float, 0, math.inf),
@@ -43,6 +45,8 @@ _METHODS_HONOURING = {
     "standardize": PUBLISHED_METHODS,
     **dict.fromkeys(("form", "alpha", "eta", "gamma"), ("dag-gnn-2019",)),
     "loss": ("notears",),
+    "l1": ("notears", "notears-mlp"),
+    "l2": ("notears-mlp",),
 }
 # Repeatable options, and what joins a pair that Python callers give as a tuple or a dict item.
 _JOINER = {
@@ -51,6 +55,7 @@ _JOINER = {
     **dict.fromkeys(("forbid", "require"), "->"),
 }
 _NAMES = ("target", "sheet", "domain", "reference", "id")
+_PYTHON_ONLY = ("alpha", "eta", "gamma", "l1", "l2")
 _WHERE_IT_RUNS = ("jobs", "scheduler")  # never saved, since the result does not depend on them
 
 
@@ -69,9 +74,11 @@ class Settings:
     standardize: bool = False
     form: str | None = None
     loss: str | None = None
-    alpha: float | None = None  # α, η and γ have no flags
+    alpha: float | None = None
     eta: float | None = None
     gamma: float | None = None
+    l1: float | None = None
+    l2: float | None = None
     sep: str | None = None
     decimal: str | None = None
     encoding: str | None = None
@@ -133,7 +140,7 @@ class Settings:
 
 
 def flag(option: str) -> str:
-    return option if option in ("alpha", "eta", "gamma") else "--" + option.replace("_", "-")
+    return option if option in _PYTHON_ONLY else "--" + option.replace("_", "-")
 
 
 def _checked(option: str, value: Any) -> Any:

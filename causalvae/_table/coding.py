@@ -83,7 +83,7 @@ def decode(values: np.ndarray, columns: Sequence[Column]) -> pd.DataFrame:
     return pd.DataFrame({column.name: _decoded(own, column) for column, own in zip(columns, values.T, strict=True)})
 
 
-def _decoded(values: np.ndarray, column: Column) -> np.ndarray | pd.Categorical:
+def _decoded(values: np.ndarray, column: Column) -> "np.ndarray | pd.Categorical[str]":
     if column.kind == "number":
         return values
     codes = np.nan_to_num(values, nan=-1).astype(int)

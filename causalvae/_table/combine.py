@@ -128,7 +128,7 @@ def _ids(source: Source, key: str) -> pd.Index:
         raise InputError(f"--id, in {source.origin}: {unknown_name('column', key, source.frame.columns)}")
     cells = Cells.of(source.frame[key])
     if (cells.codes < 0).any():
-        row = source.frame.index[np.argmin(cells.codes)]
+        row = source.frame.index[int(np.argmin(cells.codes))]
         raise InputError(f"Row {row} of {source.origin} has no {key!r}. Give each row an ID, or delete that row.")
     if len(cells.texts) < len(cells.codes):
         repeated = int(np.argmax(cells.counts()))

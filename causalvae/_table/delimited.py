@@ -53,6 +53,8 @@ def _parse(content: bytes, origin: str, settings: Settings) -> Source:
     check_size(origin, content.count(b"\n") - position - 1, width)
     header = _fitted_header(header, sample, origin, position)
     notes = sheet.header_notes([*rows[:position], header, *sample], position, origin, settings.skip_rows)
+    if any(len(row) != width for row in sample):
+        _check_row_lengths(content, sep, position, width, origin)
     decimal = settings.decimal or decimal_mark((cell for row in sample for cell in row), origin)
     # Words stay as written: left to itself, pandas respells TRUE.
     words = {
@@ -79,8 +81,7 @@ def _parse(content: bytes, origin: str, settings: Settings) -> Source:
     except pd.errors.ParserError:
         _check_row_lengths(content, sep, position, width, origin)
         raise
-    # pandas pads short rows, and cuts a long first row.
-    if body[width - 1].isna().any() or len(sample[0]) > width:
+    if body[width - 1].isna().any():  # pandas pads short rows without a word
         _check_row_lengths(content, sep, position, width, origin)
     body.index += position + 2
     return sheet.tidy_source(body, header, origin, decimal, notes)

@@ -3,6 +3,7 @@
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 
 from causalvae._table.cells import is_gap_word
 from causalvae._table.names import counted, joined, listed
@@ -16,7 +17,7 @@ _MOST_CODES = 10
 def typing_notes(columns: tuple[Column, ...], values: np.ndarray, settled: set[str]) -> list[str]:
     """`settled` names the columns whose type the user gave."""
     codes, gap_codes, gap_words, notes = [], [], [], []
-    for column, cells in zip(columns, values.T, strict=True):
+    for column, cells in zip(columns, map(np.ascontiguousarray, values.T), strict=True):
         if column.kind == "category":
             notes += _level_notes(column, cells)
             gap_words += [f"{level!r} in {column.name!r}" for level in column.levels if _usually_a_gap(level)]
@@ -39,9 +40,27 @@ def typing_notes(columns: tuple[Column, ...], values: np.ndarray, settled: set[s
         )
     if gap_words:
         notes.append(f"Read as a level, not as a gap: {joined(gap_words)}. --missing makes it a gap.")
+    if repeats := _repeated_rows(values):
+        notes.append(
+            f"Rows that are exact copies of another: {repeats:,}. They count as fresh evidence, which can make false "
+            "edges look strong and stable. Delete them if they are not separate observations."
+        )
     if unnamed := [column.name for column in columns if is_unnamed(column.name)]:
         notes.append(f"Columns without a name are called {listed(unnamed)}.")
     return notes
+
+
+def _repeated_rows(values: np.ndarray) -> int:
+    """The number of copies, if there are many and the columns have too many values for that to be chance."""
+    complete = ~np.isnan(values).any(axis=1)
+    keys = np.zeros(len(values), dtype=np.uint64)
+    for column in values.T:
+        keys = pd.util.hash_array(keys) + pd.util.hash_array(column)
+    copies = int(pd.Series(keys[complete]).duplicated().sum())
+    if copies <= len(values) / 50:
+        return 0
+    distinct = complete.sum() - copies
+    return copies if any(2 * len(np.unique(column[complete])) > max(distinct, 50) for column in values.T) else 0
 
 
 def _usually_a_gap(level: str) -> bool:

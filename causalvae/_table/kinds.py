@@ -62,14 +62,16 @@ def typed_column(name: str, column: pd.Series, asked: Kind | None, missing: Coll
         is_word = np.array([n is None and not is_gap_word(t) for n, t in zip(numbers, cells.texts, strict=True)], bool)
         if not is_word.any():
             return _from_numbers(name, cells.per_row(numbers), asked, place)
-        is_number = np.array([number is not None for number in numbers])
-        if asked == "number" or (asked is None and _words_are_slips(cells.counts(), is_number, is_word)):
+        if asked == "number" or (asked is None and _words_are_slips(cells.counts(), numbers, is_word)):
             raise not_a_number(name, cells, is_word, place)
-    return _from_words(name, cells, asked, is_categorical and column.cat.ordered)
+    return _from_words(name, cells, asked, bool(is_categorical and column.cat.ordered))
 
 
-def _words_are_slips(counts: np.ndarray, is_number: np.ndarray, is_word: np.ndarray) -> bool:
+def _words_are_slips(counts: np.ndarray, values: list[float | None], is_word: np.ndarray) -> bool:
     """Tell a number column with typos or remarks from a category such as 1, 2, "3+" and from IDs such as 17, "A4"."""
+    if sum(value is not None and not value.is_integer() for value in values) > 10:
+        return True
+    is_number = np.array([value is not None for value in values])
     numbers, words = counts[is_number].sum(), counts[is_word].sum()
     many_numbers_few_words = is_number.sum() > 10 and is_word.sum() <= min(20, is_number.sum() / 3)
     return bool(many_numbers_few_words or words <= numbers / 20 or words <= 2 < numbers)

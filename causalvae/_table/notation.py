@@ -9,6 +9,7 @@ from causalvae._errors import InputError
 from causalvae._table.cells import as_number, is_gap_word
 
 _SPACES = " '’\u00a0\u202f\u2009"
+_LEDGER_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")  # (1.5) and 1.5-
 _UNIT = re.compile(r"\s*[%$€£¥₩]\s*")
 
 
@@ -22,7 +23,7 @@ _NOTATION = {decimal: _notation(decimal, thousands) for decimal, thousands in _T
 
 
 def _bare(text: str) -> str:
-    return _UNIT.sub("", text.strip().replace("−", "-"), count=1)
+    return _LEDGER_MINUS.sub(r"-\1\2", _UNIT.sub("", text.strip().replace("−", "-"), count=1))
 
 
 def could_be_number(text: str) -> bool:
@@ -31,6 +32,9 @@ def could_be_number(text: str) -> bool:
 
 def decimal_mark(cells: Iterable[str], origin: str) -> str:
     """The mark that the cells settle. `1,234` settles nothing, so a file with only such cells is an error."""
+    cells = list(cells)
+    if not any("," in text for text in cells):
+        return "."
     votes = {".": 0, ",": 0}
     undecided = None
     for text in cells:
@@ -57,6 +61,7 @@ def in_plain_notation(column: pd.Series, decimal: str) -> pd.Series:
     units = {unit.group().strip() for text in plain if (unit := _UNIT.search(text))}
     # 1.5 beside 1.234 shows that the dot is no thousands mark in this column.
     has_decimal_dots = decimal == "," and any("." in text and as_number(text) is not None for text in others)
-    if len(plain) <= len(others) or len(units) > 1 or has_decimal_dots:
+    only_in_brackets = all(text.startswith("(") or text.endswith("-") for text in plain)  # labels: (1), (2)
+    if len(plain) <= len(others) or only_in_brackets or len(units) > 1 or has_decimal_dots:
         return column
     return column.map(lambda cell: plain.get(cell, cell))

@@ -20,7 +20,7 @@ from causalvae._settings import Settings, flag
 from causalvae._table import sheet
 from causalvae._table.cells import as_text
 from causalvae._table.delimited import read_delimited
-from causalvae._table.limits import MOST_BYTES, check_bytes, check_size
+from causalvae._table.limits import FEWEST_ROWS, MOST_BYTES, check_bytes, check_size
 from causalvae._table.names import listed
 from causalvae._table.notation import decimal_mark
 from causalvae._table.source import Source, column_names, without_empty_rows
@@ -104,12 +104,15 @@ def _read_excel(content: bytes, origin: str, settings: Settings) -> Source:
         raise InputError(f"{origin} is not a whole Excel workbook ({error}). Save it again as .xlsx.") from None
     with book:
         name = _sheet_name(book, origin, settings.sheet)
+        sheets = len(book.sheet_names)
         grid = pd.read_excel(book, name, header=None, dtype=object, keep_default_na=False, na_values=[""])
     check_size(origin, *grid.shape)
     top = grid.head((settings.skip_rows or 0) + sheet.SAMPLED_ROWS).to_numpy()
     rows = [["" if pd.isna(cell) else as_text(cell) for cell in row] for row in top]
     position = sheet.header_position(rows, origin, settings.skip_rows)
     notes = sheet.header_notes(rows, position, origin, settings.skip_rows)
+    if settings.sheet is None and sheets > 1:
+        notes.append(f"Read the sheet {name!r} of {origin}, the only one with a table. --sheet picks another.")
     texts = (cell for cell in top[position + 1 :].flat if isinstance(cell, str))
     body = grid.iloc[position + 1 :].infer_objects()
     body.index += 1
@@ -122,7 +125,9 @@ def _sheet_name(book: pd.ExcelFile, origin: str, wanted: str | None) -> str:
         if wanted not in names:
             raise InputError(f"--sheet: {unknown_name('sheet', wanted, names)}")
         return wanted
-    used = [name for name in names if not pd.read_excel(book, name, header=None, nrows=sheet.SAMPLED_ROWS).empty]
+    shapes = {name: pd.read_excel(book, name, header=None, nrows=sheet.SAMPLED_ROWS).shape for name in names}
+    used = [name for name, (rows, _) in shapes.items() if rows]
+    used = [name for name in used if shapes[name][0] > FEWEST_ROWS and shapes[name][1] > 1] or used
     if len(used) > 1:
         raise InputError(f"{origin} has the sheets {listed(used)}. Pick one with --sheet.")
     return (used or names)[0]
@@ -143,7 +148,7 @@ def _frame_of_array(data: Any) -> pd.DataFrame:
     if hasattr(data, "to_pandas"):  # polars and Arrow
         return data.to_pandas()
     if np.ma.isMaskedArray(data):
-        data = data.astype(float).filled(np.nan)
+        data = np.ma.filled(data.astype(float), np.nan)
     array = np.asarray(data, dtype=object) if isinstance(data, list | tuple) else np.asarray(data)
     if array.dtype.names:
         return pd.DataFrame(array)

@@ -17,7 +17,7 @@ SAMPLED_ROWS = 100  # the rows from which a file's layout is judged
 
 
 def filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def usual_width(rows: Rows) -> int:
@@ -80,16 +80,17 @@ def tidy_source(body: pd.DataFrame, header: Sequence[str], origin: str, decimal:
     names = column_names([cell.strip() for cell in header], origin)
     frame = body.set_axis(names, axis=1)
     frame = frame.drop(columns=[name for name in names if is_unnamed(name) and frame[name].isna().all()])
-    if len(frame.columns) > 1 and not any(holds_plain_numbers(frame[name]) for name in frame if not is_unnamed(name)):
-        named = [name for name in frame if not is_unnamed(name)]
-        if (repeats := (frame[named] == named).all(axis=1)).any():
+    named = [name for name in names if not is_unnamed(name)]
+    if len(named) > 1 and not any(holds_plain_numbers(frame[name]) for name in named):
+        repeats = np.all([frame[name].isin([name]) for name in named], axis=0)
+        if repeats.any():
             notes.append(f"Skipped {counted(repeats.sum(), 'row')} of {origin} where the header comes again.")
             frame = frame[~repeats]
     for name in frame:
         if not holds_plain_numbers(frame[name]):
             frame[name] = in_plain_notation(frame[name], decimal)
     if (last := frame.last_valid_index()) is not None and _is_total(frame, last):
-        notes.append(f"Skipped row {last} of {origin}, which holds the totals of the rows above it.")
+        notes.append(f"Skipped row {last!s} of {origin}, which holds the totals of the rows above it.")
         frame = frame.drop(index=last)
     return Source(origin, frame, tuple(notes))
 

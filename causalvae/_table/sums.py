@@ -73,7 +73,7 @@ def _groups(table: Table, usable: np.ndarray) -> Iterator[np.ndarray]:
     precision = np.linalg.inv(correlation + 0.05 * np.eye(len(usable)))
     closeness = np.abs(precision) / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
     for column in np.argsort(-precision.diagonal(), kind="stable")[:_MOST_EXAMINED]:
-        group = usable[np.argsort(-closeness[column], kind="stable")[:6]]
+        group = usable[np.argsort(-closeness[column], kind="stable")[: _A_FEW + 1]]
         while len(group) > 1 and seen[:, group].all(axis=1).sum() < len(group) + _SPARE_ROWS:
             group = group[:-1]
         yield np.sort(group)
