@@ -51,7 +51,7 @@ def _as_frame(rows: list[Row]) -> pd.DataFrame:
 def _read_rows(path: Path) -> list[Row]:
     text = dict.fromkeys((*_NAMES, "key"), str)
     try:
-        frame = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""], float_precision="round_trip")
+        frame = pd.read_csv(path, dtype=text, keep_default_na=False, na_values=[""])
         frame[list(_NAMES)] = frame.astype(text)[list(_NAMES)].map(from_text)
     except (KeyError, ValueError, OSError):
         raise InputError(f"{path} is not from a benchmark, and would be overwritten. Choose another -o.") from None

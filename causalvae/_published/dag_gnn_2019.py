@@ -75,6 +75,4 @@ def _features_of(table: Table, positions: list[int]) -> tuple[np.ndarray, bool]:
             f"{METHOD} needs numbers in a vector-valued node, and {categories[0].name!r} is a category. "
             "Mark it as continuous, or use --method dag-gnn."
         )
-    codes = table.values[:, positions[0]]
-    _, first_rows = np.unique(codes, return_index=True)  # levels in order of appearance, so their names do not matter
-    return codes[:, None] == codes[np.sort(first_rows)], True
+    return table.values[:, positions] == np.arange(len(categories[0].levels)), True

@@ -17,6 +17,7 @@ from causalvae._published.outcome import REQUIRED_IN_H, open_edges, share_done
 
 STEPS_AT_ONCE = 20  # between two looks at the clock; their random draws reach the device together
 WARM_UP_STEPS = 20
+MOST_DAMPING = 0.003  # any lower, and the weights could not move far enough to break a last cycle
 ROWS_FOR_HISTORY = 1000
 
 
@@ -57,7 +58,8 @@ class Plan:
     def rate_at(self, step: int, c: float) -> float:
         """Up and down within a solve, and lower as c grows: Adam jitters every closed edge by about the rate, and a
         large c would answer that by shrinking the true edges on the same cycles."""
-        return self.rate * min(1, (c / 10) ** -0.25) * min((step + 1) / WARM_UP_STEPS, 1 - step / self.steps)
+        damping = min(max((c / 10) ** -0.25, MOST_DAMPING), 1)
+        return self.rate * damping * min((step + 1) / WARM_UP_STEPS, 1 - step / self.steps)
 
 
 def as_tensor(values: np.ndarray, device: torch.device | None = None) -> torch.Tensor:
@@ -81,7 +83,7 @@ def descend(
     for first in range(0, plan.steps, STEPS_AT_ONCE):
         if monitor.should_stop():
             return
-        batches, noises = _draw(network, rows, STEPS_AT_ONCE, plan.batch, rng)
+        batches, noises = _draw(network, rows, min(STEPS_AT_ONCE, plan.steps - first), plan.batch, rng)
         for step, (batch, noise) in enumerate(zip(batches, noises, strict=True), first):
             adam.rate = plan.rate_at(step, multipliers.c)
             adam.step(network.loss(rows[batch], noise) + multipliers.penalty(plan.h(network.in_h())))

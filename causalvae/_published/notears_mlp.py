@@ -11,7 +11,7 @@ from causalvae._learners.monitor import Monitor
 from causalvae._optimise.acyclicity import exponential_h
 from causalvae._optimise.device import choose_device
 from causalvae._optimise.lagrangian import Schedule
-from causalvae._published.descent import GraphNetwork, Plan, as_parameter, as_tensor, train
+from causalvae._published.descent import GraphNetwork, Plan, as_parameter, as_tensor, descend, train
 from causalvae._published.inputs import as_numbers, diverged, scale_notes, standardised
 from causalvae._published.outcome import fit_from_weights
 from causalvae._published.settings import NotearsMlpSettings
@@ -28,11 +28,11 @@ RATE = 0.05
 class NodeNetworks(GraphNetwork):
     """`first[j, :, i]` holds node j's first-layer weights on input i; their norm is `W_ij`."""
 
-    def __init__(self, constraints: Constraints, l1: float, l2: float, rng: np.random.Generator) -> None:
+    def __init__(self, constraints: Constraints, rng: np.random.Generator) -> None:
         super().__init__(constraints)
-        self.l1, self.l2 = l1, l2
+        self.l1 = self.l2 = 0.0
         m, bound = len(constraints.allowed), 1 / math.sqrt(HIDDEN_UNITS)
-        self.first = as_parameter(np.zeros((m, HIDDEN_UNITS, m)))
+        self.first = as_parameter(rng.uniform(-1, 1, (m, HIDDEN_UNITS, m)) / math.sqrt(m))
         self.first_bias = as_parameter(rng.uniform(-1, 1, (m * HIDDEN_UNITS, 1)))
         self.second = as_parameter(rng.uniform(-bound, bound, (m, 1, HIDDEN_UNITS)))
         self.second_bias = as_parameter(np.zeros((m, 1, 1)))
@@ -55,11 +55,17 @@ def learn_notears_mlp(table: Table, constraints: Constraints, settings: NotearsM
     rows = standardised(values) if settings.standardize else values - values.mean(axis=0)
     device = choose_device(settings.device, work=max(BATCH, len(table.nodes)) * len(table.nodes) * HIDDEN_UNITS)
     rng = np.random.default_rng(settings.seed)
-    network = NodeNetworks(constraints, settings.l1, settings.l2, rng).to(device)
+    network = NodeNetworks(constraints, rng).to(device)
     plan = Plan(Schedule(rule="notears"), exponential_h, STEPS, BATCH, RATE)
+    on_device = as_tensor(rows, device)
+    # A first solve without penalties: from a random start, they erase any curve that has no slope on average.
+    descend(network, on_device, plan, plan.schedule.first, rng, monitor)
+    network.l1, network.l2 = settings.l1, settings.l2
     try:
-        training = train(network, as_tensor(rows, device), plan, rng, monitor)
+        training = train(network, on_device, plan, rng, monitor)
     except FloatingPointError:
         raise diverged(METHOD, values) from None
     notes = scale_notes(rows, list(table.nodes), METHOD)
-    return fit_from_weights(table, constraints, network.weights(), settings.threshold, training, notes)
+    still_random = training.ending == "stopped" and len(training.history) == 1
+    weights = np.zeros(constraints.allowed.shape) if still_random else network.weights()
+    return fit_from_weights(table, constraints, weights, settings.threshold, training, notes)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral, Real
 
 from causalvae._errors import InputError, unknown_name
 from causalvae._simulate.graphs import GRAPHS
@@ -57,12 +58,12 @@ class Recipe:
 
     def _check_range(self, option: str, least: float, most: float, whole: bool = False) -> None:
         value = getattr(self, option)
-        if not least <= value <= most or (whole and not hasattr(value, "__index__")):
+        if not isinstance(value, Integral if whole else Real) or not least <= float(value) <= most:
             span = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
             kind = "whole number" if whole else "number"
-            raise InputError(f"--{option.replace('_', '-')} must be a {kind} {span}, not {value}.")
+            raise InputError(f"--{option.replace('_', '-')} must be a {kind} {span}, not {value!r}.")
 
 
 def _check_choice(kind: str, name: str, known: Iterable[str]) -> None:
-    if name not in known:
-        raise InputError(f"{unknown_name(kind, name, known)} The choices are {', '.join(known)}.")
+    if name not in tuple(known):
+        raise InputError(f"{unknown_name(kind, str(name), known)} The choices are {', '.join(known)}.")
