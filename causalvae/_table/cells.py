@@ -80,6 +80,12 @@ def plain_numbers(column: pd.Series, missing: Collection[str] = ()) -> np.ndarra
     return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
 
 
+def has_code(column: pd.Series, codes: Collection[str]) -> bool:
+    if holds_plain_numbers(column):
+        return bool(np.isnan(plain_numbers(column, codes)).sum() > column.isna().sum())
+    return len(Cells.of(column, codes).texts) < len(Cells.of(column).texts)
+
+
 def missing_codes(options: Sequence[str], names: Collection[str], strict: bool = True) -> dict[str, set[str]]:
     """Each column's codes for a gap, from `--missing [COL=]VALUE`. Unless `strict`, other columns are skipped."""
     codes: dict[str, set[str]] = {name: set() for name in names}

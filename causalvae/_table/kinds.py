@@ -21,6 +21,7 @@ FEWEST_VALUES = 5
 _LARGEST = 1e150  # its square still fits a float
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid)$|^(?i:id)[\W_]|[a-z](Id|ID)$")
 _COUNTER_NAME = re.compile(r"(?i)index|level_0|row|no\.?|nr\.?|#")
+_WITH_UNIT = re.compile(r"[+-]?\d[\d.,]* ?[^\d\s]{1,8}")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
     r"\d{4}[-/.] ?\d\d?[-/.] ?\d\d?\.?|\d{4}-(0\d|1[012])|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
@@ -40,6 +41,7 @@ _SPARSE = LeftOut(f"empty, or with fewer than {FEWEST_VALUES} values")
 _INDEX = LeftOut("a saved index")
 _ID = LeftOut("an ID or a row counter (--continuous keeps it as a number)")
 _DATES = LeftOut("dates or times (to use them, turn them into numbers, such as days since the start)")
+_UNITS = LeftOut("numbers with units (to use them, keep only the number in each cell)")
 _TEXT = LeftOut(f"an ID or free text, since most values are rare or outside the {MOST_LEVELS} commonest")
 
 Typed = tuple[Column, np.ndarray] | LeftOut
@@ -126,6 +128,8 @@ def _label_in_numbers(name: str, distinct: np.ndarray, rows: int) -> LeftOut | N
         return _INDEX
     if len(distinct) == rows and (distinct[-1] - distinct[0] == rows - 1 or _COUNTER_NAME.fullmatch(name)):
         return _ID
+    if len(distinct) == rows and max(1e9, distinct[-1] / 10) <= distinct[0]:  # ten digits or more, in every row
+        return _ID
     if _ID_NAME.search(name) and len(distinct) > min(20, rows - 1):
         return _ID
     if distinct[0] > 1900_00_00 and distinct[-1] < 2100_00_00:
@@ -146,6 +150,8 @@ def _from_words(name: str, cells: Cells, asked: Kind | None, ordered: bool) -> T
         if 2 * sum(_DATE.fullmatch(text) is not None for text in cells.texts) > len(counts):
             return _DATES
         if 2 * counts[rare].sum() > counts.sum():
+            if all(_WITH_UNIT.fullmatch(text) or is_gap_word(text) for text in cells.texts):
+                return _UNITS
             return _INDEX if is_unnamed(name) else _TEXT
     elif rare.all() and not ordered:
         raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from causalvae._errors import InputError
 from causalvae._settings import Settings
-from causalvae._table.cells import holds_plain_numbers, missing_codes
+from causalvae._table.cells import has_code, holds_plain_numbers, missing_codes
 from causalvae._table.combine import Combined, combine
 from causalvae._table.domains import domain_notes, find_domains, interventions
 from causalvae._table.groups import check_blocks, group_of_column
@@ -77,6 +77,9 @@ def _typed_table(combined: Combined, settings: Settings, vector_nodes: bool) -> 
         left_out=tuple(name for name in everything if name not in kept),
     )
     notes = [f"Left out {listed(group, most=20)}: {reason}." for reason, group in left_out.items()]
+    for option in settings.missing:
+        if not any(has_code(frame[name], code) for name, code in missing_codes([option], everything).items() if code):
+            notes.append(f"--missing {option} matches no cell.")
     check_blocks(table.columns)
     if len(table.nodes) < 2:
         hint = "If its columns are split by an unusual mark, pass --sep." if len(everything) == 1 else " ".join(notes)

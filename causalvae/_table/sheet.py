@@ -54,12 +54,28 @@ def _reads_as_data(row: Sequence[str], below: Rows) -> bool:
     return True
 
 
+def _reads_as_names(rows: Rows) -> bool:
+    """Whether the first row has only words that never come again, above columns of numbers or of a few levels."""
+    regular = 0
+    for cell, *below in zip(*(row for row in rows if filled(row)), strict=False):
+        if cell.strip() and (could_be_number(cell) or is_gap_word(cell) or cell in below):
+            return False
+        regular += bool(cell.strip()) and (len(set(below)) <= len(below) / 10 or any(map(could_be_number, below)))
+    return regular >= 2
+
+
 def header_notes(rows: Rows, header: int, origin: str, skip_rows: int | None) -> list[str]:
     notes = []
     if skip_rows is None and (titles := [row for row in rows[:header] if filled(row)]):
         notes.append(
             f"Skipped {counted(len(titles), 'title row')} in {origin}, and took the names from row {header + 1}. "
             "--skip-rows sets another row."
+        )
+    if skip_rows is None and _reads_as_names(rows[header + 1 :]):
+        raise InputError(
+            f"{origin} seems to have two rows of names: row {header + 1} and the next. If row {header + 1} is a title, "
+            f"pass --skip-rows {header + 1}. If the next holds units, delete it. "
+            f"If it is data, pass --skip-rows {header}."
         )
     if _reads_as_data(rows[header], rows[header + 1 :]):
         numbers = np.array([as_number(cell.strip()) for cell in rows[header] if cell.strip()], dtype=float)

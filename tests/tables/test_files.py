@@ -126,6 +126,8 @@ def test_a_comma_before_three_digits_is_not_guessed(load, refusal, save):
         ("a\n" + "1.5\n2.5\n4\n" * 5, "Too few columns"),
         ("a,b,a\n" + "1,2,3\n" * 20, "repeated column names: 'a'"),
         ("0.5,0.25,3\n" + "1.5,2,3\n" * 20, "Add a row of names"),
+        ("Survey,draft\npet,ill\n" + "cat,no\ndog,yes\n" * 20, "pass --skip-rows 1"),
+        ("a,b\nkg,cm\n" + "1,2\n" * 20, "If the next holds units"),
         ("a,b,c\n" + "1,2,3\n" * 20 + "1,2", "Row 22 .* has 2 cells"),
         ("a,b,c\n" + "1,2,3\n" * 20 + "1,2,3,4\n", "Row 22 .* has 4 cells"),
         ("a,b,c\n1,2,3,4\n" + "1,2,3\n" * 20, "Row 2 .* has 4 cells"),

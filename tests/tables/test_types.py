@@ -58,6 +58,8 @@ def test_an_ordered_category_keeps_its_order(numbers, load):
         ("x", "same", "constant"),
         ("x", np.nan, "empty"),
         ("x", RNG.permutation(ROWS) + 1000, "ID"),
+        ("x", RNG.integers(10**11, 10**12, ROWS), "ID"),
+        ("x", [f"{row / 3:.1f} kg" for row in range(ROWS)], "numbers with units"),
         ("patient_id", RNG.integers(0, 90, ROWS), "ID"),
         ("x", [f"P{row}" for row in range(ROWS)], "ID or free text"),
         ("x", [str(row * 7) if row % 3 else f"A/{row}" for row in range(ROWS)], "ID or free text"),
@@ -106,6 +108,11 @@ def test_hints(numbers, load):
     assert "'NA' in 'pet'" in note_with(table, "not as a gap")
     assert "'Cat' and 'cat'" in note_with(table, "case")
     assert load(numbers, continuous="origin", ignore=["glucose", "pet"]).notes == ()
+
+
+def test_a_code_that_matches_nothing_is_noted(numbers, load):
+    notes = load(numbers.assign(x=cycle("u", "v", "-9")), missing=["-9", "a=-9"]).notes
+    assert [note for note in notes if "matches no cell" in note] == ["--missing a=-9 matches no cell."]
 
 
 def test_copied_rows_are_noted_unless_chance_explains_them(numbers, load):
