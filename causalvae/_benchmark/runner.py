@@ -96,8 +96,10 @@ def _in_workers(trials: list[Trial], jobs: int) -> Iterator[tuple[Trial, Row]]:
         futures = {pool.submit(run_trial, trial): trial for trial in trials}
         for future in as_completed(futures):
             yield futures[future], future.result()
-    finally:
+    except BaseException:
         pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
 
 
 def _leave_ctrl_c_to_parent() -> None:

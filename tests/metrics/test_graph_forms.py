@@ -4,9 +4,9 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from causalvae.cli.main import run
 
 import causalvae as cv
+from causalvae.cli.main import run
 
 NAMES = ["=sum", "NA", "007", "나이", "alone"]
 EDGES = [("=sum", "NA"), ("007", "NA"), ("NA", "나이")]

@@ -4,12 +4,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from causalvae.cli.main import run
 from scipy import stats
 
 import causalvae as cv
 from causalvae._simulate.mechanisms import MECHANISMS
 from causalvae._simulate.noises import NOISES
+from causalvae.cli.main import run
 
 
 def graph_of(simulation):
