@@ -15,6 +15,7 @@ from causalvae._result.view import View
 from .console import plain
 
 EDGES_BESIDE_FILES = 15
+_CROWDED = 100  # edges
 _MOST_NAMES = 60
 _MOST_DOMAINS_NAMED = 3
 _MOST_LINES = 30
@@ -25,7 +26,11 @@ def print_summary(view: View, console: Console) -> None:
     record = view.record
     first, *rest = wording.overview(view)
     console.print(plain(first), style="bold")
-    for sentence in [*rest, wording.training_outcome(record)]:
+    if record.training.ending != "not needed":
+        rest.append(wording.training_outcome(record))
+    if len(view.edges) > _CROWDED:
+        rest.append("To see less at once, use --target COL or --min-strength X, or explore -o report.html.")
+    for sentence in rest:
         console.print(plain(sentence))
     sections = {
         "Columns": _columns(record),

@@ -3,8 +3,9 @@
 import html
 import math
 import textwrap
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
 
 from causalvae._export import looks
 from causalvae._export.graphviz import label, printable, quoted, render
@@ -14,7 +15,9 @@ from causalvae._result.record import Edge
 from causalvae._result.view import View
 
 _FONT = '"Helvetica,Arial,sans-serif"'
-_MOST_NODES_DOWNWARDS = 16  # names are wide, so larger graphs pack better from left to right
+_NODE_SIZE = 'width=0.4, height=0.34, margin="0.1,0.04"'
+_SMALL_GRAPH = 16  # nodes
+_SHORT_NAME = 4  # letters
 _MOST_LABELLED_EDGES = 40
 _MOST_LAYERED_EDGES = 600  # past this, a layered layout takes minutes
 _LONGEST_LINE = 48
@@ -29,23 +32,25 @@ def draw(view: View, suffix: str, *, key: bool = True) -> bytes:
     # Graphviz copies whatever looks like an entity from an identifier into the SVG, which can make it ill-formed.
     source = _source(view, lambda name: quoted(name.replace("&", "&amp;")), key=key, tile_unlinked=True)
     if suffix.lower() == ".png":
-        source = source.replace("graph [", 'graph [dpi=144, size="60,60", ', 1)
+        inches = round(max(20, 2 * math.sqrt(len(view.nodes))))  # at most
+        source = source.replace("graph [", f'graph [dpi=144, size="{inches},{inches}", ', 1)
     return render(source, suffix)
 
 
 def _source(view: View, identifier: Callable[[str], str], *, key: bool, tile_unlinked: bool) -> str:
     nodes = describe_nodes(view)
-    statements = defaultdict(list)
+    statements, members = defaultdict(list), Counter(node.modality for node in nodes)
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
-        statements[node.modality].append(f"{identifier(node.name)} {_attributes(_node(number, node, look))}")
+        group = None if node.modality == node.name and members[node.modality] == 1 else node.modality  # names itself
+        statements[group].append(f"{identifier(node.name)} {_attributes(_node(number, node, look))}")
     size = round(13 * _enlargement(nodes))
     lines = [
         f"graph {_attributes(_layout(view) | (_key(view, nodes) if key else {}))}",
-        f'node [shape=box, style="rounded,filled", fontname={_FONT}, fontsize={size}, height=0.34, margin="0.1,0.04"]',
-        f"edge [fontname={_FONT}, fontsize=10]",
+        f'node [shape=box, style="rounded,filled", fontname={_FONT}, fontsize={size}, {_NODE_SIZE}]',
+        f"edge [fontname={_FONT}, fontsize={size * 4 // 5}, arrowsize={0.75 * _enlargement(nodes) ** 0.7:.2f}]",
         *statements.pop(None, []),
     ]
-    for number, (modality, members) in enumerate(statements.items()):
+    for number, (modality, inside) in enumerate(statements.items()):
         frame = {
             "label": label(str(modality)),
             "labelloc": "t",
@@ -54,7 +59,7 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, tile_unl
             "style": "rounded",
         }
         frame |= {"color": f'"{looks.OUTLINE}"', "class": "modality"}
-        lines += [f"subgraph cluster_{number} {{", f"  graph {_attributes(frame)}", *(f"  {m}" for m in members), "}"]
+        lines += [f"subgraph cluster_{number} {{", f"  graph {_attributes(frame)}", *(f"  {m}" for m in inside), "}"]
     labelled = len(view.edges) <= _MOST_LABELLED_EDGES
     for number, edge in enumerate(view.edges):
         attributes = _attributes(_edge(number, edge, labelled))
@@ -66,7 +71,7 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, tile_unl
 
 def _enlargement(nodes: list[Node]) -> float:
     """A large drawing is shrunk to fit the page, so its text starts larger."""
-    return min(1.5, max(1, len(nodes) / _MOST_NODES_DOWNWARDS) ** 0.2)
+    return min(2.4, max(1, len(nodes) / _SMALL_GRAPH) ** 0.4)
 
 
 def _attributes(attributes: dict[str, object]) -> str:
@@ -77,9 +82,18 @@ def _layout(view: View) -> dict[str, object]:
     common = {"fontname": _FONT, "fontcolor": f'"{looks.INK}"', "pad": 0.2, "outputorder": "edgesfirst"}
     if len(view.edges) > _MOST_LAYERED_EDGES:
         return common | {"layout": "sfdp", "overlap": "false"}
-    rankdir = "TB" if len(view.nodes) <= _MOST_NODES_DOWNWARDS else "LR"
-    ranksep = round(0.45 * max(1, len(view.edges) / 20) ** 0.6, 2)  # room for the edges that cross between layers
-    return common | {"rankdir": rankdir, "nodesep": 0.16, "ranksep": ranksep, "newrank": "true", "nslimit": 20}
+    return common | {
+        "rankdir": "TB" if _runs_downwards(view.nodes) else "LR",
+        "nodesep": 0.16 if len(view.nodes) <= _SMALL_GRAPH else 0.08,
+        "ranksep": round(0.45 * max(1, len(view.edges) / 20) ** 0.4, 2),  # room for edges to cross between layers
+        "newrank": "true",
+        "nslimit": 20,
+    }
+
+
+def _runs_downwards(names: Sequence[str]) -> bool:
+    """Many wide names pack better one above another, with the graph running from left to right."""
+    return len(names) <= _SMALL_GRAPH or fmean(map(len, names)) <= _SHORT_NAME
 
 
 def _key(view: View, nodes: list[Node]) -> dict[str, object]:
@@ -89,7 +103,7 @@ def _key(view: View, nodes: list[Node]) -> dict[str, object]:
     remark = wording.narrowing(view) if view.record.edges else "No edges were found."
     if remark:
         rows.insert(0, html.escape(printable(remark), quote=False).replace("\\", "\\\\"))
-    size = round(10 * _enlargement(nodes) ** 2)
+    size = round(10 * _enlargement(nodes) ** 1.3)
     return {"label": f"< <br/>{'<br/>'.join(rows)}>", "labelloc": "b", "fontsize": size}
 
 
@@ -115,7 +129,7 @@ def _edge(number: int, edge: Edge, labelled: bool) -> dict[str, object]:
         "id": f"edge{number}",
         "color": f'"{look.colour}"',
         "penwidth": look.width,
-        **({"arrowsize": 0.75} if look.arrowhead else {"dir": "none"}),
+        **({} if look.arrowhead else {"dir": "none"}),
         **({"style": "dashed"} if look.dashed else {}),
         **({} if edge.weight is None else {"slope": f"{edge.weight:.6f}"}),  # `weight` would steer the layout
         "strength": f"{edge.strength:.6f}",
@@ -134,8 +148,9 @@ def _tiling(nodes: list[Node]) -> list[tuple[str, str]]:
     for node in nodes:
         if not node.linked:
             unlinked[node.modality].append(node.name)
-    pairs = []
+    pairs: list[tuple[str, str]] = []
+    downwards = _runs_downwards([node.name for node in nodes])
     for names in unlinked.values():
-        chains = math.ceil(math.sqrt(len(names)) * (1 if len(nodes) <= _MOST_NODES_DOWNWARDS else 1.3))
+        chains = math.ceil(math.sqrt(len(names)) * (1 if downwards else 1.3))
         pairs += zip(names, names[chains:], strict=False)
     return pairs

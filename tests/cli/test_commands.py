@@ -1,7 +1,6 @@
 import inspect
 import io
 import shlex
-from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,6 @@ import pytest
 
 import causalvae as cv
 from causalvae._result.wording import command
-from causalvae._settings import Settings
 from causalvae.cli.learn import learn
 from causalvae.cli.main import COMMANDS
 
@@ -112,9 +110,9 @@ def test_dataset_writes_the_table_its_reference_and_its_credit(cli, name, rows, 
     assert cli("dataset", name).out == Path("data.csv").read_text()
 
 
-def test_every_setting_is_a_flag():
-    python_only = {"alpha", "eta", "gamma"}
-    assert {field.name for field in fields(Settings)} - python_only <= set(inspect.signature(learn).parameters)
+def test_the_python_options_mirror_the_flags():
+    flags = set(inspect.signature(learn).parameters) - {"context", "outputs", "quiet"}
+    assert flags <= set(inspect.signature(cv.learn).parameters)
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -144,7 +144,7 @@ function aboutEdge(edge) {
 
 function aboutMatches(matches) {
   const list = (members) => element("ul", members.map((node) => element("li", [
-    nodeButton(node), element("small", `${touching(node).length} linked`),
+    nodeButton(node), element("small", `edges: ${touching(node).length}`),
   ])));
   if (matches) return matches.length ? [element("h4", "Matches"), list(matches)] : [element("p", "No node matches.")];
   const hint = "Click a node for its causes and effects, or an edge for its fitted curve. Scroll to zoom, and drag to move.";
