@@ -42,7 +42,8 @@ def _layers(view: View, nodes: list[Node]) -> list[list[str]]:
     """Causes before effects, each node near its causes, and the unlinked nodes last."""
     graph = nx.DiGraph([(edge.source, edge.target) for edge in view.edges])
     modality = {node.name: node.modality or "" for node in nodes}
-    layers, level = [], {}
+    layers: list[list[str]] = []
+    level: dict[str, float] = {}
     for generation in nx.topological_generations(graph):
         near = {name: fmean([level[cause] for cause in graph.predecessors(name)] or [0]) for name in generation}
         layers.append(sorted(generation, key=lambda name: (modality[name], near[name])))

@@ -32,7 +32,8 @@ def impute_files(
     """Files are joined or stacked as for learning, and those that were learned from are read the same way again."""
     if set(paths) <= set(record.sources):
         reading = {option: record.settings.get(option) if given is None else given for option, given in reading.items()}
-    keys = {option: record.settings.get(option) for option in ("id", "domain", "ignore") if len(paths) > 1}
+    joining = ("id", "domain", "ignore") if len(paths) > 1 else ()
+    keys = {option: value for option, value in record.settings.items() if option in joining}
     combined = combine(paths, Settings(**reading, **keys))
     frame = combined.frame.reset_index(drop=True)
     if combined.modality_of and keys.get("id"):
