@@ -20,8 +20,10 @@ class Data:
 
     coding: Coding
     as_read: np.ndarray  # variables × rows, with the domain last and NaN for a gap
+    domain_of_row: np.ndarray
     domains: int
     intervened: np.ndarray  # domains × nodes
+    modalities: np.ndarray  # modalities × nodes
     constraints: Constraints
     readings: tuple[Reading, ...] = ()
 
@@ -35,10 +37,22 @@ class Data:
             intervened[table.domains.index(domain), table.nodes.index(node)] = True
         coded = Constraints(coding.from_table_order(constraints.allowed), coding.from_table_order(constraints.required))
         kept = np.ascontiguousarray(encoded[:, shuffled_rows(encoded)[:most_rows]])
-        return cls(coding, kept, domains, intervened[:, coding.positions], coded)
+        of_node = [table.columns[node.columns[0]].modality for node in coding.nodes]
+        modalities = np.array([[own == name for own in of_node] for name in dict.fromkeys(filter(None, of_node))])
+        return cls(coding, kept, kept[-1].astype(np.intp), domains, intervened[:, coding.positions], modalities, coded)
 
     def read_through(self, readings: tuple[Reading, ...]) -> "Data":
         return replace(self, readings=readings)
+
+    def pooled(self) -> "Data":
+        """With mechanisms that are not told the domain."""
+        return replace(self, as_read=np.vstack([self.as_read[:-1], np.zeros(self.rows)])) if self.domains > 1 else self
+
+    def head(self, rows: int) -> "Data":
+        """A random part, since the rows are shuffled."""
+        return replace(
+            self, as_read=np.ascontiguousarray(self.as_read[:, :rows]), domain_of_row=self.domain_of_row[:rows]
+        )
 
     @property
     def rows(self) -> int:
@@ -58,10 +72,6 @@ class Data:
         return np.isnan(self.as_read)
 
     @cached_property
-    def domain_of_row(self) -> np.ndarray:
-        return self.as_read[-1].astype(np.intp)
-
-    @cached_property
     def node_of_variable(self) -> np.ndarray:
         return np.repeat(np.arange(self.nodes), [len(members) for members in self.coding.members])
 
@@ -72,7 +82,7 @@ class Data:
             Variable(count) if count else Variable.number(row[~np.isnan(row)], rng)
             for count, row in zip(levels, self.values, strict=False)
         ]
-        return (*own, Variable(self.domains))
+        return (*own, Variable(self.domains if self.as_read[-1].any() else 1))
 
     @cached_property
     def rows_together(self) -> np.ndarray:

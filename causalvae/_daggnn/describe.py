@@ -10,7 +10,7 @@ from causalvae._mechanisms.mechanism import Mechanism
 from causalvae._mechanisms.model import Model
 from causalvae._mechanisms.sample import Sample
 
-_SLOPE_ROWS, _SLOPE_STEP = 500, 0.25
+_SLOPE_ROWS = 1000
 
 
 def mechanisms_of(scorer: Scorer, graph: Graph) -> tuple[Mechanism, ...]:
@@ -36,11 +36,10 @@ def describe(scorer: Scorer, graph: Graph, oriented_by: np.ndarray, training: Tr
 
 
 def _average_slope(mechanism: Mechanism, sample: Sample, parent: int) -> float:
+    """Between values that the parent really takes: a slope at a point can be wild at the ends or between counts."""
     inputs = [*mechanism.parents, -1]
     values = np.empty((len(sample.values), min(sample.rows, _SLOPE_ROWS)))
     values[inputs] = sample.values[inputs, :_SLOPE_ROWS]
-    centre, ends = values[parent].copy(), []
-    for step in (-_SLOPE_STEP, _SLOPE_STEP):
-        values[parent] = centre + step
-        ends.append(mechanism.expected(Sample(sample.variables, values)).mean())
-    return float(ends[1] - ends[0]) / (2 * _SLOPE_STEP)
+    before, step = mechanism.expected(Sample(sample.variables, values)), np.roll(values[parent], 1) - values[parent]
+    values[parent] = np.roll(values[parent], 1)
+    return float((mechanism.expected(Sample(sample.variables, values)) - before) @ step / max(step @ step, 1e-12))

@@ -1,61 +1,152 @@
 """The default learner, stage by stage."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from causalvae._daggnn.adapt import Adaptors
+from causalvae._daggnn.alignment import a_distances
+from causalvae._daggnn.complete import gaussian_draw, redrawn
 from causalvae._daggnn.data import Data
-from causalvae._daggnn.describe import describe, mechanisms_of
-from causalvae._daggnn.orient import mechanisms_prefer, orient
-from causalvae._daggnn.scorer import Scorer, parents_of
+from causalvae._daggnn.describe import describe
+from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for
+from causalvae._daggnn.orient import MARGIN, Orienter
+from causalvae._daggnn.scorer import Graph, Scorer, dag_of, parents_of
 from causalvae._daggnn.settings import DagGnnSettings
-from causalvae._daggnn.settle import drop_weak, settle
+from causalvae._daggnn.settle import adopt_better_parts, drop_weak, explore, settle
 from causalvae._knowledge.constraints import Constraints
 from causalvae._learners.fit import Fit, Training
 from causalvae._learners.monitor import Monitor
-from causalvae._mechanisms.gaps import first_draw, lines_with_gaps
-from causalvae._mechanisms.gaussian import Gaussian
 from causalvae._table.table import Table
 
-MOST_ROWS = 20_000
-
-
-def _filled(data: Data, rng: np.random.Generator) -> np.ndarray:
-    if not data.missing.any():
-        return data.values
-    gaussian = Gaussian.fit(np.vstack(lines_with_gaps(data.variables, data.values)))
-    return first_draw(data.variables, data.values, gaussian, rng)
+_MOST_ROWS = 20_000
+_MOST_SETTLING_ROWS = 4000
+_EXPLORING_WORK = 1.5e6
+_ALIGNING_ROUNDS = 2
+_EM_ROUNDS = 2
 
 
 def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor) -> Fit:
-    from causalvae._daggnn.start import curved_start, linear_start
-
-    with threadpool_limits(1, "blas"):
-        data, rng = Data.of(table, constraints, MOST_ROWS), np.random.default_rng(settings.seed)
-        linear, floor = settings.mechanism == "linear", settings.min_strength or 0.0
-        scorer = Scorer(data, _filled(data, rng), linear, floor)
-        starts = []
-        for warped in (False, True) if not linear and any(v.warp for v in data.variables) else (False,):
-            found = linear_start(data, warped, floor, settings.seed, monitor)
-            if not linear:
-                found = curved_start(data, scorer.sample, found, warped, floor, settings.seed, monitor)
-            starts.append(parents_of(found.dag))
-        graph = min(starts, key=scorer.total)
-        scorer.narrow_scales(graph)
-        if "settle" in settings.stages:
-            numbers = [not node.levels for node in data.coding.nodes]
-            restless = [n for n in range(data.nodes) if not (numbers[n] and scorer.family(n, graph[n]).plain)]
-            graph = settle(scorer, graph, monitor, restless)
-        graph = drop_weak(scorer, graph, floor)
-        labels = orient(scorer, graph, partial(mechanisms_prefer, scorer, graph))
-        return describe(scorer, graph, labels, Training("not needed"))
+    with threadpool_limits(1, "blas"):  # the matrices are small, and one thread keeps the sums in one order
+        return _Learning(table, constraints, settings, monitor).run()
 
 
 def describe_graph(table: Table, dag: np.ndarray, training: Training) -> Fit:
     """Weights, strengths and a model for a graph that another method found."""
     with threadpool_limits(1, "blas"):
-        data = Data.of(table, Constraints.none(len(dag)), MOST_ROWS)
-        scorer = Scorer(data, _filled(data, np.random.default_rng(0)), linear=False)
+        data = Data.of(table, Constraints.none(len(dag)), _MOST_SETTLING_ROWS)
+        scorer = Scorer(data, gaussian_draw(data, np.random.default_rng(0)), linear=False)
         labels = np.full(dag.shape, "method", dtype=object)
         return describe(scorer, parents_of(data.coding.from_table_order(dag)), labels, training)
+
+
+class _Learning:
+    def __init__(self, table: Table, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor) -> None:
+        self._table, self._settings, self._monitor = table, settings, monitor
+        self._rng, self._linear = np.random.default_rng(settings.seed), settings.mechanism == "linear"
+        self._floor, self._figures = settings.min_strength or 0.0, dict[str, float]()
+        data = Data.of(table, constraints, _MOST_ROWS)
+        self._adaptors = Adaptors(data) if data.domains > 1 and settings.adaptors else None
+        data = self._aligned(data, self._adaptors) if self._adaptors else data.pooled()
+        self._scorer = Scorer(data, gaussian_draw(data, self._rng), self._linear, self._floor)
+
+    def run(self) -> Fit:
+        graph, warped = self._start()
+        graph, training = self._train(graph, warped)
+        if "settle" in self._settings.stages and self._unsettled(graph):
+            graph = self._settle(graph)
+        scorer = self._scorer
+        margin = MARGIN + (0 if self._settings.min_strength else -scorer.data.rows * np.log1p(-self._floor))
+        orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None)
+        graph = drop_weak(scorer, orienter.best_equivalent(graph) if self._adaptors else graph, self._floor)
+        fit = describe(scorer, graph, orienter.labels(graph), training)
+        if self._adaptors and fit.model:
+            names = tuple(self._table.nodes[position] for position in scorer.data.coding.positions)
+            fit = replace(
+                fit, shifts=self._adaptors.shifts(fit.model.mechanisms, scorer.sample, self._table.domains, names)
+            )
+            self._figures |= a_distances(scorer, fit.model.mechanisms)
+        return replace(fit, figures=self._figures, notes=self._notes())
+
+    def _aligned(self, data: Data, adaptors: Adaptors) -> Data:
+        """Alternate between the graph and the readings under which the domains share it."""
+        from causalvae._daggnn.start import linear_start
+
+        readings = adaptors.standardising()
+        for _ in range(_ALIGNING_ROUNDS):
+            found = linear_start(data.read_through(readings), False, self._floor, self._settings.seed, self._monitor)
+            readings = adaptors.aligning(parents_of(found.dag))
+        return data.read_through(readings)
+
+    def _start(self) -> tuple[Graph, bool]:
+        """The better start, on the columns' own scales or on normal scores, and which of the two it was."""
+        from causalvae._daggnn.start import curved_start, linear_start  # numba takes half a second to load
+
+        scorer, starts = self._scorer, {}
+        for warped in (False, True) if not self._linear and any(v.warp for v in scorer.data.variables) else (False,):
+            arguments = warped, self._floor, self._settings.seed, self._monitor
+            found = linear_start(scorer.data, *arguments)
+            if not self._linear:
+                found = curved_start(scorer.data, scorer.sample, found, *arguments)
+            starts[warped] = parents_of(found.dag)
+        if scorer.data.rows > _MOST_SETTLING_ROWS and len(self._unsettled(starts[False], _MOST_SETTLING_ROWS)) > 1:
+            self._scorer = scorer = scorer.head(_MOST_SETTLING_ROWS)
+        warped = min(starts, key=lambda warped: scorer.total(starts[warped]))
+        scorer.narrow_scales(starts[warped])
+        return starts[warped], warped
+
+    def _train(self, graph: Graph, warped: bool) -> tuple[Graph, Training]:
+        scorer, data = self._scorer, self._scorer.data
+        has_numbers = any(not node.levels for node in data.coding.nodes)
+        needed = data.missing.any() or (has_numbers and (data.domains > 1 or not self._linear))
+        if "train" not in self._settings.stages or not needed:
+            return graph, Training("not needed")
+        if self._monitor.should_stop():
+            return graph, Training("stopped")
+        from causalvae._daggnn.train import train  # torch takes over a second to load
+
+        trained = train(data, scorer.sample, dag_of(graph), warped, self._settings, self._monitor)
+        self._figures |= trained.figures
+        if "settle" not in self._settings.stages:
+            return parents_of(trained.dag), trained.training
+        if self._unsettled(graph):  # otherwise the start's own fits and draws are already exact
+            if data.missing.any():
+                scorer = redrawn(scorer, graph, self._rng, trained.filled)
+            if self._adaptors:
+                adapted = data.read_through(trained.readings)
+                scorer = scorer.on(adapted, np.where(data.missing, scorer.sample.values, adapted.values))
+            self._scorer, graph = scorer, adopt_better_parts(scorer, graph, parents_of(trained.dag))
+        return graph, trained.training
+
+    def _settle(self, graph: Graph) -> Graph:
+        scorer, monitor, restless = self._scorer, self._monitor, self._unsettled(graph)
+        numbers = [node for node, codec in enumerate(scorer.data.coding.nodes) if not codec.levels]
+        if self._settings.min_strength is None and len(set(numbers) & set(restless)) > len(graph) / 5:
+            scorer.set_floor(PROBING_FLOOR)
+            strong = settle(scorer, graph, restless, monitor)
+            self._floor = self._figures["floor"] = floor_for(scorer, strong)
+            scorer.set_floor(self._floor)
+            graph = adopt_better_parts(scorer, strong, graph)
+        graph = settle(scorer, graph, restless, monitor)
+        for _ in range(_EM_ROUNDS if scorer.data.missing.any() and not monitor.should_stop() else 0):
+            self._scorer = scorer = redrawn(scorer, graph, self._rng)
+            graph = settle(scorer, graph, restless, monitor)
+        return explore(scorer, graph, self._unsettled(graph), _EXPLORING_WORK, self._settings.seed, monitor)
+
+    def _unsettled(self, graph: Graph, rows: int | None = None) -> list[int]:
+        """The nodes whose mechanism is more than the start could express exactly."""
+        scorer = self._scorer.head(rows) if rows else self._scorer
+        special = scorer.data.intervened.any(axis=0) | [node.levels > 0 for node in scorer.data.coding.nodes]
+        return [node for node, parents in enumerate(graph) if special[node] or not scorer.family(node, parents).plain]
+
+    def _notes(self) -> tuple[str, ...]:
+        notes, rows, total = [], self._scorer.data.rows, len(self._table.values)
+        if rows < total:
+            notes.append(f"The edges were settled on a random {rows:,} of the {total:,} rows.")
+        if self._settings.min_strength is None and self._floor >= 0.01:
+            notes.append(
+                f"The model does not fit this table exactly, and what it misses looks like weak edges, so edges with a "
+                f"strength under {self._floor:.2f} were left out. --min-strength sets another floor."
+            )
+        return tuple(notes)

@@ -99,3 +99,10 @@ def _turn(
         hope += sum(scorer.edge_cost[p, node] + family.complexity / len(parents) for p in spare)
     if cost(scorer, graph, change) - hope < allowance:
         yield {node: climb(scorer, node, parents, pools[node]) for node, parents in change.items()}
+
+
+def edges_at(graph: Graph, nodes: Iterable[int]) -> list[tuple[int, int]]:
+    ends = set(nodes)
+    return [
+        (p, child) for child, parents in enumerate(graph) for p in sorted(parents if child in ends else parents & ends)
+    ]

@@ -1,6 +1,7 @@
 """The penalised likelihood of each node given a set of parents, refitted on demand and remembered."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +52,24 @@ class Scorer:
             for node, sample in {-1: self.sample, **self._natural}.items()
         }
         self.scales: list[tuple[bool, ...]] = [(False,) if linear else (False, True)] * data.nodes  # warped or not
+        self.allowed_parents = [np.flatnonzero(column).tolist() for column in data.allowed.T]
+        self.work = 0.0  # a count of the arithmetic done, which unlike the clock is the same in every run
+        self._heads: dict[int, Scorer] = {}
         self.set_floor(floor)
 
+    def on(self, data: Data, filled: np.ndarray) -> "Scorer":
+        """The same choices, for other values."""
+        scorer = Scorer(data, filled, self.linear, self._floor)
+        scorer.scales = self.scales
+        return scorer
+
+    def head(self, rows: int) -> "Scorer":
+        if rows not in self._heads:
+            self._heads[rows] = self.on(self.data.head(rows), np.ascontiguousarray(self.sample.values[:, :rows]))
+        return self._heads[rows]
+
     def set_floor(self, floor: float) -> None:
+        self._floor = floor
         # A fit's complexity already charges for the edge's first parameter.
         self.edge_cost = self.data.edge_cost(floor) - np.log(self.data.rows)
         counted = np.array([node.levels > 0 for node in self.data.coding.nodes])
@@ -88,7 +104,7 @@ class Scorer:
             else:
                 scales = self._scales_for(node, child, inputs)
                 options = [fit_number(sample, child, inputs, warped, self.linear, keep) for warped in scales]
-                fits.append(min(options, key=lambda fit: fit.score))
+                fits.append(replace(min(options, key=lambda fit: fit.score), work=sum(fit.work for fit in options)))
         return fits
 
     def family(self, node: int, parents: Parents) -> Family:
@@ -98,6 +114,7 @@ class Scorer:
             glance = self._glances.get(node, self._glances[-1])
             leads, holds = glance.around(node, parents, np.vstack([fit.residual for fit in fits]))
             plain = all(fit.plain for fit in fits)
+            self.work += sum(fit.work for fit in fits)
             self._families[node, parents] = Family(
                 deviance, complexity, plain, leads * self.data.allowed[:, node], holds
             )

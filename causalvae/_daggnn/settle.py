@@ -2,75 +2,58 @@
 
 from collections.abc import Iterable
 
-from causalvae._daggnn.moves import TIE, Change, changed, climb, cost, descendants, reversals
-from causalvae._daggnn.scorer import Graph, Scorer
+import numpy as np
+
+from causalvae._daggnn.moves import TIE, Change, changed, climb, cost, descendants, edges_at, reversals
+from causalvae._daggnn.scorer import Graph, Scorer, dag_of
+from causalvae._graph.dags import is_dag
 from causalvae._learners.monitor import Monitor
 
 _DETOUR = 20.0  # how much worse a graph may score on the way to a better one
 _DEPTH = 3
+_KICKS_PER_NODE = 4
 
 
-def settle(scorer: Scorer, graph: Graph, monitor: Monitor, restless: Iterable[int] | None = None) -> Graph:
-    """Visit the `restless` nodes, by default all, and then those around every change."""
-    nodes = set(range(len(graph)) if restless is None else restless)
-    for depth in (0, 1, _DEPTH):  # cheap repairs first, so that the dear ones start from a cleaner graph
-        waiting = sorted(nodes)
-        while waiting and not monitor.should_stop():
-            monitor.report("Settling", None)
-            node = waiting.pop(0)
-            change = _new_parents(scorer, graph, node)
-            if not change and depth:
-                change = _turn_around(scorer, graph, node, depth, monitor)
-            around = set(change).union(*change.values(), *(graph[other] for other in change))
-            waiting += sorted(around - set(waiting))
-            nodes |= around
-            graph = changed(graph, change)
+def settle(scorer: Scorer, graph: Graph, restless: Iterable[int], monitor: Monitor) -> Graph:
+    """Visit the `restless` nodes, and then those around every change, until no single move is a gain."""
+    nodes = set(restless)
+    for depth in (0, 1):  # cheap repairs first, so that reversals start from a cleaner graph
+        graph = _descend(scorer, graph, nodes, depth, monitor)
     return graph
 
 
-def _new_parents(scorer: Scorer, graph: Graph, node: int) -> Change:
-    pool = set(range(len(graph))) - descendants(graph, node)
-    parents = climb(scorer, node, graph[node], pool, thorough=True)
-    for lead in scorer.promising(node, parents, pool - parents)[:1]:  # a lead may stand in for a parent
-        parents = min(parents, climb(scorer, node, parents | {lead}, ()), key=lambda option: scorer.score(node, option))
-    return {node: parents} if scorer.score(node, parents) < scorer.score(node, graph[node]) - TIE else {}
+def explore(scorer: Scorer, graph: Graph, restless: list[int], work: float, seed: int, monitor: Monitor) -> Graph:
+    """Spend up to `work` more on ways out of a local optimum: chains of reversals, then forced ones."""
+    limit, rng = scorer.work + work, np.random.default_rng(seed)
+    graph = _descend(scorer, graph, set(restless), _DEPTH, monitor, limit)
+    for _ in range(_KICKS_PER_NODE * len(restless)):
+        # A node that was put too late collects its children as parents, so crowded nodes are the suspects.
+        crowding = np.array([len(graph[node]) ** 3 for node in restless], float)
+        if scorer.work > limit or monitor.should_stop() or not crowding.any():
+            break
+        node, trial = restless[rng.choice(len(restless), p=crowding / crowding.sum())], graph
+        for parent in rng.permutation(sorted(graph[node]))[: 1 + rng.integers(len(graph[node]))].tolist():
+            if parent in trial[node]:
+                trial = changed(trial, next(reversals(scorer, trial, parent, node, np.inf), {}))
+        touched = {other for other, parents in enumerate(trial) if parents != graph[other]}
+        trial = _descend(scorer, trial, touched, 1, monitor, limit, first_spared=node)
+        if cost(scorer, graph, _difference(graph, trial)) < -TIE:
+            graph = trial
+    return graph
 
 
-def _turn_around(scorer: Scorer, graph: Graph, node: int, depth: int, monitor: Monitor) -> Change:
-    for parent in sorted(graph[node]):
-        if change := _reverse(scorer, graph, (parent, node), 0.0, depth, frozenset(), monitor):
-            return change
-    return {}
-
-
-def _reverse(
-    scorer: Scorer,
-    graph: Graph,
-    edge: tuple[int, int],
-    spent: float,
-    depth: int,
-    turned: frozenset[tuple[int, int]],
-    monitor: Monitor,
-) -> Change:
-    """A change that begins by reversing `edge` and gains more than `spent`, if a few cheap reversals lead to one."""
-    for change in reversals(scorer, graph, *edge, (_DETOUR if depth > 1 else 0) - spent):
-        total = spent + cost(scorer, graph, change)
-        if total < -TIE:
-            return change
-        if depth == 1 or total > _DETOUR or monitor.should_stop():
-            continue
-        after, done = changed(graph, change), turned | {edge, edge[::-1]}
-        for following in edges_at(after, change.keys()):
-            if following not in done and (rest := _reverse(scorer, after, following, total, depth - 1, done, monitor)):
-                return change | rest
-    return {}
-
-
-def edges_at(graph: Graph, nodes: Iterable[int]) -> list[tuple[int, int]]:
-    ends = set(nodes)
-    return [
-        (p, child) for child, parents in enumerate(graph) for p in sorted(parents if child in ends else parents & ends)
-    ]
+def adopt_better_parts(scorer: Scorer, graph: Graph, rival: Graph) -> Graph:
+    """Take from `rival` each group of changes that gains. Nodes joined by a reversed edge change together."""
+    waiting = _difference(graph, rival)
+    while waiting:
+        group, frontier = {}, [min(waiting)]
+        while frontier:
+            if (node := frontier.pop()) in waiting:
+                group[node] = waiting.pop(node)
+                frontier += [p for p in rival[node] if node in graph[p]] + [p for p in graph[node] if node in rival[p]]
+        if is_dag(dag_of(changed(graph, group))) and cost(scorer, graph, group) < -TIE:
+            graph = changed(graph, group)
+    return graph
 
 
 def drop_weak(scorer: Scorer, graph: Graph, floor: float) -> Graph:
@@ -83,3 +66,62 @@ def drop_weak(scorer: Scorer, graph: Graph, floor: float) -> Graph:
                 break
             kept[node] -= {weakest}
     return tuple(kept)
+
+
+def _difference(graph: Graph, other: Graph) -> Change:
+    return {node: parents for node, parents in enumerate(other) if parents != graph[node]}
+
+
+def _descend(
+    scorer: Scorer,
+    graph: Graph,
+    nodes: set[int],
+    depth: int,
+    monitor: Monitor,
+    limit: float = np.inf,
+    first_spared: int | None = None,
+) -> Graph:
+    """`nodes` grows to hold every node that was visited."""
+    waiting = sorted(nodes)
+    while waiting and scorer.work < limit and not monitor.should_stop():
+        monitor.report("Settling", None)
+        node = waiting.pop(0)
+        change = _new_parents(scorer, graph, node)
+        for parent in sorted(graph[node] - {first_spared}) if depth else ():
+            change = change or _reverse(scorer, graph, (parent, node), 0.0, depth, frozenset(), limit)
+        around = set(change).union(*change.values(), *(graph[other] for other in change))
+        waiting += sorted(around - set(waiting))
+        nodes |= around
+        graph = changed(graph, change)
+    return graph
+
+
+def _new_parents(scorer: Scorer, graph: Graph, node: int) -> Change:
+    pool = set(scorer.allowed_parents[node]) - descendants(graph, node)
+    parents = climb(scorer, node, graph[node], pool, thorough=True)
+    for lead in scorer.promising(node, parents, pool - parents)[:1]:  # a lead may stand in for a parent
+        parents = min(parents, climb(scorer, node, parents | {lead}, ()), key=lambda option: scorer.score(node, option))
+    return {node: parents} if scorer.score(node, parents) < scorer.score(node, graph[node]) - TIE else {}
+
+
+def _reverse(
+    scorer: Scorer,
+    graph: Graph,
+    edge: tuple[int, int],
+    spent: float,
+    depth: int,
+    turned: frozenset[tuple[int, int]],
+    limit: float,
+) -> Change:
+    """A change that begins by reversing `edge` and gains more than `spent`, if a few cheap reversals lead to one."""
+    for change in reversals(scorer, graph, *edge, (_DETOUR if depth > 1 else 0) - spent):
+        total = spent + cost(scorer, graph, change)
+        if total < -TIE:
+            return change
+        if depth == 1 or total > _DETOUR or scorer.work > limit:
+            continue
+        after, done = changed(graph, change), turned | {edge, edge[::-1]}
+        for following in edges_at(after, change.keys()):
+            if following not in done and (rest := _reverse(scorer, after, following, total, depth - 1, done, limit)):
+                return change | rest
+    return {}

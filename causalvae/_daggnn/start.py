@@ -19,9 +19,9 @@ def within_domains(data: Data, features: np.ndarray) -> np.ndarray:
     """Centre each feature in each domain."""
     centred = features.copy()
     for domain in range(data.domains):
-        part = features[:, data.domain_of_row == domain]
+        part = features[:, data.as_read[-1] == domain]
         seen = np.maximum((~np.isnan(part)).sum(axis=1, keepdims=True), 1)
-        centred[:, data.domain_of_row == domain] = part - np.nansum(part, axis=1, keepdims=True) / seen
+        centred[:, data.as_read[-1] == domain] = part - np.nansum(part, axis=1, keepdims=True) / seen
     return centred
 
 

@@ -1,6 +1,7 @@
 """Fit a category to its parents: by a table of counts where they are all categories, or by a softmax regression."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import gammaln
@@ -25,7 +26,7 @@ def fit_category(sample: Sample, child: int, parents: tuple[int, ...], linear: b
     curves = [Term("slow", (parent,)) for parent in parents if not (linear or sample.variables[parent].levels)]
     if curves := [curve for curve in curves if _bends(curve.features(sample), fits[-1].residual)]:
         fits.append(_regress(sample, child, parents, (Term("line", inputs, True), *curves)))
-    return min(fits, key=lambda fit: fit.score)
+    return replace(min(fits, key=lambda fit: fit.score), work=sum(fit.work for fit in fits))
 
 
 def _bends(features: np.ndarray, residual: np.ndarray) -> bool:
@@ -54,7 +55,14 @@ def _count(sample: Sample, child: int, parents: tuple[int, ...], cells: int) -> 
     residual = (
         _indicators(sample, child) - (all_counts / np.maximum(all_counts.sum(axis=1), 1)[:, None]).T[:, combination]
     )
-    return Fitted(CategoryMechanism(child, parents, table), deviance, -2 * evidence - deviance, residual, True)
+    return Fitted(
+        CategoryMechanism(child, parents, table),
+        deviance,
+        -2 * evidence - deviance,
+        residual,
+        True,
+        300 + sample.rows / 10,
+    )
 
 
 def _regress(sample: Sample, child: int, parents: tuple[int, ...], terms: tuple[Term, ...]) -> Fitted:
@@ -87,4 +95,11 @@ def _regress(sample: Sample, child: int, parents: tuple[int, ...], terms: tuple[
     complexity = loss - deviance + np.linalg.slogdet(hessian / _WEIGHT_PRECISION)[1]
     logits = Function(terms, np.vstack([np.zeros(size), weights]).T)
     residual = seen - np.vstack([1 - chances.sum(axis=0), chances])
-    return Fitted(CategoryMechanism(child, parents, logits), deviance, float(complexity), residual, True)
+    return Fitted(
+        CategoryMechanism(child, parents, logits),
+        deviance,
+        float(complexity),
+        residual,
+        True,
+        (500 + sample.rows) * (0.5 + 0.03 * weights.size),
+    )

@@ -16,9 +16,13 @@ def lines_with_gaps(variables: tuple[Variable, ...], values: np.ndarray, warped:
 
 
 def values_from_lines(
-    variables: tuple[Variable, ...], values: np.ndarray, lines: np.ndarray, rng: np.random.Generator
+    variables: tuple[Variable, ...],
+    values: np.ndarray,
+    lines: np.ndarray,
+    rng: np.random.Generator,
+    warped: bool = True,
 ) -> np.ndarray:
-    """Fill the gaps in `values` from warped lines: a number is unwarped, and a level is drawn by its indicator."""
+    """Fill the gaps in `values` from lines: a number is unwarped, and a level is drawn by its indicator."""
     filled, at = values.copy(), 0
     for variable, row in zip(variables, filled, strict=True):
         gaps, width = np.isnan(row), variable.levels - 1 if variable.levels else 1
@@ -27,7 +31,7 @@ def values_from_lines(
             chances = np.clip(np.vstack([1 - own.sum(axis=0), own]), 1e-3, 1).cumsum(axis=0)
             row[gaps] = (chances < rng.random(gaps.sum()) * chances[-1]).sum(axis=0)
         else:
-            row[gaps] = variable.warp.inverse(own[0]) if variable.warp else own[0]
+            row[gaps] = variable.warp.inverse(own[0]) if warped and variable.warp else own[0]
     return filled
 
 

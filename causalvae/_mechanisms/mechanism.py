@@ -10,7 +10,7 @@ from causalvae._mechanisms.sample import Sample
 from causalvae._mechanisms.terms import Function
 from causalvae._mechanisms.warp import Warp
 
-_QUADRATURE = ndtri((np.arange(24) + 0.5) / 24)
+QUADRATURE = ndtri((np.arange(24) + 0.5) / 24)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,7 @@ class NumberMechanism:
         return self.shape.forward(residual) if self.shape else residual
 
     def expected(self, sample: Sample) -> np.ndarray:
-        return self.decode(sample, _QUADRATURE[:, None]).mean(axis=0) if self.warp else self.mean(sample)
+        return self.decode(sample, QUADRATURE[:, None]).mean(axis=0) if self.warp else self.mean(sample)
 
     def log_density(self, sample: Sample) -> np.ndarray:
         """Up to a constant."""
@@ -107,6 +107,7 @@ class Fitted:
     complexity: float  # what its parameters cost, in the same units
     residual: np.ndarray  # outputs × rows
     plain: bool  # linear with normal noise of one size, or categorical: alone, it says nothing about direction
+    work: float  # roughly the microseconds that the fit takes
 
     @property
     def score(self) -> float:

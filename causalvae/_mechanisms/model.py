@@ -10,7 +10,7 @@ import numpy as np
 from causalvae._mechanisms.coding import Coding, Levels, Numbers
 from causalvae._mechanisms.gaps import first_draw, redraw
 from causalvae._mechanisms.gaussian import Gaussian
-from causalvae._mechanisms.mechanism import CategoryMechanism, LevelTable, Mechanism, NumberMechanism
+from causalvae._mechanisms.mechanism import QUADRATURE, CategoryMechanism, LevelTable, Mechanism, NumberMechanism
 from causalvae._mechanisms.readings import Reading, apply_readings
 from causalvae._mechanisms.sample import Sample, Variable
 from causalvae._mechanisms.terms import Function, Term
@@ -46,7 +46,7 @@ class Model:
             values[:, column] = value
         encoded, forced = np.zeros((len(self.variables), n)), self._variables_of(do)
         for node in {self.coding.node_of_column[column] for column in do}:
-            encoded[list(self.coding.members[node])] = self.coding.nodes[node].encode(values)
+            encoded[list(self.coding.members[node])] = self._encode_reference(node, values)
         wanted = self._variables_of(self.coding.node_of_column if needed is None else needed)
         for mechanism in reversed(self.mechanisms):
             if mechanism.child in wanted - forced:
@@ -56,9 +56,9 @@ class Model:
             if mechanism.child in wanted and mechanism.child not in forced:
                 noise = np.random.default_rng([entropy, mechanism.child]).standard_normal(n)
                 encoded[mechanism.child] = mechanism.decode(sample, noise)
-        for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
+        for node, (codec, members) in enumerate(zip(self.coding.nodes, self.coding.members, strict=True)):
             if members[0] in wanted:
-                values[:, codec.columns] = codec.decode(encoded[list(members)])
+                values[:, codec.columns] = self._decode_reference(node, encoded)
                 if isinstance(codec, Numbers) and len(codec.columns) > 1:
                     detail = np.random.default_rng([entropy, members[0], 1]).standard_normal((n, len(codec.columns)))
                     values[:, codec.columns] += detail * codec.leftover
@@ -72,9 +72,9 @@ class Model:
         codec, members = self.coding.nodes[node], self.coding.members[node]
         parents = {parent for member in members for parent in self._mechanism_of[member].parents} - set(members)
         encoded = np.zeros((len(self.variables), len(values)))
-        for other, theirs in zip(self.coding.nodes, self.coding.members, strict=True):
+        for other, theirs in enumerate(self.coding.members):
             if theirs[0] in parents:
-                encoded[list(theirs)] = other.encode(values)
+                encoded[list(theirs)] = self._encode_reference(other, values)
         unknown = np.isnan(encoded[sorted(parents)]).any(axis=0)
         encoded[:, unknown] = 0
         if isinstance(codec, Levels):
@@ -82,8 +82,13 @@ class Model:
             expected = expected[np.argsort(codec.order)].T
         else:
             for member in members:
-                encoded[member] = self._mechanism_of[member].expected(Sample(self.variables, encoded))
-            expected = codec.decode(encoded[list(members)])[:, codec.columns.index(position)]
+                mechanism, sample = self._mechanism_of[member], Sample(self.variables, encoded)
+                if reading := self._reference_readings.get(member):  # the mean of a bent reading is not the bent mean
+                    read = reading.distort(mechanism.decode(sample, QUADRATURE[:, None])).mean(axis=0)
+                    encoded[member] = reading.correct(read)
+                else:
+                    encoded[member] = mechanism.expected(sample)
+            expected = self._decode_reference(node, encoded)[:, codec.columns.index(position)]
         expected[unknown] = np.nan
         return expected
 
@@ -147,6 +152,18 @@ class Model:
         for mechanism in self.mechanisms:
             encoded[mechanism.child] = mechanism.decode(sample, rng.standard_normal(rows))
         return Gaussian.fit(np.vstack([sample.line(variable, True) for variable in range(len(encoded))]))
+
+    @cached_property
+    def _reference_readings(self) -> dict[int, Reading]:
+        return {reading.variable: reading for reading in self.readings if reading.domain == 0}
+
+    def _encode_reference(self, node: int, values: np.ndarray) -> np.ndarray:
+        rows = zip(self.coding.members[node], self.coding.nodes[node].encode(values), strict=True)
+        return np.array([r.correct(row) if (r := self._reference_readings.get(v)) else row for v, row in rows])
+
+    def _decode_reference(self, node: int, encoded: np.ndarray) -> np.ndarray:
+        readings = ((self._reference_readings.get(v), encoded[v]) for v in self.coding.members[node])
+        return self.coding.nodes[node].decode(np.array([r.distort(row) if r else row for r, row in readings]))
 
     def _variables_of(self, columns: Iterable[int]) -> set[int]:
         return {member for column in columns for member in self.coding.members[self.coding.node_of_column[column]]}

@@ -39,12 +39,14 @@ def fit_number(sample: Sample, child: int, parents: tuple[int, ...], warped: boo
     deviance = 2 * rows * np.log(size) + 2 * spread.log_scale.sum() - shape_gain
     curved = any(term.kind != "by-domain" for term in mean.terms)
     uneven = any(term.inputs != (DOMAIN,) for term in spread.terms)
+    mechanism = NumberMechanism(child, parents, mean.function(), spread.function(np.log(size)), warp, shape)
     return Fitted(
-        NumberMechanism(child, parents, mean.function(), spread.function(np.log(size)), warp, shape),
+        mechanism,
         float(deviance - (rows * variable.warp_gain if warp else 0)),
         mean.complexity + spread.complexity + len(slopes) * float(np.log(rows)),
         ((standard - standard.mean()) / size)[None],
         not (curved or uneven or shape_gain),
+        (1000 + rows) * (0.7 + 0.02 * sum(len(part.weights) for part in (mechanism.mean, mechanism.log_scale))),
     )
 
 

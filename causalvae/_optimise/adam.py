@@ -6,13 +6,22 @@ import torch
 
 
 class Adam:
-    def __init__(self, parameters: Iterable[torch.Tensor], rate: float, betas: tuple[float, float] = (0.9, 0.999)):
+    def __init__(
+        self,
+        parameters: Iterable[torch.Tensor],
+        rate: float,
+        betas: tuple[float, float] = (0.9, 0.999),
+        shares: list[float] | None = None,
+    ) -> None:
+        """`shares` gives each parameter its own fraction of the rate."""
         self.rate, self._betas, self._steps = rate, betas, 0
         self._parameters = list(parameters)
         self._flat = torch.cat([parameter.detach().reshape(-1) for parameter in self._parameters])
         views = self._flat.split([parameter.numel() for parameter in self._parameters])
         for parameter, view in zip(self._parameters, views, strict=True):
             parameter.data = view.view_as(parameter)
+        shares = shares or [1.0] * len(views)
+        self._shares = torch.cat([torch.full_like(view, share) for view, share in zip(views, shares, strict=True)])
         self._mean, self._square = torch.zeros_like(self._flat), torch.zeros_like(self._flat)
 
     def step(self, loss: torch.Tensor) -> None:
@@ -24,4 +33,4 @@ class Adam:
         self._mean.lerp_(gradient, 1 - first)
         self._square.mul_(second).addcmul_(gradient, gradient, value=1 - second)
         spread = (self._square / (1 - second**self._steps)).sqrt_().add_(1e-8)
-        self._flat.addcdiv_(self._mean, spread, value=-self.rate / (1 - first**self._steps))
+        self._flat.addcdiv_(self._mean * self._shares, spread, value=-self.rate / (1 - first**self._steps))

@@ -1,0 +1,1 @@
+"""What differs between domains: readings, noise and slopes."""
