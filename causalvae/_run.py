@@ -81,11 +81,9 @@ def _check_against_table(settings: Settings, table: Table) -> None:
     """What would otherwise be ignored, or fail only after the learning."""
     names = [*table.nodes, *(column.name for column in table.columns)]
     if settings.target in table.left_out:
-        reason = next(
-            (note for note in table.notes if note.startswith("Left out") and repr(settings.target) in note), ""
-        )
         raise InputError(
-            f"--target {settings.target!r} is not in the graph. {reason or 'Another option takes it out.'}"
+            f"--target {settings.target!r} is not in the graph: an option takes it out, or it cannot be a node. "
+            "Run without --target, and read the notes."
         )
     if settings.target is not None and settings.target not in names:
         raise InputError(f"--target: {unknown_name('column', settings.target, names)}")
