@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Any
 
+from causalvae._errors import InputError
+
 from .options import Seed, option
 
 EXAMPLES = """
@@ -71,6 +73,9 @@ def simulate(
     """Draw a table from a random causal graph, and write it with the truth."""
     options = {name: value for name, value in locals().items() if value is not None}
     del options["folder"], options["overwrite"]
+    for name, needed in (("shifts", "domains"), ("shifted", "domains"), ("absent", "modalities")):
+        if name in options and options.get(needed, 1) == 1:
+            raise InputError(f"--{name} applies only with {needed}. Add --{needed} 3, or drop it.")
 
     from causalvae._simulate import files, simulation
 

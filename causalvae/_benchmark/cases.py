@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -94,7 +94,7 @@ def _recipe(options: dict[str, Any], number: int, spec: str) -> Recipe:
     if "shifts" in options:
         options = options | {"shifts": as_tuple(options["shifts"])}
     first = Recipe(**defaults | options)
-    return Recipe(**defaults | options | {"seed": first.seed + number})
+    return replace(first, seed=first.seed + number)
 
 
 def _learn_options(options: dict[str, Any], owner: str) -> dict[str, Any]:

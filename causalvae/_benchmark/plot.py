@@ -4,6 +4,7 @@ import io
 import math
 import textwrap
 from itertools import cycle
+from typing import Any
 
 import pandas as pd
 from matplotlib import rc_context
@@ -21,11 +22,11 @@ def draw_plot(table: pd.DataFrame, metric: str) -> bytes:
     """A PNG. The empty graph takes no time, so it is a line across each panel."""
     families = list(table["family"].unique())
     methods = [method for method in table["method"].unique() if method != "empty"]
-    looks = {
+    looks: dict[str, dict[str, Any]] = {
         method: {"color": colour, "marker": marker, "linestyle": "", "markersize": 8, "alpha": 0.85}
         for method, colour, marker in zip(methods, cycle(COLOURS), cycle(MARKERS))
     }
-    empty_look = {"color": "#555555", "linestyle": "--", "linewidth": 1}
+    empty_look: dict[str, Any] = {"color": "#555555", "linestyle": "--", "linewidth": 1}
     across = min(len(families), PANELS_ACROSS)
     down, legend_columns = math.ceil(len(families) / across), max(across, 2)
     size = (max(3.0 * across, 6), 2.5 * down + 0.5 + 0.25 * math.ceil((len(methods) + 1) / legend_columns))
@@ -37,7 +38,7 @@ def draw_plot(table: pd.DataFrame, metric: str) -> bytes:
             seconds = rows["seconds"].clip(lower=SHORTEST_TIME)
             for method, time, value in zip(rows["method"], seconds, rows[metric], strict=True):
                 if method == "empty":
-                    axes.axhline(value, **empty_look)  # type: ignore[arg-type]
+                    axes.axhline(value, **empty_look)
                 else:
                     axes.plot(time, value, clip_on=False, **looks[method])
             timed = table.loc[table["method"] != "empty", "seconds"].dropna().clip(lower=SHORTEST_TIME)
@@ -47,7 +48,7 @@ def draw_plot(table: pd.DataFrame, metric: str) -> bytes:
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
             axes.xaxis.set_minor_formatter(NullFormatter())
             axes.spines[["top", "right"]].set_visible(False)
-        handles = [Line2D([], [], **look) for look in (empty_look, *looks.values())]  # type: ignore[arg-type]
+        handles = [Line2D([], [], **look) for look in (empty_look, *looks.values())]
         figure.legend(handles, ["empty", *methods], loc="outside lower center", ncols=legend_columns, frameon=False)
         picture = io.BytesIO()
         figure.savefig(picture, format="png", dpi=130)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from causalvae._benchmark.cases import Problem
@@ -31,7 +30,7 @@ def as_matrix(problem: Problem) -> pd.DataFrame:
 def _on_numbers(change: Callable[[pd.DataFrame], pd.DataFrame], within_domains: bool) -> Callable[[Problem], Problem]:
     def step(problem: Problem) -> Problem:
         data, domain = problem.data.copy(), problem.options.get("domain")
-        names = [name for name in data.select_dtypes("number") if name != domain]
+        names = [name for name in data.select_dtypes("number").columns if name != domain]
         numbers = data[names].astype(float)
         parts = [part for _, part in numbers.groupby(data[domain])] if within_domains and domain else [numbers]
         data[names] = pd.concat(map(change, parts))
@@ -55,7 +54,7 @@ def _imputed(numbers: pd.DataFrame) -> pd.DataFrame:
     from sklearn.impute import IterativeImputer
 
     filled = IterativeImputer(random_state=0, keep_empty_features=True).fit_transform(_standardised(numbers))
-    return numbers.fillna(numbers.mean() + np.asarray(numbers.std(ddof=0)) * pd.DataFrame(filled, *numbers.axes))
+    return numbers.fillna(pd.DataFrame(filled, numbers.index, numbers.columns) * numbers.std(ddof=0) + numbers.mean())
 
 
 STEPS: dict[str, Callable[[Problem], Problem]] = {

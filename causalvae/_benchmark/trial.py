@@ -63,7 +63,7 @@ def _measure(trial: Trial) -> Row:
     graph = fit()
     clock = {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
     figures = evaluate(graph, problem.truth)
-    row = size | figures.to_dict() | {"shd_half": (figures.shd + figures.shd_strict) / 2} | clock
+    row: Row = size | figures.to_dict() | {"shd_half": (figures.shd + figures.shd_strict) / 2} | clock
     if isinstance(graph, Result):
         row |= {"ending": graph.training.ending, **graph.figures}
         if problem.shifts is not None and trial.method.name == DEFAULT_METHOD:

@@ -47,8 +47,8 @@ class Evaluation:
     nodes: int = _figure("in either graph")
     true_edges: int = _figure("linked pairs in the truth")
     estimated_edges: int = _figure("linked pairs in the estimate")
-    notes: tuple[str, ...]
-    _graphs: tuple[NamedGraph, NamedGraph] = field(repr=False, compare=False)
+    notes: tuple[str, ...] = field(kw_only=True)
+    _graphs: tuple[NamedGraph, NamedGraph] = field(kw_only=True, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, float | None]:
         """Every figure by its name."""

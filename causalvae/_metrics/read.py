@@ -106,7 +106,7 @@ def _edges_of(frame: pd.DataFrame, source: str, target: str, side: str) -> list[
     if (half := np.flatnonzero(blank.sum(axis=1) == 1)).size:
         raise InputError(f"Edge {half[0] + 1} of {side} lacks its source or its target. Fill it in or remove it.")
     marks = frame["oriented_by"] if "oriented_by" in frame else [""] * len(frame)
-    rows = zip(frame[source], frame[target], marks, blank.all(axis=1), strict=True)
+    rows = zip(frame[source], frame[target], marks, blank[:, 0], strict=True)
     return [(str(a), str(b), str(mark) == "none") for a, b, mark, empty in rows if not empty]
 
 

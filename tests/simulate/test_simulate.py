@@ -194,5 +194,7 @@ def test_the_command_writes_a_case_and_keeps_one_that_is_there(tmp_path, capsys)
     assert json.loads((tmp_path / "case/options.json").read_text()) == expected.options
     assert run(command) == 2
     assert "--overwrite" in capsys.readouterr().err
+    assert run([*command, "--overwrite", "--shifts", "bent"]) == 2
+    assert "--domains" in capsys.readouterr().err
     assert run([*command, "--overwrite"]) == 0
     assert sorted(path.name for path in (tmp_path / "case").iterdir()) == ["data.csv", "truth.csv"]
