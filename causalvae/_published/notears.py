@@ -107,7 +107,10 @@ def optimise(
         in_h = w * optional
         (value, gradient), (h, h_gradient) = loss(w), h_and_gradient(in_h * in_h + required_in_h)
         smooth = (gradient + 2 * (multipliers.lam + multipliers.c * h) * h_gradient * in_h).take(free)
-        return value + multipliers.penalty(h) + price @ halves, price + np.concatenate([smooth, -smooth])
+        total = value + multipliers.penalty(h) + price @ halves
+        if not np.isfinite(total + smooth @ smooth):
+            raise FloatingPointError  # L-BFGS-B would step back and call that convergence
+        return total, price + np.concatenate([smooth, -smooth])
 
     def poll(intermediate_result: OptimizeResult) -> None:
         if monitor.should_stop():
@@ -119,8 +122,6 @@ def optimise(
             found = minimize(
                 objective, accepted, (multipliers,), "L-BFGS-B", jac=True, bounds=Bounds(0, np.inf), callback=poll
             )
-            if not np.isfinite(found.fun):
-                raise FloatingPointError
             latest = found.x
         w = weights(latest)
         h = float(h_and_gradient(w * w * optional + required_in_h)[0])

@@ -35,7 +35,7 @@ def fit_from_weights(
     if cut := int((above & ~dag).sum()):
         notes += (f"Edges above the threshold formed cycles, so the weakest were left out: {cut} in all.",)
     if training.ending == "not converged":
-        notes += (f"Training did not converge: h ended at {training.h:.1e}, above the tolerance of 1e-08.",)
+        notes += (f"Training did not converge: h ended at {training.h:.1e}, above 1e-08. Large values can cause this.",)
     fit = describe_graph(table, dag, training)
     decided = constraints.required | ~open_edges(constraints).T
     return replace(fit, oriented_by=np.where(decided, "knowledge", fit.oriented_by), notes=(*notes, *fit.notes))

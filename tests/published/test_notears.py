@@ -67,3 +67,9 @@ def test_binary_and_count_losses_find_the_linked_pair(loss):
 def test_a_loss_refuses_values_outside_its_range(loss, words):
     with pytest.raises(cv.InputError, match=f"{words}, and column 'x0'"):
         cv.learn(cv.simulate(nodes=3, rows=50).data, method="notears", loss=loss)
+
+
+def test_counts_that_overflow_stop_the_run_and_do_not_pass_for_an_empty_graph():
+    counts = np.random.default_rng(0).poisson(5000, (100, 3))
+    with pytest.raises(cv.InputError, match=r"NaN.*logs of the counts"):
+        cv.learn(counts, method="notears", loss="poisson")
