@@ -90,8 +90,12 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     is_parent = fit.dag[np.ix_(node_of, node_of)].T  # [a column, its parent]
     unlinked = (node_of[:, None] != node_of) & ~is_parent & ~is_parent.T
     residuals = _Features(noise)
-    to_parent = _test(residuals, _Features(sample.values), is_parent)
-    to_residual = _test(residuals, residuals, unlinked)
+    p_reading, on_reading = _test(residuals, _Features(sample.values), is_parent)
+    p_residual, on_residual = _test(residuals, residuals, is_parent | unlinked)
+    # A hidden common cause shows best in the parent's own residual, where the parent's causes do not dilute it.
+    p_parent = np.minimum(2 * np.fmin(p_reading, p_residual), 1)
+    to_parent = np.where(is_parent, p_parent, np.nan), np.maximum(on_reading, on_residual)
+    to_residual = np.where(unlinked, p_residual, np.nan), on_residual
 
     strongest: dict[tuple[int, int], Flag] = {}
     flagged = np.zeros(width, dtype=bool)

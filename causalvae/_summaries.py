@@ -125,18 +125,21 @@ def _curves_into(
     family, outcome, levels = values[:, parents][seen], values[seen, target, None], columns[target].levels
     if len(family) < 2 * FEWEST_IN_BIN:
         return []
-    residuals = (outcome == np.arange(len(levels)) if levels else outcome) - expected(family)
+    means = expected(family)
+    residuals = (outcome == np.arange(len(levels)) if levels else outcome) - means
+    background = family[: BACKGROUND_ROWS if len(parents) > 1 else 1]
     curves = []
     for place, source in enumerate(columns[parent] for parent in parents):
         bins = [] if source.block else _bins(family[:, place], source)
         if len(bins) < 2:
             continue
         centres = np.array([family[rows, place].mean() for rows in bins])
-        background = family[: BACKGROUND_ROWS if len(parents) > 1 else 1]
         grid = np.tile(background, (len(bins), 1))
         grid[:, place] = centres.repeat(len(background))
         fitted = expected(grid).reshape(len(bins), len(background), -1).mean(axis=1)
         counts = np.array([len(rows) for rows in bins])
+        if len(parents) > 1 and not levels:  # a few background rows give the shape well, but not the height
+            fitted += means[np.concatenate(bins)].mean() - np.average(fitted[:, 0], weights=counts)
         in_bins, starts = residuals[np.concatenate(bins)], np.cumsum(counts) - counts
         mean, square = (np.add.reduceat(in_bins**power, starts) / counts[:, None] for power in (1, 2))
         error = np.sqrt(np.maximum(square - mean**2, 0) / (counts[:, None] - 1))

@@ -50,7 +50,8 @@ class Effect:
         if self.paths:
             paths = [" -> ".join(path) for path in self.paths[:PATHS_SHOWN]]
             paths += [f"and {len(self.paths) - PATHS_SHOWN} more"] * (len(self.paths) > PATHS_SHOWN)
-            lines += _labelled("adjusted for", [", ".join(self.adjusted_for) or "nothing"]) + _labelled("paths", paths)
+            lines += _labelled("adjusted for", [", ".join(self.adjusted_for) or "nothing"])
+            lines += _labelled("possible paths" if self.total is None else "paths", paths)
         if self.curve:
             lines += _labelled("mean outcome", [f"at {_text(at)}: {_text(mean)}" for at, mean in self.curve])
         return lines
@@ -66,7 +67,7 @@ def _rows(label: str, figure: Amount | Span | None, prefix: str) -> list[str]:
 
 
 def _labelled(label: str, texts: list[str]) -> list[str]:
-    return [f"  {'' if number else label:<14}{text}" for number, text in enumerate(texts)]
+    return [f"  {'' if number else label:<16}{text}" for number, text in enumerate(texts)]
 
 
 def _text(value: Amount | str | None) -> str:

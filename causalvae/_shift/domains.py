@@ -10,6 +10,7 @@ from causalvae._errors import InputError, unknown_name
 from causalvae._settings import Settings
 from causalvae._table.combine import combine
 from causalvae._table.domains import find_domains
+from causalvae._table.levels import MOST_LEVELS
 from causalvae._table.load import _typed_table
 from causalvae._table.table import Table
 
@@ -27,8 +28,8 @@ def load_domains(data: Any, settings: Settings, label: str | None) -> tuple[Tabl
     if label is not None:
         if label not in combined.frame:
             raise InputError(f"--label: {unknown_name('column', label, combined.frame.columns)}")
-        if label in settings.continuous:
-            raise InputError(f"--label predicts a category, so {label!r} cannot be --continuous. Drop one.")
+        if label in settings.continuous or combined.frame[label].nunique() > max(MOST_LEVELS, len(combined.frame) / 10):
+            raise InputError(f"--label predicts a category, and {label!r} is not one. Group its values into classes.")
         settings = replace(settings, categorical=(*settings.categorical, label))
     table = _typed_table(combined, settings, vector_nodes=False)
     all_notes = (*combined.notes, *table.notes, *notes)

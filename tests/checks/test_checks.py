@@ -1,0 +1,61 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import causalvae as cv
+from causalvae._checks import _chi_square_tail, check_model
+from causalvae._shuffle import shuffled
+from causalvae._table.table import Column, Table
+
+
+def hidden_cause():
+    x, y, hidden, own_a, own_b = np.random.default_rng(0).exponential(size=(5, 1500))
+    return pd.DataFrame({"x": x, "y": y, "a": x + hidden + 0.5 * own_a, "b": y + hidden + 0.5 * own_b})
+
+
+def test_the_tail_agrees_with_scipy_and_errs_towards_no_flag():
+    statistic, freedom = np.tile([0.5, 7, 40], 9), np.arange(1, 10).repeat(3)
+    np.testing.assert_allclose(_chi_square_tail(statistic, freedom), stats.chi2.sf(statistic, freedom + freedom % 2))
+
+
+def test_under_five_percent_of_independent_residuals_are_flagged():
+    rng, flagged = np.random.default_rng(0), []
+    fit = SimpleNamespace(dag=np.zeros((20, 20), bool), model=SimpleNamespace(noise=lambda values, domains: values))
+    for _ in range(40):
+        values = np.hstack([rng.standard_t(2, (300, 14)), rng.poisson(0.5, (300, 6))])
+        values[rng.random(values.shape) < 0.1] = np.nan
+        checks = check_model(Table(tuple(Column(f"x{k}") for k in range(20)), values), fit)
+        flagged += [node.flagged for node in checks.nodes]
+        assert all(node.p_residuals is not None for node in checks.nodes)
+    assert np.mean(flagged) < 0.05
+
+
+def test_a_model_that_fits_is_not_flagged():
+    assert cv.learn(cv.simulate(nodes=10, rows=1000).data, mechanism="linear").checks.empty
+
+
+@pytest.mark.parametrize(("forbid", "kind"), [([], "parent"), (["a->b", "b->a"], "residual")])
+def test_a_hidden_common_cause_is_flagged_with_or_without_an_edge(forbid, kind):
+    flag = cv.learn(hidden_cause(), mechanism="linear", forbid=forbid).checks.iloc[0]
+    assert {flag.node, flag.other} == {"a", "b"} and flag.kind == kind
+
+
+def test_a_missing_curve_is_flagged_and_effects_say_so():
+    a, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    result = cv.learn(pd.DataFrame({"a": a, "b": a + 0.5 * a**2 + noise}), mechanism="linear", require=["a->b"])
+    assert result.checks[["node", "other", "kind"]].to_numpy().tolist() == [["b", "a", "parent"]]
+    assert "checks flag b" in result.effect("a", "b").notes[0]
+
+
+def test_the_subsample_ignores_the_order_of_rows_and_columns_and_is_fair_to_repeated_rows():
+    rng = np.random.default_rng(0)
+    values = 1.0 * (rng.random((20_000, 2)) < [0.3, 0.6])
+    a, b = Column("a"), Column("b")
+    sample = shuffled(Table((a, b), values), 2000).values
+    np.testing.assert_array_equal(
+        shuffled(Table((b, a), rng.permutation(values)[:, ::-1]), 2000).values[:, ::-1], sample
+    )
+    assert sample.mean(axis=0) == pytest.approx([0.3, 0.6], abs=0.03)
