@@ -9,7 +9,7 @@ PIP = $(BIN)/python -m pip
 CPU_TORCH = torch==2.13.0+cpu
 CPU_INDEX = https://download.pytorch.org/whl/cpu
 
-.PHONY: demo install test lint docs test-handover saved-example
+.PHONY: demo install test lint docs pictures test-handover saved-example
 
 demo: install
 	mkdir -p demo
@@ -35,6 +35,9 @@ test-handover: $(VENV)/.dev
 	$(PIP) install -e ".[handover]"
 	$(BIN)/python -c "import dowhy, pgmpy"
 	$(BIN)/python -m pytest tests/docs/test_examples.py -k handover
+
+pictures: $(VENV)/.dev
+	$(BIN)/python docs/studies/pictures.py
 
 # Run once for each new format version. The files of earlier versions never change.
 saved-example: install

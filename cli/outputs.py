@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .console import err, out, plain
+from .console import err, out, plain, progress
 
 if TYPE_CHECKING:
     from causalvae._result.result import Result
@@ -15,6 +15,12 @@ def deliver(result: "Result", outputs: list[Path], quiet: bool) -> None:
     from causalvae._export.edge_list import to_csv
 
     from . import summary
+
+    # Files come before any printing, so that a closed pipe cannot cost the run.
+    with progress(quiet or not outputs) as report:
+        for path in sorted(outputs, key=_least_likely_to_fail_first):
+            report(plain(f"Writing {path}"), None)
+            result.save(path)
 
     view = result._view
     piped = not outputs and not sys.stdout.isatty()
@@ -28,10 +34,8 @@ def deliver(result: "Result", outputs: list[Path], quiet: bool) -> None:
     elif not quiet and sys.stdout.isatty():
         summary.print_edges(view, out, most=summary.EDGES_BESIDE_FILES)
     summary.print_notes(view, err, quiet)
-    for path in sorted(outputs, key=_least_likely_to_fail_first):
-        result.save(path)
-        if not quiet:
-            err.print(plain(f"Wrote {path}"))
+    if outputs and not quiet:
+        err.print(plain(f"Wrote {', '.join(map(str, outputs))}"))
 
 
 def _least_likely_to_fail_first(path: Path) -> bool:

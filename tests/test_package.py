@@ -44,8 +44,18 @@ def test_the_type_stub_declares_the_public_names():
     assert {name: declared[name] for name in declared["__all__"]} == {name: getattr(cv, name) for name in cv.__all__}
 
 
+def modules_loaded_by(*arguments, folder=None):
+    script = "import sys; from causalvae.cli.main import run; assert run(sys.argv[1:]) == 0; print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script, *arguments], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.splitlines()[-1].split())
+
+
 def test_help_loads_no_numerical_library():
-    script = "import sys; from causalvae.cli.main import run; run(['learn', '--help']); print(*sys.modules)"
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert "Examples:" in printed
-    assert not {"numpy", "pandas", "torch", "numba"} & set(printed.splitlines()[-1].split())
+    assert not {"numpy", "pandas", "torch", "numba"} & modules_loaded_by("learn", "--help")
+
+
+def test_learning_an_edge_list_loads_no_slow_library_that_it_does_not_need(tmp_path):
+    cv.simulate(nodes=3, rows=100, edges_per_node=1).data.to_csv(tmp_path / "data.csv", index=False)
+    unneeded = {"cdt", "jinja2", "matplotlib", "networkx", "scipy.stats", "sklearn", "torch._dynamo"}
+    assert not unneeded & modules_loaded_by("learn", "data.csv", "-o", "e.csv", folder=tmp_path)
