@@ -8,6 +8,7 @@ from causalvae._domains.bends import straighten
 from causalvae._domains.differences import Differences, Local, Pair, explain
 from causalvae._learners.fit import Shift
 from causalvae._mechanisms.mechanism import CategoryMechanism, Mechanism
+from causalvae._mechanisms.model import Model
 from causalvae._mechanisms.readings import Reading, apply_readings
 from causalvae._mechanisms.sample import Sample
 from causalvae._mechanisms.warp import Warp
@@ -53,10 +54,11 @@ class Adaptors:
         """How much must shift if this is the graph. Of two equivalent graphs, the true one needs less."""
         return sum(differences.cost for differences in self._explain(self._linear_locals(graph), SHIFT_PRICE))
 
-    def shifts(
-        self, mechanisms: tuple[Mechanism, ...], sample: Sample, domains: tuple[str, ...], nodes: tuple[str, ...]
-    ) -> tuple[Shift, ...]:
+    def shifts(self, model: Model, domains: tuple[str, ...], nodes: tuple[str, ...]) -> tuple[Shift, ...]:
         """For each domain and node that moved, its largest shift. `nodes` are the names in the coding's order."""
+        mechanisms = model.mechanisms
+        # Rows with a gap in a family are left out of its regressions, so what stands in the gap does not matter.
+        sample = Sample(model.variables, np.nan_to_num(apply_readings(model.readings, self._data.as_read)))
         fitted = {m.child: self._mechanism_locals(m, sample) for m in mechanisms if m.child in self._numbers}
         with_children = {parent for mechanism in mechanisms for parent in mechanism.parents}
         largest: dict[tuple[int, int], Shift] = {}

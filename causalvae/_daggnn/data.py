@@ -12,6 +12,7 @@ from causalvae._mechanisms.sample import Variable
 from causalvae._table.table import Table
 
 _FEWEST_ROWS_TOGETHER = 5
+_LEADING_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,15 @@ class Data:
         for domain, node in table.intervened:
             intervened[table.domains.index(domain), table.nodes.index(node)] = True
         coded = Constraints(coding.from_table_order(constraints.allowed), coding.from_table_order(constraints.required))
-        kept = np.ascontiguousarray(encoded[:, shuffled_rows(encoded)[:most_rows]])
+        order = shuffled_rows(encoded)
+        for domain in range(
+            domains if domains > 1 else 0
+        ):  # any leading part of the rows must show the small domains too
+            early = np.flatnonzero(encoded[-1, order] == domain)[: _LEADING_ROWS // domains]
+            order = np.concatenate([order[early], np.delete(order, early)])
+        leading = order[:_LEADING_ROWS]
+        leading[:] = np.random.default_rng(0).permutation(leading)
+        kept = np.ascontiguousarray(encoded[:, order[:most_rows]])
         of_node = [table.columns[node.columns[0]].modality for node in coding.nodes]
         modalities = np.array([[own == name for own in of_node] for name in dict.fromkeys(filter(None, of_node))])
         return cls(coding, kept, kept[-1].astype(np.intp), domains, intervened[:, coding.positions], modalities, coded)

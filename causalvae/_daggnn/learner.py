@@ -63,9 +63,7 @@ class _Learning:
         fit = describe(scorer, graph, orienter.labels(graph), training)
         if self._adaptors and fit.model:
             names = tuple(self._table.nodes[position] for position in scorer.data.coding.positions)
-            fit = replace(
-                fit, shifts=self._adaptors.shifts(fit.model.mechanisms, scorer.sample, self._table.domains, names)
-            )
+            fit = replace(fit, shifts=self._adaptors.shifts(fit.model, self._table.domains, names))
             self._figures |= a_distances(scorer, fit.model.mechanisms)
         return replace(fit, figures=self._figures, notes=self._notes())
 
@@ -83,18 +81,22 @@ class _Learning:
         """The better start, on the columns' own scales or on normal scores, and which of the two it was."""
         from causalvae._daggnn.start import curved_start, linear_start  # numba takes half a second to load
 
-        scorer, starts = self._scorer, {}
-        for warped in (False, True) if not self._linear and any(v.warp for v in scorer.data.variables) else (False,):
-            arguments = warped, self._floor, self._settings.seed, self._monitor
-            found = linear_start(scorer.data, *arguments)
+        data, sample = self._scorer.data, self._scorer.sample
+        arguments = self._floor, self._settings.seed, self._monitor
+        scales = (False, True) if not self._linear and any(variable.warp for variable in data.variables) else (False,)
+        lines = {warped: linear_start(data, warped, *arguments) for warped in scales}
+        starts = [(parents_of(found.dag), warped) for warped, found in lines.items()]
+        few = self._scorer.head(_MOST_SETTLING_ROWS)
+        few.narrow_scales(min(starts, key=lambda start: few.total(start[0]))[0])
+        if min(len(self._unsettled(graph, few)) for graph, _ in starts) > data.nodes // 10:
+            self._scorer = few
             if not self._linear:
-                found = curved_start(scorer.data, scorer.sample, found, *arguments)
-            starts[warped] = parents_of(found.dag)
-        if scorer.data.rows > _MOST_SETTLING_ROWS and len(self._unsettled(starts[False], _MOST_SETTLING_ROWS)) > 1:
-            self._scorer = scorer = scorer.head(_MOST_SETTLING_ROWS)
-        warped = min(starts, key=lambda warped: scorer.total(starts[warped]))
-        scorer.narrow_scales(starts[warped])
-        return starts[warped], warped
+                starts += [
+                    (parents_of(curved_start(data, sample, found, w, *arguments).dag), w) for w, found in lines.items()
+                ]
+        graph, warped = min(starts, key=lambda start: few.total(start[0]))
+        self._scorer.scales = few.scales
+        return graph, warped
 
     def _train(self, graph: Graph, warped: bool) -> tuple[Graph, Training]:
         scorer, data = self._scorer, self._scorer.data
@@ -134,9 +136,9 @@ class _Learning:
             graph = settle(scorer, graph, restless, monitor)
         return explore(scorer, graph, self._unsettled(graph), _EXPLORING_WORK, self._settings.seed, monitor)
 
-    def _unsettled(self, graph: Graph, rows: int | None = None) -> list[int]:
+    def _unsettled(self, graph: Graph, scorer: Scorer | None = None) -> list[int]:
         """The nodes whose mechanism is more than the start could express exactly."""
-        scorer = self._scorer.head(rows) if rows else self._scorer
+        scorer = scorer or self._scorer
         special = scorer.data.intervened.any(axis=0) | [node.levels > 0 for node in scorer.data.coding.nodes]
         return [node for node, parents in enumerate(graph) if special[node] or not scorer.family(node, parents).plain]
 

@@ -54,7 +54,6 @@ class Scorer:
         self.scales: list[tuple[bool, ...]] = [(False,) if linear else (False, True)] * data.nodes  # warped or not
         self.allowed_parents = [np.flatnonzero(column).tolist() for column in data.allowed.T]
         self.work = 0.0  # a count of the arithmetic done, which unlike the clock is the same in every run
-        self._heads: dict[int, Scorer] = {}
         self.set_floor(floor)
 
     def on(self, data: Data, filled: np.ndarray) -> "Scorer":
@@ -64,9 +63,9 @@ class Scorer:
         return scorer
 
     def head(self, rows: int) -> "Scorer":
-        if rows not in self._heads:
-            self._heads[rows] = self.on(self.data.head(rows), np.ascontiguousarray(self.sample.values[:, :rows]))
-        return self._heads[rows]
+        if rows >= self.data.rows:
+            return self
+        return self.on(self.data.head(rows), np.ascontiguousarray(self.sample.values[:, :rows]))
 
     def set_floor(self, floor: float) -> None:
         self._floor = floor

@@ -58,7 +58,10 @@ def adopt_better_parts(scorer: Scorer, graph: Graph, rival: Graph) -> Graph:
 
 def drop_weak(scorer: Scorer, graph: Graph, floor: float) -> Graph:
     """Delete each node's weakest edge while it is under the floor, since the rest grow stronger without it."""
-    kept = list(graph)
+    kept, floor = (
+        list(graph),
+        max(floor, -float(np.expm1(-np.log(scorer.data.rows) / scorer.data.rows))),
+    )  # or under chance
     for node in range(len(graph)):
         while optional := [p for p in sorted(kept[node]) if not scorer.data.constraints.required[p, node]]:
             strength, weakest = min((scorer.strength(parent, node, kept[node]), parent) for parent in optional)

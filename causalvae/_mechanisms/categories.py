@@ -72,9 +72,10 @@ def _regress(sample: Sample, child: int, parents: tuple[int, ...], terms: tuple[
     outputs, size = len(seen) - 1, len(design)
 
     def assess(weights: np.ndarray) -> tuple[np.ndarray, float, float]:
-        odds = np.exp(np.clip(weights @ design, -30, 30))
+        logits = np.clip(weights @ design, -30, 30)
+        odds = np.exp(logits)
         total = 1 + odds.sum(axis=0)
-        deviance = 2 * float(np.log(total).sum() - ((weights @ design) * seen[1:]).sum())
+        deviance = 2 * float(np.log(total).sum() - (logits * seen[1:]).sum())
         return odds / total, deviance, deviance + _WEIGHT_PRECISION * float((weights**2).sum())
 
     weights = np.zeros((outputs, size))

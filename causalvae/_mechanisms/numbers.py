@@ -19,10 +19,11 @@ def fit_number(sample: Sample, child: int, parents: tuple[int, ...], warped: boo
     rows, variable = sample.rows, sample.variables[child]
     mean = Regression(sample, Term("line", (*parents, DOMAIN), warped), sample.target(child, warped))
     slopes = mean.linear_weights[1 : len(mean.linear_weights) - sample.variables[DOMAIN].levels + 1]
+    if sample.variables[DOMAIN].levels > 1:  # first, or curves would be drawn through domains that only differ in slope
+        own_slopes = [Term("by-domain", (parent,), warped) for parent in parents]
+        mean.offer([term for term in own_slopes if _differs(sample, term, mean)])
     if not linear:
         _bend(mean, sample, parents, warped, slopes)
-    if sample.variables[DOMAIN].levels > 1:
-        mean.offer([term for parent in parents if _differs(sample, term := Term("by-domain", (parent,), warped), mean)])
     spread = Spread(sample, () if linear else parents, warped, slopes, mean.residual)
     standard = mean.residual * np.exp(-spread.log_scale)
     squares = standard**2 / max(standard @ standard / rows, 1e-18)
