@@ -15,7 +15,7 @@ FALSE_ALARMS = 0.02  # the share of nodes that may be flagged when the model is 
 SMALLEST_DEPENDENCE = 0.1  # with many rows, every real table departs a little from every model
 WAVES = 3
 MOST_ROWS = 5000
-MOST_WORK = 1_500_000_000  # rows × columns²
+MOST_WORK = 1_000_000_000  # rows × columns²
 FEWEST_ROWS = 30
 MOST_FLAGS = 200
 
@@ -83,7 +83,8 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     positions = columns_by_node(table.columns)
     noise = np.array(fit.model.noise(sample.values, sample.domain_of_row))
     for domain, node in table.intervened:
-        noise[np.ix_(sample.domain_of_row == table.domains.index(domain), positions[node])] = np.nan
+        forced = np.flatnonzero(sample.domain_of_row == table.domains.index(domain))
+        noise[forced[:, None], positions[node]] = np.nan
 
     index = {node: place for place, node in enumerate(positions)}
     node_of = np.array([index[column.node] for column in table.columns])

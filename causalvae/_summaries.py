@@ -18,6 +18,7 @@ FEWEST_IN_BIN = 5  # so that no bin gives away a row
 MOST_ROWS = 5000
 BACKGROUND_ROWS = 48  # over which the other causes are averaged
 MOST_SERIES = 4
+MOST_TARGETS = 200  # on a wider table, only the nodes with the strongest edges get curves
 MOST_RESAMPLES = 100  # more would only swell the saved file
 
 
@@ -99,7 +100,8 @@ def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ())
     values = np.asfortranarray(values)
     positions = list(columns_by_node(table.columns).values())
     curves = []
-    for node, (target, *_) in enumerate(positions):
+    for node in sorted(np.argsort(-np.where(fit.dag, fit.strength, 0).max(axis=0), kind="stable")[:MOST_TARGETS]):
+        target = positions[node][0]
         parents = [position for parent in np.flatnonzero(fit.dag[:, node]) for position in positions[parent]]
         if parents and table.columns[target].block is None:
             curves += _curves_into(target, parents, values, table.columns, fit.model)

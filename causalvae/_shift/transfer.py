@@ -78,7 +78,7 @@ def with_predictions(
     table: Table, frame: pd.DataFrame, label: str, probabilities: np.ndarray, files: bool
 ) -> pd.DataFrame:
     """The rows outside the reference as they were given, then the predictions. `files` adds each row's domain."""
-    rows = np.flatnonzero(table.domain_of_row)
+    rows = np.flatnonzero(table.domain_of_row != 0)
     levels = table.columns[label_position(table, label)].levels
     added = {"domain": np.array(table.domains)[np.asarray(table.domain_of_row)[rows]]} if files else {}
     added[f"predicted_{label}"] = np.array(levels)[probabilities[rows].argmax(axis=1)]
