@@ -15,9 +15,11 @@ plugins:
       handlers:
         python:
           options:
-            force_inspection: true  # the public names are imported on first use
+            filters: ["!^_"]
             heading_level: 3
             members_order: source
+            merge_init_into_class: true
+            separate_signature: true
             show_bases: false
             show_root_full_path: false
             show_root_heading: true

@@ -12,6 +12,7 @@ from causalvae._result.nodes import Node, describe_nodes
 from causalvae._result.view import View
 
 _ROW, _GAP, _HEIGHT, _LETTER, _PADDING = 46, 70, 26, 7.5, 24
+_GOLDEN = 0.618
 
 
 def sketch(view: View) -> str:
@@ -19,12 +20,13 @@ def sketch(view: View) -> str:
     nodes = describe_nodes(view)
     width = {node.name: _LETTER * len(node.name) + _PADDING for node in nodes}
     layers = _layers(view, nodes)
-    height = _ROW * (max(map(len, layers)) + 1)
+    height = _ROW * max(max(map(len, layers)) + 1, round(1.3 * len(layers)))
     centre, left = {}, _GAP / 4
-    for layer in layers:
+    for depth, layer in enumerate(layers):
         widest = max(width[name] for name in layer)
+        stagger = (0.5 + depth * _GOLDEN) % 1  # so that nodes do not line up and hide the edges that pass them
         for place, name in enumerate(layer):
-            centre[name] = complex(left + widest / 2, height * (place + 1) / (len(layer) + 1))
+            centre[name] = complex(left + widest / 2, _HEIGHT + (height - 2 * _HEIGHT) * (place + stagger) / len(layer))
         left += widest + _GAP
     parts = []
     for number, edge in enumerate(view.edges):
@@ -58,14 +60,11 @@ def _points(*points: complex) -> str:
 
 
 def _arrow(start: complex, end: complex, look: looks.EdgeLook) -> str:
-    # A long edge bows, so that it does not seem to join the nodes that it passes.
-    bow = 1j * _ROW * 0.8 if (end - start).real > 2 * _GAP else 0
-    first, second = start + (end - start) / 3 - bow, end - (end - start) / 3 - bow
-    heading = (end - second) / abs(end - second)
+    heading = (end - start) / abs(end - start)
     base = end - heading * (7 + look.width) if look.arrowhead else end
     dashes = ' stroke-dasharray="5,3"' if look.dashed else ""
     line = (
-        f'<path d="M{_points(start)}C{_points(first, second, base)}" fill="none" stroke="{look.colour}"'
+        f'<path d="M{_points(start)}L{_points(base)}" fill="none" stroke="{look.colour}"'
         f' stroke-width="{look.width}"{dashes}/>'
     )
     wing = 1j * heading * (3 + look.width / 2)

@@ -9,7 +9,8 @@ from causalvae._learners.fit import Fit
 from causalvae._result.record import Edge, Record
 from causalvae._result.result import Result
 from causalvae._result.view import view_of
-from causalvae._result.wording import HIDDEN_CAUSES, NO_EDGES
+from causalvae._result.wording import HIDDEN_CAUSES, no_edges
+from causalvae._settings import DEFAULT_METHOD
 from causalvae._table.presence import seen_together
 from causalvae._table.table import Table
 
@@ -34,7 +35,8 @@ def build_result(
     """`options` is `Settings.to_dict()`. Its target narrows this result but is not saved, so a file is always whole."""
     shares = None if bootstrap is None or not bootstrap.resamples else np.round(bootstrap.shares, _DIGITS)
     edges = _edges(table.nodes, fit, shares)
-    notes = (*table.notes, *fit.notes, *(() if edges else (NO_EDGES,)), HIDDEN_CAUSES)
+    emptiness = () if edges else (no_edges(options.get("method", DEFAULT_METHOD), fit.training),)
+    notes = (*table.notes, *fit.notes, *emptiness, HIDDEN_CAUSES)
     has_modalities = any(column.modality for column in table.columns)
     record = Record(
         columns=table.columns,

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from causalvae._learners.fit import Shift
+from causalvae._learners.fit import Shift, Training
 from causalvae._result.record import Record
 from causalvae._result.view import View
 from causalvae._settings import DEFAULT_METHOD, flag
@@ -15,14 +15,21 @@ if TYPE_CHECKING:
     from causalvae._checks import Checks
 
 HIDDEN_CAUSES = "A hidden common cause, one that is not in the table, can look like an edge."
-NO_EDGES = "No edges were found: the data show no link between any two columns that is clear enough to keep."
 
 _ORIENTATIONS = {
     "data": "from the data",
-    "knowledge": "from your knowledge",
+    "knowledge": "following from your knowledge",
     "method": "from the method, which weighs no alternative",
     "none": "left open",
 }
+
+
+def no_edges(method: str, training: Training) -> str:
+    if training.ending == "stopped":
+        return "No edges were found before the run was stopped."
+    if method != DEFAULT_METHOD:
+        return f"No edges were found: {method} left no weight above --threshold."
+    return "No edges were found: the data show no link between any two columns that is clear enough to keep."
 
 
 def headline(view: View) -> str:

@@ -43,6 +43,7 @@ def test_hidden_causes_are_mentioned_once_and_an_empty_graph_is_said(result_with
     assert repr(result_with(NODES, EDGES)).count("hidden common cause") == 1
     empty = result_with(NODES, [])
     assert "No edges were found" in empty.notes[0]
+    assert "--threshold" in result_with(NODES, [], options={"method": "notears"}).notes[0]
     assert empty.edges.shape == (0, 5)
     assert list(empty.to_networkx()) == NODES
 
