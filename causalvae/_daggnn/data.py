@@ -13,6 +13,7 @@ from causalvae._table.table import Table
 
 _FEWEST_ROWS_TOGETHER = 5
 _LEADING_ROWS = 2000
+_COARSE_TIES = 0.07  # the chance that two rows are equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,14 @@ class Data:
             for count, row in zip(levels, self.values, strict=False)
         ]
         return (*own, Variable(self.domains if self.as_read[-1].any() else 1))
+
+    @cached_property
+    def coarse(self) -> np.ndarray:
+        """The nodes that are categories, or numbers with so many ties that no smooth noise describes them."""
+        rows = (self.as_read[members[0], :_LEADING_ROWS] for members in self.coding.members)
+        counts = [np.unique(row[~np.isnan(row)], return_counts=True)[1] for row in rows]
+        tied = [count @ (count - 1) > _COARSE_TIES * count.sum() ** 2 for count in counts]
+        return np.array([node.levels > 0 for node in self.coding.nodes]) | tied
 
     @cached_property
     def rows_together(self) -> np.ndarray:

@@ -25,9 +25,8 @@ def describe(scorer: Scorer, graph: Graph, oriented_by: np.ndarray, training: Tr
     signs = np.array(
         [n.loadings[0, 0] if isinstance(n, Numbers) and len(n.columns) == 1 else np.nan for n in data.coding.nodes]
     )
-    weight, strength = np.outer(signs, signs), np.zeros(dag.shape)
+    weight, strength = np.outer(signs, signs), scorer.strengths(graph)
     for parent, node in np.argwhere(dag).tolist():
-        strength[parent, node] = scorer.strength(parent, node, graph[node])
         if not np.isnan(weight[parent, node]):
             mechanism = mechanism_of[data.coding.members[node][0]]
             weight[parent, node] *= _average_slope(mechanism, scorer.sample_for(node), data.coding.members[parent][0])

@@ -59,8 +59,8 @@ class _Learning:
         scorer = self._scorer
         margin = MARGIN + (0 if self._settings.min_strength else -scorer.data.rows * np.log1p(-self._floor))
         orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None)
-        graph = drop_weak(scorer, orienter.best_equivalent(graph) if self._adaptors else graph, self._floor)
-        fit = describe(scorer, graph, orienter.labels(graph), training)
+        graph = drop_weak(scorer, orienter.best_equivalent(graph), self._floor)
+        fit = describe(scorer, graph, orienter.labels(graph, scorer.strengths(graph)), training)
         if self._adaptors and fit.model:
             names = tuple(self._table.nodes[position] for position in scorer.data.coding.positions)
             fit = replace(fit, shifts=self._adaptors.shifts(fit.model, self._table.domains, names))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from causalvae._mechanisms.sample import Sample
 
 Parents = frozenset[int]
 Graph = tuple[Parents, ...]
+_OPTIMISM = 0.25  # about the degrees of freedom in a unit of complexity
 _CLEAR_PREFERENCE = 0.02  # in score per row
 
 
@@ -60,6 +62,14 @@ class Scorer:
         """The same choices, for other values."""
         scorer = Scorer(data, filled, self.linear, self._floor)
         scorer.scales = self.scales
+        return scorer
+
+    @cached_property
+    def on_own_scales(self) -> "Scorer":
+        if not any(variable.warp for variable in self.data.variables) or self.linear:
+            return self
+        scorer = self.on(self.data, self.sample.values)
+        scorer.scales = [(False,)] * self.data.nodes
         return scorer
 
     def head(self, rows: int) -> "Scorer":
@@ -127,8 +137,20 @@ class Scorer:
         return sum(self.score(node, parents) for node, parents in enumerate(graph))
 
     def strength(self, parent: int, node: int, parents: Parents) -> float:
-        lost = self.family(node, parents - {parent}).deviance - self.family(node, parents).deviance
-        return float(-np.expm1(-max(lost, 0) / self.sample_for(node).rows))
+        """`1 − exp(−2Δ/n)`. Parameters beyond the edge's first gain something by chance, which is taken off Δ."""
+        rows, whole, without = (
+            self.sample_for(node).rows,
+            self.family(node, parents),
+            self.family(node, parents - {parent}),
+        )
+        flexibility = whole.complexity - without.complexity - np.log(rows)
+        return float(-np.expm1(-max(without.deviance - whole.deviance - _OPTIMISM * flexibility, 0) / rows))
+
+    def strengths(self, graph: Graph) -> np.ndarray:
+        matrix = np.zeros((len(graph), len(graph)))
+        for node, parents in enumerate(graph):
+            matrix[list(parents), node] = [self.strength(parent, node, parents) for parent in parents]
+        return matrix
 
     def promising(self, node: int, parents: Parents, among: Iterable[int]) -> list[int]:
         """Those that may be worth adding, best first."""

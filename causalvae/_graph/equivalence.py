@@ -5,13 +5,14 @@ import numpy as np
 from causalvae._graph.dags import topological_order
 
 
-def colliding_edges(dag: np.ndarray) -> np.ndarray:
-    """The edges a → c that meet some b → c with a and b unlinked."""
+def colliding_edges(dag: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """The edges a → c that meet some b → c with a and b unlinked, and with `weights` whose product passes 1."""
     apart = ~(dag | dag.T | np.eye(len(dag), dtype=bool))
     colliding = np.zeros_like(dag)
     for child in range(len(dag)):
         parents = np.flatnonzero(dag[:, child])
-        colliding[parents, child] = apart[np.ix_(parents, parents)].any(axis=1)
+        heavy = True if weights is None else np.outer(weights[parents, child], weights[parents, child]) > 1
+        colliding[parents, child] = (apart[np.ix_(parents, parents)] & heavy).any(axis=1)
     return colliding
 
 
