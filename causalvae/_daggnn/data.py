@@ -13,7 +13,7 @@ from causalvae._table.table import Table
 
 _FEWEST_ROWS_TOGETHER = 5
 _LEADING_ROWS = 2000
-_COARSE_TIES = 0.07  # the chance that two rows are equal
+_COARSE_TIES = 0.15  # the chance that two rows are equal
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of
+from causalvae._daggnn.strength import strengths
 from causalvae._graph.dags import topological_order
 from causalvae._learners.fit import Fit, Training
 from causalvae._mechanisms.coding import Numbers
@@ -25,7 +26,7 @@ def describe(scorer: Scorer, graph: Graph, oriented_by: np.ndarray, training: Tr
     signs = np.array(
         [n.loadings[0, 0] if isinstance(n, Numbers) and len(n.columns) == 1 else np.nan for n in data.coding.nodes]
     )
-    weight, strength = np.outer(signs, signs), scorer.strengths(graph)
+    weight, strength = np.outer(signs, signs), strengths(scorer, graph)
     for parent, node in np.argwhere(dag).tolist():
         if not np.isnan(weight[parent, node]):
             mechanism = mechanism_of[data.coding.members[node][0]]

@@ -14,7 +14,8 @@ from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for
 from causalvae._daggnn.orient import MARGIN, Orienter
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of, parents_of
 from causalvae._daggnn.settings import DagGnnSettings
-from causalvae._daggnn.settle import adopt_better_parts, drop_weak, explore, settle
+from causalvae._daggnn.settle import adopt_better_parts, explore, settle
+from causalvae._daggnn.strength import drop_weak, strengths
 from causalvae._knowledge.constraints import Constraints
 from causalvae._learners.fit import Fit, Training
 from causalvae._learners.monitor import Monitor
@@ -60,7 +61,7 @@ class _Learning:
         margin = MARGIN + (0 if self._settings.min_strength else -scorer.data.rows * np.log1p(-self._floor))
         orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None)
         graph = drop_weak(scorer, orienter.best_equivalent(graph), self._floor)
-        fit = describe(scorer, graph, orienter.labels(graph, scorer.strengths(graph)), training)
+        fit = describe(scorer, graph, orienter.labels(graph, strengths(scorer, graph)), training)
         if self._adaptors and fit.model:
             names = tuple(self._table.nodes[position] for position in scorer.data.coding.positions)
             fit = replace(fit, shifts=self._adaptors.shifts(fit.model, self._table.domains, names))
@@ -87,7 +88,8 @@ class _Learning:
         lines = {warped: linear_start(data, warped, *arguments) for warped in scales}
         starts = [(parents_of(found.dag), warped) for warped, found in lines.items()]
         few = self._scorer.head(_MOST_SETTLING_ROWS)
-        few.narrow_scales(min(starts, key=lambda start: few.total(start[0]))[0])
+        if len(scales) > 1:
+            few.narrow_scales(min(starts, key=lambda start: few.total(start[0]))[0])
         if min(len(self._unsettled(graph, few)) for graph, _ in starts) > data.nodes // 10:
             self._scorer = few
             if not self._linear:

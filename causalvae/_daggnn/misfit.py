@@ -24,7 +24,7 @@ def floor_for(scorer: Scorer, graph: Graph) -> float:
     testable = scorer.data.allowed & ~dag & ~descendants(dag).T
     near = testable & (linked @ linked > 0)
     pairs = near if near.sum() >= _FEWEST_PAIRS else testable
-    leads = np.array([scorer.family(node, parents).leads for node, parents in enumerate(graph)]).T
+    leads = np.array([scorer.hints(node, parents).leads for node, parents in enumerate(graph)]).T
     gains = np.sort((leads / scorer.data.inflation)[pairs])[::-1]
     rank = max(len(gains) // 10, 2 * _LONE_EDGES)  # a pair can count in both directions
     excess = gains[rank] - _CHANCE if rank < len(gains) else 0.0

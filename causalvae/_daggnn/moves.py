@@ -54,7 +54,7 @@ def climb(scorer: Scorer, node: int, parents: Parents, pool: Iterable[int], thor
             [parents | {other} for other in scorer.promising(node, parents, offers - parents)[:_TRIED_AT_ONCE]]
         )
         if step is None:
-            holds = scorer.family(node, parents).holds
+            holds = scorer.hints(node, parents).holds
             step = better([parents - {p} for p in sorted(parents) if not required[p] and holds[p] < firm])
         if step is None:
             return parents
@@ -93,9 +93,9 @@ def _turn(
             change[source] |= {target}
     hope = 0.0
     for node, parents in change.items():
-        family = scorer.family(node, parents)
-        hope += 1.5 * sum(family.leads[other] for other in scorer.promising(node, parents, pools[node] - parents)[:3])
-        spare = [p for p in parents if family.holds[p] < 60 + _FIRM_HOLD * scorer.sample.rows]
+        family, hints = scorer.family(node, parents), scorer.hints(node, parents)
+        hope += 1.5 * sum(hints.leads[other] for other in scorer.promising(node, parents, pools[node] - parents)[:3])
+        spare = [p for p in parents if hints.holds[p] < 60 + _FIRM_HOLD * scorer.sample.rows]
         hope += sum(scorer.edge_cost[p, node] + family.complexity / len(parents) for p in spare)
     if cost(scorer, graph, change) - hope < allowance:
         yield {node: climb(scorer, node, parents, pools[node]) for node, parents in change.items()}

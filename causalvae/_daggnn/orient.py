@@ -66,8 +66,7 @@ class Orienter:
         """
         if self._scorer.data.coarse[list(change)].any():
             return False
-        families = [(node, parents) for node, new in change.items() for parents in (new, graph[node])]
-        return not all(self._scorer.family(*family).plain for family in families)
+        return not all(self._scorer.family(node, graph[node]).plain for node in change)
 
     def _worse_by(self, graph: Graph, rival: Graph) -> float:
         scorer = self._scorer

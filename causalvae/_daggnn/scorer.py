@@ -10,18 +10,22 @@ import numpy as np
 from causalvae._daggnn.data import Data
 from causalvae._daggnn.glance import Glance
 from causalvae._mechanisms.categories import fit_category
-from causalvae._mechanisms.mechanism import Fitted
+from causalvae._mechanisms.mechanism import Fitted, NumberMechanism
 from causalvae._mechanisms.numbers import fit_number
 from causalvae._mechanisms.sample import Sample
 
 Parents = frozenset[int]
 Graph = tuple[Parents, ...]
-_OPTIMISM = 0.25  # about the degrees of freedom in a unit of complexity
+_KEPT_RESIDUALS = 10_000_000  # numbers
+_FEWEST_TO_NARROW = 6
 _CLEAR_PREFERENCE = 0.02  # in score per row
 
 
 def parents_of(dag: np.ndarray) -> Graph:
-    return tuple(frozenset(np.flatnonzero(column).tolist()) for column in dag.T)
+    parents: list[list[int]] = [[] for _ in dag]
+    for parent, child in np.argwhere(dag).tolist():
+        parents[child].append(parent)
+    return tuple(map(frozenset, parents))
 
 
 def dag_of(graph: Graph) -> np.ndarray:
@@ -35,6 +39,10 @@ class Family(NamedTuple):
     deviance: float
     complexity: float
     plain: bool
+    warped: bool
+
+
+class Hints(NamedTuple):
     leads: np.ndarray  # for every node, roughly what adding it as a parent would gain
     holds: dict[int, float]  # for each parent, roughly what deleting it would lose
 
@@ -49,10 +57,9 @@ class Scorer:
             node: self.sample.take(~data.intervened[data.domain_of_row, node])
             for node in np.flatnonzero(data.intervened.any(axis=0) & ~data.intervened.all(axis=0))
         }
-        self._glances = {
-            node: Glance(sample, data.node_of_variable, linear)
-            for node, sample in {-1: self.sample, **self._natural}.items()
-        }
+        self._hints: dict[tuple[int, Parents], Hints] = {}
+        self._residuals: dict[tuple[int, Parents], np.ndarray] = {}  # of recent fits, until their hints are asked for
+        self._glances: dict[int, Glance] = {}
         self.scales: list[tuple[bool, ...]] = [(False,) if linear else (False, True)] * data.nodes  # warped or not
         self.allowed_parents = [np.flatnonzero(column).tolist() for column in data.allowed.T]
         self.work = 0.0  # a count of the arithmetic done, which unlike the clock is the same in every run
@@ -94,7 +101,7 @@ class Scorer:
                 preference[node] = (own.score - warped.score) / self.sample.rows
         usual = bool(np.sign(preference).sum() > 0)
         against = preference * (-1 if usual else 1) > _CLEAR_PREFERENCE
-        if against.sum() <= 0.25 * np.count_nonzero(preference):
+        if np.count_nonzero(preference) >= max(_FEWEST_TO_NARROW, 4 * against.sum()):
             wild = [not usual and self.data.variables[members[0]].wild for members in self.data.coding.members]
             self.scales = [both if keep else (usual,) for both, keep in zip(self.scales, against | wild, strict=True)]
             self._families.clear()
@@ -120,13 +127,14 @@ class Scorer:
         if (node, parents) not in self._families:
             fits = self.fit(node, parents)
             deviance, complexity = sum(fit.deviance for fit in fits), sum(fit.complexity for fit in fits)
-            glance = self._glances.get(node, self._glances[-1])
-            leads, holds = glance.around(node, parents, np.vstack([fit.residual for fit in fits]))
-            plain = all(fit.plain for fit in fits)
-            self.work += sum(fit.work for fit in fits)
-            self._families[node, parents] = Family(
-                deviance, complexity, plain, leads * self.data.allowed[:, node], holds
+            warped = any(
+                isinstance(fit.mechanism, NumberMechanism) and fit.mechanism.mean.terms[0].warped for fit in fits
             )
+            self._families[node, parents] = Family(deviance, complexity, all(fit.plain for fit in fits), warped)
+            self.work += sum(fit.work for fit in fits)
+            self._residuals[node, parents] = np.vstack([fit.residual for fit in fits], dtype=np.float32)
+            if len(self._residuals) * self.sample.rows > _KEPT_RESIDUALS:
+                del self._residuals[next(iter(self._residuals))]
         return self._families[node, parents]
 
     def score(self, node: int, parents: Parents) -> float:
@@ -136,25 +144,20 @@ class Scorer:
     def total(self, graph: Graph) -> float:
         return sum(self.score(node, parents) for node, parents in enumerate(graph))
 
-    def strength(self, parent: int, node: int, parents: Parents) -> float:
-        """`1 − exp(−2Δ/n)`. Parameters beyond the edge's first gain something by chance, which is taken off Δ."""
-        rows, whole, without = (
-            self.sample_for(node).rows,
-            self.family(node, parents),
-            self.family(node, parents - {parent}),
-        )
-        flexibility = whole.complexity - without.complexity - np.log(rows)
-        return float(-np.expm1(-max(without.deviance - whole.deviance - _OPTIMISM * flexibility, 0) / rows))
-
-    def strengths(self, graph: Graph) -> np.ndarray:
-        matrix = np.zeros((len(graph), len(graph)))
-        for node, parents in enumerate(graph):
-            matrix[list(parents), node] = [self.strength(parent, node, parents) for parent in parents]
-        return matrix
+    def hints(self, node: int, parents: Parents) -> Hints:
+        if (node, parents) not in self._hints:
+            if (residual := self._residuals.pop((node, parents), None)) is None:
+                residual = np.vstack([fit.residual for fit in self.fit(node, parents)])
+            rows = node if node in self._natural else -1
+            if rows not in self._glances:
+                self._glances[rows] = Glance(self.sample_for(node), self.data.node_of_variable, self.linear)
+            leads, holds = self._glances[rows].around(node, parents, residual)
+            self._hints[node, parents] = Hints(leads * self.data.allowed[:, node], holds)
+        return self._hints[node, parents]
 
     def promising(self, node: int, parents: Parents, among: Iterable[int]) -> list[int]:
         """Those that may be worth adding, best first."""
-        surplus = self.family(node, parents).leads - 3 - 0.3 * self.edge_cost[:, node]
+        surplus = self.hints(node, parents).leads - 3 - 0.3 * self.edge_cost[:, node]
         return sorted((other for other in sorted(among) if surplus[other] > 0), key=lambda other: -surplus[other])
 
     def _inputs(self, parents: Parents) -> tuple[int, ...]:

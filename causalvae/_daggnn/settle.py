@@ -56,21 +56,6 @@ def adopt_better_parts(scorer: Scorer, graph: Graph, rival: Graph) -> Graph:
     return graph
 
 
-def drop_weak(scorer: Scorer, graph: Graph, floor: float) -> Graph:
-    """Delete each node's weakest edge while it is under the floor, since the rest grow stronger without it."""
-    kept, floor = (
-        list(graph),
-        max(floor, -float(np.expm1(-np.log(scorer.data.rows) / scorer.data.rows))),
-    )  # or under chance
-    for node in range(len(graph)):
-        while optional := [p for p in sorted(kept[node]) if not scorer.data.constraints.required[p, node]]:
-            strength, weakest = min((scorer.strength(parent, node, kept[node]), parent) for parent in optional)
-            if strength >= floor:
-                break
-            kept[node] -= {weakest}
-    return tuple(kept)
-
-
 def _difference(graph: Graph, other: Graph) -> Change:
     return {node: parents for node, parents in enumerate(other) if parents != graph[node]}
 

@@ -5,12 +5,17 @@ import numpy as np
 
 def topological_order(dag: np.ndarray) -> list[int]:
     """Causes before effects. Nodes on or below a cycle are left out."""
-    waiting = dag.sum(axis=0)
-    order = np.flatnonzero(waiting == 0).tolist()
+    children: list[list[int]] = [[] for _ in dag]
+    waiting = [0] * len(dag)
+    for parent, child in zip(*(ends.tolist() for ends in np.nonzero(dag)), strict=True):
+        children[parent].append(child)
+        waiting[child] += 1
+    order = [node for node, count in enumerate(waiting) if not count]
     for node in order:
-        children = np.flatnonzero(dag[node])
-        waiting[children] -= 1
-        order.extend(children[waiting[children] == 0].tolist())
+        for child in children[node]:
+            waiting[child] -= 1
+            if not waiting[child]:
+                order.append(child)
     return order
 
 

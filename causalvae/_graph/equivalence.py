@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalvae._graph.dags import topological_order
+from causalvae._graph.dags import is_dag, topological_order
 
 
 def colliding_edges(dag: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -46,6 +46,17 @@ def reversed_within_class(dag: np.ndarray, fixed: np.ndarray, source: int, targe
 
     Sinks are peeled off as in Dor and Tarsi (1992), preferring those that are late in the DAG's own order.
     """
+    loose = (dag & ~fixed) | (dag & ~fixed).T
+    group = [source]
+    for node in group:  # only the undirected edges that are connected to this one can be affected
+        group += [other for other in np.flatnonzero(loose[node]).tolist() if other not in group]
+    within = np.ix_(group, group)
+    turned = dag.copy()
+    turned[within] = _extend(dag[within], fixed[within], 0, group.index(target))
+    return turned if is_dag(turned) else dag  # knowledge can tie the group to nodes outside it
+
+
+def _extend(dag: np.ndarray, fixed: np.ndarray, source: int, target: int) -> np.ndarray:
     directed, loose = fixed & dag, (dag & ~fixed) | (dag & ~fixed).T
     loose[source, target] = loose[target, source] = False
     directed[target, source] = True

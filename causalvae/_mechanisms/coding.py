@@ -26,12 +26,14 @@ class Numbers:
 
     @classmethod
     def of(cls, columns: list[int], values: np.ndarray) -> "Numbers":
-        seen = np.ma.masked_invalid(values)
-        centre, scale = seen.mean(axis=0).filled(0), seen.std(axis=0).filled(0)
+        seen = np.maximum((~np.isnan(values)).sum(axis=0), 1)
+        centre = np.nansum(values, axis=0) / seen
+        scale = np.sqrt(np.nansum((values - centre) ** 2, axis=0) / seen)
         scale = np.where(scale > 1e-12 * np.abs(centre), scale, 1)
         standard = np.nan_to_num((values - centre) / scale)[~np.isnan(values).all(axis=1)]
         loadings = _components(standard) if len(columns) > 1 else np.ones((1, 1))
-        lean = ((standard @ loadings.T) ** 3).sum(axis=0)
+        scores = standard @ loadings.T
+        lean = (scores * scores * scores).sum(axis=0)
         return cls(tuple(columns), centre, scale, loadings * np.where(lean < -1e-6, -1, 1)[:, None])
 
     @property

@@ -29,7 +29,7 @@ class Variable:
         gain = (marginal_gain(spread_ties(seen, rng)) - _WARP_COST) / len(seen) if np.ptp(seen) > 0 else 0
         if gain <= 0:
             return cls()
-        return cls(0, Warp.to_normal(seen), gain, bool(gain > _WILD and np.mean(seen**4) > 4))
+        return cls(0, Warp.to_normal(seen), gain, bool(gain > _WILD and np.mean((seen**2) ** 2) > 4))
 
 
 def spread_ties(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
