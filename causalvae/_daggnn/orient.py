@@ -1,6 +1,6 @@
 """Which directions the data fix, which knowledge does, and which are open."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -21,7 +21,9 @@ class Orienter:
     def best_equivalent(self, graph: Graph) -> Graph:
         """Turn edges within the equivalence class for as long as that is clearly better."""
         fixed, seen = self._fixed(dag_of(graph)), {graph}
-        for source, target in [*np.argwhere(dag_of(graph) & ~fixed).tolist()] * 2:
+        telling = self._scorer.data.intervened.any(axis=0) | [self._speaks(graph, {node}) for node in range(len(graph))]
+        telling |= self._shift_cost is not None
+        for source, target in np.argwhere(dag_of(graph) & ~fixed & (telling | telling[:, None])).tolist() * 2:
             source, target = (source, target) if source in graph[target] else (target, source)
             rival = parents_of(reversed_within_class(dag_of(graph), fixed, source, target))
             if rival not in seen and self._worse_by(graph, rival) < -1:
@@ -41,7 +43,7 @@ class Orienter:
         # Two unlinked parents become dependent given their child, with about the product of their strengths.
         found |= colliding_edges(dag, np.sqrt(self._scorer.data.rows / self._margin) * strength)
         for source, target in np.argwhere((fixed | found) & ~ruled & ~doubted).tolist():
-            if self._speaks(graph, {source: graph[source], target: graph[target]}):
+            if self._speaks(graph, {source, target}):
                 doubted[source, target] = self._turns_cheaply(graph, source, target)
                 found[source, target] = True
         found &= ~doubted
@@ -58,15 +60,15 @@ class Orienter:
         """The edges that every equivalent graph that obeys the knowledge shares."""
         return spread_directions(dag, colliding_edges(dag) | self._ruled(dag))
 
-    def _speaks(self, graph: Graph, change: Change) -> bool:
+    def _speaks(self, graph: Graph, nodes: Collection[int]) -> bool:
         """Whether the mechanisms' fit is evidence of direction.
 
         Plain ones fit equivalent graphs equally well. With categories and coarse numbers, one direction fits better
         only because its kind of model is the more flexible.
         """
-        if self._scorer.data.coarse[list(change)].any():
+        if self._scorer.data.coarse[list(nodes)].any():
             return False
-        return not all(self._scorer.family(node, graph[node]).plain for node in change)
+        return not all(self._scorer.family(node, graph[node]).plain for node in nodes)
 
     def _worse_by(self, graph: Graph, rival: Graph) -> float:
         scorer = self._scorer
