@@ -28,6 +28,7 @@ class Data:
     modalities: np.ndarray  # modalities × nodes
     constraints: Constraints
     readings: tuple[Reading, ...] = ()
+    is_pooled: bool = False
 
     @classmethod
     def of(cls, table: Table, constraints: Constraints, most_rows: int) -> "Data":
@@ -56,12 +57,16 @@ class Data:
 
     def pooled(self) -> "Data":
         """With mechanisms that are not told the domain."""
-        return replace(self, as_read=np.vstack([self.as_read[:-1], np.zeros(self.rows)])) if self.domains > 1 else self
+        return (
+            replace(self, as_read=np.vstack([self.as_read[:-1], np.zeros(self.rows)]), is_pooled=True)
+            if self.domains > 1
+            else self
+        )
 
-    def head(self, rows: int) -> "Data":
-        """A random part, since the rows are shuffled."""
+    def take(self, rows: np.ndarray | slice) -> "Data":
+        """Any leading part is a random one, since the rows are shuffled."""
         return replace(
-            self, as_read=np.ascontiguousarray(self.as_read[:, :rows]), domain_of_row=self.domain_of_row[:rows]
+            self, as_read=np.ascontiguousarray(self.as_read[:, rows]), domain_of_row=self.domain_of_row[rows]
         )
 
     @property
@@ -92,7 +97,7 @@ class Data:
             Variable(count) if count else Variable.number(row[~np.isnan(row)], rng)
             for count, row in zip(levels, self.values, strict=False)
         ]
-        return (*own, Variable(self.domains if self.as_read[-1].any() else 1))
+        return (*own, Variable(1 if self.is_pooled else self.domains))
 
     @cached_property
     def coarse(self) -> np.ndarray:

@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from causalvae._daggnn.adapt import Adaptors
 from causalvae._daggnn.alignment import a_distances
+from causalvae._daggnn.blocks import absent_blocks, settle_by_blocks
 from causalvae._daggnn.complete import gaussian_draw, redrawn
 from causalvae._daggnn.data import Data
 from causalvae._daggnn.describe import describe
@@ -26,6 +27,7 @@ _MOST_SETTLING_ROWS = 4000
 _EXPLORING_WORK = 1.5e6
 _ALIGNING_ROUNDS = 2
 _EM_ROUNDS = 2
+_BLOCK_ROUNDS = 4
 
 
 def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor) -> Fit:
@@ -56,7 +58,8 @@ class _Learning:
         graph, warped = self._start()
         graph, training = self._train(graph, warped)
         if "settle" in self._settings.stages and self._unsettled(graph):
-            graph = self._settle(graph)
+            blocks = absent_blocks(self._scorer.data)
+            graph = self._settle_by_blocks(graph, blocks) if len(blocks) else self._settle(graph)
         scorer = self._scorer
         margin = MARGIN + (0 if self._settings.min_strength else -scorer.data.rows * np.log1p(-self._floor))
         orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None)
@@ -137,6 +140,15 @@ class _Learning:
             self._scorer = scorer = redrawn(scorer, graph, self._rng)
             graph = settle(scorer, graph, restless, monitor)
         return explore(scorer, graph, self._unsettled(graph), _EXPLORING_WORK, self._settings.seed, monitor)
+
+    def _settle_by_blocks(self, graph: Graph, blocks: np.ndarray) -> Graph:
+        for _ in range(_BLOCK_ROUNDS):
+            before, graph = graph, settle_by_blocks(self._scorer, graph, blocks, self._monitor)
+            for _ in range(_EM_ROUNDS if not self._monitor.should_stop() else 0):
+                self._scorer = redrawn(self._scorer, graph, self._rng)
+            if graph == before:
+                break
+        return graph
 
     def _unsettled(self, graph: Graph, scorer: Scorer | None = None) -> list[int]:
         """The nodes whose mechanism is more than the start could express exactly."""

@@ -82,7 +82,7 @@ class Scorer:
     def head(self, rows: int) -> "Scorer":
         if rows >= self.data.rows:
             return self
-        return self.on(self.data.head(rows), np.ascontiguousarray(self.sample.values[:, :rows]))
+        return self.on(self.data.take(slice(rows)), np.ascontiguousarray(self.sample.values[:, :rows]))
 
     def set_floor(self, floor: float) -> None:
         self._floor = floor

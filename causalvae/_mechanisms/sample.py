@@ -26,7 +26,7 @@ class Variable:
 
     @classmethod
     def number(cls, seen: np.ndarray, rng: np.random.Generator) -> "Variable":
-        gain = (marginal_gain(spread_ties(seen, rng)) - _WARP_COST) / len(seen) if np.ptp(seen) > 0 else 0
+        gain = (marginal_gain(spread_ties(seen, rng)) - _WARP_COST) / len(seen) if len(seen) > 4 and np.ptp(seen) else 0
         if gain <= 0:
             return cls()
         return cls(0, Warp.to_normal(seen), gain, bool(gain > _WILD and np.mean((seen**2) ** 2) > 4))
