@@ -1,7 +1,6 @@
 """causalvae learn"""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -152,8 +151,7 @@ def learn(
     # Every other parameter is the setting of the same name.
     settings = Settings(**{k: v for k, v in context.params.items() if k not in ("data", "outputs", "quiet")})
     outputs = list(dict.fromkeys(outputs or []))
-    standard_input = [Path("/dev/stdin")] if "-" in data else []
-    check_outputs(outputs, [*data, *standard_input, *([knowledge] if knowledge else [])])
+    check_outputs(outputs, [*data, *([knowledge] if knowledge else [])])
     explain = any(path.suffix.lower() in (".json", ".html") for path in outputs) or (sys.stdout.isatty() and not quiet)
 
     with progress(quiet) as report:

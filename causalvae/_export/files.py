@@ -55,7 +55,7 @@ def _temporary_in(folder: Path) -> Path:
 
 def _same_file(path: Path, other: str | os.PathLike[str]) -> bool:
     try:
-        return path.samefile(other)
+        return path.samefile("/dev/stdin" if other == "-" else other)
     except OSError:
         return os.path.realpath(path) == os.path.realpath(other)
 
