@@ -28,6 +28,7 @@ _EXPLORING_WORK = 1.5e6
 _ALIGNING_ROUNDS = 2
 _EM_ROUNDS = 2
 _BLOCK_ROUNDS = 4
+_MOST_EM_NODES = 100
 
 
 def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor) -> Fit:
@@ -57,9 +58,8 @@ class _Learning:
     def run(self) -> Fit:
         graph, warped = self._start()
         graph, training = self._train(graph, warped)
-        if "settle" in self._settings.stages and self._unsettled(graph):
-            blocks = absent_blocks(self._scorer.data)
-            graph = self._settle_by_blocks(graph, blocks) if len(blocks) else self._settle(graph)
+        if "settle" in self._settings.stages:
+            graph = self._settle(graph, warped)
         scorer = self._scorer
         margin = MARGIN + (0 if self._settings.min_strength else -scorer.data.rows * np.log1p(-self._floor))
         orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None)
@@ -126,7 +126,17 @@ class _Learning:
             self._scorer, graph = scorer, adopt_better_parts(scorer, graph, parents_of(trained.dag))
         return graph, trained.training
 
-    def _settle(self, graph: Graph) -> Graph:
+    def _settle(self, graph: Graph, warped: bool) -> Graph:
+        data, restless = self._scorer.data, self._unsettled(graph)
+        if not len(blocks := absent_blocks(data)):
+            return self._settle_whole_rows(graph) if restless else graph
+        if len(restless) > data.nodes // 10 or data.nodes > _MOST_EM_NODES:
+            return self._settle_by_blocks(graph, blocks)
+        from causalvae._daggnn.structural_em import StructuralEm
+
+        return parents_of(StructuralEm(data, warped, self._floor, self._settings.seed, self._monitor).best())
+
+    def _settle_whole_rows(self, graph: Graph) -> Graph:
         scorer, monitor, restless = self._scorer, self._monitor, self._unsettled(graph)
         numbers = [node for node, codec in enumerate(scorer.data.coding.nodes) if not codec.levels]
         if self._settings.min_strength is None and len(set(numbers) & set(restless)) > len(graph) / 5:

@@ -37,12 +37,11 @@ class Gaussian:
             return cls(features.mean(axis=1), centred @ centred.T / rows)
         seen = np.ma.masked_array(features, missing)
         variance = seen.var(axis=1).filled(1)
-        fit, batches = cls(seen.mean(axis=1).filled(0), np.diag(variance)), list(_batches(missing))
+        fit, gaps = cls(seen.mean(axis=1).filled(0), np.diag(variance)), Gaps(features)
         prior_rows = 0.05 if rows > 5 * len(features) else len(features) / 5  # keeps a wide table's fit invertible
         for _ in range(rounds):
-            filled, uncertainty = fit._condition(features, batches)
-            whole = cls.fit(filled)
-            covariance = (rows * whole.covariance + uncertainty + prior_rows * np.diag(variance)) / (rows + prior_rows)
+            whole = gaps.expect(fit)[0]
+            covariance = (rows * whole.covariance + prior_rows * np.diag(variance)) / (rows + prior_rows)
             change = np.abs(covariance - fit.covariance).max()
             fit = cls(whole.mean, covariance)
             if change < 0.003 / rows**0.5:
@@ -51,24 +50,49 @@ class Gaussian:
 
     def fill(self, features: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """Each row's gaps at their conditional mean or, with `rng`, at a joint draw."""
-        return self._condition(features, list(_batches(np.isnan(features))), rng)[0]
+        return Gaps(features).condition(self, rng)[0]
 
-    def _condition(
-        self, features: np.ndarray, batches: list[tuple[np.ndarray, np.ndarray]], rng: np.random.Generator | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The filled features, and the sum over rows of the gaps' conditional covariance."""
-        size = len(self.mean)
-        precision = np.linalg.inv(self.covariance + 1e-6 * np.eye(size))
-        centred = np.nan_to_num(features - self.mean[:, None])
+    def under(self, dag: np.ndarray) -> "Gaussian":
+        """The nearest distribution in which each feature is a regression on its parents in `dag`."""
+        covariance = self.covariance + 1e-9 * np.eye(len(dag))
+        unmixing = np.eye(len(dag))
+        for child in np.flatnonzero(dag.any(axis=0)):
+            parents = np.flatnonzero(dag[:, child])
+            unmixing[child, parents] = -np.linalg.solve(covariance[parents][:, parents], covariance[parents, child])
+        mixing = np.linalg.inv(unmixing)
+        return Gaussian(self.mean, mixing * ((unmixing @ covariance) * unmixing).sum(axis=1) @ mixing.T)
+
+
+class Gaps:
+    """Features × rows with NaN in them, grouped by pattern once."""
+
+    def __init__(self, features: np.ndarray) -> None:
+        self._features, self._batches = features, list(_batches(np.isnan(features)))
+
+    def expect(self, gaussian: Gaussian) -> tuple[Gaussian, float]:
+        """The E-step: the expected statistics of whole rows, and −2 log-likelihood of the seen cells less a constant."""
+        filled, uncertainty, deviance = self.condition(gaussian)
+        whole = Gaussian.fit(filled)
+        return Gaussian(whole.mean, whole.covariance + uncertainty / filled.shape[1]), deviance
+
+    def condition(
+        self, gaussian: Gaussian, rng: np.random.Generator | None = None
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """The filled features, the sum over rows of the gaps' conditional covariance, and the deviance."""
+        size = len(gaussian.mean)
+        precision = np.linalg.inv(gaussian.covariance + 1e-6 * np.eye(size))
+        centred = np.nan_to_num(self._features - gaussian.mean[:, None])
         pull, uncertainty = precision @ centred, np.zeros(size * size)
-        for rows, gaps in batches:
+        deviance = np.vdot(centred, pull) - centred.shape[1] * np.linalg.slogdet(precision)[1]
+        for rows, gaps in self._batches:
             covariance = np.linalg.inv(precision[gaps[:, :, None], gaps[:, None, :]])
+            root = np.linalg.cholesky(covariance + 1e-9 * np.eye(gaps.shape[1]))
             cells = gaps[:, :, None], rows[:, None, :]
-            centred[cells] = -covariance @ pull[cells]
+            centred[cells] = means = -covariance @ pull[cells]
+            deviance += np.vdot(means, pull[cells]) - 2 * rows.shape[1] * np.log(root.diagonal(0, 1, 2)).sum()
             if rng:
-                noise = rng.standard_normal((*gaps.shape, rows.shape[1]))
-                centred[cells] += np.linalg.cholesky(covariance + 1e-9 * np.eye(gaps.shape[1])) @ noise
+                centred[cells] += root @ rng.standard_normal(means.shape)
             else:
                 pairs = (gaps[:, :, None] * size + gaps[:, None, :]).ravel()
                 uncertainty += rows.shape[1] * np.bincount(pairs, covariance.ravel(), size * size)
-        return centred + self.mean[:, None], uncertainty.reshape(size, size)
+        return centred + gaussian.mean[:, None], uncertainty.reshape(size, size), float(deviance)

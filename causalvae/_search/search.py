@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from causalvae._graph.dags import descendants
+from causalvae._graph.dags import descendants, topological_order
 from causalvae._learners.monitor import Monitor
 from causalvae._search.families import FAMILIES, FULL, Memo, Problem, empty_memo
 from causalvae._search.orders import advance, walk_from
@@ -18,6 +18,11 @@ class Found:
     sizes: np.ndarray  # [parent, child]: the features that each edge uses
     order: np.ndarray
     score: float  # −2 log-likelihood plus the costs, up to a constant
+
+    @classmethod
+    def of(cls, dag: np.ndarray) -> "Found":
+        """A graph to start from."""
+        return cls(dag.astype(np.int64), np.array(topological_order(dag)), np.inf)
 
     @property
     def dag(self) -> np.ndarray:

@@ -1,0 +1,100 @@
+"""Polish a linear graph by the exact likelihood of the seen cells, where whole blocks are absent.
+
+An effective sample size for each pair is only a rough guide to how much the seen rows say about an edge.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalvae._daggnn.data import Data
+from causalvae._daggnn.start import gram_problem, node_lines, within_domains
+from causalvae._learners.monitor import Monitor
+from causalvae._mechanisms.gaussian import Gaps, Gaussian
+from causalvae._search.search import Found, search
+
+_COST_FACTORS = (1.0, 0.4, 2.0)  # for the first searches; each gives another way in
+_ROUNDS = 4
+_EM_STEPS = 40
+_DOUBTFUL = 4.0  # an edge is retested if its expected gain is under this many times its cost
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    dag: np.ndarray
+    expected: Gaussian  # the statistics of whole rows that this graph expects
+    score: float
+
+
+class StructuralEm:
+    def __init__(self, data: Data, warped: bool, floor: float, seed: int, monitor: Monitor) -> None:
+        self._data, self._seed, self._monitor = data, seed, monitor
+        lines = node_lines(data, warped)
+        self._problem = gram_problem(data, lines, floor)
+        features = within_domains(data, np.vstack(lines))
+        self._gaps, self._saturated = Gaps(features), Gaussian.fit(features)
+        self._owner = np.repeat(np.arange(data.nodes), self._problem.own)
+        self._inflated = (self._problem.edge_cost + self._problem.feature_cost * self._problem.own).T
+        self._cost = np.maximum(self._inflated / data.inflation, -data.rows_together * np.log1p(-min(floor, 0.999)))
+
+    def best(self) -> np.ndarray:
+        starts = {}
+        for factor in _COST_FACTORS:
+            dag = self._search(self._saturated, factor * self._inflated, None, 10)
+            starts[dag.tobytes()] = dag
+        return min(
+            (self._improve(self._fit(dag, self._saturated)) for dag in starts.values()), key=lambda c: c.score
+        ).dag
+
+    def _improve(self, best: _Candidate) -> _Candidate:
+        for _ in range(_ROUNDS):
+            before = best
+            gains = self._expected_gains(best)
+            doubtful = best.dag & ~self._data.constraints.required & (gains < _DOUBTFUL * self._inflated)
+            for edge in sorted(map(tuple, np.argwhere(doubtful)), key=lambda edge: gains[edge] / self._inflated[edge]):
+                if self._monitor.should_stop():
+                    return best
+                without = best.dag.copy()
+                without[edge] = False
+                best = min(best, self._fit(without, best.expected, best.score), key=lambda c: c.score)
+            # Expected statistics understate what an absent edge would gain, so additions are offered cheaply.
+            for cost in (self._cost, np.where(best.dag | best.dag.T, self._cost, self._cost / self._data.inflation)):
+                if ((dag := self._search(best.expected, cost, best.dag, 3)) != best.dag).any():
+                    best = min(best, self._fit(dag, best.expected, best.score), key=lambda c: c.score)
+            if best.score > before.score - 1:
+                break
+        return best
+
+    def _search(
+        self, statistics: Gaussian, cost: np.ndarray, start: np.ndarray | None, kicks_per_node: int
+    ) -> np.ndarray:
+        scale = np.sqrt(np.maximum(statistics.covariance.diagonal(), 1e-12))
+        gram = statistics.covariance / scale / scale[:, None] + 1e-9 * np.eye(len(scale))
+        problem = self._problem._replace(
+            gram=gram, edge_cost=np.ascontiguousarray(cost.T), feature_cost=0 * self._problem.feature_cost
+        )
+        begin = None if start is None else Found.of(start)
+        return search(problem, kicks_per_node * self._data.nodes, self._seed, self._monitor, begin).dag
+
+    def _fit(self, dag: np.ndarray, expected: Gaussian, to_beat: float = np.inf) -> _Candidate:
+        """EM under the graph, given up once its progress shows that it will not reach `to_beat`."""
+        inputs = dag[np.ix_(self._owner, self._owner)] | (np.triu(self._owner[:, None] == self._owner, 1))
+        score = np.inf
+        for _ in range(_EM_STEPS):
+            expected, deviance = self._gaps.expect(expected.under(inputs))
+            progress, score = score - deviance - self._cost[dag].sum(), deviance + self._cost[dag].sum()
+            if progress < 0.03 or score - 20 * progress > to_beat:
+                break
+        return _Candidate(dag, expected, score)
+
+    def _expected_gains(self, candidate: _Candidate) -> np.ndarray:
+        gains = np.zeros(candidate.dag.shape)
+        for child in np.flatnonzero(candidate.dag.any(axis=0)):
+            given = np.flatnonzero(candidate.dag[self._owner, child])
+            family = np.append(given, self._problem.first[child])
+            precision = np.linalg.inv(
+                candidate.expected.covariance[np.ix_(family, family)] + 1e-9 * np.eye(len(family))
+            )
+            partial = precision[-1, :-1] ** 2 / precision.diagonal()[:-1] / precision[-1, -1]
+            np.add.at(gains[:, child], self._owner[given], -self._data.rows * np.log1p(-np.minimum(partial, 0.999)))
+        return gains
