@@ -1,5 +1,7 @@
 """The training stage: from a start graph to the autoencoder, and from the trained autoencoder back to a graph."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +26,7 @@ _MOST_CANDIDATES = 8  # for one node, unless the start links it to more
 _START_ROWS = 2000
 _READ_OFF_ROWS = 1000
 _KNOTS = 32
+_SLOTS_WORTH_THREADS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +128,23 @@ def _begin_at(model: Autoencoder, rows: Rows, start: np.ndarray, settings: DagGn
     mechanisms.inner.mul_(torch.as_tensor(np.where(in_start, 1, 0.1), device=rows.x.device)[:, None])
 
 
+@contextmanager
+def _threads_for(layout: Layout) -> Iterator[None]:
+    """On small tensors a second thread costs more than it saves, and far more on a busy machine."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if layout.source.numel() > _SLOTS_WORTH_THREADS else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def train(
     data: Data, sample: Sample, start: np.ndarray, warped: bool, settings: DagGnnSettings, monitor: Monitor
 ) -> Trained:
     trainer, rows = build(data, sample, start, warped, settings)
-    training = trainer.run(monitor)
+    with _threads_for(trainer.model.layout):
+        training = trainer.run(monitor)
     with torch.no_grad():
         encoded, model = trainer.elbo(rows[:_READ_OFF_ROWS])[0], trainer.model
         ratio = model.layout.by_nodes(encoded.influence * torch.exp(-2 * model.log_sigma)).cpu().numpy()

@@ -10,7 +10,7 @@ from causalvae._mechanisms.mechanism import CategoryMechanism, Fitted, LevelTabl
 from causalvae._mechanisms.sample import DOMAIN, Sample
 from causalvae._mechanisms.terms import Function, Term
 
-_PRIOR_ROWS = 2.0  # BDeu's equivalent sample size
+_PRIOR_ROWS = 5.0  # BDeu's equivalent sample size
 _WEIGHT_PRECISION = 0.25
 _MOST_CELLS = 100_000
 _ROWS_PER_CELL = 25  # with fewer, parents that merely add up may be told better by a regression

@@ -5,6 +5,7 @@ on a family, every possible addition is priced in one pass, so later visits cost
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,15 @@ from numba import njit
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}
 kernel = njit(no_cpython_wrapper=True, **_OPTIONS)  # for other kernels only: a Python wrapper doubles the compiling
 inlined = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-entry = njit(cache=True, nogil=True, **_OPTIONS)
+
+
+def entry(function: Callable[..., int]) -> Any:
+    """Compile for Python to call. The result is kept beside the source or, failing that, in the user's cache folder."""
+    try:
+        return njit(cache=True, nogil=True, **_OPTIONS)(function)
+    except RuntimeError:  # neither is writable, so every run compiles
+        return njit(nogil=True, **_OPTIONS)(function)
+
 
 TIE = 1e-6
 _SMALLEST_VARIANCE = 1e-9

@@ -104,4 +104,4 @@ def _score_if_ordered(found: Found) -> float:
 
 
 def _is_cached() -> bool:
-    return any(Path(advance.stats.cache_path).glob("orders.advance-*.nbc"))
+    return bool(advance.stats.cache_path) and any(Path(advance.stats.cache_path).glob("orders.advance-*.nbc"))
