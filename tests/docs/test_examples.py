@@ -14,8 +14,8 @@ from causalvae.cli.main import COMMANDS, build_app
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.stem: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-# Commands on the other pages take minutes, or need the reader's own files.
-PAGES_WITH_QUICK_COMMANDS = ["index", "usage", "report"]
+# Commands on the other pages repeat these, take minutes, or need the reader's own files.
+PAGES_WITH_QUICK_COMMANDS = ["index", "usage"]
 OPTIONAL = ("dowhy", "pgmpy")
 
 
