@@ -1,6 +1,8 @@
 """The default learner, stage by stage."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -24,7 +26,8 @@ from causalvae._table.table import Table
 
 _MOST_ROWS = 20_000
 _MOST_SETTLING_ROWS = 4000
-_EXPLORING_WORK = 1.5e6
+_EXPLORING_WORK = 0.3e6
+_CATEGORY_EFFORT = 5  # the start sees no interactions between categories, so it is a poorer guide there
 _ALIGNING_ROUNDS = 2
 _EM_ROUNDS = 2
 _BLOCK_ROUNDS = 4
@@ -96,18 +99,27 @@ class _Learning:
         if min(len(self._unsettled(graph, few)) for graph, _ in starts) > data.nodes // 10:
             self._scorer = few
             if not self._linear:
-                starts += [
-                    (parents_of(curved_start(data, sample, found, w, *arguments).dag), w) for w, found in lines.items()
-                ]
+                wanted = {warped for scales in few.scales for warped in scales} if len(lines) > 1 else {False}
+                with ThreadPoolExecutor(1) as pool:  # the search leaves Python free, and torch takes as long to load
+                    searches = {
+                        w: pool.submit(curved_start, data, sample, lines[w], w, *arguments) for w in sorted(wanted)
+                    }
+                    if self._trains():
+                        import_module("causalvae._daggnn.train")
+                starts += [(parents_of(search.result().dag), warped) for warped, search in searches.items()]
         graph, warped = min(starts, key=lambda start: few.total(start[0]))
         self._scorer.scales = few.scales
         return graph, warped
 
-    def _train(self, graph: Graph, warped: bool) -> tuple[Graph, Training]:
-        scorer, data = self._scorer, self._scorer.data
+    def _trains(self) -> bool:
+        data = self._scorer.data
         has_numbers = any(not node.levels for node in data.coding.nodes)
         needed = data.missing.any() or (has_numbers and (data.domains > 1 or not self._linear))
-        if "train" not in self._settings.stages or not needed:
+        return "train" in self._settings.stages and bool(needed)
+
+    def _train(self, graph: Graph, warped: bool) -> tuple[Graph, Training]:
+        scorer, data = self._scorer, self._scorer.data
+        if not self._trains():
             return graph, Training("not needed")
         if self._monitor.should_stop():
             return graph, Training("stopped")
@@ -139,7 +151,12 @@ class _Learning:
     def _settle_whole_rows(self, graph: Graph) -> Graph:
         scorer, monitor, restless = self._scorer, self._monitor, self._unsettled(graph)
         numbers = [node for node, codec in enumerate(scorer.data.coding.nodes) if not codec.levels]
-        if self._settings.min_strength is None and len(set(numbers) & set(restless)) > len(graph) / 5:
+        flexible = len(set(numbers) & set(restless)) > len(graph) / 5
+        if (
+            self._settings.min_strength is None
+            and flexible
+            and floor_for(scorer, drop_weak(scorer, graph, PROBING_FLOOR))
+        ):
             scorer.set_floor(PROBING_FLOOR)
             strong = settle(scorer, graph, restless, monitor)
             self._floor = self._figures["floor"] = floor_for(scorer, strong)
@@ -149,7 +166,8 @@ class _Learning:
         for _ in range(_EM_ROUNDS if scorer.data.missing.any() and not monitor.should_stop() else 0):
             self._scorer = scorer = redrawn(scorer, graph, self._rng)
             graph = settle(scorer, graph, restless, monitor)
-        return explore(scorer, graph, self._unsettled(graph), _EXPLORING_WORK, self._settings.seed, monitor)
+        work = _EXPLORING_WORK * (1 if len(numbers) > len(graph) / 2 else _CATEGORY_EFFORT)
+        return explore(scorer, graph, self._unsettled(graph), work, self._settings.seed, monitor)
 
     def _settle_by_blocks(self, graph: Graph, blocks: np.ndarray) -> Graph:
         for _ in range(_BLOCK_ROUNDS):
