@@ -36,6 +36,7 @@ def typing_notes(columns: tuple[Column, ...], values: np.ndarray, settled: set[s
         example = "{}={}".format(*gap_codes[0])
         notes.append(
             f"Read as numbers, though they stand apart from the other values: {found}. "
+            "Such values can add edges and turn arrows. "
             f"If they mean that nothing was measured, pass --missing {example!r}, once for each column."
         )
     if gap_words:
