@@ -55,6 +55,12 @@ class Data:
     def read_through(self, readings: tuple[Reading, ...]) -> "Data":
         return replace(self, readings=readings)
 
+    def unlinking(self, pairs: list[tuple[int, int]]) -> "Data":
+        allowed = self.constraints.allowed.copy()
+        for one, other in pairs:
+            allowed[one, other] = allowed[other, one] = False
+        return replace(self, constraints=Constraints(allowed, self.constraints.required))
+
     def pooled(self) -> "Data":
         """With mechanisms that are not told the domain."""
         return (
@@ -130,5 +136,5 @@ class Data:
 
     def edge_cost(self, floor: float) -> np.ndarray:
         """The least gain in twice the log-likelihood that pays for an edge with one parameter."""
-        against_chance = np.log(self.rows) + max(np.log(self.rows), 2 * np.log(self.nodes))
+        against_chance = np.log(self.rows) + max(2 * np.log(self.rows) - 3.5, 2 * np.log(self.nodes), 3)
         return np.maximum(against_chance * self.inflation, -self.rows * np.log1p(-min(floor, 1 - 1e-12)))

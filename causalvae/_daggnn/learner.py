@@ -13,7 +13,8 @@ from causalvae._daggnn.blocks import absent_blocks, settle_by_blocks
 from causalvae._daggnn.complete import gaussian_draw, redrawn
 from causalvae._daggnn.data import Data
 from causalvae._daggnn.describe import describe
-from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for
+from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for, prefer_upstream, twins
+from causalvae._daggnn.notes import notes_on
 from causalvae._daggnn.orient import MARGIN, Orienter
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of, parents_of
 from causalvae._daggnn.settings import DagGnnSettings
@@ -53,6 +54,7 @@ class _Learning:
         self._table, self._settings, self._monitor = table, settings, monitor
         self._rng, self._linear = np.random.default_rng(settings.seed), settings.mechanism == "linear"
         self._floor, self._figures = settings.min_strength or 0.0, dict[str, float]()
+        self._twins: list[tuple[int, int]] = []
         data = Data.of(table, constraints, _MOST_ROWS)
         self._adaptors = Adaptors(data) if data.domains > 1 and settings.adaptors else None
         data = self._aligned(data, self._adaptors) if self._adaptors else data.pooled()
@@ -64,15 +66,17 @@ class _Learning:
         if "settle" in self._settings.stages:
             graph = self._settle(graph, warped)
         scorer = self._scorer
-        margin = MARGIN + (0 if self._settings.min_strength else -scorer.data.rows * np.log1p(-self._floor))
+        margin = MARGIN + self._misfit
         orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None)
         graph = drop_weak(scorer, orienter.best_equivalent(graph), self._floor)
         fit = describe(scorer, graph, orienter.labels(graph, strengths(scorer, graph)), training)
+        names = tuple(self._table.nodes[position] for position in scorer.data.coding.positions)
         if self._adaptors and fit.model:
-            names = tuple(self._table.nodes[position] for position in scorer.data.coding.positions)
             fit = replace(fit, shifts=self._adaptors.shifts(fit.model, self._table.domains, names))
             self._figures |= a_distances(scorer, fit.model.mechanisms)
-        return replace(fit, figures=self._figures, notes=self._notes())
+        pairs = [(names[one], names[other]) for one, other in self._twins]
+        notes = notes_on(scorer.data.rows, len(self._table.values), self._figures.get("floor", 0.0), pairs)
+        return replace(fit, figures=self._figures, notes=notes)
 
     def _aligned(self, data: Data, adaptors: Adaptors) -> Data:
         """Alternate between the graph and the readings under which the domains share it."""
@@ -167,7 +171,22 @@ class _Learning:
             self._scorer = scorer = redrawn(scorer, graph, self._rng)
             graph = settle(scorer, graph, restless, monitor)
         work = _EXPLORING_WORK * (1 if len(numbers) > len(graph) / 2 else _CATEGORY_EFFORT)
-        return explore(scorer, graph, self._unsettled(graph), work, self._settings.seed, monitor)
+        graph = explore(scorer, graph, self._unsettled(graph), work, self._settings.seed, monitor)
+        return self._allow_for_misfit(graph) if self._misfit else graph
+
+    def _allow_for_misfit(self, graph: Graph) -> Graph:
+        scorer = self._scorer
+        self._twins = twins(scorer, graph)
+        if self._twins:
+            self._scorer = scorer = scorer.on(scorer.data.unlinking(self._twins), scorer.sample.values)
+            graph = tuple(parents - {a for a, b in self._twins if b == node} for node, parents in enumerate(graph))
+            graph = settle(scorer, graph, [node for _, node in self._twins], self._monitor)
+        return prefer_upstream(scorer, graph, self._misfit)
+
+    @property
+    def _misfit(self) -> float:
+        """The score difference that the model's own errors can account for."""
+        return float(-self._scorer.data.rows * np.log1p(-self._figures.get("floor", 0.0)))
 
     def _settle_by_blocks(self, graph: Graph, blocks: np.ndarray) -> Graph:
         for _ in range(_BLOCK_ROUNDS):
@@ -183,14 +202,3 @@ class _Learning:
         scorer = scorer or self._scorer
         special = scorer.data.intervened.any(axis=0) | [node.levels > 0 for node in scorer.data.coding.nodes]
         return [node for node, parents in enumerate(graph) if special[node] or not scorer.family(node, parents).plain]
-
-    def _notes(self) -> tuple[str, ...]:
-        notes, rows, total = [], self._scorer.data.rows, len(self._table.values)
-        if rows < total:
-            notes.append(f"The edges were settled on a random {rows:,} of the {total:,} rows.")
-        if self._settings.min_strength is None and self._floor >= 0.01:
-            notes.append(
-                f"The model does not fit this table exactly, and what it misses looks like weak edges, so edges with a "
-                f"strength under {self._floor:.2f} were left out. --min-strength sets another floor."
-            )
-        return tuple(notes)

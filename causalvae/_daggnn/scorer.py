@@ -89,7 +89,7 @@ class Scorer:
         # A fit's complexity already charges for the edge's first parameter.
         self.edge_cost = self.data.edge_cost(floor) - np.log(self.data.rows)
         counted = np.array([node.levels > 0 for node in self.data.coding.nodes])
-        self.edge_cost[:, counted] -= 0.7 * np.log(self.data.rows)
+        self.edge_cost[:, counted] -= 1.1 * np.log(self.data.rows)  # its score charges for every level already
 
     def narrow_scales(self, graph: Graph) -> None:
         """Where a table clearly suits one scale, stop fitting every parent set on the other too."""

@@ -4,9 +4,9 @@ import numpy as np
 
 from causalvae._mechanisms.mechanism import Fitted, NumberMechanism
 from causalvae._mechanisms.regression import Regression
-from causalvae._mechanisms.sample import DOMAIN, Sample
+from causalvae._mechanisms.sample import DOMAIN, WARP_COST, Sample
 from causalvae._mechanisms.screens import interact, stands_out
-from causalvae._mechanisms.shape import residual_gain
+from causalvae._mechanisms.shape import marginal_gain, residual_gain
 from causalvae._mechanisms.spread import Spread
 from causalvae._mechanisms.terms import RIDGE_WAVES, Term, joint_term, lines
 from causalvae._mechanisms.warp import Warp
@@ -35,6 +35,8 @@ def fit_number(sample: Sample, child: int, parents: tuple[int, ...], warped: boo
         standard = mean.residual * np.exp(-spread.log_scale)
     size = max(standard.std(), 1e-5)
     shape_gain = max(residual_gain(standard) - _SHAPE_COST, 0.0) if size > 1e-5 else 0.0
+    if not parents and not warped and sample.variables[DOMAIN].levels > 1:  # a warp sees sharp edges only in one domain
+        shape_gain = max(shape_gain, marginal_gain(standard) - WARP_COST)
     shape = Warp.to_normal(standard / size, knots=13) if keep and shape_gain else None
     warp = variable.warp if warped else None
     deviance = 2 * rows * np.log(size) + 2 * spread.log_scale.sum() - shape_gain

@@ -11,7 +11,7 @@ from causalvae._mechanisms.warp import Warp, normal_scores
 WAVES = 12
 _PROBE_WAVES = 6
 DOMAIN = -1  # the last variable of every sample is the row's domain
-_WARP_COST = 20.0  # a normal sample gains about ±6 by chance
+WARP_COST = 20.0  # a normal sample gains about ±6 by chance
 _WILD = 0.25  # a gain per row beyond which a lopsided variable's own scale is too uneven to lay waves on
 
 
@@ -26,7 +26,7 @@ class Variable:
 
     @classmethod
     def number(cls, seen: np.ndarray, rng: np.random.Generator) -> "Variable":
-        gain = (marginal_gain(spread_ties(seen, rng)) - _WARP_COST) / len(seen) if len(seen) > 4 and np.ptp(seen) else 0
+        gain = (marginal_gain(spread_ties(seen, rng)) - WARP_COST) / len(seen) if len(seen) > 4 and np.ptp(seen) else 0
         if gain <= 0:
             return cls()
         return cls(0, Warp.to_normal(seen), gain, bool(gain > _WILD and np.mean((seen**2) ** 2) > 4))
