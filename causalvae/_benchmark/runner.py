@@ -1,6 +1,7 @@
 """Running trials in parallel, and keeping each result as soon as it is known."""
 
 import signal
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor, as_completed
 from pathlib import Path
@@ -94,8 +95,11 @@ def _in_workers(trials: list[Trial], jobs: int) -> Iterator[tuple[Trial, Row]]:
     pool = ProcessPoolExecutor(min(workers, len(trials)), initializer=_leave_ctrl_c_to_parent, env=threads)
     try:
         futures = {pool.submit(run_trial, trial): trial for trial in trials}
-        for future in as_completed(futures):
-            yield futures[future], future.result()
+        with warnings.catch_warnings():
+            # loky replaces a worker that has grown by 300 MB, as importing torch makes it, and loses no trial.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+            for future in as_completed(futures):
+                yield futures[future], future.result()
     except BaseException:
         pool.shutdown(kill_workers=True)
         raise
