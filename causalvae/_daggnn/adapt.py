@@ -1,4 +1,4 @@
-"""The domains' adaptors in closed form: their first values, the shifts that they show, and the edges that they orient."""
+"""The domains' adaptors in closed form: their first values, the shifts they show, and the edges they orient."""
 
 import numpy as np
 

@@ -36,8 +36,8 @@ class Data:
         encoded = coding.encode(table.values, table.domain_of_row)
         domains = max(len(table.domains), 1)
         intervened = np.zeros((domains, len(table.nodes)), bool)
-        for domain, node in table.intervened:
-            intervened[table.domains.index(domain), table.nodes.index(node)] = True
+        for name, node in table.intervened:
+            intervened[table.domains.index(name), table.nodes.index(node)] = True
         coded = Constraints(coding.from_table_order(constraints.allowed), coding.from_table_order(constraints.required))
         order = shuffled_rows(encoded)
         for domain in range(
@@ -106,12 +106,20 @@ class Data:
         return (*own, Variable(1 if self.is_pooled else self.domains))
 
     @cached_property
+    def is_category(self) -> np.ndarray:
+        return np.array([node.levels > 0 for node in self.coding.nodes])
+
+    @cached_property
+    def ever_intervened(self) -> np.ndarray:
+        return np.asarray(self.intervened.any(axis=0))
+
+    @cached_property
     def coarse(self) -> np.ndarray:
         """The nodes that are categories, or numbers with so many ties that no smooth noise describes them."""
         rows = (self.as_read[members[0], :_LEADING_ROWS] for members in self.coding.members)
         counts = [np.unique(row[~np.isnan(row)], return_counts=True)[1] for row in rows]
         tied = [count @ (count - 1) > _COARSE_TIES * count.sum() ** 2 for count in counts]
-        return np.array([node.levels > 0 for node in self.coding.nodes]) | tied
+        return self.is_category | tied
 
     @cached_property
     def rows_together(self) -> np.ndarray:

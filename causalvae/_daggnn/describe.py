@@ -31,8 +31,8 @@ def describe(scorer: Scorer, graph: Graph, oriented_by: np.ndarray, training: Tr
         if not np.isnan(weight[parent, node]):
             mechanism = mechanism_of[data.coding.members[node][0]]
             weight[parent, node] *= _average_slope(mechanism, scorer.sample_for(node), data.coding.members[parent][0])
-    matrices = map(data.coding.to_table_order, (dag, weight, strength, oriented_by))
-    return Fit(*matrices, training=training, model=model)
+    reorder = data.coding.to_table_order
+    return Fit(reorder(dag), reorder(weight), reorder(strength), reorder(oriented_by), training, model)
 
 
 def _average_slope(mechanism: Mechanism, sample: Sample, parent: int) -> float:

@@ -13,7 +13,7 @@ from causalvae._daggnn.blocks import absent_blocks, settle_by_blocks
 from causalvae._daggnn.complete import gaussian_draw, redrawn
 from causalvae._daggnn.data import Data
 from causalvae._daggnn.describe import describe
-from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for, prefer_upstream, twins
+from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for, prefer_upstream, strong_part, twins
 from causalvae._daggnn.notes import notes_on
 from causalvae._daggnn.orient import MARGIN, Orienter
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of, parents_of
@@ -72,8 +72,8 @@ class _Learning:
         fit = describe(scorer, graph, orienter.labels(graph, strengths(scorer, graph)), training)
         names = tuple(self._table.nodes[position] for position in scorer.data.coding.positions)
         if self._adaptors and fit.model:
-            fit = replace(fit, shifts=self._adaptors.shifts(fit.model, self._table.domains, names))
             self._figures |= a_distances(scorer, fit.model.mechanisms)
+            fit = replace(fit, shifts=self._adaptors.shifts(fit.model, self._table.domains, names))
         pairs = [(names[one], names[other]) for one, other in self._twins]
         notes = notes_on(scorer.data.rows, len(self._table.values), self._figures.get("floor", 0.0), pairs)
         return replace(fit, figures=self._figures, notes=notes)
@@ -117,7 +117,7 @@ class _Learning:
 
     def _trains(self) -> bool:
         data = self._scorer.data
-        has_numbers = any(not node.levels for node in data.coding.nodes)
+        has_numbers = not data.is_category.all()
         needed = data.missing.any() or (has_numbers and (data.domains > 1 or not self._linear))
         return "train" in self._settings.stages and bool(needed)
 
@@ -154,15 +154,11 @@ class _Learning:
 
     def _settle_whole_rows(self, graph: Graph) -> Graph:
         scorer, monitor, restless = self._scorer, self._monitor, self._unsettled(graph)
-        numbers = [node for node, codec in enumerate(scorer.data.coding.nodes) if not codec.levels]
+        numbers = np.flatnonzero(~scorer.data.is_category).tolist()
         flexible = len(set(numbers) & set(restless)) > len(graph) / 5
-        if (
-            self._settings.min_strength is None
-            and flexible
-            and floor_for(scorer, drop_weak(scorer, graph, PROBING_FLOOR))
-        ):
+        if self._settings.min_strength is None and flexible and floor_for(scorer, strong := strong_part(scorer, graph)):
             scorer.set_floor(PROBING_FLOOR)
-            strong = settle(scorer, graph, restless, monitor)
+            strong = settle(scorer, strong, restless, monitor)
             self._floor = self._figures["floor"] = floor_for(scorer, strong)
             scorer.set_floor(self._floor)
             graph = adopt_better_parts(scorer, strong, graph)
@@ -200,5 +196,5 @@ class _Learning:
     def _unsettled(self, graph: Graph, scorer: Scorer | None = None) -> list[int]:
         """The nodes whose mechanism is more than the start could express exactly."""
         scorer = scorer or self._scorer
-        special = scorer.data.intervened.any(axis=0) | [node.levels > 0 for node in scorer.data.coding.nodes]
+        special = scorer.data.ever_intervened | scorer.data.is_category
         return [node for node, parents in enumerate(graph) if special[node] or not scorer.family(node, parents).plain]

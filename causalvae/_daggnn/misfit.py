@@ -21,6 +21,19 @@ _NEAR_COPY = 0.99
 _LONE_EDGES = 2  # so many dependent pairs are taken for weak edges, however few pairs there are
 
 
+def strong_part(scorer: Scorer, graph: Graph) -> Graph:
+    """Roughly the edges above the probing floor, without refitting any crowded mechanism."""
+    kept, least = list(graph), -scorer.sample.rows * np.log1p(-PROBING_FLOOR)
+    for node in range(len(graph)):
+        while True:
+            holds = scorer.glance(node).holds(node, kept[node])
+            weak = [p for p in holds if holds[p] < least and not scorer.data.constraints.required[p, node]]
+            if not weak:
+                break
+            kept[node] -= {min(weak, key=holds.__getitem__)}
+    return tuple(kept)
+
+
 def floor_for(scorer: Scorer, graph: Graph) -> float:
     """The root of the strength that one unlinked pair in ten reaches beyond chance."""
     dag = dag_of(graph)
@@ -46,7 +59,7 @@ def twins(scorer: Scorer, graph: Graph) -> list[tuple[int, int]]:
 
 
 def prefer_upstream(scorer: Scorer, graph: Graph, allowance: float) -> Graph:
-    """Where a parent is a near copy of its own parent, and the two do equally well up to the misfit, take the original."""
+    """Where a parent is a near copy of its own parent and fits no better, up to the misfit, take the original."""
     kept, strength = list(graph), strengths(scorer, graph)
     for parent, node in edges_at(graph, range(len(graph))):
         if (

@@ -21,7 +21,7 @@ class Orienter:
     def best_equivalent(self, graph: Graph) -> Graph:
         """Turn edges within the equivalence class for as long as that is clearly better."""
         fixed, seen = self._fixed(dag_of(graph)), {graph}
-        telling = self._scorer.data.intervened.any(axis=0) | [self._speaks(graph, {node}) for node in range(len(graph))]
+        telling = self._scorer.data.ever_intervened | [self._speaks(graph, {node}) for node in range(len(graph))]
         telling |= self._shift_cost is not None
         for source, target in np.argwhere(dag_of(graph) & ~fixed & (telling | telling[:, None])).tolist() * 2:
             source, target = (source, target) if source in graph[target] else (target, source)
@@ -73,11 +73,11 @@ class Orienter:
     def _worse_by(self, graph: Graph, rival: Graph) -> float:
         scorer = self._scorer
         change = {node: parents for node, parents in enumerate(rival) if parents != graph[node]}
-        if scorer.data.intervened[:, list(change)].any():
+        if scorer.data.ever_intervened[list(change)].any():
             return cost(scorer, graph, change)
         if self._speaks(graph, change):
             return self._gap(graph, change)
-        numbers_only = not any(scorer.data.coding.nodes[node].levels for node in change)
+        numbers_only = not scorer.data.is_category[list(change)].any()
         return self._shift_cost(rival) - self._shift_cost(graph) if self._shift_cost and numbers_only else 0.0
 
     def _gap(self, graph: Graph, change: Change) -> float:

@@ -55,7 +55,7 @@ class Scorer:
         self._families: dict[tuple[int, Parents], Family] = {}
         self._natural = {
             node: self.sample.take(~data.intervened[data.domain_of_row, node])
-            for node in np.flatnonzero(data.intervened.any(axis=0) & ~data.intervened.all(axis=0))
+            for node in np.flatnonzero(data.ever_intervened & ~data.intervened.all(axis=0)).tolist()
         }
         self._hints: dict[tuple[int, Parents], Hints] = {}
         self._residuals: dict[tuple[int, Parents], np.ndarray] = {}  # of recent fits, until their hints are asked for
@@ -88,8 +88,8 @@ class Scorer:
         self._floor = floor
         # A fit's complexity already charges for the edge's first parameter.
         self.edge_cost = self.data.edge_cost(floor) - np.log(self.data.rows)
-        counted = np.array([node.levels > 0 for node in self.data.coding.nodes])
-        self.edge_cost[:, counted] -= 1.1 * np.log(self.data.rows)  # its score charges for every level already
+        # A category's score charges for every level already.
+        self.edge_cost[:, self.data.is_category] -= 1.1 * np.log(self.data.rows)
 
     def narrow_scales(self, graph: Graph) -> None:
         """Where a table clearly suits one scale, stop fitting every parent set on the other too."""
@@ -148,12 +148,16 @@ class Scorer:
         if (node, parents) not in self._hints:
             if (residual := self._residuals.pop((node, parents), None)) is None:
                 residual = np.vstack([fit.residual for fit in self.fit(node, parents)])
-            rows = node if node in self._natural else -1
-            if rows not in self._glances:
-                self._glances[rows] = Glance(self.sample_for(node), self.data.node_of_variable, self.linear)
-            leads, holds = self._glances[rows].around(node, parents, residual)
-            self._hints[node, parents] = Hints(leads * self.data.allowed[:, node], holds)
+            glance = self.glance(node)
+            leads = glance.leads(node, parents, residual) * self.data.allowed[:, node]
+            self._hints[node, parents] = Hints(leads, glance.holds(node, parents))
         return self._hints[node, parents]
+
+    def glance(self, node: int) -> Glance:
+        rows = node if node in self._natural else -1
+        if rows not in self._glances:
+            self._glances[rows] = Glance(self.sample_for(node), self.data.node_of_variable, self.linear)
+        return self._glances[rows]
 
     def promising(self, node: int, parents: Parents, among: Iterable[int]) -> list[int]:
         """Those that may be worth adding, best first."""

@@ -7,8 +7,8 @@ from causalvae._learners.monitor import Monitor
 from causalvae._mechanisms.gaps import lines_with_gaps
 from causalvae._mechanisms.gaussian import Gaussian
 from causalvae._mechanisms.sample import Sample
-from causalvae._search.families import Problem
 from causalvae._search.search import Found, search
+from causalvae._search.state import Problem
 
 _WAVES = 7
 _CURVED_FAMILIES = 800  # for each node

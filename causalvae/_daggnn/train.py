@@ -45,7 +45,7 @@ def candidates_around(data: Data, start: np.ndarray) -> np.ndarray:
     for one, other in sorted(np.argwhere(np.triu(shared, 1)).tolist(), key=lambda pair: -shared[tuple(pair)]):
         if max(linked[one].sum(), linked[other].sum()) < _MOST_CANDIDATES:
             linked[one, other] = linked[other, one] = True
-    numbers = np.array([not node.levels for node in data.coding.nodes])
+    numbers = ~data.is_category
     return start | (linked & np.outer(numbers, numbers) & data.allowed & ~data.constraints.required.T)
 
 
@@ -88,8 +88,7 @@ def build(
 
 def _fixed_edges(data: Data, start: np.ndarray) -> np.ndarray:
     """Required edges, and those of categories, whose direction is left to the discrete moves."""
-    categories = np.array([node.levels > 0 for node in data.coding.nodes])
-    return data.constraints.required | (start & (categories | categories[:, None]))
+    return data.constraints.required | (start & (data.is_category | data.is_category[:, None]))
 
 
 @torch.no_grad()
@@ -166,7 +165,7 @@ def _readings(model: Autoencoder, data: Data, warped: bool) -> tuple[Reading, ..
     device, refined = model.log_sigma.device, []
     first_channel = np.cumsum([0, *(max(v.levels - 1, 0) if v.levels else 1 for v in data.variables)])
     for domain in range(data.domains):
-        shown = ~data.missing[:, data.domain_of_row == domain].all(axis=1)
+        shown = (~data.missing[:, data.domain_of_row == domain]).sum(axis=1) > 0
         own = [reading for reading in data.readings if reading.domain == domain and shown[reading.variable]]
         grid = np.zeros((model.layout.channels, _KNOTS))
         knots = {}

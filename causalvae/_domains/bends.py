@@ -13,7 +13,7 @@ _BEND_COST = 10.0
 def straighten(values: np.ndarray, numbers: list[int], domain: int) -> list[Reading]:
     """Map a number to a normal shape where that makes it a more linear function of the others.
 
-    `values` is variables × one domain's rows. Skewed noise is left alone, because straightening it would bend its edges.
+    `values` is variables × one domain's rows. Skewed noise is left alone, since straightening it would bend its edges.
     """
     readings = {v: reading for v in numbers if (reading := _to_normal(values[v], domain, v)) is not None}
     if len(readings) < 2:

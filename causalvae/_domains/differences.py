@@ -1,6 +1,6 @@
 """The fewest shifts that explain how one domain's regressions differ from the reference's.
 
-With a gain `a` and an offset `b` on each reading, a scale `s` and a mean `μ` on each noise, and a gain `γ` on each edge:
+With a gain `a` and an offset `b` on each reading, a scale `s` and a mean `μ` on each noise, and a gain `γ` per edge:
 
     Δ log slope(i → j) = a_j − a_i + γ_ij      Δ log σ_j = a_j + s_j      Δ intercept_j = μ_j + b_j − Σ_i w_ij b_i
 """

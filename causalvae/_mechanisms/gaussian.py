@@ -30,7 +30,7 @@ class Gaussian:
 
     @classmethod
     def fit(cls, features: np.ndarray, rounds: int = 60) -> "Gaussian":
-        """`features` is features × rows, with NaN for a gap. The covariance holds the expected sufficient statistics."""
+        """`features` is features × rows, with NaN for a gap. The result holds the expected statistics."""
         missing, rows = np.isnan(features), features.shape[1]
         if not missing.any():
             centred = features - features.mean(axis=1, keepdims=True)
@@ -70,7 +70,7 @@ class Gaps:
         self._features, self._batches = features, list(_batches(np.isnan(features)))
 
     def expect(self, gaussian: Gaussian) -> tuple[Gaussian, float]:
-        """The E-step: the expected statistics of whole rows, and −2 log-likelihood of the seen cells less a constant."""
+        """The E-step: the expected statistics of whole rows, and −2 log-likelihood of the seen cells (relative)."""
         filled, uncertainty, deviance = self.condition(gaussian)
         whole = Gaussian.fit(filled)
         return Gaussian(whole.mean, whole.covariance + uncertainty / filled.shape[1]), deviance

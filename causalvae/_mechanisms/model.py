@@ -110,7 +110,7 @@ class Model:
         return result
 
     def impute(self, values: np.ndarray, domain_of_row: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """The filled values and their uncertainty: a number's mean and deviation, a level and its chance to be wrong."""
+        """The filled values and their uncertainty: a number's mean and deviation, a level and its risk of error."""
         filled, uncertainty, rng = values.copy(), np.zeros(values.shape), np.random.default_rng(0)
         incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
         for begin in range(0, len(incomplete), _ROWS_AT_ONCE):
@@ -123,7 +123,7 @@ class Model:
                 drawn = redraw(self.variables, self.mechanisms, drawn, np.isnan(encoded), _SWEEPS, rng)
             drawn = apply_readings(self.readings, drawn, undo=True)
             for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
-                cells = np.ix_(rows, codec.columns)
+                cells = np.ix_(rows, np.array(codec.columns))
                 best, doubt = _summarise(codec, codec.decode(drawn[list(members)]).reshape(_DRAWS, len(rows), -1))
                 gaps = np.isnan(values[cells])
                 filled[cells], uncertainty[cells] = np.where(gaps, best, values[cells]), np.where(gaps, doubt, 0)
@@ -180,11 +180,9 @@ def _summarise(codec: Numbers | Levels, draws: np.ndarray) -> tuple[np.ndarray, 
 
 
 # These names, and those of the classes' fields, are part of the saved format.
-_PARTS = {
-    part.__name__: part
-    for part in (Model, Coding, Numbers, Levels, Variable, Warp, NumberMechanism, CategoryMechanism)
-    + (LevelTable, Function, Term, Reading)
-}
+_NODE_PARTS = (Coding, Numbers, Levels, Variable, Warp, Reading)
+_MECHANISM_PARTS = (NumberMechanism, CategoryMechanism, LevelTable, Function, Term)
+_PARTS = {part.__name__: part for part in (Model, *_NODE_PARTS, *_MECHANISM_PARTS)}
 
 
 def _to_plain(part: Any) -> Any:

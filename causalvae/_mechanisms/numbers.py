@@ -15,7 +15,7 @@ _SHAPE_COST = 4.0
 
 
 def fit_number(sample: Sample, child: int, parents: tuple[int, ...], warped: bool, linear: bool, keep: bool) -> Fitted:
-    """On the variables' own scales, or on normal scores if `warped`. Only `keep` puts the noise's shape in the result."""
+    """On the variables' own scales, or on normal scores if `warped`. Only `keep` stores the noise's shape."""
     rows, variable = sample.rows, sample.variables[child]
     mean = Regression(sample, Term("line", (*parents, DOMAIN), warped), sample.target(child, warped))
     slopes = mean.linear_weights[1 : len(mean.linear_weights) - sample.variables[DOMAIN].levels + 1]

@@ -4,6 +4,7 @@ A number is one channel; a category has an indicator channel for each level but 
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -34,10 +35,17 @@ class Layout:
         source[cell], used[cell] = parent, True
         outgoing[cell] = parent * outgoing_slots + slot_at_source[parent, child]
         opposite[cell] = np.where(edges[child, parent], parent * slots + slot_at_target[child, parent], slots - 1)
-        arrays = (node, is_number[:, None], source, used[:, :, None], outgoing)
-        tensors = (torch.as_tensor(array, device=device) for array in arrays)
+        tensor = partial(torch.as_tensor, device=device)
         return cls(
-            *tensors, outgoing_slots, torch.as_tensor(opposite, device=device), len(candidates), not is_number.all()
+            node=tensor(node),
+            is_number=tensor(is_number[:, None]),
+            source=tensor(source),
+            used=tensor(used[:, :, None]),
+            outgoing=tensor(outgoing),
+            outgoing_slots=outgoing_slots,
+            opposite=tensor(opposite),
+            nodes=len(candidates),
+            has_categories=not is_number.all(),
         )
 
     @property
@@ -53,7 +61,7 @@ class Layout:
         return per_slot.new_zeros(self.nodes**2).index_add(0, flat.ravel(), per_slot.ravel()).view(self.nodes, -1)
 
     def log_chances(self, logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """A softmax within each category: the log-probability of each channel's level, and of its node's first level."""
+        """A softmax within each category: the log-probability of each channel's level, and of each first level."""
         odds = logits.clamp(-15, 15).exp() * ~self.is_number
         first = -odds.new_zeros(self.nodes, odds.shape[1]).index_add(0, self.node, odds).log1p()
         return logits.clamp(-15, 15) + first[self.node], first

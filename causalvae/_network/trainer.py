@@ -151,6 +151,7 @@ class Trainer:
                 return
             batch = self._batch()
             assert batch.seen is not None
-            loss = -masked.log_likelihood(batch.x, *masked(batch.x, batch.seen, batch.domain), ~batch.seen)
+            centre, log_sigma = masked(batch.x, batch.seen, batch.domain)
+            loss = -masked.log_likelihood(batch.x, centre, log_sigma, ~batch.seen)
             chain = self._chain(batch[: BATCH // 2])
             adam.step(0.3 * loss + self._chain_loss(chain) if chain else loss)

@@ -5,91 +5,17 @@ on a family, every possible addition is priced in one pass, so later visits cost
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numba import njit
 
-# The kernels allocate nothing, and counting references to their many arrays would take most of their time.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}
-kernel = njit(no_cpython_wrapper=True, **_OPTIONS)  # for other kernels only: a Python wrapper doubles the compiling
-inlined = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
-
-
-def entry(function: Callable[..., int]) -> Any:
-    """Compile for Python to call. The result is kept beside the source or, failing that, in the user's cache folder."""
-    try:
-        return njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither is writable, so every run compiles
-        return njit(nogil=True, **_OPTIONS)(function)
-
+from causalvae._search.compiling import inlined, kernel
+from causalvae._search.state import FAMILIES, FULL, MEMBERS, OFFERS, Memo, Problem
 
 TIE = 1e-6
 _SMALLEST_VARIANCE = 1e-9
 _UNPRICED = -1
-FAMILIES, MEMBERS, OFFERS, FULL = range(4)  # the counters in `Memo.used`
-
-
-class Problem(NamedTuple):
-    """Matrices over nodes are indexed [child, parent]."""
-
-    gram: np.ndarray  # mean products of the centred features
-    first: np.ndarray  # where each node's features begin
-    own: np.ndarray  # how many of them are the node itself: what is predicted, and the least that an edge uses
-    width: np.ndarray  # the most features that an edge may use; 0 forbids it
-    required: np.ndarray
-    edge_cost: np.ndarray
-    feature_cost: np.ndarray  # for each feature that the edge uses
-    rows: float
-
-
-class Memo(NamedTuple):
-    used: np.ndarray
-    salt: np.ndarray  # a family's key is the sum of one random number per (node, size), so an edit updates it at once
-    slots: np.ndarray  # open addressing: key → family + 1
-    key: np.ndarray
-    child: np.ndarray
-    score: np.ndarray
-    members: np.ndarray  # each family's range in `member`
-    offers: np.ndarray  # each family's range in `offer` and `offer_gain`
-    smaller: np.ndarray  # the best family with less in it, or the family itself
-    member: np.ndarray  # (parent, size)
-    offer: np.ndarray  # (parent, size)
-    offer_gain: np.ndarray
-    picked: np.ndarray  # scratch from here on
-    size_of: np.ndarray
-    factor: np.ndarray
-    second_factor: np.ndarray
-    projection: np.ndarray
-    unexplained: np.ndarray
-
-
-def empty_memo(problem: Problem, capacity: int) -> Memo:
-    nodes, features = len(problem.own), len(problem.gram)
-    widest = int(max(problem.width.max(), problem.own.max()))
-    most_required = int((problem.required @ problem.own).max())
-    depth = 2 * widest + most_required + int(min(96, max(2, problem.rows / 3)))
-    return Memo(
-        used=np.zeros(4, np.int64),
-        salt=np.random.default_rng(0).integers(1, 2**48, (nodes, widest + 1)),
-        slots=np.zeros(2 * capacity, np.int32),
-        key=np.empty(capacity, np.int64),
-        child=np.empty(capacity, np.int32),
-        score=np.empty(capacity),
-        members=np.empty((capacity, 2), np.int32),
-        offers=np.empty((capacity, 2), np.int32),
-        smaller=np.empty(capacity, np.int32),
-        member=np.empty((8 * capacity, 2), np.int16),
-        offer=np.empty((16 * capacity, 2), np.int16),
-        offer_gain=np.empty(16 * capacity, np.float32),
-        picked=np.empty(depth, np.int64),
-        size_of=np.zeros(nodes, np.int64),
-        factor=np.empty((depth, depth)),
-        second_factor=np.empty((depth, depth)),
-        projection=np.empty((depth, max(depth, features))),
-        unexplained=np.empty((2, features)),
-    )
+_wide: Any = np.int64  # each width of integer would be compiled for separately
 
 
 @kernel
@@ -150,7 +76,7 @@ def file_family(problem: Problem, memo: Memo, child: int, key: int, end: int) ->
 @kernel
 def resized(problem: Problem, memo: Memo, family: int, parent: int, size: int) -> int:
     """The family with `size` features of `parent`; 0 drops it. A full memo raises its flag and changes nothing."""
-    child, old_size = np.int64(memo.child[family]), size_in(memo, family, parent)
+    child, old_size = _wide(memo.child[family]), size_in(memo, family, parent)
     key = memo.key[family] + (memo.salt[parent, size] if size else 0) - (memo.salt[parent, old_size] if old_size else 0)
     if key == memo.key[child]:
         return child
@@ -267,7 +193,7 @@ def _best_smaller(problem: Problem, memo: Memo, family: int) -> int:
             memo.projection[i, j] = value / memo.factor[i, i]
     best_gain, best_parent, best_size, end = TIE, -1, 0, 0
     for at in range(memo.members[family, 0], memo.members[family, 1]):
-        parent, held = np.int64(memo.member[at, 0]), np.int64(memo.member[at, 1])
+        parent, held = _wide(memo.member[at, 0]), _wide(memo.member[at, 1])
         gain, end = 0.0, end + held
         _factor_run(problem, memo, end - 1, -1, held, inputs, depth)
         for a in range(held):
@@ -302,11 +228,11 @@ def climb(problem: Problem, memo: Memo, family: int, place: np.ndarray) -> int:
                 chosen, gain = at, memo.offer_gain[at]
         better = family
         if chosen >= 0:
-            better = resized(problem, memo, family, np.int64(memo.offer[chosen, 0]), np.int64(memo.offer[chosen, 1]))
+            better = resized(problem, memo, family, _wide(memo.offer[chosen, 0]), _wide(memo.offer[chosen, 1]))
         if memo.score[better] >= memo.score[family]:
             if memo.smaller[family] == _UNPRICED:
                 memo.smaller[family] = _best_smaller(problem, memo, family)
-            better = np.int64(memo.smaller[family])
+            better = _wide(memo.smaller[family])
         if better == family:
             return family
         family = better

@@ -4,21 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalvae._search.families import (
-    FAMILIES,
-    FULL,
-    TIE,
-    Memo,
-    Problem,
-    climb,
-    entry,
-    file_family,
-    inlined,
-    kernel,
-    resized,
-    size_in,
-    wants,
-)
+from causalvae._search.compiling import entry, inlined, kernel
+from causalvae._search.families import TIE, climb, file_family, resized, size_in, wants
+from causalvae._search.state import FAMILIES, FULL, Memo, Problem
 
 
 class Walk(NamedTuple):

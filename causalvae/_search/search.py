@@ -7,8 +7,8 @@ import numpy as np
 
 from causalvae._graph.dags import descendants, topological_order
 from causalvae._learners.monitor import Monitor
-from causalvae._search.families import FAMILIES, FULL, Memo, Problem, empty_memo
 from causalvae._search.orders import advance, walk_from
+from causalvae._search.state import FAMILIES, FULL, Memo, Problem, empty_memo
 
 _SLIDE_WORK_BETWEEN_LOOKS = 100_000  # slides × nodes
 
