@@ -7,7 +7,9 @@ from numba import njit
 
 # The kernels allocate nothing, and counting references to their many arrays would take most of their time.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True}  # for other kernels only: a Python wrapper doubles the compiling
+_INNER: dict[str, Any] = _OPTIONS | {
+    "no_cpython_wrapper": True
+}  # for other kernels only: a Python wrapper doubles the compiling
 kernel: Any = njit(**_INNER)
 inlined: Any = njit(forceinline=True, **_INNER)
 

@@ -191,7 +191,7 @@ def _best_smaller(problem: Problem, memo: Memo, family: int) -> int:
             for k in range(j, i):
                 value -= memo.factor[i, k] * memo.projection[k, j]
             memo.projection[i, j] = value / memo.factor[i, i]
-    best_gain, best_parent, best_size, end = TIE, -1, 0, 0
+    best_gain, best_parent, best_size, end = TIE, _wide(-1), _wide(0), 0
     for at in range(memo.members[family, 0], memo.members[family, 1]):
         parent, held = _wide(memo.member[at, 0]), _wide(memo.member[at, 1])
         gain, end = 0.0, end + held
