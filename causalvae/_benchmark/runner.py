@@ -3,7 +3,7 @@
 import signal
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, as_completed
+from concurrent.futures import BrokenExecutor, Future, as_completed
 from pathlib import Path
 
 import pandas as pd
@@ -93,13 +93,18 @@ def _in_workers(trials: list[Trial], jobs: int) -> Iterator[tuple[Trial, Row]]:
     workers = cpu_count() if jobs == -1 else jobs
     threads = dict.fromkeys(_THREAD_VARIABLES, str(max(cpu_count() // workers, 1))) if workers > 1 else {}
     pool = ProcessPoolExecutor(min(workers, len(trials)), initializer=_leave_ctrl_c_to_parent, env=threads)
+    queue, running = trials[::-1], dict[Future[Row], Trial]()
     try:
-        futures = {pool.submit(run_trial, trial): trial for trial in trials}
         with warnings.catch_warnings():
             # loky replaces a worker that has grown by 300 MB, as importing torch makes it, and loses no trial.
             warnings.filterwarnings("ignore", "A worker stopped while some jobs")
-            for future in as_completed(futures):
-                yield futures[future], future.result()
+            while queue or running:
+                # No more than can run: killed with trials in its own queue, loky prints a traceback.
+                while queue and len(running) < workers:
+                    trial = queue.pop()
+                    running[pool.submit(run_trial, trial)] = trial
+                future = next(as_completed(running))
+                yield running.pop(future), future.result()
     except BaseException:
         pool.shutdown(kill_workers=True)
         raise
