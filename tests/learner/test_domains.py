@@ -1,0 +1,79 @@
+"""One graph across domains, and what shifted."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import causalvae as cv
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+ROWS = 1200
+AWAY = np.arange(ROWS) % 2 == 1
+
+
+def learn(options=None, **columns):
+    data = pd.DataFrame(columns).assign(site=np.where(AWAY, "away", "home"))
+    return cv.learn(data, domain="site", reference="home", **options or {})
+
+
+@pytest.fixture
+def noise(rng):
+    return rng.normal(size=(4, ROWS))
+
+
+@pytest.mark.parametrize("mechanism", ["auto", "linear"])
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_a_shift_in_the_causes_spread_orients_a_gaussian_pair(noise, arrows, names, mechanism):
+    cause = noise[0] * (1 + AWAY)
+    result = learn({"mechanism": mechanism}, **{names[0]: cause, names[1]: cause + noise[1]})
+    assert arrows(result) == {"->".join(names)}
+    assert result.shifts[["domain", "node", "kind"]].to_numpy().tolist() == [["away", names[0], "noise"]]
+
+
+def test_without_a_shift_nothing_is_flagged_or_oriented(noise, arrows):
+    a, b, c, d = noise.cumsum(axis=0)
+    result = learn(a=a, b=b, c=c, d=d)
+    assert arrows(result) == {"a--b", "b--c", "c--d"}
+    assert result.shifts.empty
+
+
+def test_shifts_that_link_the_pooled_columns_add_no_edge(noise):
+    a, b, c, _ = noise + 2 * AWAY
+    result = learn(a=a, b=b, c=c)
+    assert result.edges.empty
+    np.testing.assert_allclose(result.shifts["size"], [2, 2, 2], atol=0.3)
+    assert result.figures["a_distance_after"] < 0.4 < 1.5 < result.figures["a_distance_before"]
+
+
+@pytest.mark.parametrize("kind", ["reading", "noise", "slope"])
+def test_each_kind_of_shift_is_told_apart(noise, arrows, kind):
+    a, b, c, d = noise
+    shifted = AWAY * 1.0
+    c = (1 + (kind == "slope") * shifted) * a - b + c + (kind == "noise") * 1.5 * shifted
+    result = learn(a=a, b=b, c=c + (kind == "reading") * (0.8 * c + 1) * shifted, d=d + 0.7 * c)
+    assert arrows(result) == {"a->c", "b->c", "c->d"}
+    assert result.shifts[["node", "kind", "ambiguous"]].to_numpy().tolist() == [["c", kind, False]]
+
+
+@pytest.mark.parametrize("held", [False, True], ids=["randomised", "held at one value"])
+def test_an_experiment_orients_the_edges_around_it(noise, arrows, held):
+    a, b, c, dose = noise
+    b = np.where(AWAY, 2 if held else 1.4 * dose, a + b)
+    result = learn({"intervened": {"away": "b"}}, a=a, b=b, c=b + c)
+    assert arrows(result) == {"a->b", "b->c"}
+    assert result.edges.set_index("target").strength["b"] == pytest.approx(0.5, abs=0.08)
+
+
+@pytest.mark.parametrize("lacking", [AWAY, ~AWAY], ids=["another domain", "the reference"])
+def test_a_mediator_that_one_domain_lacks_keeps_its_place(noise, links, lacking):
+    a, b, c, _ = noise.cumsum(axis=0)
+    result = learn(a=a, b=np.where(lacking, np.nan, b), c=c)
+    assert links(result.edges) == {"ab", "bc"}
+    assert result.shifts.empty
+
+
+def test_a_column_stuck_in_one_domain_keeps_a_sane_weight(noise):
+    a, b, c, _ = noise.cumsum(axis=0)
+    edges = learn(a=a, b=np.where(AWAY, 300, b), c=c).edges
+    assert len(edges) >= 2
+    assert edges.weight.abs().max() < 1.5
