@@ -122,8 +122,9 @@ def test_sort_and_regress_matches_scikit_learns_adaptive_lasso():
 
 @pytest.mark.skipif(not find_spec("flopsearch"), reason="needs the peers extra")
 def test_flop_is_read_with_the_right_direction():
-    row = run_trial(one_trial("gauss:nodes=8,edges-per-node=1,rows=5000", "flop:restarts=5"))
-    assert (row["shd_cpdag"], row["undirected"] < row["right"]) == (0, True)
+    """Two separate colliders, which FLOP finds from any start: it takes no seed."""
+    row = run_trial(one_trial("gauss:nodes=6,edges-per-node=0.7", "flop:restarts=100"))
+    assert (row["shd_strict"], row["right"]) == (0, 4)
 
 
 @pytest.mark.parametrize(
