@@ -19,6 +19,7 @@ from causalvae.cml._ranking import random_chain, softmax_confidence, vrr
 from causalvae.cml._views import Views, read_views
 
 CALIBRATION_BINS = 10
+BLUR_PER_COLUMN, MOST_BLUR = 1 / 150, 0.8  # in standard deviations
 
 
 class CmlClassifier(ClassifierMixin, BaseEstimator):
@@ -34,7 +35,7 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
         *,
         modalities: Mapping[Hashable, Any] | None = None,
         form: Literal["confidence", "entropy"] = "confidence",
-        weight: float = 1.0,
+        weight: float = 10.0,
         hidden: int = 64,
         steps: int = 1000,
         batch_size: int = 128,
@@ -72,7 +73,7 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
         for step in range(self.steps):
             rows = torch.randint(len(labels), (self.batch_size,), generator=generator, device=device)
             optimiser.rate = self.learning_rate * min(1, 2 * (1 - step / self.steps))
-            batch = [view[rows] for view in views]
+            batch = [_blurred(view[rows], generator) for view in views]
             optimiser.step(self.module_.loss(batch, labels[rows], present[rows], generator=generator))
         check_finite(self.module_)
         return self
@@ -130,6 +131,12 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
                 raise InputError(f"Modality {name!r} had {scaler.n_features_in_} columns in fit, not {view.shape[1]}.")
             views.append(torch.as_tensor(scaler.transform(view), dtype=torch.float32, device=device))
         return [view.nan_to_num() for view in views], torch.stack([~view.isnan().all(1) for view in views], dim=1)
+
+
+def _blurred(view: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+    """A wide modality would learn its training rows by heart, and leave no violation there to rank."""
+    noise = torch.randn(view.shape, generator=generator, device=view.device, dtype=view.dtype)
+    return view + min(BLUR_PER_COLUMN * view.shape[1], MOST_BLUR) * noise
 
 
 def _scaler(view: np.ndarray) -> StandardScaler:
