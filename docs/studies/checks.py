@@ -14,7 +14,6 @@ FITTING = {
     "linear, other noises": {"noise": "mixed"},
     "smooth curves": {"mechanism": "gp"},
     "skewed readings": {"skewed": 0.5},
-    "categories and gaps": {"categorical": 0.3, "missing": 0.05},
 }
 
 
@@ -38,10 +37,10 @@ def curved(rng):
 
 
 MISFITS = {
-    "hidden cause, edge forbidden": lambda rng: cv.learn(hidden_cause(rng, normal), forbid=["a->b", "b->a"]),
-    "hidden cause, uniform noise": lambda rng: cv.learn(hidden_cause(rng, uniform)),
-    "hidden cause, normal noise": lambda rng: cv.learn(hidden_cause(rng, normal)),
-    "curve under --mechanism linear": lambda rng: cv.learn(curved(rng), mechanism="linear"),
+    "hidden cause, edge forbidden": (lambda rng: hidden_cause(rng, normal), ["a->b", "b->a"]),
+    "hidden cause, uniform noise": (lambda rng: hidden_cause(rng, uniform), []),
+    "hidden cause, normal noise": (lambda rng: hidden_cause(rng, normal), []),
+    "a missing curve": (curved, []),
 }
 
 
@@ -54,8 +53,9 @@ def main():
     for name, options in FITTING.items():
         results = [cv.learn(cv.simulate(nodes=20, rows=ROWS, seed=seed, **options).data) for seed in range(5)]
         print(f"{name}: {sum(len(flagged_nodes(result)) for result in results)} of 100 nodes flagged", flush=True)
-    for name, learn in MISFITS.items():
-        caught = sum(bool(flagged_nodes(learn(np.random.default_rng(seed)))) for seed in range(10))
+    for name, (draw, forbid) in MISFITS.items():
+        tables = (draw(np.random.default_rng(seed)) for seed in range(10))
+        caught = sum(not cv.learn(table, mechanism="linear", forbid=forbid).checks.empty for table in tables)
         print(f"{name}: flagged in {caught} of 10", flush=True)
 
 
