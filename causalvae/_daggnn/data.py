@@ -99,9 +99,11 @@ class Data:
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
         rng, levels = np.random.default_rng(0), [self.coding.nodes[node].levels for node in self.node_of_variable]
+        # A value that an experiment set says nothing about the shape of the variable's own distribution.
+        forced = (self.intervened & ~self.intervened.all(axis=0))[:, self.node_of_variable].T
         own = [
-            Variable(count) if count else Variable.number(row[~np.isnan(row)], rng)
-            for count, row in zip(levels, self.values, strict=False)
+            Variable(count) if count else Variable.number(row[~np.isnan(row) & ~set_in[self.domain_of_row]], rng)
+            for count, row, set_in in zip(levels, self.values, forced, strict=False)
         ]
         return (*own, Variable(1 if self.is_pooled else self.domains))
 

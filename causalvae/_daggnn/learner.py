@@ -19,6 +19,7 @@ from causalvae._daggnn.orient import MARGIN, Orienter
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of, parents_of
 from causalvae._daggnn.settings import DagGnnSettings
 from causalvae._daggnn.settle import adopt_better_parts, explore, settle
+from causalvae._daggnn.strays import without_strays
 from causalvae._daggnn.strength import drop_weak, strengths
 from causalvae._knowledge.constraints import Constraints
 from causalvae._learners.fit import Fit, Training
@@ -36,8 +37,14 @@ _MOST_EM_NODES = 100
 
 
 def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor) -> Fit:
+    if settings.device == "cuda":  # refuse now, even if no training turns out to be needed
+        from causalvae._optimise.device import choose_device
+
+        choose_device("cuda", 0)
     with threadpool_limits(1, "blas"):  # the matrices are small, and one thread keeps the sums in one order
-        return _Learning(table, constraints, settings, monitor).run()
+        table, notes = without_strays(table)
+        fit = _Learning(table, constraints, settings, monitor).run()
+    return replace(fit, notes=notes + fit.notes)
 
 
 def describe_graph(table: Table, dag: np.ndarray, training: Training) -> Fit:
@@ -67,7 +74,7 @@ class _Learning:
             graph = self._settle(graph, warped)
         scorer = self._scorer
         margin = MARGIN + self._misfit
-        orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None)
+        orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None, self._monitor)
         graph = drop_weak(scorer, orienter.best_equivalent(graph), self._floor)
         fit = describe(scorer, graph, orienter.labels(graph, strengths(scorer, graph)), training)
         names = tuple(self._table.nodes[position] for position in scorer.data.coding.positions)

@@ -6,6 +6,7 @@ from causalvae._daggnn.scorer import Graph, Parents, Scorer
 
 TIE = 0.05
 _TRIED_AT_ONCE = 2
+_MOST_TURNED = 4  # edges in one move; turning more is rarely right and makes the dearest refits
 _FIRM_HOLD = 0.15  # in score per row
 Change = dict[int, Parents]  # the new parents of the nodes that a move touches
 
@@ -70,12 +71,14 @@ def reversals(scorer: Scorer, graph: Graph, source: int, target: int, allowance:
     above, below = ancestors(graph, target), descendants(graph, source)
     children = [node for node in sorted(above) if source in graph[node]]
     parents = sorted(graph[target] & below)
-    if not known.required[source, children].any():  # the source drops below the target's ancestors
+    if (
+        len(children) <= _MOST_TURNED and not known.required[source, children].any()
+    ):  # the source drops below the target's ancestors
         pools = dict.fromkeys(children, graph[source])
         pools[source] = frozenset(children).union(*(graph[node] for node in children)) - {source}
         yield from _turn(scorer, graph, [(source, node) for node in children], pools, allowance)
     if (
-        len(parents) > 1 and not known.required[parents, target].any()
+        1 < len(parents) <= _MOST_TURNED and not known.required[parents, target].any()
     ):  # the target rises above the source's descendants
         pools = dict.fromkeys(parents, (graph[target] - below) | {target})
         pools[target] = frozenset().union(*(graph[node] for node in parents)) - below

@@ -7,6 +7,7 @@ import numpy as np
 from causalvae._daggnn.moves import Change, cost, reversals
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of, parents_of
 from causalvae._graph.equivalence import colliding_edges, reversed_within_class, spread_directions
+from causalvae._learners.monitor import Monitor
 
 MARGIN = 6.0  # twice the log of a Bayes factor of 20
 ShiftCost = Callable[[Graph], float]
@@ -15,7 +16,8 @@ ShiftCost = Callable[[Graph], float]
 class Orienter:
     """A direction is open if a graph that reverses it scores within `margin`."""
 
-    def __init__(self, scorer: Scorer, margin: float, shift_cost: ShiftCost | None) -> None:
+    def __init__(self, scorer: Scorer, margin: float, shift_cost: ShiftCost | None, monitor: Monitor) -> None:
+        self._monitor, self._limit = monitor, scorer.work + scorer.work_for_reversals
         self._scorer, self._margin, self._shift_cost = scorer, margin, shift_cost
 
     def best_equivalent(self, graph: Graph) -> Graph:
@@ -43,7 +45,7 @@ class Orienter:
         # Two unlinked parents become dependent given their child, with about the product of their strengths.
         found |= colliding_edges(dag, np.sqrt(self._scorer.data.rows / self._margin) * strength)
         for source, target in np.argwhere((fixed | found) & ~ruled & ~doubted).tolist():
-            if self._speaks(graph, {source, target}):
+            if self._scorer.work < self._limit and self._speaks(graph, {source, target}):
                 doubted[source, target] = self._turns_cheaply(graph, source, target)
                 found[source, target] = True
         found &= ~doubted
@@ -64,9 +66,9 @@ class Orienter:
         """Whether the mechanisms' fit is evidence of direction.
 
         Plain ones fit equivalent graphs equally well. With categories and coarse numbers, one direction fits better
-        only because its kind of model is the more flexible.
+        only because its kind of model is the more flexible. A run that was cut short weighs no mechanisms.
         """
-        if self._scorer.data.coarse[list(nodes)].any():
+        if self._scorer.data.coarse[list(nodes)].any() or self._monitor.should_stop():
             return False
         return not all(self._scorer.family(node, graph[node]).plain for node in nodes)
 

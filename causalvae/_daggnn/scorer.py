@@ -18,6 +18,7 @@ Parents = frozenset[int]
 Graph = tuple[Parents, ...]
 _KEPT_RESIDUALS = 10_000_000  # numbers
 _FEWEST_TO_NARROW = 6
+_WORK_PER_NODE = 60
 _CLEAR_PREFERENCE = 0.02  # in score per row
 
 
@@ -78,6 +79,11 @@ class Scorer:
         scorer = self.on(self.data, self.sample.values)
         scorer.scales = [(False,)] * self.data.nodes
         return scorer
+
+    @property
+    def work_for_reversals(self) -> float:
+        """About twice what a pass takes on tables that the model fits. On others, small gains never end."""
+        return _WORK_PER_NODE * max(self.data.nodes, 10) * (1000 + self.sample.rows)
 
     def head(self, rows: int) -> "Scorer":
         if rows >= self.data.rows:

@@ -15,11 +15,10 @@ _KICKS_PER_NODE = 4
 
 
 def settle(scorer: Scorer, graph: Graph, restless: Iterable[int], monitor: Monitor) -> Graph:
-    """Visit the `restless` nodes, and then those around every change, until no single move is a gain."""
+    """Visit the `restless` nodes, and then those around every change, until no move gains or the work is spent."""
     nodes = set(restless)
-    for depth in (0, 1):  # cheap repairs first, so that reversals start from a cleaner graph
-        graph = _descend(scorer, graph, nodes, depth, monitor)
-    return graph
+    graph = _descend(scorer, graph, nodes, 0, monitor)  # cheap repairs first, so that reversals start cleaner
+    return _descend(scorer, graph, nodes, 1, monitor, scorer.work + scorer.work_for_reversals)
 
 
 def explore(scorer: Scorer, graph: Graph, restless: list[int], work: float, seed: int, monitor: Monitor) -> Graph:

@@ -122,8 +122,8 @@ def _begin_at(model: Autoencoder, rows: Rows, start: np.ndarray, settings: DagGn
         (mechanisms.bias, means[:, 0]),
         (model.log_sigma, log_sigma),
     ):
-        parameter.copy_(torch.as_tensor(value).view_as(parameter))
-    model.noise_means.copy_(torch.as_tensor(means - means[:, :1]))
+        parameter.copy_(torch.as_tensor(value, device=rows.x.device).view_as(parameter))
+    model.noise_means.copy_(torch.as_tensor(means - means[:, :1], device=rows.x.device))
     mechanisms.inner.mul_(torch.as_tensor(np.where(in_start, 1, 0.1), device=rows.x.device)[:, None])
 
 

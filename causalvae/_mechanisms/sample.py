@@ -11,7 +11,7 @@ from causalvae._mechanisms.warp import Warp, normal_scores
 WAVES = 12
 _PROBE_WAVES = 6
 DOMAIN = -1  # the last variable of every sample is the row's domain
-WARP_COST = 20.0  # a normal sample gains about ±6 by chance
+WARP_COST = 20.0  # on top of the spacings estimate, which itself falls short on a normal sample
 _WILD = 0.25  # a gain per row beyond which a lopsided variable's own scale is too uneven to lay waves on
 
 
