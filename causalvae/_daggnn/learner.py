@@ -73,7 +73,8 @@ class _Learning:
         if "settle" in self._settings.stages:
             graph = self._settle(graph, warped)
         scorer = self._scorer
-        margin = MARGIN + self._misfit
+        # The more columns to a row, the more graphs fit by chance.
+        margin = MARGIN * (1 + scorer.data.nodes / scorer.data.rows) + self._misfit
         orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None, self._monitor)
         graph = drop_weak(scorer, orienter.best_equivalent(graph), self._floor)
         fit = describe(scorer, graph, orienter.labels(graph, strengths(scorer, graph)), training)

@@ -71,15 +71,13 @@ def reversals(scorer: Scorer, graph: Graph, source: int, target: int, allowance:
     above, below = ancestors(graph, target), descendants(graph, source)
     children = [node for node in sorted(above) if source in graph[node]]
     parents = sorted(graph[target] & below)
-    if (
-        len(children) <= _MOST_TURNED and not known.required[source, children].any()
-    ):  # the source drops below the target's ancestors
+    # Either the source drops below the target's ancestors,
+    if len(children) <= _MOST_TURNED and not known.required[source, children].any():
         pools = dict.fromkeys(children, graph[source])
         pools[source] = frozenset(children).union(*(graph[node] for node in children)) - {source}
         yield from _turn(scorer, graph, [(source, node) for node in children], pools, allowance)
-    if (
-        1 < len(parents) <= _MOST_TURNED and not known.required[parents, target].any()
-    ):  # the target rises above the source's descendants
+    # or the target rises above the source's descendants.
+    if 1 < len(parents) <= _MOST_TURNED and not known.required[parents, target].any():
         pools = dict.fromkeys(parents, (graph[target] - below) | {target})
         pools[target] = frozenset().union(*(graph[node] for node in parents)) - below
         yield from _turn(scorer, graph, [(node, target) for node in parents], pools, allowance)
