@@ -8,7 +8,7 @@ from scipy.special import gammaln
 from sklearn.linear_model import LogisticRegression
 
 from causalvae._domains.sparse import sparse_solution
-from causalvae._mechanisms.categories import fit_category
+from causalvae._mechanisms.categories import _PRIOR_ROWS, fit_category
 from causalvae._mechanisms.regression import _TERM_COST, Regression
 from causalvae._mechanisms.sample import Sample, Variable
 from causalvae._mechanisms.shape import marginal_gain, residual_gain
@@ -92,7 +92,8 @@ def test_two_categories_score_their_joint_dirichlet_evidence_in_either_direction
     a = rng.integers(3, size=ROWS)
     b = (a + rng.integers(2, size=ROWS)) % 4
     sample, counts = sample_of(a, b, levels=[3, 4]), np.bincount(4 * a + b, minlength=12)
-    evidence = (gammaln(counts + 2 / 12) - gammaln(2 / 12)).sum() - gammaln(ROWS + 2) + gammaln(2)
+    prior = _PRIOR_ROWS
+    evidence = (gammaln(counts + prior / 12) - gammaln(prior / 12)).sum() - gammaln(ROWS + prior) + gammaln(prior)
     for cause, effect in [(0, 1), (1, 0)]:
         score = fit_category(sample, cause, (), False).score + fit_category(sample, effect, (cause,), False).score
         assert score == pytest.approx(-2 * evidence)
