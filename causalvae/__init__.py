@@ -3,8 +3,7 @@
 The names in `__all__` are the public interface. Each is imported on first use, so `--help` loads no heavy library.
 """
 
-from importlib import import_module
-from typing import Any
+from causalvae._lazy import lazy_names
 
 _HOME_OF = {
     "Evaluation": "causalvae._metrics.evaluation",
@@ -25,13 +24,4 @@ _HOME_OF = {
 }
 
 __all__ = sorted(_HOME_OF)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'causalvae' has no attribute {name!r}")
-    return getattr(import_module(_HOME_OF[name]), name)
-
-
-def __dir__() -> list[str]:
-    return list(__all__)
+__getattr__, __dir__ = lazy_names(__name__, _HOME_OF)
