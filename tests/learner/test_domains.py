@@ -30,6 +30,12 @@ def test_a_shift_in_the_causes_spread_orients_a_gaussian_pair(noise, arrows, nam
     assert result.shifts[["domain", "node", "kind"]].to_numpy().tolist() == [["away", names[0], "noise"]]
 
 
+def test_a_shift_that_makes_the_pooled_columns_look_heavy_tailed_flips_no_arrow(arrows):
+    a, b = np.random.default_rng(2).normal(size=(2, ROWS))
+    a *= 1 + AWAY
+    assert arrows(learn(a=a, b=a + b)) in ({"a->b"}, {"a--b"})
+
+
 def test_without_a_shift_nothing_is_flagged_or_oriented(noise, arrows):
     a, b, c, d = noise.cumsum(axis=0)
     result = learn(a=a, b=b, c=c, d=d)
