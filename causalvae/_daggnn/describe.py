@@ -9,7 +9,7 @@ from causalvae._learners.fit import Fit, Training
 from causalvae._mechanisms.coding import Numbers
 from causalvae._mechanisms.mechanism import Mechanism
 from causalvae._mechanisms.model import Model
-from causalvae._mechanisms.sample import Sample
+from causalvae._mechanisms.sample import DOMAIN, Sample
 
 _SLOPE_ROWS = 1000
 
@@ -26,13 +26,20 @@ def describe(scorer: Scorer, graph: Graph, oriented_by: np.ndarray, training: Tr
     signs = np.array(
         [n.loadings[0, 0] if isinstance(n, Numbers) and len(n.columns) == 1 else np.nan for n in data.coding.nodes]
     )
-    weight, strength = np.outer(signs, signs), strengths(scorer, graph)
+    spreads = _spreads(scorer.sample)[[members[0] for members in data.coding.members]]
+    weight, strength = np.outer(signs * spreads, signs / spreads), strengths(scorer, graph)
     for parent, node in np.argwhere(dag).tolist():
         if not np.isnan(weight[parent, node]):
             mechanism = mechanism_of[data.coding.members[node][0]]
             weight[parent, node] *= _average_slope(mechanism, scorer.sample_for(node), data.coding.members[parent][0])
     reorder = data.coding.to_table_order
     return Fit(reorder(dag), reorder(weight), reorder(strength), reorder(oriented_by), training, model)
+
+
+def _spreads(sample: Sample) -> np.ndarray:
+    """Each variable's standard deviation within domains, since edges do not carry the differences between them."""
+    parts = [sample.values[:, sample.codes(DOMAIN) == domain] for domain in np.unique(sample.codes(DOMAIN))]
+    return np.sqrt(sum(part.var(axis=1) * part.shape[1] for part in parts) / sample.rows + 1e-18)
 
 
 def _average_slope(mechanism: Mechanism, sample: Sample, parent: int) -> float:

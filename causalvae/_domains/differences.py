@@ -79,7 +79,9 @@ def explain(pairs: dict[int, Pair], bent: np.ndarray, price: float) -> Differenc
         if gain:
             reference, other = pairs[child]
             change = _true_slopes(other, child, log_gain)[at] - reference.slopes[at]
-            slope_change[child] = max(slope_change[child], abs(change) * reference.input_spreads[at])
+            # Only over the narrower range is the slope known in both domains.
+            spread = min(reference.input_spreads[at], (other.input_spreads / _parent_gains(other, log_gain))[at])
+            slope_change[child] = max(slope_change[child], abs(change) * spread)
             moved.add((child, at))
     prices = np.concatenate([np.where(log_gain, 1.0, reading_price), np.where(noise_log_scale, price / 2, price)])
     solution, more = sparse_solution(*_mean_equations(pairs, log_gain, moved), prices)
