@@ -87,11 +87,13 @@ class Adaptors:
         reshaped = 0.3 * abs(other.lean - reference.lean) * (leaning and not self._bent[domain, v])
         noise = np.hypot(found.noise_mean[v], reference.sigma * np.hypot(np.expm1(found.noise_log_scale[v]), reshaped))
         linear = np.hypot(np.expm1(found.log_gain[v]), np.exp(found.log_gain[v]) * found.offset[v] / spread)
-        return {
-            "reading": float(np.hypot(linear, self._bent[domain, v])),
-            "noise": float(noise / spread),
-            "slope": float(found.slope_change[v] / spread),
-        }
+        sizes = {"reading": np.hypot(linear, self._bent[domain, v]), "noise": noise / spread}
+        sizes["slope"] = found.slope_change[v] / spread
+        # Far outside the reference's range the equations extrapolate, so a shift is capped at the move that was seen.
+        mean, own_spread = self._moments(domain, v)
+        largest = np.hypot(np.hypot(mean - self._centre[v], own_spread) / spread, 1)
+        scale = min(1, largest / max(*sizes.values(), 1e-9))
+        return {kind: float(size * scale) for kind, size in sizes.items()}
 
     def _level_shift(self, mechanism: CategoryMechanism, sample: Sample, domain: int) -> float:
         """The share of a category's probability that moved, if that is more than chance."""

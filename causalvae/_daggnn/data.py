@@ -98,14 +98,18 @@ class Data:
 
     @cached_property
     def variables(self) -> tuple[Variable, ...]:
-        rng, levels = np.random.default_rng(0), [self.coding.nodes[node].levels for node in self.node_of_variable]
+        rng, variables = np.random.default_rng(0), []
         # A value that an experiment set says nothing about the shape of the variable's own distribution.
-        forced = (self.intervened & ~self.intervened.all(axis=0))[:, self.node_of_variable].T
-        own = [
-            Variable(count) if count else Variable.number(row[~np.isnan(row) & ~set_in[self.domain_of_row]], rng)
-            for count, row, set_in in zip(levels, self.values, forced, strict=False)
-        ]
-        return (*own, Variable(1 if self.is_pooled else self.domains))
+        forced = self.intervened & ~self.intervened.all(axis=0)
+        for node, row in zip(self.node_of_variable, self.values, strict=False):
+            own = ~np.isnan(row) & ~forced[self.domain_of_row, node]
+            if levels := self.coding.nodes[node].levels:
+                variables.append(Variable(levels))
+            elif self.domains > 1 and not Variable.number(_within(row[own], self.as_read[-1, own]), rng).warp:
+                variables.append(Variable())  # a mixture of normal domains only looks as if it needed a warp
+            else:
+                variables.append(Variable.number(row[own], rng))
+        return (*variables, Variable(1 if self.is_pooled else self.domains))
 
     @cached_property
     def is_category(self) -> np.ndarray:
@@ -148,3 +152,10 @@ class Data:
         """The least gain in twice the log-likelihood that pays for an edge with one parameter."""
         against_chance = np.log(self.rows) + max(2 * np.log(self.rows) - 3.5, 2 * np.log(self.nodes), 3)
         return np.maximum(against_chance * self.inflation, -self.rows * np.log1p(-min(floor, 1 - 1e-12)))
+
+
+def _within(values: np.ndarray, domain: np.ndarray) -> np.ndarray:
+    """Standardised in each domain."""
+    group = np.unique(domain, return_inverse=True)[1]
+    centred = values - (np.bincount(group, values) / np.bincount(group))[group]
+    return centred / np.sqrt(np.bincount(group, centred**2) / np.bincount(group) + 1e-18)[group]
