@@ -127,7 +127,7 @@ class Trainer:
         chains = [chain for _ in range(8) if len(self._held_out) and (chain := self._chain(self._held_out))]
         if not chains:
             return {}
-        likelihood, _, vrr = torch.tensor(chains).mean(0).tolist()
+        likelihood, _, vrr = torch.stack([torch.stack(chain) for chain in chains]).mean(0).tolist()
         return {"vrr": vrr, "held_out_log_likelihood": likelihood}
 
     def _batch(self) -> Rows:
