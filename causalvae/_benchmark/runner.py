@@ -60,15 +60,18 @@ def _read_rows(path: Path) -> list[Row]:
 
 
 def run_trials(trials: list[Trial], ledger: Ledger, jobs: int, progress: Progress) -> None:
-    """Run the trials that the ledger lacks. Each package gets its own workers, since some change their process."""
+    """Run the trials that the ledger lacks.
+
+    Each method gets its own workers: some change their process, and loky replaces one that outgrows its first trial.
+    """
     waiting = [trial for trial in trials if not ledger.has(trial)]
     done = len(trials) - len(waiting)
-    for package in dict.fromkeys(trial.method.package for trial in waiting):
-        progress(f"Running {package}: {done} of {len(trials)} done", done / len(trials))
-        for trial, figures in _finish_all([trial for trial in waiting if trial.method.package == package], jobs):
+    for method in dict.fromkeys(trial.method.label for trial in waiting):
+        progress(f"Running {method}: {done} of {len(trials)} done", done / len(trials))
+        for trial, figures in _finish_all([trial for trial in waiting if trial.method.label == method], jobs):
             ledger.add(trial, figures)
             done += 1
-            progress(f"Running {package}: {done} of {len(trials)} done", done / len(trials))
+            progress(f"Running {method}: {done} of {len(trials)} done", done / len(trials))
 
 
 def _finish_all(trials: list[Trial], jobs: int) -> Iterator[tuple[Trial, Row]]:
