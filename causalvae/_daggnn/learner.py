@@ -18,7 +18,7 @@ from causalvae._daggnn.notes import notes_on
 from causalvae._daggnn.orient import MARGIN, Orienter
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of, parents_of
 from causalvae._daggnn.settings import DagGnnSettings
-from causalvae._daggnn.settle import adopt_better_parts, explore, settle
+from causalvae._daggnn.settle import adopt_better_parts, explore, settle, wanting_parents
 from causalvae._daggnn.strays import without_strays
 from causalvae._daggnn.strength import drop_weak, strengths
 from causalvae._knowledge.constraints import Constraints
@@ -153,15 +153,16 @@ class _Learning:
     def _settle(self, graph: Graph, warped: bool) -> Graph:
         data, restless = self._scorer.data, self._unsettled(graph)
         if not len(blocks := absent_blocks(data)):
-            return self._settle_whole_rows(graph) if restless else graph
+            restless = sorted({*restless, *(() if self._linear else wanting_parents(self._scorer, graph))})
+            return self._settle_whole_rows(graph, restless) if restless else graph
         if len(restless) > data.nodes // 10 or data.nodes > _MOST_EM_NODES:
             return self._settle_by_blocks(graph, blocks)
         from causalvae._daggnn.structural_em import StructuralEm
 
         return parents_of(StructuralEm(data, warped, self._floor, self._settings.seed, self._monitor).best())
 
-    def _settle_whole_rows(self, graph: Graph) -> Graph:
-        scorer, monitor, restless = self._scorer, self._monitor, self._unsettled(graph)
+    def _settle_whole_rows(self, graph: Graph, restless: list[int]) -> Graph:
+        scorer, monitor = self._scorer, self._monitor
         numbers = np.flatnonzero(~scorer.data.is_category).tolist()
         flexible = len(set(numbers) & set(restless)) > len(graph) / 5
         if self._settings.min_strength is None and flexible and floor_for(scorer, strong := strong_part(scorer, graph)):

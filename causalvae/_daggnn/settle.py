@@ -6,12 +6,22 @@ import numpy as np
 
 from causalvae._daggnn.moves import TIE, Change, changed, climb, cost, descendants, edges_at, reversals
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of
-from causalvae._graph.dags import is_dag
+from causalvae._graph import dags
 from causalvae._learners.monitor import Monitor
 
 _DETOUR = 20.0  # how much worse a graph may score on the way to a better one
 _DEPTH = 3
 _KICKS_PER_NODE = 4
+
+
+def wanting_parents(scorer: Scorer, graph: Graph) -> list[int]:
+    """Nodes whose residual depends on a possible parent. A curve with no slope leaves no other trace."""
+    below = dags.descendants(dag_of(graph))
+    return [
+        node
+        for node, parents in enumerate(graph)
+        if ((scorer.hints(node, parents).leads > 2 * scorer.edge_cost[:, node]) & ~below[node]).any()
+    ]
 
 
 def settle(scorer: Scorer, graph: Graph, restless: Iterable[int], monitor: Monitor) -> Graph:
@@ -50,7 +60,7 @@ def adopt_better_parts(scorer: Scorer, graph: Graph, rival: Graph) -> Graph:
             if (node := frontier.pop()) in waiting:
                 group[node] = waiting.pop(node)
                 frontier += [p for p in rival[node] if node in graph[p]] + [p for p in graph[node] if node in rival[p]]
-        if is_dag(dag_of(changed(graph, group))) and cost(scorer, graph, group) < -TIE:
+        if dags.is_dag(dag_of(changed(graph, group))) and cost(scorer, graph, group) < -TIE:
             graph = changed(graph, group)
     return graph
 
