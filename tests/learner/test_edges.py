@@ -134,3 +134,9 @@ def test_cuda_is_refused_without_a_gpu(chain, mechanism, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(InputError, match="--device"):
         cv.learn(chain, device="cuda", mechanism=mechanism)
+
+
+def test_a_faint_curve_with_no_slope_is_found():
+    x, noise, other = np.random.default_rng(0).standard_normal((3, 1500))
+    edges = cv.learn(pd.DataFrame({"x": x, "y": 0.5 * np.cos(2 * x) + noise, "other": other})).edges
+    assert edges[["source", "target"]].to_numpy().tolist() == [["x", "y"]]
