@@ -15,7 +15,8 @@ def random_chain(present: torch.Tensor, *, generator: torch.Generator | None = N
     `present` is rows × modalities, boolean. The result is modalities × rows × modalities and begins with `present`.
     A row that is down to one modality keeps it, so the real pairs are `(chain[:-1] != chain[1:]).any(-1)`.
     """
-    keys = torch.rand(present.shape, generator=generator, device=present.device).masked_fill(~present, 2)
+    keys = torch.rand(present.shape, generator=generator, dtype=torch.float32, device=present.device)
+    keys = keys.masked_fill(~present, 2)
     place = keys.argsort(-1).argsort(-1)
     removed = torch.arange(present.shape[-1], device=present.device)[:, None, None]
     return present & (place < (present.sum(-1, keepdim=True) - removed).clamp(min=1))
