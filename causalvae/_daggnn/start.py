@@ -58,7 +58,7 @@ def gram_problem(
 
 def kicks_for(nodes: int) -> int:
     """Small graphs can afford many kicks a node; a kick's cost grows with the graph."""
-    return int(np.clip(20_000 / nodes, 2 * nodes, 30 * nodes))
+    return int(np.clip(3e6 / nodes**2, 2 * nodes, 40 * nodes))
 
 
 def linear_start(data: Data, warped: bool, floor: float, seed: int, monitor: Monitor) -> Found:
@@ -84,7 +84,14 @@ def curved_start(
     curved &= bent[:, None] | bent
     waves = {node: features for node, features in waves.items() if curved[node].any()}
     problem = gram_problem(data, lines, floor, waves, curved)
-    return search(problem, kicks_for(data.nodes) // 4, seed, monitor, linear, budget=_CURVED_FAMILIES * data.nodes)
+    return search(
+        problem,
+        min(kicks_for(data.nodes) // 4, 8 * data.nodes),
+        seed,
+        monitor,
+        linear,
+        budget=_CURVED_FAMILIES * data.nodes,
+    )
 
 
 def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, numbers: list[int]) -> np.ndarray:
