@@ -1,6 +1,7 @@
 """DANN as a scikit-learn estimator."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -83,7 +84,7 @@ class DannClassifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        return self._through(self.module_, X).double().softmax(-1).numpy()
+        return self._through(self.module_, X).softmax(-1).numpy()
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)
@@ -130,7 +131,8 @@ class DannClassifier(ClassifierMixin, BaseEstimator):
             return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
 
     def _through(self, layers: nn.Module, X: Any) -> torch.Tensor:
-        X = self._scaled(self._checked(X))
+        """In double precision: single-precision sums differ with the batch's size on some processors."""
+        X, layers = self._scaled(self._checked(X)).astype(np.float64), deepcopy(layers).double()
         device, size = next(layers.parameters()).device, max(1, CELLS_AT_ONCE // X.shape[1])
         with torch.no_grad():
             return torch.cat([layers(_tensor(X[i : i + size], device)).cpu() for i in range(0, X.shape[0], size)])
