@@ -21,7 +21,7 @@ SETTINGS = Settings(mechanism="linear", bootstrap=12)
 @pytest.fixture(scope="module")
 def faint(chain):
     """With an edge that only some resamples find."""
-    return chain.assign(d=chain.d + 0.1 * chain.c)
+    return chain.assign(d=chain.d + 0.14 * chain.c)
 
 
 @pytest.fixture

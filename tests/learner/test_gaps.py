@@ -34,7 +34,7 @@ def test_gaps_that_depend_on_a_seen_column_leave_a_gaussian_chain_as_it_is(walk,
 
 def test_weights_with_gaps_that_depend_on_a_seen_column_are_on_the_full_scale(walk):
     edges = cv.learn(walk[["a", "b"]].assign(b=walk.b.mask(walk.a > 0.5)), require="a->b").edges
-    assert edges.weight[0] == pytest.approx(walk.a.std() / walk.b[walk.a <= 0.5].std(), abs=0.07)
+    assert edges.weight[0] == pytest.approx(2**-0.5, abs=0.04)
 
 
 def test_a_pair_never_seen_together_gets_no_edge(walk, links):
