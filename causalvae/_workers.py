@@ -24,7 +24,7 @@ def cluster_at(address: str | None) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask. Install it with: pip install 'causalvae[dask]'") from None
+        raise InputError("--scheduler needs Dask. Install it with: pip install 'dask[distributed]'") from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -84,7 +84,8 @@ def _method(spec: str) -> Method:
     if name in METHODS:
         Settings(method=name, **options)
     elif not find_spec(MATRIX_METHODS[name].module.partition(".")[0]):
-        raise InputError(f"{name} needs the package {MATRIX_METHODS[name].package}: pip install 'causalvae[peers]'.")
+        package = MATRIX_METHODS[name].package
+        raise InputError(f"{name} needs a package of the peers extra: pip install {package}")
     return Method(label, name, options, _checked_ablation(ablation, spec), prepare)
 
 
