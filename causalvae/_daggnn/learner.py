@@ -13,14 +13,17 @@ from causalvae._daggnn.blocks import absent_blocks, settle_by_blocks
 from causalvae._daggnn.complete import gaussian_draw, redrawn
 from causalvae._daggnn.data import Data
 from causalvae._daggnn.describe import describe
-from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for, prefer_upstream, strong_part, twins
+from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for, strong_part
 from causalvae._daggnn.notes import notes_on
 from causalvae._daggnn.orient import MARGIN, Orienter
+from causalvae._daggnn.proxies import Proxies, find_proxies, through_source
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of, parents_of
 from causalvae._daggnn.settings import DagGnnSettings
 from causalvae._daggnn.settle import adopt_better_parts, explore, settle, wanting_parents
+from causalvae._daggnn.stand_ins import look_past_stand_ins, prefer_upstream
 from causalvae._daggnn.strays import without_strays
 from causalvae._daggnn.strength import drop_weak, strengths
+from causalvae._daggnn.twins import Pair, find_twins, separate
 from causalvae._knowledge.constraints import Constraints
 from causalvae._learners.fit import Fit, Training
 from causalvae._learners.monitor import Monitor
@@ -61,7 +64,8 @@ class _Learning:
         self._table, self._settings, self._monitor = table, settings, monitor
         self._rng, self._linear = np.random.default_rng(settings.seed), settings.mechanism == "linear"
         self._floor, self._figures = settings.min_strength or 0.0, dict[str, float]()
-        self._twins: list[tuple[int, int]] = []
+        self._twins: list[Pair] = []
+        self._proxies: list[Proxies] = []
         data = Data.of(table, constraints, _MOST_ROWS)
         self._adaptors = Adaptors(data) if data.domains > 1 and settings.adaptors else None
         data = self._aligned(data, self._adaptors) if self._adaptors else data.pooled()
@@ -72,18 +76,20 @@ class _Learning:
         graph, training = self._train(graph, warped)
         if "settle" in self._settings.stages:
             graph = self._settle(graph, warped)
+        graph, labels = self._orient(graph)
         scorer = self._scorer
-        # The more columns to a row, the more graphs fit by chance.
-        margin = MARGIN * (1 + scorer.data.nodes / scorer.data.rows) + self._misfit
-        orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None, self._monitor)
-        graph = drop_weak(scorer, orienter.best_equivalent(graph), self._floor)
-        fit = describe(scorer, graph, orienter.labels(graph, strengths(scorer, graph)), training)
+        fit = describe(scorer, graph, labels, training)
         names = tuple(self._table.nodes[position] for position in scorer.data.coding.positions)
         if self._adaptors and fit.model:
             self._figures |= a_distances(scorer, fit.model.mechanisms)
             fit = replace(fit, shifts=self._adaptors.shifts(fit.model, self._table.domains, names))
-        pairs = [(names[one], names[other]) for one, other in self._twins]
-        notes = notes_on(scorer.data.rows, len(self._table.values), self._figures.get("floor", 0.0), pairs)
+        notes = notes_on(
+            scorer.data.rows,
+            len(self._table.values),
+            self._figures.get("floor", 0.0),
+            [(names[one], names[other]) for one, other in self._twins],
+            [(names[group.source], [names[member] for member in group.members]) for group in self._proxies],
+        )
         return replace(fit, figures=self._figures, notes=notes)
 
     def _aligned(self, data: Data, adaptors: Adaptors) -> Data:
@@ -181,12 +187,30 @@ class _Learning:
 
     def _allow_for_misfit(self, graph: Graph) -> Graph:
         scorer = self._scorer
-        self._twins = twins(scorer, graph)
-        if self._twins:
-            self._scorer = scorer = scorer.on(scorer.data.unlinking(self._twins), scorer.sample.values)
-            graph = tuple(parents - {a for a, b in self._twins if b == node} for node, parents in enumerate(graph))
-            graph = settle(scorer, graph, [node for _, node in self._twins], self._monitor)
-        return prefer_upstream(scorer, graph, self._misfit)
+        graph = look_past_stand_ins(scorer, graph, self._monitor)
+        self._twins = find_twins(scorer, graph)
+        if not self._twins:
+            return graph
+        self._scorer = scorer = scorer.on(scorer.data.unlinking(self._twins), scorer.sample.values)
+        return settle(scorer, separate(scorer, graph, self._twins), [node for _, node in self._twins], self._monitor)
+
+    def _orient(self, graph: Graph) -> tuple[Graph, np.ndarray]:
+        scorer = self._scorer
+        # The more columns to a row, the more graphs fit by chance.
+        margin = MARGIN * (1 + scorer.data.nodes / scorer.data.rows) + self._misfit
+        orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None, self._monitor)
+        graph = orienter.best_equivalent(graph)
+        if self._misfit:
+            self._proxies = find_proxies(scorer, graph)
+            for group in self._proxies:
+                graph = through_source(scorer, graph, group)
+            graph = prefer_upstream(scorer, graph, self._misfit)
+        graph = drop_weak(scorer, graph, self._floor)
+        labels = orienter.labels(graph, strengths(scorer, graph))
+        for group in self._proxies:  # the source is a guess
+            inside = np.ix_(group.members, group.members)
+            labels[inside] = np.where(labels[inside] == "data", "none", labels[inside])
+        return graph, labels
 
     @property
     def _misfit(self) -> float:

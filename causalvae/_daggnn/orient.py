@@ -24,11 +24,12 @@ class Orienter:
         """Turn edges within the equivalence class for as long as that is clearly better."""
         fixed, seen = self._fixed(dag_of(graph)), {graph}
         telling = self._scorer.data.ever_intervened | [self._speaks(graph, {node}) for node in range(len(graph))]
+        telling |= [self._is_warped({node}) for node in range(len(graph))]
         telling |= self._shift_cost is not None
         for source, target in np.argwhere(dag_of(graph) & ~fixed & (telling | telling[:, None])).tolist() * 2:
             source, target = (source, target) if source in graph[target] else (target, source)
             rival = parents_of(reversed_within_class(dag_of(graph), fixed, source, target))
-            if rival not in seen and self._worse_by(graph, rival) < -1:
+            if rival not in seen and self._worse_by(graph, rival, self._margin) < -1:
                 graph = rival
                 seen.add(rival)
         return graph
@@ -68,24 +69,32 @@ class Orienter:
         Plain ones fit equivalent graphs equally well. With categories and coarse numbers, one direction fits better
         only because its kind of model is the more flexible. A run that was cut short weighs no mechanisms.
         """
-        if self._scorer.data.coarse[list(nodes)].any() or self._monitor.should_stop():
-            return False
-        return not all(self._scorer.family(node, graph[node]).plain for node in nodes)
+        return self._is_smooth(nodes) and not all(self._scorer.family(node, graph[node]).plain for node in nodes)
 
-    def _worse_by(self, graph: Graph, rival: Graph) -> float:
+    def _is_smooth(self, nodes: Collection[int]) -> bool:
+        return not self._scorer.data.coarse[list(nodes)].any() and not self._monitor.should_stop()
+
+    def _is_warped(self, nodes: Collection[int]) -> bool:
+        """Plain mechanisms can still differ in fit if they are plain on different scales."""
+        data = self._scorer.data
+        return self._is_smooth(nodes) and any(data.variables[data.coding.members[node][0]].warp for node in nodes)
+
+    def _worse_by(self, graph: Graph, rival: Graph, tie: float = MARGIN) -> float:
         scorer = self._scorer
         change = {node: parents for node, parents in enumerate(rival) if parents != graph[node]}
         if scorer.data.ever_intervened[list(change)].any():
             return cost(scorer, graph, change)
         if self._speaks(graph, change):
-            return self._gap(graph, change)
+            return self._gap(graph, change, tie)
+        if self._is_warped(change) and abs(gap := cost(scorer, graph, change)) > self._margin:
+            return gap
         numbers_only = not scorer.data.is_category[list(change)].any()
         return self._shift_cost(rival) - self._shift_cost(graph) if self._shift_cost and numbers_only else 0.0
 
-    def _gap(self, graph: Graph, change: Change) -> float:
+    def _gap(self, graph: Graph, change: Change, tie: float = MARGIN) -> float:
         """Warps can make either direction fit. Then the columns' own scales decide, as nature tends to add on those."""
         gap = cost(self._scorer, graph, change)
-        return gap if abs(gap) > MARGIN else cost(self._scorer.on_own_scales, graph, change)
+        return gap if abs(gap) > tie else cost(self._scorer.on_own_scales, graph, change)
 
     def _turns_cheaply(self, graph: Graph, source: int, target: int) -> bool:
         """Whether a graph outside the equivalence class reverses the edge at little cost."""

@@ -29,7 +29,12 @@ class Variable:
         gain = (marginal_gain(spread_ties(seen, rng)) - WARP_COST) / len(seen) if len(seen) > 4 and np.ptp(seen) else 0
         if gain <= 0:
             return cls()
-        return cls(0, Warp.to_normal(seen), gain, bool(gain > _WILD and np.mean((seen**2) ** 2) > 4))
+        return cls(
+            0,
+            Warp.to_normal(seen),
+            gain,
+            bool(gain > _WILD and np.mean((seen - seen.mean()) ** 4) > 4 * seen.var() ** 2),
+        )
 
 
 def spread_ties(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:

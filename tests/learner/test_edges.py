@@ -140,3 +140,10 @@ def test_a_faint_curve_with_no_slope_is_found():
     x, noise, other = np.random.default_rng(0).standard_normal((3, 1500))
     edges = cv.learn(pd.DataFrame({"x": x, "y": 0.5 * np.cos(2 * x) + noise, "other": other})).edges
     assert edges[["source", "target"]].to_numpy().tolist() == [["x", "y"]]
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_a_skewed_cause_orients_a_line_with_normal_noise(rng, arrows, names):
+    cause = rng.exponential(size=1000)
+    data = table(**dict(zip(names, (cause, cause + rng.normal(size=1000)), strict=True)))
+    assert arrows(cv.learn(data)) == {"->".join(names)}
