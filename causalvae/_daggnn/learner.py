@@ -13,7 +13,7 @@ from causalvae._daggnn.blocks import absent_blocks, settle_by_blocks
 from causalvae._daggnn.complete import gaussian_draw, redrawn
 from causalvae._daggnn.data import Data
 from causalvae._daggnn.describe import describe
-from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for, strong_part
+from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for, leftover_dependence, strong_part
 from causalvae._daggnn.notes import notes_on
 from causalvae._daggnn.orient import MARGIN, Orienter
 from causalvae._daggnn.proxies import Proxies, find_proxies, through_source
@@ -206,7 +206,7 @@ class _Learning:
                 graph = through_source(scorer, graph, group)
             graph = prefer_upstream(scorer, graph, self._misfit)
         graph = drop_weak(scorer, graph, self._floor)
-        labels = orienter.labels(graph, strengths(scorer, graph))
+        labels = orienter.labels(graph, strengths(scorer, graph), leftover_dependence(scorer, graph))
         for group in self._proxies:  # the source is a guess
             inside = np.ix_(group.members, group.members)
             labels[inside] = np.where(labels[inside] == "data", "none", labels[inside])

@@ -9,10 +9,13 @@ import numpy as np
 
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of
 from causalvae._graph.dags import descendants
+from causalvae._waves import rank_waves
 
 PROBING_FLOOR = 0.1  # misfit is measured on a graph of strong edges only, or false edges would have soaked it up
 _HIGHEST_FLOOR = 0.2
 _CHANCE = 12.0  # on simulations that the model fits, nine pairs in ten gain less than this
+_WAVES = 5
+_CLEAR_DEPENDENCE = 25.0  # chance passes this for one pair in 500
 _FEWEST_PAIRS = 20
 _LONE_EDGES = 2  # so many dependent pairs are taken for weak edges, however few pairs there are
 
@@ -42,3 +45,16 @@ def floor_for(scorer: Scorer, graph: Graph) -> float:
     rank = max(len(gains) // 10, 2 * _LONE_EDGES)  # a pair can count in both directions
     excess = gains[rank] - _CHANCE if rank < len(gains) else 0.0
     return min(float(np.sqrt(max(excess, 0) / scorer.sample.rows)), _HIGHEST_FLOOR)
+
+
+def leftover_dependence(scorer: Scorer, graph: Graph) -> float:
+    """The score that the worst mechanism in twenty misses, by a χ² test of its residual against each parent."""
+    missed = np.zeros(len(graph))
+    for node, parents in enumerate(graph):
+        if parents and not scorer.data.coarse[node] and not scorer.family(node, parents).plain:
+            sample, inputs = scorer.sample_for(node), [scorer.data.coding.members[p][0] for p in sorted(parents)]
+            residual = rank_waves(scorer.fit(node, parents)[0].residual.T, _WAVES)[:, 0]
+            products = np.tensordot(rank_waves(sample.values[inputs].T, _WAVES), residual, (0, 0))
+            missed[node] = (products**2).sum(axis=(1, 2)).max() / sample.rows - _WAVES**2
+    worst = float(np.sort(missed)[-1 - len(graph) // 20])
+    return worst if worst > _CLEAR_DEPENDENCE else 0.0

@@ -34,20 +34,22 @@ class Orienter:
                 seen.add(rival)
         return graph
 
-    def labels(self, graph: Graph, strength: np.ndarray) -> np.ndarray:
+    def labels(self, graph: Graph, strength: np.ndarray, leftover: float) -> np.ndarray:
+        """A mechanism's fit must also beat the `leftover` that the mechanisms are known to miss."""
+        margin = max(self._margin, 2 * leftover)  # a reversal refits two
         dag = dag_of(graph)
         fixed, ruled = self._fixed(dag), self._ruled(dag)
         found, doubted = np.zeros_like(dag), np.zeros_like(dag)
         for source, target in np.argwhere(dag & ~fixed):
             if not doubted[source, target]:
                 rival = reversed_within_class(dag, fixed, source, target)
-                found[source, target] = self._worse_by(graph, parents_of(rival)) > self._margin
+                found[source, target] = self._worse_by(graph, parents_of(rival)) > margin
                 doubted |= dag & ~rival & ~found[source, target]
         # Two unlinked parents become dependent given their child, with about the product of their strengths.
         found |= colliding_edges(dag, np.sqrt(self._scorer.data.rows / self._margin) * strength)
         for source, target in np.argwhere((fixed | found) & ~ruled & ~doubted).tolist():
             if self._scorer.work < self._limit and self._speaks(graph, {source, target}):
-                doubted[source, target] = self._turns_cheaply(graph, source, target)
+                doubted[source, target] = self._turns_cheaply(graph, source, target, margin)
                 found[source, target] = True
         found &= ~doubted
         labels = np.full(dag.shape, "none", dtype=object)
@@ -96,7 +98,7 @@ class Orienter:
         gap = cost(self._scorer, graph, change)
         return gap if abs(gap) > tie else cost(self._scorer.on_own_scales, graph, change)
 
-    def _turns_cheaply(self, graph: Graph, source: int, target: int) -> bool:
+    def _turns_cheaply(self, graph: Graph, source: int, target: int, margin: float) -> bool:
         """Whether a graph outside the equivalence class reverses the edge at little cost."""
-        changes = reversals(self._scorer, graph, source, target, self._margin)
-        return any(target in change[source] and self._gap(graph, change) < self._margin for change in changes)
+        changes = reversals(self._scorer, graph, source, target, margin)
+        return any(target in change[source] and self._gap(graph, change) < margin for change in changes)

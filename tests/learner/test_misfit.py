@@ -6,6 +6,7 @@ import pytest
 
 import causalvae as cv
 from causalvae._daggnn.data import Data
+from causalvae._daggnn.misfit import leftover_dependence
 from causalvae._daggnn.proxies import find_proxies, through_source
 from causalvae._daggnn.scorer import Scorer
 from causalvae._daggnn.stand_ins import look_past_stand_ins, prefer_upstream
@@ -95,3 +96,10 @@ def test_many_noisy_readings_raise_the_floor_and_the_notes_say_so(rng, links):
     assert links(result.edges) == {f"{name}0{name}{at}" for name in "abc" for at in range(1, 6)}
     assert set(result.edges.oriented_by) == {"none"}
     assert not any("does not fit" in note for note in cv.learn(pd.DataFrame(columns), min_strength=0.01).notes)
+
+
+def test_leftover_dependence_is_found_only_where_no_mechanism_fits(rng):
+    cause, noise = rng.uniform(-1, 1, size=(2, 1500))
+    skew_that_flips = np.sign(cause) * (rng.exponential(size=1500) - 1)
+    assert leftover_dependence(scorer_of(cause, np.sin(3 * cause) + noise), graph((), (0,))) == 0
+    assert leftover_dependence(scorer_of(cause, np.sin(3 * cause) + skew_that_flips), graph((), (0,))) > 50
