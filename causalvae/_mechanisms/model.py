@@ -94,7 +94,8 @@ class Model:
 
     def noise(self, values: np.ndarray, domain_of_row: np.ndarray | None = None) -> np.ndarray:
         """Each cell's standard normal latent; NaN where the cell or one of its parents is a gap."""
-        encoded, rng = self._encode(values, domain_of_row), np.random.default_rng(0)
+        encoded = self._encode(values, domain_of_row)
+        rng = np.random.default_rng(len(self.variables))  # each lower seed spreads the ties of that variable
         missing, noise = np.isnan(encoded), np.full(encoded.shape, np.nan)
         whole = Sample(self.variables, encoded)
         for mechanism in self.mechanisms:

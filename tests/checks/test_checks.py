@@ -59,3 +59,10 @@ def test_the_subsample_ignores_the_order_of_rows_and_columns_and_is_fair_to_repe
         shuffled(Table((b, a), rng.permutation(values)[:, ::-1]), 2000).values[:, ::-1], sample
     )
     assert sample.mean(axis=0) == pytest.approx([0.3, 0.6], abs=0.03)
+
+
+def test_a_tied_number_and_a_category_do_not_share_their_jitter():
+    rng = np.random.default_rng(0)
+    rating = rng.choice([1, 2, 3, 4, 5], 400, p=[0.7, 0.18, 0.07, 0.03, 0.02])
+    data = pd.DataFrame({"a": rating, "sex": rng.choice(["f", "m"], 400), "z": rng.normal(size=400)})
+    assert cv.learn(data).checks.empty
