@@ -86,13 +86,12 @@ def keep_resample(fit: Fit) -> Resample | None:
 
 
 def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ()) -> Summaries:
-    """Curves show the reference domain. An edge has none if it joins a vector-valued node or is seldom seen."""
+    """Of the reference domain. An edge has no curve if it joins a vector-valued node or is seldom seen."""
     sample = shuffled(table, MOST_ROWS)
-    low, high = np.fmin.reduce(table.values), np.fmax.reduce(table.values)
     spreads = {
-        column.name: Spread(float(low[position]), float(high[position]), _deciles(sample.values[:, position]))
+        column.name: _spread(table, position)
         for position, column in enumerate(table.columns)
-        if column.kind == "number" and not np.isnan(sample.values[:, position]).all()
+        if column.kind == "number" and not np.isnan(table.values[:, position]).all()
     }
     if fit.model is None:
         return Summaries(spreads, ())
@@ -108,8 +107,14 @@ def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ())
     return Summaries(spreads, tuple(curves), tuple(filter(None, resamples))[:MOST_RESAMPLES])
 
 
-def _deciles(column: np.ndarray) -> tuple[float, ...]:
-    return tuple(np.quantile(column[~np.isnan(column)], (np.arange(10) + 0.5) / 10).tolist())
+def _spread(table: Table, position: int) -> Spread:
+    """Over all domains if the column does not vary in the reference."""
+    cells = table.values[:, position]
+    seen = ~np.isnan(cells)
+    at_home = cells[seen & (table.domain_of_row == 0)] if table.domain_of_row is not None else cells[:0]
+    cells = at_home if len(at_home) and np.ptp(at_home) else cells[seen]
+    deciles = np.quantile(cells, (np.arange(10) + 0.5) / 10)
+    return Spread(float(cells.min()), float(cells.max()), tuple(deciles.tolist()))
 
 
 def _curves_into(

@@ -26,27 +26,29 @@ def describe(scorer: Scorer, graph: Graph, oriented_by: np.ndarray, training: Tr
     signs = np.array(
         [n.loadings[0, 0] if isinstance(n, Numbers) and len(n.columns) == 1 else np.nan for n in data.coding.nodes]
     )
-    spreads = _spreads(scorer.sample)[[members[0] for members in data.coding.members]]
-    weight, strength = np.outer(signs * spreads, signs / spreads), strengths(scorer, graph)
+    weight, strength = np.outer(signs, signs), strengths(scorer, graph)
     for parent, node in np.argwhere(dag).tolist():
         if not np.isnan(weight[parent, node]):
             mechanism = mechanism_of[data.coding.members[node][0]]
-            weight[parent, node] *= _average_slope(mechanism, scorer.sample_for(node), data.coding.members[parent][0])
+            weight[parent, node] *= _standard_slope(mechanism, scorer.sample_for(node), data.coding.members[parent][0])
     reorder = data.coding.to_table_order
     return Fit(reorder(dag), reorder(weight), reorder(strength), reorder(oriented_by), training, model)
 
 
-def _spreads(sample: Sample) -> np.ndarray:
-    """Each variable's standard deviation within domains, since edges do not carry the differences between them."""
-    parts = [sample.values[:, sample.codes(DOMAIN) == domain] for domain in np.unique(sample.codes(DOMAIN))]
-    return np.sqrt(sum(part.var(axis=1) * part.shape[1] for part in parts) / sample.rows + 1e-18)
+def _standard_slope(mechanism: Mechanism, sample: Sample, parent: int) -> float:
+    """In the reference domain, like curves and effects, or else in the first where both ends vary."""
+    ends, rows = sample.values[[parent, mechanism.child]], np.arange(sample.rows)
+    by_domain = (np.flatnonzero(sample.codes(DOMAIN) == domain) for domain in range(sample.variables[DOMAIN].levels))
+    rows = next((own for own in by_domain if len(own) and np.ptp(ends[:, own], axis=1).all()), rows)
+    cause, effect = ends[:, rows].std(axis=1) + 1e-9
+    return _average_slope(mechanism, sample, rows[:_SLOPE_ROWS], parent) * float(cause / effect)
 
 
-def _average_slope(mechanism: Mechanism, sample: Sample, parent: int) -> float:
+def _average_slope(mechanism: Mechanism, sample: Sample, rows: np.ndarray, parent: int) -> float:
     """Between values that the parent really takes: a slope at a point can be wild at the ends or between counts."""
-    inputs = [*mechanism.parents, -1]
-    values = np.empty((len(sample.values), min(sample.rows, _SLOPE_ROWS)))
-    values[inputs] = sample.values[inputs, :_SLOPE_ROWS]
+    inputs = [*mechanism.parents, DOMAIN]
+    values = np.empty((len(sample.values), len(rows)))
+    values[inputs] = sample.values[np.ix_(inputs, rows)]
     before, step = mechanism.expected(Sample(sample.variables, values)), np.roll(values[parent], 1) - values[parent]
     values[parent] = np.roll(values[parent], 1)
     return float((mechanism.expected(Sample(sample.variables, values)) - before) @ step / max(step @ step, 1e-12))

@@ -54,7 +54,8 @@ def beyond_the_data(value: float, column: Column, record: Record) -> str | None:
     spread = record.summaries.spreads.get(column.name) if record.summaries else None
     if spread is None or spread.low <= value <= spread.high:
         return None
+    where = "the reference domain" if record.domains else "the data"
     return (
-        f"{value:g} is outside the range of {column.name} in the data ({spread.low:g} to {spread.high:g}), "
+        f"{value:g} is outside the range of {column.name} in {where} ({spread.low:g} to {spread.high:g}), "
         "so the answer is an extrapolation."
     )

@@ -83,3 +83,11 @@ def test_a_column_stuck_in_one_domain_keeps_a_sane_weight(noise):
     edges = learn(a=a, b=np.where(AWAY, 300, b), c=c).edges
     assert len(edges) >= 2
     assert edges.weight.abs().max() < 1.5
+
+
+def test_weights_and_effects_describe_the_reference_where_a_curve_turns_elsewhere(noise):
+    cause = np.where(AWAY, 3 + noise[0], -1.5 + 0.5 * noise[0])
+    result = learn({"require": "a->b"}, a=cause, b=cause**2 + 0.3 * noise[1])
+    assert result.edges.weight[0] == pytest.approx(np.corrcoef(cause[~AWAY], cause[~AWAY] ** 2)[0, 1], abs=0.1)
+    assert result.effect("a", "b").total == pytest.approx(-3, rel=0.1)
+    assert "in the reference domain (" in result.effect("a", "b", from_=-1, to=3).notes[0]
