@@ -21,7 +21,7 @@ from causalvae._daggnn.scorer import Graph, Scorer, dag_of, parents_of
 from causalvae._daggnn.settings import DagGnnSettings
 from causalvae._daggnn.settle import adopt_better_parts, explore, settle, wanting_parents
 from causalvae._daggnn.stand_ins import look_past_stand_ins, prefer_upstream
-from causalvae._daggnn.strays import without_strays
+from causalvae._daggnn.strays import hold_codes, without_strays
 from causalvae._daggnn.strength import drop_weak, strengths
 from causalvae._daggnn.twins import Pair, find_twins, separate
 from causalvae._knowledge.constraints import Constraints
@@ -207,8 +207,10 @@ class _Learning:
             graph = prefer_upstream(scorer, graph, self._misfit)
         graph = drop_weak(scorer, graph, self._floor)
         labels = orienter.labels(graph, strengths(scorer, graph), leftover_dependence(scorer, graph))
-        for group in self._proxies:  # the source is a guess
-            inside = np.ix_(group.members, group.members)
+        # A group's source is a guess, and whatever left two columns unmeasured is a hidden cause of both.
+        coded = np.flatnonzero(hold_codes(self._table)[list(scorer.data.coding.positions)])
+        for members in (coded, *(group.members for group in self._proxies)):
+            inside = np.ix_(members, members)
             labels[inside] = np.where(labels[inside] == "data", "none", labels[inside])
         return graph, labels
 

@@ -1,17 +1,18 @@
-"""Cells so far from the rest of their column that they would be all of its variance."""
+"""Cells that stand apart from the rest of their column."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from causalvae._table.table import Table
+from causalvae._table.hints import stray_code
+from causalvae._table.table import Table, columns_by_node
 
 _LEAP = 20.0  # times as far from the median as the next cell
 _LARGEST_SHARE = 0.005
 
 
 def without_strays(table: Table) -> tuple[Table, tuple[str, ...]]:
-    """The table with those cells as gaps, and a note on each column that had some."""
+    """The table with gaps for cells that would be all of their column's variance, and a note on each such column."""
     values, notes = table.values, []
     for position, column in enumerate(table.columns):
         cells = table.values[:, position]
@@ -30,3 +31,11 @@ def without_strays(table: Table) -> tuple[Table, tuple[str, ...]]:
                 "times as far out as any other. They look like codes or slips, and were treated as gaps."
             )
     return replace(table, values=values), tuple(notes)
+
+
+def hold_codes(table: Table) -> np.ndarray:
+    """For each node, whether it seems to hold a code for "not measured" among its numbers."""
+    firsts = (positions[0] for positions in columns_by_node(table.columns).values())
+    return np.array(
+        [table.columns[at].kind == "number" and stray_code(table.values[:, at]) is not None for at in firsts]
+    )

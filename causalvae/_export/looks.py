@@ -14,6 +14,7 @@ INK, FAINT_INK, OUTLINE, SHIFTED = "#1f2430", "#6b7280", "#9aa3b2", "#a8700a"
 _PLAIN_FILL, _TARGET_FILL = "#f6f7f9", "#ffe9a3"
 _MODALITY_FILLS = ("#dcebf9", "#dff2df", "#f3e3f5", "#fde8d7", "#d9f2f0", "#f1f0cf", "#fadfe4", "#e4e2fa")
 STABLE = 0.8
+_SLOPED = 0.002  # of the strength; a U or a change of spread has an average slope of either sign by chance
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,9 @@ class NodeLook:
 
 
 def edge_look(edge: Edge) -> EdgeLook:
+    weight = edge.weight or 0
     return EdgeLook(
-        colour=UNSIGNED if not edge.weight else RAISES if edge.weight > 0 else LOWERS,
+        colour=UNSIGNED if weight**2 <= _SLOPED * edge.strength else RAISES if weight > 0 else LOWERS,
         width=round(0.5 + 3.5 * math.sqrt(max(edge.strength, 0)), 2),  # the root of a partial R² is a correlation
         dashed=edge.stability is not None and edge.stability < STABLE,
         arrowhead=edge.oriented_by != "none",

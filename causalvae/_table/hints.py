@@ -24,7 +24,7 @@ def typing_notes(columns: tuple[Column, ...], values: np.ndarray, settled: set[s
         elif column.block is None:
             if column.name not in settled and _looks_like_codes(cells):
                 codes.append(column.name)
-            if (code := _stray_code(cells)) is not None:
+            if (code := stray_code(cells)) is not None:
                 gap_codes.append((column.name, code, int((cells == code).sum())))
     if codes:
         notes.append(
@@ -88,7 +88,7 @@ def _looks_like_codes(numbers: np.ndarray) -> bool:
     return bool((seen == np.round(seen)).all()) and len(np.unique(seen)) <= min(_MOST_CODES, len(seen) / 4)
 
 
-def _stray_code(numbers: np.ndarray) -> int | None:
+def stray_code(numbers: np.ndarray) -> int | None:
     """A usual code for a gap that is repeated at one end of a column, well away from its neighbours."""
     for end, side in ((np.nanmin(numbers), 1), (np.nanmax(numbers), -1)):
         if end in _USUAL_GAP_CODES and (numbers == end).sum() >= 3:

@@ -103,3 +103,10 @@ def test_leftover_dependence_is_found_only_where_no_mechanism_fits(rng):
     skew_that_flips = np.sign(cause) * (rng.exponential(size=1500) - 1)
     assert leftover_dependence(scorer_of(cause, np.sin(3 * cause) + noise), graph((), (0,))) == 0
     assert leftover_dependence(scorer_of(cause, np.sin(3 * cause) + skew_that_flips), graph((), (0,))) > 50
+
+
+def test_a_shared_code_for_not_measured_opens_an_arrow_until_it_is_declared(rng, arrows):
+    cause, noise, chance = rng.uniform(size=(3, 1000))
+    data = pd.DataFrame({"a": 5 + cause, "b": 5 + cause + noise}).mul(chance > 0.1, axis=0)
+    assert arrows(cv.learn(data)) == {"a--b"}
+    assert arrows(cv.learn(data, missing="0")) == {"a->b"}
