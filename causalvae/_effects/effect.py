@@ -1,6 +1,7 @@
 """The answer to one question about a cause and an outcome."""
 
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from typing import Any
 
 # A number for a numeric outcome; for a category, one for the probability of each level.
@@ -25,9 +26,8 @@ class Effect:
     total_interval: Span | None  # 90%, from the bootstrap
     adjusted_for: list[str]
     paths: list[list[str]]  # from cause to outcome, shortest first
-    curve: list[
-        tuple[float | str, Amount]
-    ]  # the mean outcome at each setting of the cause; empty with no path or no total
+    open_steps: list[list[str]]  # the steps of those paths that may point the other way
+    curve: list[tuple[float | str, Amount]]  # the mean outcome at each setting; empty with no path or no total
     notes: list[str]
 
     def to_dict(self) -> dict[str, Any]:
@@ -48,13 +48,17 @@ class Effect:
             if name == "total" and self.total_interval is not None:
                 lines += _rows("90% interval", self.total_interval, "")
         if self.paths:
-            paths = [" -> ".join(path) for path in self.paths[:PATHS_SHOWN]]
+            paths = [self._path_text(path) for path in self.paths[:PATHS_SHOWN]]
             paths += [f"and {len(self.paths) - PATHS_SHOWN} more"] * (len(self.paths) > PATHS_SHOWN)
-            lines += _labelled("adjusted for", [", ".join(self.adjusted_for) or "nothing"])
+            causes = [*self.adjusted_for, *["each possible set of open neighbours"] * (self.total is None)]
+            lines += _labelled("adjusted for", [", ".join(causes) or "nothing"])
             lines += _labelled("possible paths" if self.total is None else "paths", paths)
         if self.curve:
             lines += _labelled("mean outcome", [f"at {_text(at)}: {_text(mean)}" for at, mean in self.curve])
         return lines
+
+    def _path_text(self, path: list[str]) -> str:
+        return path[0] + "".join(f" {'--' if [a, b] in self.open_steps else '->'} {b}" for a, b in pairwise(path))
 
 
 def _rows(label: str, figure: Amount | Span | None, prefix: str) -> list[str]:

@@ -1,7 +1,7 @@
 """From a user's question to an `Effect`."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from causalvae._table.table import Column
 
 CELLS = 100_000
 MOST_PATHS = 100
+SHAKY = 0.5
 BENT = 0.1  # the share of the response's variance that a straight line leaves
 
 
@@ -39,8 +40,10 @@ def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: An
         *_graph_notes(record, graph, *ends, paths, settled),
         *filter(None, (beyond_the_data(setting, source, record) for setting in question.settings)),
         *(_bend_notes(question, response) if per_unit else ()),
-        *_model_notes(record, {node for path in paths for node in path}),
+        *_stability_notes(record, paths),
+        *_model_notes(record, {source.name, target.name}, paths),
     ]
+    steps = dict.fromkeys(step for path in paths[:MOST_PATHS] for step in pairwise(path))
     parents = np.flatnonzero((graph.dag & ~graph.undirected)[:, ends[0]]) if paths else ()
     return Effect(
         cause=source.name,
@@ -54,6 +57,7 @@ def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: An
         total_interval=None if interval is None else _span(interval, target),
         adjusted_for=[record.nodes[node] for node in parents],
         paths=paths[:MOST_PATHS],
+        open_steps=[[a, b] for a, b in steps if graph.loose[record.position[a], record.position[b]]],
         curve=list({setting: _amount(mean, target) for setting, mean in zip(settings, response, strict=False)}.items()),
         notes=notes,
     )
@@ -104,7 +108,10 @@ def _graph_notes(
     source, target = record.nodes[cause], record.nodes[outcome]
     if not paths:
         back = f" There is one from {target} to {source}." if np.isfinite(steps_to(cause, graph.dag)[outcome]) else ""
-        yield f"There is no path from {source} to {target} in the graph, so the effect is zero.{back}"
+        yield (
+            f"There is no path from {source} to {target} in the graph, so the model's effect is zero.{back} "
+            "An effect too weak for these rows to show would look the same."
+        )
     if not settled:
         others = [record.nodes[node] for node in np.flatnonzero(graph.loose[cause])]
         yield (
@@ -112,7 +119,7 @@ def _graph_notes(
             "If you know, learn again with --require or --forbid."
         )
     if len(paths) > MOST_PATHS:
-        yield f"Only the {MOST_PATHS} shortest paths are listed. The effect counts them all."
+        yield f"There are over {MOST_PATHS} paths. The shortest are listed, and the effect counts them all."
 
 
 def _bend_notes(question: Question, response: np.ndarray) -> Iterator[str]:
@@ -123,11 +130,19 @@ def _bend_notes(question: Question, response: np.ndarray) -> Iterator[str]:
             yield "The response is not a straight line, so one slope misleads. Read the curve, or use --from and --to."
 
 
-def _model_notes(record: Record, on_paths: set[str]) -> Iterator[str]:
+def _stability_notes(record: Record, paths: list[list[str]]) -> Iterator[str]:
+    stability = {frozenset((edge.source, edge.target)): edge.stability for edge in record.edges}
+    for step in pairwise(paths[0]) if paths else ():
+        if (share := stability[frozenset(step)]) is not None and share < SHAKY:
+            yield f"The shortest path needs the link of {joined(step)}, which only {share:.0%} of resamples found."
+
+
+def _model_notes(record: Record, ends: set[str], paths: list[list[str]]) -> Iterator[str]:
     flagged = [check.node for check in record.checks.nodes if check.flagged] if record.checks else []
-    if doubtful := [node for node in flagged if node in on_paths]:
+    involved = ends.union(*paths)
+    if doubtful := [node for node in flagged if node in involved]:
         yield f"The model checks flag {joined(doubtful)}: a hidden common cause or a poor fit may bias this effect."
-    if on_paths and any(edge.oriented_by == "method" for edge in record.edges):
+    if paths and any(edge.oriented_by == "method" for edge in record.edges):
         yield "This takes the method's arrows as they are. It weighed no graph that points the other way."
-    if on_paths and record.domains:
+    if paths and record.domains:
         yield f"This is the effect in the reference domain, {record.domains[0]}."

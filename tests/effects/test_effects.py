@@ -157,3 +157,16 @@ def test_bad_questions(cli, mixed, arguments, message):
     mixed[1].save("r.json")
     done = cli("effect", "r.json", *arguments.split())
     assert done.status == 2 and message in done.err
+
+
+def test_open_steps_are_not_printed_as_arrows(chain, confounded):
+    effect = chain[1].effect("c", "a")
+    assert effect.open_steps == [["c", "b"], ["b", "a"]] and "c -- b -- a" in str(effect)
+    assert "dose -> level -> recovery" in str(confounded[1].effect("dose", "recovery"))
+
+
+def test_a_path_that_few_resamples_found_gets_a_note():
+    a, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    noise -= a * (a @ noise) / (a @ a)
+    result = cv.learn(pd.DataFrame({"a": a, "b": 0.14 * a + noise}), mechanism="linear", bootstrap=10, jobs=1)
+    assert f"only {result.edges.stability[0]:.0%} of resamples" in str(result.effect("a", "b"))
