@@ -7,7 +7,7 @@ from .options import option
 
 EXAMPLES = """
 causalvae show result.json
-causalvae show result.json --target G3 -o g3.svg
+causalvae show result.json --target G3 --depth 2 -o g3.svg
 causalvae show result.json --min-stability 0.8 -o stable.csv -o report.html
 """
 
@@ -16,6 +16,9 @@ def show(
     saved: options.SavedResult,
     outputs: options.Outputs = None,
     target: options.Target = None,
+    depth: Annotated[
+        int | None, option(metavar="N", help="At most this many steps from the target; 1 for its neighbours.")
+    ] = None,
     min_strength: Annotated[
         float | None, option(metavar="X", help="Show only edges at least this strong, from 0 to 1.")
     ] = None,
@@ -32,5 +35,5 @@ def show(
 
     outputs = list(dict.fromkeys(outputs or []))
     check_outputs(outputs, [saved])
-    result = load(saved).narrow(target=target, min_strength=min_strength, min_stability=min_stability)
+    result = load(saved).narrow(target=target, depth=depth, min_strength=min_strength, min_stability=min_stability)
     deliver(result, outputs, quiet)

@@ -29,7 +29,10 @@ def print_summary(view: View, console: Console) -> None:
     if record.training.ending != "not needed":
         rest.append(wording.training_outcome(record))
     if len(view.edges) > _CROWDED:
-        rest.append("To see less at once, use --target COL or --min-strength X, or explore -o report.html.")
+        rest.append(
+            "To see less at once, explore -o report.html, or save -o result.json and narrow it with "
+            "show --target COL --depth 1, or --min-strength X."
+        )
     for sentence in rest:
         console.print(plain(sentence))
     sections = {

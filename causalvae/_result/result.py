@@ -102,17 +102,24 @@ class Result:
         return dict(self._record.figures)
 
     def narrow(
-        self, *, target: str | None = None, min_strength: float | None = None, min_stability: float | None = None
+        self,
+        *,
+        target: str | None = None,
+        depth: int | None = None,
+        min_strength: float | None = None,
+        min_stability: float | None = None,
     ) -> "Result":
         """The same result, showing only a column's causes and effects, or only the edges above a floor.
 
-        An option that is left out keeps its value. Effects, samples and a saved `.json` still use the whole graph.
+        `depth` is the most steps from the target. An option that is left out keeps its value. Effects, samples and
+        a saved `.json` still use the whole graph.
         """
         view = self._view
         return Result(
             view_of(
                 view.record,
                 target=view.target if target is None else target,
+                depth=view.depth if depth is None else depth,
                 min_strength=view.min_strength if min_strength is None else min_strength,
                 min_stability=view.min_stability if min_stability is None else min_stability,
             )

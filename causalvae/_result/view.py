@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from numbers import Integral
 
 from causalvae._errors import InputError, unknown_name
 from causalvae._result.record import Edge, Record
@@ -16,6 +17,7 @@ class View:
     target: str | None = None
     min_strength: float | None = None
     min_stability: float | None = None
+    depth: int | None = None
 
     @property
     def edge_columns(self) -> tuple[str, ...]:
@@ -24,9 +26,16 @@ class View:
 
 
 def view_of(
-    record: Record, *, target: str | None = None, min_strength: float | None = None, min_stability: float | None = None
+    record: Record,
+    *,
+    target: str | None = None,
+    depth: int | None = None,
+    min_strength: float | None = None,
+    min_stability: float | None = None,
 ) -> View:
-    """The edges that pass both floors and, given a target, lie on a path into it or out of it."""
+    """The edges that pass both floors and, given a target, lie on a path into it or out of it, within `depth`."""
+    if depth is not None and (target is None or not isinstance(depth, Integral) or depth < 1):
+        raise InputError("--depth takes a whole number of steps, 1 or more, and needs --target COL to count them from.")
     for option, floor in (("--min-strength", min_strength), ("--min-stability", min_stability)):
         if floor is not None and not 0 <= floor <= 1:
             raise InputError(f"{option} takes a number from 0 to 1, not {floor!r}.")
@@ -42,11 +51,11 @@ def view_of(
     )
     if target is not None:
         target = _node_named(record, str(target))
-        related = _reached(edges, target, downstream=True) | _reached(edges, target, downstream=False)
+        related = {edge for down in (True, False) for edge in _reached(edges, target, depth or len(nodes), down)}
         edges = tuple(edge for edge in edges if edge in related)
         kept = {target, *(edge.source for edge in edges), *(edge.target for edge in edges)}
         nodes = tuple(node for node in nodes if node in kept)
-    return View(record, nodes, edges, target, min_strength, min_stability)
+    return View(record, nodes, edges, target, min_strength, min_stability, depth)
 
 
 def _node_named(record: Record, name: str) -> str:
@@ -56,7 +65,7 @@ def _node_named(record: Record, name: str) -> str:
     return node_of[name]
 
 
-def _reached(edges: Iterable[Edge], start: str, *, downstream: bool) -> set[Edge]:
+def _reached(edges: Iterable[Edge], start: str, depth: int, downstream: bool) -> set[Edge]:
     """The edges met by walking along the arrows, or against them. An open direction can be walked both ways."""
     steps = defaultdict(list)
     for edge in edges:
@@ -64,11 +73,11 @@ def _reached(edges: Iterable[Edge], start: str, *, downstream: bool) -> set[Edge
         steps[near].append((edge, far))
         if edge.oriented_by == "none":
             steps[far].append((edge, near))
-    met, seen, waiting = set(), {start}, [start]
-    while waiting:
-        for edge, node in steps[waiting.pop()]:
-            met.add(edge)
-            if node not in seen:
-                seen.add(node)
-                waiting.append(node)
+    met: set[Edge] = set()
+    seen, front = {start}, {start}
+    for _ in range(depth):
+        taken = [step for node in front for step in steps[node]]
+        met.update(edge for edge, _ in taken)
+        front = {node for _, node in taken} - seen
+        seen |= front
     return met

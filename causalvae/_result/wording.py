@@ -44,6 +44,7 @@ def narrowing(view: View) -> str | None:
     """What the view leaves out, if anything."""
     conditions = [
         *([f"on a path to or from {view.target}"] if view.target is not None else []),
+        *([f"within {counted(view.depth, 'step')} of it"] if view.depth else []),
         *([f"of strength {view.min_strength:g} or more"] if view.min_strength else []),
         *([f"of stability {view.min_stability:g} or more"] if view.min_stability else []),
     ]

@@ -101,3 +101,12 @@ def test_a_notebook_gets_the_drawing_and_the_table_with_names_as_text(result_wit
     page = result_with(["<i>a</i>", "b"], [("<i>a</i>", "b", 0.5, 0.25, "data")])._repr_html_()
     assert page.index("<svg") < page.index("<table") < page.index("0.250")
     assert "<i>" not in page
+
+
+def test_depth_counts_steps_from_the_target(result_with):
+    result = result_with(NODES, EDGES)
+    assert pairs(result.narrow(target="c", depth=1)) == ["bc", "xc"]
+    assert pairs(result.narrow(target="c").narrow(depth=2)) == ["bc", "ab", "xc"]
+    for options in ({"depth": 1}, {"target": "c", "depth": 0}):
+        with pytest.raises(cv.InputError, match="--depth"):
+            result.narrow(**options)
