@@ -37,6 +37,10 @@ def read_record(path: Path) -> Record:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
+        if path.suffix.lower() != ".json":
+            raise InputError(
+                f"{path} is not a saved result. Make one with: causalvae learn DATA -o RESULT.json"
+            ) from None
         raise InputError(f"{path} is cut short or is not JSON ({error}). {again}") from None
     found = saved.get("format_version") if isinstance(saved, dict) else None
     if not isinstance(found, int) or found < 1:
