@@ -48,7 +48,7 @@ def _average_slope(mechanism: Mechanism, sample: Sample, rows: np.ndarray, paren
     """Between values that the parent really takes: a slope at a point can be wild at the ends or between counts."""
     inputs = [*mechanism.parents, DOMAIN]
     values = np.empty((len(sample.values), len(rows)))
-    values[inputs] = sample.values[np.ix_(inputs, rows)]
+    values[inputs] = sample.values[inputs][:, rows]
     before, step = mechanism.expected(Sample(sample.variables, values)), np.roll(values[parent], 1) - values[parent]
     values[parent] = np.roll(values[parent], 1)
     return float((mechanism.expected(Sample(sample.variables, values)) - before) @ step / max(step @ step, 1e-12))

@@ -208,7 +208,7 @@ class _Learning:
         graph = drop_weak(scorer, graph, self._floor)
         labels = orienter.labels(graph, strengths(scorer, graph), leftover_dependence(scorer, graph))
         # A group's source is a guess, and whatever left two columns unmeasured is a hidden cause of both.
-        coded = np.flatnonzero(hold_codes(self._table)[list(scorer.data.coding.positions)])
+        coded = tuple(np.flatnonzero(hold_codes(self._table)[list(scorer.data.coding.positions)]).tolist())
         for members in (coded, *(group.members for group in self._proxies)):
             inside = np.ix_(members, members)
             labels[inside] = np.where(labels[inside] == "data", "none", labels[inside])

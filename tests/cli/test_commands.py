@@ -77,7 +77,8 @@ def test_the_summary_covers_domains_and_modalities(cli):
         ("learn data.csv -o e.csv --target aloen", "'alone'"),
         ("learn data.csv -o e.csv --threshold 0.1", "--threshold does not apply"),
         ("learn data.csv --seed many", "--seed"),
-        ("show data.csv", "not JSON"),
+        ("show data.csv", "not a saved result"),
+        ("learn data.csv -o e.csv --ignore alone,alone", "repeating the option"),
         ("show absent.json", "absent.json"),
         ("dataset sacks -o e.csv", "'sachs'"),
         ("dataset sachs -o e.csv --truth e.csv", "its own file"),
@@ -118,9 +119,3 @@ def test_the_python_options_mirror_the_flags():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_examples(cli, name):
     assert f"causalvae {name}" in cli(name, "--help").out.split("Examples:")[1]
-
-
-def test_a_table_in_place_of_a_result_and_a_list_in_place_of_a_name_are_explained(cli):
-    cli("dataset", "sachs-baseline", "-o", "cells.csv")
-    assert "not a saved result" in cli("effect", "cells.csv", "raf", "mek").err
-    assert "repeating the option" in " ".join(cli("learn", "cells.csv", "--ignore", "raf,mek").err.split())
