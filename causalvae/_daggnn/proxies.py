@@ -7,8 +7,8 @@ principle of information-geometric inference, Janzing et al. 2012).
 
 from dataclasses import dataclass
 
-import networkx as nx
 import numpy as np
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from causalvae._daggnn.moves import descendants, edges_at
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of
@@ -34,9 +34,13 @@ def find_proxies(scorer: Scorer, graph: Graph) -> list[Proxies]:
     """
     scores, rows = _Scores(scorer), scorer.sample.rows
     known = scorer.data.constraints.required | ~(scorer.data.allowed | np.eye(len(graph), dtype=bool))
-    alike = [(a, b) for a, b in edges_at(graph, range(len(graph))) if scores.alike(a, b)]
+    alike = np.zeros_like(known)
+    for a, b in edges_at(graph, range(len(graph))):
+        alike[a, b] = scores.alike(a, b)
+    _, group_of = connected_components(alike, directed=False)
     found = []
-    for members in sorted(sorted(group) for group in nx.connected_components(nx.Graph(alike)) if len(group) >= _FEWEST):
+    for group in np.flatnonzero(np.bincount(group_of) >= _FEWEST):
+        members = np.flatnonzero(group_of == group).tolist()
         if known[np.ix_(members, members)].any():
             continue
         correlation = np.corrcoef(scores.of(members))
@@ -111,7 +115,7 @@ def _factor_deviance(correlation: np.ndarray, loadings: np.ndarray) -> float:
 
 def _tree_deviance(correlation: np.ndarray) -> float:
     lost = np.log1p(-np.minimum(correlation**2, 1 - 1e-9)) * (1 - np.eye(len(correlation)))
-    return float(nx.minimum_spanning_tree(nx.from_numpy_array(lost)).size("weight"))
+    return float(minimum_spanning_tree(lost).sum())
 
 
 def _unevenness(values: np.ndarray) -> float:
