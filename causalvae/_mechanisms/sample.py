@@ -29,12 +29,8 @@ class Variable:
         gain = (marginal_gain(spread_ties(seen, rng)) - WARP_COST) / len(seen) if len(seen) > 4 and np.ptp(seen) else 0
         if gain <= 0:
             return cls()
-        return cls(
-            0,
-            Warp.to_normal(seen),
-            gain,
-            bool(gain > _WILD and np.mean((seen - seen.mean()) ** 4) > 4 * seen.var() ** 2),
-        )
+        heavy_tailed = np.mean((seen - seen.mean()) ** 4) > 4 * seen.var() ** 2
+        return cls(0, Warp.to_normal(seen), gain, wild=bool(gain > _WILD and heavy_tailed))
 
 
 def spread_ties(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
