@@ -13,10 +13,11 @@ from causalvae._optimise.acyclicity import polynomial_h
 from causalvae._optimise.device import choose_device
 from causalvae._optimise.lagrangian import Schedule
 from causalvae._published.descent import Plan, as_tensor, train
-from causalvae._published.inputs import diverged, require_one_complete_table, scale_notes, standardised
+from causalvae._published.inputs import diverged, require_one_complete_table, scale_notes
 from causalvae._published.outcome import fit_from_weights
 from causalvae._published.settings import DagGnn2019Settings
 from causalvae._published.vae import HIDDEN_UNITS, CodeVae, PaperVae
+from causalvae._standardise import standardised
 from causalvae._table.table import Table, columns_by_node
 
 METHOD = "dag-gnn-2019"

@@ -47,11 +47,6 @@ def _level_values(column: Column) -> np.ndarray:
     return numbers if np.isfinite(numbers).all() else np.arange(2.0)
 
 
-def standardised(values: np.ndarray) -> np.ndarray:
-    spread = values.std(axis=0)
-    return (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
-
-
 def scale_notes(values: np.ndarray, names: list[str], method: str) -> tuple[str, ...]:
     spread = values.std(axis=0)
     if not (spread > 0).any():

@@ -12,9 +12,10 @@ from causalvae._knowledge.constraints import Constraints
 from causalvae._learners.fit import Fit, Training
 from causalvae._learners.monitor import Monitor
 from causalvae._optimise.lagrangian import Multipliers, Schedule, augmented_lagrangian
-from causalvae._published.inputs import as_numbers, diverged, scale_notes, standardised
+from causalvae._published.inputs import as_numbers, diverged, scale_notes
 from causalvae._published.outcome import REQUIRED_IN_H, fit_from_weights, open_edges, share_done
 from causalvae._published.settings import NotearsSettings
+from causalvae._standardise import standardised
 from causalvae._table.table import Table
 
 SCHEDULE = Schedule(rule="notears")

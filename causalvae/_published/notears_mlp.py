@@ -12,9 +12,10 @@ from causalvae._optimise.acyclicity import exponential_h
 from causalvae._optimise.device import choose_device
 from causalvae._optimise.lagrangian import Schedule
 from causalvae._published.descent import GraphNetwork, Plan, as_parameter, as_tensor, descend, train
-from causalvae._published.inputs import as_numbers, diverged, scale_notes, standardised
+from causalvae._published.inputs import as_numbers, diverged, scale_notes
 from causalvae._published.outcome import fit_from_weights
 from causalvae._published.settings import NotearsMlpSettings
+from causalvae._standardise import standardised
 from causalvae._table.table import Table
 
 METHOD = "notears-mlp"

@@ -6,6 +6,7 @@ set, the penalty and the cut are all chosen on the training rows at the cost of 
 
 import numpy as np
 
+from causalvae._standardise import standardised
 from causalvae._waves import rank_waves
 
 PENALTIES = np.array([1e-4, 1e-2, 1e-1, 1.0, 10.0])  # per training row, on features of unit variance
@@ -38,17 +39,12 @@ def _features(x: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """Made from both domains pooled and without their labels, so nothing leaks into the held-out half."""
     # Clipping first keeps one wild value from shrinking a whole column to nothing.
     low, high = np.quantile(x, [0.002, 0.998], axis=0)
-    linear = _standardised(np.clip(x, low, high))
+    linear = standardised(np.clip(x, low, high))
     waves = rank_waves(x, 4 if x.shape[1] <= WIDE else 2).reshape(len(x), -1)
-    components = _standardised(_thin_svd(linear)[0][:, -PRODUCT_COMPONENTS:])
+    components = standardised(_thin_svd(linear)[0][:, -PRODUCT_COMPONENTS:])
     left, right = np.triu_indices(components.shape[1])
-    groups = [linear, waves, _standardised(components[:, left] * components[:, right])]
+    groups = [linear, waves, standardised(components[:, left] * components[:, right])]
     return np.hstack(groups), np.cumsum([group.shape[1] for group in groups]).tolist()
-
-
-def _standardised(x: np.ndarray) -> np.ndarray:
-    spread = x.std(axis=0)
-    return (x - x.mean(axis=0)) / np.where(spread > 0, spread, 1)
 
 
 def _thin_svd(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
