@@ -40,3 +40,4 @@ class Fit:
     shifts: tuple[Shift, ...] = ()
     figures: dict[str, float] = field(default_factory=dict)  # "a_distance_before", "a_distance_after", "vrr"
     notes: tuple[str, ...] = ()
+    doubtful: np.ndarray | None = None  # the edges that misfit could account for

@@ -31,12 +31,13 @@ def build_result(
     bootstrap: "Bootstrap | None" = None,
     summaries: "Summaries | None" = None,
     checks: "Checks | None" = None,
+    dependent_rows: str | None = None,
 ) -> Result:
     """`options` is `Settings.to_dict()`. Its target narrows this result but is not saved, so a file is always whole."""
     shares = None if bootstrap is None or not bootstrap.resamples else np.round(bootstrap.shares, _DIGITS)
     edges = _edges(table.nodes, fit, shares)
     emptiness = () if edges else (no_edges(options.get("method", DEFAULT_METHOD), fit.training),)
-    notes = (*table.notes, *fit.notes, *emptiness, HIDDEN_CAUSES)
+    notes = (*filter(None, [dependent_rows]), *table.notes, *fit.notes, *emptiness, HIDDEN_CAUSES)
     has_modalities = any(column.modality for column in table.columns)
     record = Record(
         columns=table.columns,
@@ -52,6 +53,7 @@ def build_result(
         sources=sources,
         inputs=tuple(map(os.path.abspath, sources)),
         notes=tuple(dict.fromkeys(notes)),
+        dependent_rows=dependent_rows,
         domains=table.domains,
         domain_rows=() if table.domain_of_row is None else tuple(np.bincount(table.domain_of_row).tolist()),
         intervened=table.intervened,
@@ -76,6 +78,7 @@ def _edges(nodes: tuple[str, ...], fit: Fit, shares: np.ndarray | None) -> tuple
             strength=round(float(fit.strength[i, j]), _DIGITS),
             oriented_by=str(fit.oriented_by[i, j]),
             stability=None if shares is None else min(1.0, round(float(shares[i, j] + shares[j, i]), _DIGITS - 1)),
+            support="doubtful" if fit.doubtful is not None and fit.doubtful[i, j] else "clear",
         )
         for i, j in np.argwhere(fit.dag)
     ]

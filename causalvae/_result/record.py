@@ -23,6 +23,7 @@ class Edge:
     strength: float
     oriented_by: str
     stability: float | None = None
+    support: str = "clear"  # or "doubtful", if misfit at this edge could account for it
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class Record:
     sources: tuple[str, ...] = ()  # the data files as the user named them; empty for a table in memory
     inputs: tuple[str, ...] = ()  # their absolute paths, which no output may replace; not saved
     notes: tuple[str, ...] = ()
+    dependent_rows: str | None = None  # the note that rows are not independent, which is also the first of `notes`
     domains: tuple[str, ...] = ()  # the reference comes first
     domain_rows: tuple[int, ...] = ()
     intervened: tuple[tuple[str, str], ...] = ()  # (domain, node)

@@ -79,6 +79,7 @@ def _to_dict(record: Record) -> dict[str, Any]:
         "columns": [{**asdict(column), "gaps": gaps} for column, gaps in zip(record.columns, record.gaps, strict=True)],
         "edges": [asdict(edge) for edge in record.edges],
         "notes": record.notes,
+        "dependent_rows": record.dependent_rows,
         "training": {
             "ending": training.ending,
             "h": float(training.h) if training.h is not None and math.isfinite(training.h) else None,
@@ -124,6 +125,7 @@ def _from_dict(saved: dict[str, Any]) -> Record:
         settings=dict(saved["settings"]),
         sources=tuple(saved["sources"]),
         notes=tuple(saved["notes"]),
+        dependent_rows=saved.get("dependent_rows"),
         domains=tuple(domain["name"] for domain in saved["domains"]),
         domain_rows=tuple(int(domain["rows"]) for domain in saved["domains"]),
         intervened=tuple((pair["domain"], pair["node"]) for pair in saved["intervened"]),
@@ -145,7 +147,8 @@ def _column(saved: dict[str, Any]) -> Column:
 
 def _edge(saved: dict[str, Any]) -> Edge:
     weight, stability = (None if saved[key] is None else float(saved[key]) for key in ("weight", "stability"))
-    return Edge(saved["source"], saved["target"], weight, float(saved["strength"]), saved["oriented_by"], stability)
+    marks = saved["oriented_by"], stability, saved.get("support", "clear")
+    return Edge(saved["source"], saved["target"], weight, float(saved["strength"]), *marks)
 
 
 def _shares(arrows: list[dict[str, Any]], columns: tuple[Column, ...]) -> np.ndarray:

@@ -61,6 +61,19 @@ def orientations(view: View) -> str | None:
     return f"Directions: {', '.join(parts)}." if parts else None
 
 
+def caveat(view: View) -> str | None:
+    """In one line, the reasons to trust this graph less than usual."""
+    record = view.record
+    doubtful = sum(edge.support == "doubtful" for edge in view.edges)
+    flagged = sum(node.flagged for node in record.checks.nodes) if record.checks else 0
+    reasons = [
+        *(["the rows are not independent, so the graph is unreliable"] if record.dependent_rows else []),
+        *([f"the model misfits at {flagged} of {counted(len(record.nodes), 'node')}"] if flagged else []),
+        *([f"{counted(doubtful, 'edge')} could be misfit (drawn faintly)"] if doubtful else []),
+    ]
+    return f"Caution: {'; '.join(reasons)}." if reasons else None
+
+
 def overview(view: View) -> list[str]:
     return [sentence for sentence in (headline(view), narrowing(view), orientations(view)) if sentence]
 
