@@ -149,7 +149,8 @@ def learn(
     from .outputs import deliver
 
     # Every other parameter is the setting of the same name.
-    settings = Settings(**{k: v for k, v in context.params.items() if k not in ("data", "outputs", "quiet")})
+    given = {k: v for k, v in context.params.items() if k not in ("data", "outputs", "quiet", "target")}
+    settings = Settings(**given, target=options.one_target(target))
     outputs = list(dict.fromkeys(outputs or []))
     check_outputs(outputs, [*data, *([knowledge] if knowledge else [])])
     explain = any(path.suffix.lower() in (".json", ".html") for path in outputs) or (sys.stdout.isatty() and not quiet)

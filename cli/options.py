@@ -5,9 +5,21 @@ from typing import Annotated, Any
 
 import typer
 
+from causalvae._errors import InputError
+
 
 def option(*names: str, metavar: str | None = None, help: str, panel: str | None = None) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+
+def one_target(given: list[str] | None) -> str | None:
+    targets = list(dict.fromkeys(given or []))
+    if len(targets) > 1:
+        raise InputError(
+            f"--target takes one column, and was given {', '.join(map(repr, targets))}. "
+            "Run causalvae show RESULT.json --target COL once for each."
+        )
+    return targets[0] if targets else None
 
 
 READING = "Reading the file"
@@ -27,7 +39,8 @@ Outputs = Annotated[
     ),
 ]
 Target = Annotated[
-    str | None, option("--target", metavar="COL", help="Show only this column's causes and effects, direct or not.")
+    list[str] | None,  # a list only so that a repeat is seen; see `one_target`
+    option("--target", metavar="COL", help="Show only this column's causes and effects, direct or not."),
 ]
 Seed = Annotated[int, option("--seed", metavar="N", help="Seed of every random choice (default 0).")]
 Quiet = Annotated[bool, option("--quiet", "-q", help="No progress and no summary; warnings still appear.")]

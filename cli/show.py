@@ -25,6 +25,9 @@ def show(
     min_stability: Annotated[
         float | None, option(metavar="X", help="Show only edges at least this stable, from 0 to 1.")
     ] = None,
+    hide_doubtful: Annotated[
+        bool, option("--hide-doubtful", help="Hide the edges that misfit could account for.")
+    ] = False,
     quiet: options.Quiet = False,
 ) -> None:
     """Print, narrow or redraw a saved result, without learning again."""
@@ -33,7 +36,10 @@ def show(
 
     from .outputs import deliver
 
+    column = options.one_target(target)
     outputs = list(dict.fromkeys(outputs or []))
     check_outputs(outputs, [saved])
-    result = load(saved).narrow(target=target, depth=depth, min_strength=min_strength, min_stability=min_stability)
+    result = load(saved).narrow(
+        target=column, depth=depth, min_strength=min_strength, min_stability=min_stability, hide_doubtful=hide_doubtful
+    )
     deliver(result, outputs, quiet)

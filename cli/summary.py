@@ -26,6 +26,8 @@ def print_summary(view: View, console: Console) -> None:
     record = view.record
     first, *rest = wording.overview(view)
     console.print(plain(first), style="bold")
+    if record.dependent_rows:
+        _print_wrapped(console, "Caution: ", record.dependent_rows)
     if record.training.ending != "not needed":
         rest.append(wording.training_outcome(record))
     if len(view.edges) > _CROWDED:
@@ -54,9 +56,15 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
     if not view.edges:
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for heading in ("source", "", *view.edge_columns[1:]):
+    headings = [name for name in view.edge_columns[1:] if name != "support" or view.doubtful]  # width is scarce
+    for heading in ("source", "", *headings):
         numeric = heading in ("weight", "strength", "stability")
-        table.add_column(heading, justify="right" if numeric else "left", overflow="fold", no_wrap=numeric)
+        table.add_column(
+            heading,
+            justify="right" if numeric else "left",
+            overflow="fold",
+            no_wrap=heading not in ("source", "target"),
+        )
     for edge in view.edges[:most]:
         weight = Text() if edge.weight is None else Text(f"{edge.weight:+.2f}", "blue" if edge.weight > 0 else "red")
         table.add_row(
@@ -66,7 +74,9 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
             weight,
             f"{edge.strength:.3f}",
             edge.oriented_by,
-            *([] if edge.stability is None else [f"{edge.stability:.2f}"]),
+            *([] if edge.stability is None else [wording.share(edge.stability)]),
+            *([edge.support] if view.doubtful else []),
+            style="dim" if edge.support == "doubtful" else None,
         )
     console.print()
     console.print(table, soft_wrap=False)

@@ -47,7 +47,7 @@ def result_with():
     from causalvae._result.build import build_result
     from causalvae._table.table import Column, Table
 
-    def build(columns, edges, *, shares=None, shifts=(), options=None):
+    def build(columns, edges, *, shares=None, shifts=(), options=None, doubtful=(), dependent_rows=None):
         columns = tuple(Column(column) if isinstance(column, str) else column for column in columns)
         domains = ("home", *dict.fromkeys(shift.domain for shift in shifts)) if shifts else ()
         domain_of_row = np.arange(60) % len(domains) if domains else None
@@ -62,7 +62,10 @@ def result_with():
             bootstrap = SimpleNamespace(resamples=20, shares=np.zeros(shape))
             for (source, target), share in shares.items():
                 bootstrap.shares[at(source), at(target)] = share
-        fit = Fit(dag, weight, strength, by, Training("converged", 1e-9), shifts=tuple(shifts))
-        return build_result(table, fit, options=options or {}, bootstrap=bootstrap)
+        marked = np.zeros(shape, bool)
+        for source, target in doubtful:
+            marked[at(source), at(target)] = True
+        fit = Fit(dag, weight, strength, by, Training("converged", 1e-9), shifts=tuple(shifts), doubtful=marked)
+        return build_result(table, fit, options=options or {}, bootstrap=bootstrap, dependent_rows=dependent_rows)
 
     return build

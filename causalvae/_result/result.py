@@ -40,11 +40,11 @@ class Result:
 
     @property
     def edges(self) -> pd.DataFrame:
-        """One row per edge, strongest first: source, target, weight, strength, oriented_by and, with a bootstrap,
-        stability."""
+        """One row per edge, strongest first: source, target, weight, strength, oriented_by, stability (with a
+        bootstrap) and support."""
         names = self._view.edge_columns
         frame = pd.DataFrame({name: [getattr(edge, name) for edge in self._view.edges] for name in names})
-        return frame.astype({name: str if name in ("source", "target", "oriented_by") else float for name in names})
+        return frame.astype({name: float if name in ("weight", "strength", "stability") else str for name in names})
 
     @property
     def adjacency(self) -> pd.DataFrame:
@@ -108,8 +108,9 @@ class Result:
         depth: int | None = None,
         min_strength: float | None = None,
         min_stability: float | None = None,
+        hide_doubtful: bool | None = None,
     ) -> "Result":
-        """The same result, showing only a column's causes and effects, or only the edges above a floor.
+        """The same result, showing only a column's causes and effects, the edges above a floor, or the clear ones.
 
         `depth` is the most steps from the target. An option that is left out keeps its value. Effects, samples and
         a saved `.json` still use the whole graph.
@@ -122,6 +123,7 @@ class Result:
                 depth=view.depth if depth is None else depth,
                 min_strength=view.min_strength if min_strength is None else min_strength,
                 min_stability=view.min_stability if min_stability is None else min_stability,
+                hide_doubtful=view.hide_doubtful if hide_doubtful is None else hide_doubtful,
             )
         )
 

@@ -18,11 +18,17 @@ class View:
     min_strength: float | None = None
     min_stability: float | None = None
     depth: int | None = None
+    hide_doubtful: bool = False
 
     @property
     def edge_columns(self) -> tuple[str, ...]:
-        always = ("source", "target", "weight", "strength", "oriented_by")
-        return (*always, "stability") if self.record.resamples else always
+        stability = ("stability",) if self.record.resamples else ()
+        return ("source", "target", "weight", "strength", "oriented_by", *stability, "support")
+
+    @property
+    def doubtful(self) -> int:
+        """How many of the edges shown are doubtful."""
+        return sum(edge.support == "doubtful" for edge in self.edges)
 
 
 def view_of(
@@ -32,8 +38,9 @@ def view_of(
     depth: int | None = None,
     min_strength: float | None = None,
     min_stability: float | None = None,
+    hide_doubtful: bool = False,
 ) -> View:
-    """The edges that pass both floors and, given a target, lie on a path into it or out of it, within `depth`."""
+    """The edges that pass every filter and, given a target, lie on a path into it or out of it, within `depth`."""
     if depth is not None and (target is None or not isinstance(depth, Integral) or depth < 1):
         raise InputError("--depth takes a whole number of steps, 1 or more, and needs --target COL to count them from.")
     for option, floor in (("--min-strength", min_strength), ("--min-stability", min_stability)):
@@ -47,7 +54,9 @@ def view_of(
     edges = tuple(
         edge
         for edge in record.edges
-        if edge.strength >= (min_strength or 0) and (edge.stability or 0) >= (min_stability or 0)
+        if edge.strength >= (min_strength or 0)
+        and (edge.stability or 0) >= (min_stability or 0)
+        and not (hide_doubtful and edge.support == "doubtful")
     )
     if target is not None:
         target = _node_named(record, str(target))
@@ -55,7 +64,7 @@ def view_of(
         edges = tuple(edge for edge in edges if edge in related)
         kept = {target, *(edge.source for edge in edges), *(edge.target for edge in edges)}
         nodes = tuple(node for node in nodes if node in kept)
-    return View(record, nodes, edges, target, min_strength, min_stability, depth)
+    return View(record, nodes, edges, target, min_strength, min_stability, depth, hide_doubtful)
 
 
 def _node_named(record: Record, name: str) -> str:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections import Counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from causalvae._learners.fit import Shift, Training
 from causalvae._result.record import Record
@@ -47,6 +47,7 @@ def narrowing(view: View) -> str | None:
         *([f"within {counted(view.depth, 'step')} of it"] if view.depth else []),
         *([f"of strength {view.min_strength:g} or more"] if view.min_strength else []),
         *([f"of stability {view.min_stability:g} or more"] if view.min_stability else []),
+        *(["with clear support"] if view.hide_doubtful else []),
     ]
     if not conditions or not view.record.edges:
         return None
@@ -61,10 +62,15 @@ def orientations(view: View) -> str | None:
     return f"Directions: {', '.join(parts)}." if parts else None
 
 
+def doubt(view: View) -> str | None:
+    if not view.doubtful:
+        return None
+    return f"Doubtful: {view.doubtful:,} of {counted(len(view.edges), 'edge')}, which misfit could account for."
+
+
 def caveat(view: View) -> str | None:
     """In one line, the reasons to trust this graph less than usual."""
-    record = view.record
-    doubtful = sum(edge.support == "doubtful" for edge in view.edges)
+    record, doubtful = view.record, view.doubtful
     flagged = sum(node.flagged for node in record.checks.nodes) if record.checks else 0
     reasons = [
         *(["the rows are not independent, so the graph is unreliable"] if record.dependent_rows else []),
@@ -75,7 +81,12 @@ def caveat(view: View) -> str | None:
 
 
 def overview(view: View) -> list[str]:
-    return [sentence for sentence in (headline(view), narrowing(view), orientations(view)) if sentence]
+    return [sentence for sentence in (headline(view), narrowing(view), orientations(view), doubt(view)) if sentence]
+
+
+def share(value: float) -> str:
+    """A share of resamples in two digits, rounded as the percentages in drawings are."""
+    return f"{round(100 * value) / 100:.2f}"
 
 
 def column_type(column: Column) -> str:
@@ -128,10 +139,20 @@ def checks_outcome(checks: "Checks") -> str:
 
 
 def command(view: View) -> str:
-    """The shell command that learns the same result."""
-    settings = view.record.settings | {"target": view.target, "min_stability": view.min_stability}
-    words = ["causalvae", "learn", *(view.record.sources or ("DATA.csv",))]
-    for option, value in settings.items():
+    """The shell commands that learn the same result and show the same part of it, one a line."""
+    learn, settings = ["learn", *(view.record.sources or ("DATA.csv",))], view.record.settings
+    in_either = {"target": view.target, "min_stability": view.min_stability}
+    # learn has no --depth, and its --min-strength would change the model.
+    in_show = {"depth": view.depth, "min_strength": view.min_strength, "hide_doubtful": view.hide_doubtful or None}
+    if not any(in_show.values()):
+        return _command_line(learn, settings | in_either)
+    saving = f"{_command_line(learn, settings)} -o result.json"
+    return f"{saving}\n{_command_line(['show', 'result.json'], in_either | in_show)}"
+
+
+def _command_line(arguments: list[str], options: dict[str, Any]) -> str:
+    words = ["causalvae", *arguments]
+    for option, value in options.items():
         if value is True:
             words.append(flag(option))
         elif value is not None and (option, value) != ("method", DEFAULT_METHOD):

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from rich.console import Console
 
 import causalvae as cv
-from causalvae._result.wording import command
+from causalvae._result.wording import command, overview
 from causalvae.cli.learn import learn
 from causalvae.cli.main import COMMANDS
+from causalvae.cli.summary import print_edges
 
 QUICK = ("--mechanism", "linear")
 EXAMPLE = Path(__file__).parents[1] / "result" / "saved" / "format-1.json"
@@ -58,6 +60,33 @@ def test_the_reported_command_reproduces_the_result(cli, collider):
     assert Path("first.json").read_bytes() == Path("second.json").read_bytes()
 
 
+@pytest.mark.parametrize(
+    "narrowing", [{"target": "a", "depth": 1}, {"min_strength": 0.5}, {"target": "c", "hide_doubtful": True}]
+)
+def test_the_reported_commands_reproduce_a_narrowed_result(cli, collider, narrowing):
+    narrowed = cv.learn("data.csv", mechanism="linear").narrow(**narrowing)
+    narrowed.save("first.csv")
+    learning, showing = (shlex.split(line)[1:] for line in command(narrowed._view).splitlines())
+    cli(*learning)
+    shown = cli(*showing)
+    assert shown.out == Path("first.csv").read_text()
+    assert overview(narrowed._view)[1] in shown.err
+
+
+def test_doubt_is_told_near_the_top_and_doubtful_edges_can_be_hidden(cli, result_with):
+    edges = [("a", "b", 0.5, 0.3, "data"), ("b", "c", 0.1, 0.01, "data")]
+    result = result_with("abc", edges, doubtful=["bc"], dependent_rows="Each row follows from the last.")
+    result.save("r.json")
+    done = cli("show", "r.json")
+    assert done.err.splitlines()[1] == "Caution: Each row follows from the last."
+    assert "Doubtful: 1 of 2 edges" in done.err
+    assert [line.rsplit(",")[-1] for line in done.out.splitlines()] == ["support", "clear", "doubtful"]
+    assert pairs(cli("show", "r.json", "--hide-doubtful").out) == [["a", "b"]]
+    terminal = io.StringIO()
+    print_edges(result._view, Console(file=terminal, width=80))
+    assert [line.split()[-1] for line in terminal.getvalue().splitlines() if "->" in line] == ["clear", "doubtful"]
+
+
 def test_the_summary_covers_domains_and_modalities(cli):
     result, summary = cv.load(EXAMPLE), cli("show", EXAMPLE).err
     assert f"{result.figures['a_distance_before']:.2f} before adaptation" in summary
@@ -76,6 +105,8 @@ def test_the_summary_covers_domains_and_modalities(cli):
         ("learn absent.csv -o e.csv -o e.docx", "e.docx"),  # outputs are checked before the data are even read
         ("learn data.csv -o e.csv --target aloen", "'alone'"),
         ("learn data.csv -o e.csv --threshold 0.1", "--threshold does not apply"),
+        ("learn data.csv -o e.csv --target a --target c", "--target takes one column"),
+        ("show r.json --target a --target c", "--target takes one column"),
         ("learn data.csv --seed many", "--seed"),
         ("show data.csv", "not a saved result"),
         ("learn data.csv -o e.csv --ignore alone,alone", "repeating the option"),
