@@ -66,15 +66,15 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
             no_wrap=heading not in ("source", "target"),
         )
     for edge in view.edges[:most]:
-        weight = Text() if edge.weight is None else Text(f"{edge.weight:+.2f}", "blue" if edge.weight > 0 else "red")
+        figures = wording.figures(edge)
         table.add_row(
             plain(edge.source),
             "--" if edge.oriented_by == "none" else "->",
             plain(edge.target),
-            weight,
-            f"{edge.strength:.3f}",
+            Text(figures["weight"], "blue" if (edge.weight or 0) > 0 else "red"),
+            figures["strength"],
             edge.oriented_by,
-            *([] if edge.stability is None else [wording.share(edge.stability)]),
+            *([] if edge.stability is None else [figures["stability"]]),
             *([edge.support] if view.doubtful else []),
             style="dim" if edge.support == "doubtful" else None,
         )

@@ -7,10 +7,11 @@ from typing import Any
 
 from causalvae._export.looks import key
 from causalvae._report.picture import inline_svg
-from causalvae._report.plots import LEVEL_COLOURS, curve_images, history_images
+from causalvae._report.plots import LEVEL_COLOURS, curve_images, history_images, numbered_levels
 from causalvae._report.templating import render
 from causalvae._result.nodes import Node, describe_nodes
 from causalvae._result.view import View
+from causalvae._result.wording import figures
 
 
 def to_html(view: View) -> str:
@@ -36,7 +37,10 @@ def _graph_for_script(view: View, nodes: list[Node]) -> dict[str, Any]:
     flagged = {check.node for check in checks.nodes if check.flagged} if checks else set()
     return {
         "nodes": [asdict(node) | {"flagged": node.name in flagged} for node in nodes],
-        "edges": [asdict(edge) | {"source": number[edge.source], "target": number[edge.target]} for edge in view.edges],
+        "edges": [
+            asdict(edge) | {"source": number[edge.source], "target": number[edge.target], "figures": figures(edge)}
+            for edge in view.edges
+        ],
     }
 
 
@@ -47,6 +51,10 @@ def _curves(view: View) -> dict[int, dict[str, Any]]:
     shown = {k: saved[pair] for k, edge in enumerate(view.edges) if (pair := (edge.source, edge.target)) in saved}
     images = curve_images(list(shown.values()))
     return {
-        k: {"image": image, "levels": [series.level for series in curve.series if series.level is not None]}
+        k: {
+            "image": image,
+            "levels": [series.level for series in curve.series if series.level is not None],
+            "numbered": numbered_levels(curve),
+        }
         for (k, curve), image in zip(shown.items(), images, strict=True)
     }

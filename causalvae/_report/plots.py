@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -32,7 +33,10 @@ _STYLE: dict[str, Any] = {
     **{f"{axis}tick.color": FAINT_INK for axis in "xy"},
     **{f"{axis}tick.major.size": 0 for axis in "xy"},
 }
-_LABEL_LETTERS = 36  # that fit side by side under a plot
+# What fits in a plot of this size, at this font size.
+_LABEL_LETTERS = 36  # side by side along an axis
+_SLANTED_LETTERS = 9
+_MOST_TICKS = 12
 _HISTORY_TITLES = {"elbo": "ELBO", "loss": "Loss", "h": "Acyclicity h", "lambda": "Multiplier λ", "c": "Penalty c"}
 
 
@@ -46,6 +50,12 @@ def curve_images(curves: Sequence[Curve]) -> list[str]:
             _plot_curve(axes, curve)
             images.append(_image(axes))
     return images
+
+
+def numbered_levels(curve: Curve) -> tuple[str, ...]:
+    """The source's levels, if they are too long for the axis, which then numbers them from 1. None is ever cut."""
+    levels = tuple(level for level in curve.bins if isinstance(level, str))
+    return levels if levels and _level_labels(levels) is None else ()
 
 
 def history_images(history: Sequence[dict[str, float]]) -> list[tuple[str, str]]:
@@ -70,7 +80,9 @@ def history_images(history: Sequence[dict[str, float]]) -> list[tuple[str, str]]
 def _axes() -> Iterator[Axes]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        axes = Figure(figsize=(3.2, 2.1)).add_axes((0.17, 0.2, 0.8, 0.72))
+        axes = Figure(figsize=(3.2, 2.4)).add_axes((0.22, 0.26, 0.75, 0.68))
+        axes.xaxis.set_label_coords(0.5, -0.28)
+        axes.yaxis.set_label_coords(-0.225, 0.42)
         axes.yaxis.set_major_locator(MaxNLocator(4))
         yield axes
 
@@ -88,18 +100,34 @@ def _plot_curve(axes: Axes, curve: Curve) -> None:
         axes.plot(x, observed, "o", color=dots, markersize=2.5)
     axes.relim()
     axes.autoscale()
+    axes.set_xlabel(_axis_name(curve.source))
+    axes.set_ylabel(_axis_name(curve.target if curve.series[0].level is None else f"probability ({curve.target})"))
     if by_level:
-        step = -(-len(x) // 12)
-        labels = [printable(str(level)) for level in curve.bins[::step]]
-        slanted = len(labels) * max(map(len, labels)) > _LABEL_LETTERS
-        labels = [f"{text[:8]}…" if slanted and len(text) > 9 else text for text in labels]
-        axes.set_xticks(x[::step], labels)
+        labels, slanted = _level_labels(list(map(str, curve.bins))) or ([str(k + 1) for k in x], False)
+        step = -(-len(x) // _MOST_TICKS)
+        axes.set_xticks(x[::step], labels[::step])
         axes.set_xlim(-0.5, len(x) - 0.5)
     else:
         slanted = False
         axes.set_xscale("linear")  # brings back numbered ticks after a category
         axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.tick_params("x", labelrotation=35 if slanted else 0)
+
+
+def _level_labels(levels: Sequence[str]) -> tuple[list[str], bool] | None:
+    """The levels whole, and whether they must slant. None if they fit neither on two lines nor slanted."""
+    labels = [printable(level) for level in levels]
+    room = max(1, _LABEL_LETTERS // min(len(labels), _MOST_TICKS))
+    wrapped = [textwrap.wrap(label, room, break_long_words=False) for label in labels]
+    if all(len(lines) <= 2 and all(len(line) <= room for line in lines) for lines in wrapped):
+        return ["\n".join(lines) for lines in wrapped], False
+    return (labels, True) if max(map(len, labels)) <= _SLANTED_LETTERS else None
+
+
+def _axis_name(name: str) -> str:
+    """A long name keeps both its ends. The caption has it whole."""
+    name, half = " ".join(printable(name).split()), _LABEL_LETTERS // 2
+    return name if len(name) <= _LABEL_LETTERS else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def _image(axes: Axes) -> str:

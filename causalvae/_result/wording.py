@@ -5,7 +5,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from causalvae._learners.fit import Shift, Training
-from causalvae._result.record import Record
+from causalvae._result.record import Edge, Record
 from causalvae._result.view import View
 from causalvae._settings import DEFAULT_METHOD, flag
 from causalvae._table.names import counted
@@ -87,6 +87,15 @@ def overview(view: View) -> list[str]:
 def share(value: float) -> str:
     """A share of resamples in two digits, rounded as the percentages in drawings are."""
     return f"{round(100 * value) / 100:.2f}"
+
+
+def figures(edge: Edge) -> dict[str, str]:
+    """An edge's numbers as every table and panel prints them. One that it lacks is empty."""
+    return {
+        "weight": "" if edge.weight is None else f"{edge.weight:+.2f}",
+        "strength": f"{edge.strength:.3f}",
+        "stability": "" if edge.stability is None else share(edge.stability),
+    }
 
 
 def column_type(column: Column) -> str:

@@ -5,7 +5,7 @@ import matplotlib
 import numpy as np
 import pytest
 
-from causalvae._report.plots import curve_images
+from causalvae._report.plots import curve_images, numbered_levels
 from causalvae._summaries import BINS, Curve, Series
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -24,6 +24,19 @@ def words(image):
 def test_levels_stay_text():
     levels = ["$x^2$", "<b>", "혈압"]
     assert words(curve_images([curve(levels)])[0])[:3] == levels
+
+
+def test_both_axes_are_named():
+    assert {"x", "y"} <= set(words(curve_images([curve([1.0, 2.0])])[0]))
+
+
+def test_levels_are_never_cut():
+    wrapped = curve(["Former smoker", "Current smoker", "Never"])
+    assert words(curve_images([wrapped])[0])[:5] == ["Former", "smoker", "Current", "smoker", "Never"]
+    assert numbered_levels(wrapped) == ()
+    long = curve([f"Treatment arm with dose {dose} mg a day" for dose in (5, 10, 20)])
+    assert words(curve_images([long])[0])[:3] == ["1", "2", "3"]
+    assert numbered_levels(long) == long.bins
 
 
 def test_a_plot_does_not_depend_on_the_one_before_or_on_the_users_style():

@@ -1,10 +1,9 @@
-"use strict";
 // Names reach the page only as text nodes, never as markup.
-const byId = (id) => document.getElementById(id);
 const { nodes, edges } = JSON.parse(byId("graph-data").textContent);
-const svg = byId("canvas").querySelector("svg");
 const panel = byId("panel");
+const GRIP = 14; // pixels: the width of the unseen line that makes an edge easy to hit
 const sliders = [...document.querySelectorAll("input[data-measure]")];
+const hideDoubtful = byId("hide-doubtful"); // absent where no edge is doubtful
 
 function element(tag, children = [], properties = {}) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -12,61 +11,16 @@ function element(tag, children = [], properties = {}) {
   return made;
 }
 
-// Zooming and panning move the SVG's view box.
-const LARGEST_FIT = 1.5; // pixels a point, so that a small graph is not blown up
-const [pageX, pageY, pageWidth, pageHeight] = svg.getAttribute("viewBox").split(" ").map(Number);
-let box;
-
-function look(x, y, width, height) {
-  box = { x, y, width, height };
-  svg.setAttribute("viewBox", `${x} ${y} ${width} ${height}`);
-}
-
-function frame(x, y, width, height) {
-  const wide = Math.max(width, svg.clientWidth / LARGEST_FIT);
-  const high = Math.max(height, svg.clientHeight / LARGEST_FIT);
-  look(x - (wide - width) / 2, y - (high - height) / 2, wide, high);
-}
-
-const fit = () => frame(pageX, pageY, pageWidth, pageHeight);
-const inDrawing = (x, y) => new DOMPoint(x, y).matrixTransform(svg.getScreenCTM().inverse());
-
-function zoom(factor, about = { x: box.x + box.width / 2, y: box.y + box.height / 2 }) {
-  if (factor > 1 ? box.width < 60 : box.width > 4 * Math.max(pageWidth, svg.clientWidth)) return;
-  look(about.x - (about.x - box.x) / factor, about.y - (about.y - box.y) / factor, box.width / factor, box.height / factor);
-}
-
-function bringIntoView(shown) {
-  const rects = shown.map((node) => node.shape.getBoundingClientRect());
-  const first = inDrawing(Math.min(...rects.map((r) => r.left)), Math.min(...rects.map((r) => r.top)));
-  const last = inDrawing(Math.max(...rects.map((r) => r.right)), Math.max(...rects.map((r) => r.bottom)));
-  frame(first.x - 30, first.y - 30, last.x - first.x + 60, last.y - first.y + 60);
-}
-
-let dragged = 0;
-svg.addEventListener("pointerdown", () => (dragged = 0));
-svg.addEventListener("pointermove", (event) => {
-  if (!event.buttons) return;
-  dragged += Math.abs(event.movementX) + Math.abs(event.movementY);
-  const scale = svg.getScreenCTM().a;
-  look(box.x - event.movementX / scale, box.y - event.movementY / scale, box.width, box.height);
-});
-svg.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  zoom(event.deltaY < 0 ? 1.15 : 1 / 1.15, inDrawing(event.clientX, event.clientY));
-}, { passive: false });
-byId("zoom-in").onclick = () => zoom(1.4);
-byId("zoom-out").onclick = () => zoom(1 / 1.4);
-byId("zoom-fit").onclick = fit;
-
 // What is picked: a node, an edge, the matches of a search, or nothing.
 let picked = {};
-const passes = (edge) => sliders.every((slider) => edge[slider.dataset.measure] >= Number(slider.value));
+let openedFrom; // the row of the edge table that Escape returns to
+const isDoubtful = (edge) => edge.support === "doubtful";
+const passes = (edge) =>
+  !(hideDoubtful?.checked && isDoubtful(edge)) && sliders.every((slider) => edge[slider.dataset.measure] >= Number(slider.value));
 const touching = (node) => edges.filter((edge) => passes(edge) && (edge.from === node || edge.to === node));
 const otherEnd = (edge, node) => (edge.from === node ? edge.to : edge.from);
 const around = (node) => [node, ...touching(node).map((edge) => otherEnd(edge, node))];
 const isOpen = (edge) => edge.oriented_by === "none";
-const signed = (weight) => (weight > 0 ? "+" : "") + weight.toFixed(2);
 
 function pick(what) {
   picked = what;
@@ -74,7 +28,22 @@ function pick(what) {
   panel.scrollTop = 0;
 }
 
+// On a narrow screen the panel lies below the drawing, and may be out of sight.
+function showPanel() {
+  const { top } = panel.getBoundingClientRect();
+  if (top < 0 || top > 0.6 * innerHeight) panel.parentElement.scrollIntoView({ block: "nearest" });
+}
+
+// The panel takes the focus, since whatever had it is either replaced or far away.
+function goTo(what) {
+  pick(what);
+  bringIntoView(what.node ? around(what.node) : [what.edge.from, what.edge.to]);
+  showPanel();
+  panel.focus({ preventScroll: true });
+}
+
 function refresh() {
+  if (picked.edge && !passes(picked.edge)) picked = {};
   const { node, edge, matches } = picked;
   const litNodes = node ? around(node) : edge ? [edge.from, edge.to] : (matches ?? nodes);
   const litEdges = new Set(node ? touching(node) : edge ? [edge] : matches ? [] : edges);
@@ -86,13 +55,41 @@ function refresh() {
     each.shape.classList.toggle("dim", !litEdges.has(each));
     for (const part of [each.shape, each.row, each.figure]) part?.toggleAttribute("hidden", !passes(each));
   }
-  for (const slider of sliders) slider.nextElementSibling.value = Number(slider.value).toFixed(2);
-  byId("edge-count").textContent = `${edges.filter(passes).length} of ${edges.length} edges`;
+  describeFilters();
   panel.replaceChildren(...(node ? aboutNode(node) : edge ? aboutEdge(edge) : aboutMatches(matches)));
 }
 
-function nodeButton(node) {
-  return element("button", node.name, { onclick: () => { pick({ node }); bringIntoView(around(node)); } });
+function describeFilters() {
+  for (const slider of sliders) slider.nextElementSibling.value = Number(slider.value).toFixed(2);
+  const conditions = sliders
+    .filter((slider) => Number(slider.value))
+    .map((slider) => `of ${slider.dataset.measure} ${slider.nextElementSibling.value} or more`);
+  if (hideDoubtful?.checked) conditions.push("with clear support");
+  const count = `${edges.filter(passes).length} of ${edges.length} edges`;
+  byId("edge-count").textContent = count;
+  for (const notice of document.querySelectorAll(".filter.live")) {
+    notice.hidden = !conditions.length;
+    notice.firstElementChild.textContent = `Filtered to ${count}: those ${conditions.join(" and ")}.`;
+  }
+}
+
+function clearFilters() {
+  for (const slider of sliders) slider.value = 0;
+  if (hideDoubtful) hideDoubtful.checked = false;
+  refresh();
+}
+
+const nodeButton = (node) => element("button", node.name, { className: "link", onclick: () => goTo({ node }) });
+const figuresOf = (edge) => ["weight", "strength", "stability"].map((name) => [name, edge.figures[name]]).filter(([, text]) => text);
+
+function edgeLink(edge) {
+  const words = [...figuresOf(edge).map((figure) => figure.join(" ")), ...(isDoubtful(edge) ? ["doubtful"] : [])];
+  const link = element("a", words.join(", "), { href: "#graph", title: `Open the edge from ${edge.from.name} to ${edge.to.name}` });
+  link.addEventListener("click", (event) => {
+    event.preventDefault();
+    goTo({ edge });
+  });
+  return link;
 }
 
 function curveOf(edge) {
@@ -105,10 +102,7 @@ function curveOf(edge) {
 function aboutNode(node) {
   const links = touching(node);
   const group = (title, className, members) => {
-    const items = members.map((edge) => {
-      const figures = (edge.weight === null ? "" : `weight ${signed(edge.weight)}, `) + `strength ${edge.strength.toFixed(2)}`;
-      return element("li", [nodeButton(otherEnd(edge, node)), element("small", figures)]);
-    });
+    const items = members.map((edge) => element("li", [nodeButton(otherEnd(edge, node)), edgeLink(edge)]));
     return [element("h4", title), items.length ? element("ul", items, { className }) : element("small", "none shown")];
   };
   const facts = [
@@ -128,13 +122,7 @@ function aboutNode(node) {
 }
 
 function aboutEdge(edge) {
-  const facts = {
-    weight: edge.weight === null ? null : signed(edge.weight),
-    strength: edge.strength.toFixed(3),
-    stability: edge.stability?.toFixed(2),
-    "oriented by": edge.oriented_by,
-  };
-  const items = Object.entries(facts).filter(([, value]) => value);
+  const items = [...figuresOf(edge), ["oriented by", edge.oriented_by], ["support", edge.support]];
   return [
     element("h3", [nodeButton(edge.from), isOpen(edge) ? " — " : " → ", nodeButton(edge.to)]),
     element("ul", items.map(([name, value]) => element("li", [element("span", name), element("span", value)]))),
@@ -147,40 +135,95 @@ function aboutMatches(matches) {
     nodeButton(node), element("small", `edges: ${touching(node).length}`),
   ])));
   if (matches) return matches.length ? [element("h4", "Matches"), list(matches)] : [element("p", "No node matches.")];
-  const hint = "Click a node for its causes and effects, or an edge for its fitted curve. Scroll to zoom, and drag to move.";
+  const hint = matchMedia("(pointer: coarse)").matches
+    ? "Tap a node for its causes and effects, or an edge for its fitted curve. Use two fingers to zoom and move."
+    : "Click a node for its causes and effects, or an edge for its fitted curve. Drag to move; hold Ctrl and scroll to zoom.";
   const busiest = nodes.map((node) => [touching(node).length, node]).sort((a, b) => b[0] - a[0]).slice(0, 12);
   return [element("p", hint, { className: "help" }), element("h4", "Most linked"), list(busiest.map(([, node]) => node))];
 }
 
-function onClick(shape, what) {
-  shape.addEventListener("click", (event) => {
-    event.stopPropagation();
-    if (dragged < 5) pick(what);
+function distanceTo(edge, x, y) {
+  const toScreen = edge.grip.getScreenCTM();
+  const distanceAt = (length) => {
+    const point = edge.grip.getPointAtLength(length).matrixTransform(toScreen);
+    return Math.hypot(point.x - x, point.y - y);
+  };
+  // Walk along the line. A point d pixels off has none nearer than `least` within d - least pixels of it.
+  const [whole, scale] = [edge.grip.getTotalLength(), Math.hypot(toScreen.a, toScreen.b)];
+  let least = Math.min(GRIP, distanceAt(whole));
+  for (let length = 0; length < whole; ) {
+    const distance = distanceAt(length);
+    least = Math.min(least, distance);
+    length += Math.max(0.25, distance - least) / scale;
+  }
+  return least;
+}
+
+// Grips overlap in a dense graph, so the topmost is not the one meant: a lit edge comes first, and then the nearest.
+function whatIsAt(x, y) {
+  const parts = document.elementsFromPoint(x, y);
+  const node = nodes.find((each) => each.shape.contains(parts[0]));
+  if (node) return { node };
+  const shapes = new Set(parts.map((part) => part.closest(".edge")));
+  const near = edges.filter((edge) => shapes.has(edge.shape));
+  const lit = near.filter((edge) => !edge.shape.classList.contains("dim"));
+  const heads = new Set(parts.filter((part) => part.matches("polygon")).map((part) => part.closest(".edge")));
+  const ranked = (picked.node && lit.length ? lit : near).map((edge) => [heads.has(edge.shape) ? 0 : distanceTo(edge, x, y), edge]);
+  return ranked.length ? { edge: ranked.sort((a, b) => a[0] - b[0])[0][1] } : {};
+}
+
+function onPress(part, action) {
+  part.tabIndex = 0;
+  part.addEventListener("click", action);
+  part.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    action();
   });
 }
 
-nodes.forEach((node, k) => {
-  node.shape = byId(`node${k}`);
-  onClick(node.shape, { node });
-});
+nodes.forEach((node, k) => (node.shape = byId(`node${k}`)));
 for (const part of document.querySelectorAll("[data-edge]")) {
   edges[part.dataset.edge][part.tagName === "TR" ? "row" : "figure"] = part;
 }
 edges.forEach((edge, k) => {
   Object.assign(edge, { shape: byId(`edge${k}`), from: nodes[edge.source], to: nodes[edge.target] });
-  const grip = edge.shape.querySelector("path")?.cloneNode(); // wider than the line, to be easy to hit
-  grip?.classList.add("grip");
-  if (grip) edge.shape.append(grip);
-  onClick(edge.shape, { edge });
-  edge.row.onclick = () => {
-    pick({ edge });
-    bringIntoView([edge.from, edge.to]);
+  edge.grip = edge.shape.querySelector("path")?.cloneNode() ?? document.createElementNS(svg.namespaceURI, "path");
+  edge.grip.classList.add("grip");
+  edge.grip.style.strokeWidth = `${GRIP}px`;
+  edge.shape.append(edge.grip);
+  onPress(edge.row, () => {
+    openedFrom = edge.row;
     byId("graph").scrollIntoView();
-  };
+    goTo({ edge });
+  });
 });
-onClick(svg, {});
-for (const slider of sliders) slider.oninput = refresh;
-document.addEventListener("keydown", (event) => event.key === "Escape" && pick({}));
+svg.addEventListener("click", (event) => {
+  if (dragged >= 5) return;
+  openedFrom = null;
+  pick(whatIsAt(event.clientX, event.clientY));
+  if (picked.node || picked.edge) showPanel();
+});
+for (const control of [...sliders, hideDoubtful]) control?.addEventListener("input", refresh);
+for (const button of document.querySelectorAll(".filter button")) button.addEventListener("click", clearFilters);
+document.addEventListener("keydown", ({ key }) => {
+  if (key !== "Escape") return;
+  if (panel.contains(document.activeElement)) (openedFrom ?? panel).focus();
+  openedFrom = null;
+  pick({});
+});
+
+// Paper has no panel to explain a dimmed or cropped drawing, so it gets the whole one.
+let onScreen;
+addEventListener("beforeprint", () => {
+  onScreen = { picked, box };
+  pick({});
+  fit();
+});
+addEventListener("afterprint", () => {
+  pick(onScreen.picked);
+  look(onScreen.box.x, onScreen.box.y, onScreen.box.width, onScreen.box.height);
+});
 
 byId("search").oninput = ({ target }) => {
   const wanted = target.value.trim().toLowerCase();
@@ -192,7 +235,7 @@ byId("search").oninput = ({ target }) => {
 byId("search").onkeydown = ({ key, target }) => {
   if (key !== "Enter" || !picked.matches?.length) return;
   const exact = picked.matches.find((node) => node.name.toLowerCase() === target.value.trim().toLowerCase());
-  nodeButton(exact ?? picked.matches[0]).click();
+  goTo({ node: exact ?? picked.matches[0] });
 };
 
 function sortBy(heading) {
@@ -210,10 +253,10 @@ function sortBy(heading) {
   heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
 }
 
-for (const heading of document.querySelectorAll(".sortable th")) {
-  heading.tabIndex = 0;
-  heading.onclick = () => sortBy(heading);
-  heading.onkeydown = ({ key }) => key === "Enter" && sortBy(heading);
+for (const table of document.querySelectorAll(".sortable")) {
+  const headings = table.tHead.rows[0].cells;
+  for (const heading of headings) onPress(heading, () => sortBy(heading));
+  for (const cell of table.querySelectorAll("td")) cell.dataset.heading = headings[cell.cellIndex].textContent;
 }
 
 fit();
