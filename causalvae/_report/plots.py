@@ -81,7 +81,7 @@ def _axes() -> Iterator[Axes]:
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         axes = Figure(figsize=(3.2, 2.4)).add_axes((0.22, 0.26, 0.75, 0.68))
-        axes.xaxis.set_label_coords(0.5, -0.28)
+        axes.xaxis.set_label_coords(0.5, -0.16)
         axes.yaxis.set_label_coords(-0.225, 0.42)
         axes.yaxis.set_major_locator(MaxNLocator(4))
         yield axes
@@ -101,6 +101,7 @@ def _plot_curve(axes: Axes, curve: Curve) -> None:
     axes.relim()
     axes.autoscale()
     axes.set_xlabel(_axis_name(curve.source))
+    axes.xaxis.set_label_coords(0.5, -0.28 if by_level else -0.16)  # levels may slant, or take two lines
     axes.set_ylabel(_axis_name(curve.target if curve.series[0].level is None else f"probability ({curve.target})"))
     if by_level:
         labels, slanted = _level_labels(list(map(str, curve.bins))) or ([str(k + 1) for k in x], False)
