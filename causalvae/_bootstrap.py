@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from causalvae._settings import Settings
 from causalvae._summaries import Resample, keep_resample
 from causalvae._table.limits import FEWEST_ROWS
 from causalvae._table.table import Table
-from causalvae._workers import one_thread, parallel
+from causalvae._workers import one_thread, run_all, workers_for
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +59,17 @@ class _Task:
                 fit = self.method.fit(self.table, self.constraints, monitor)
         except InputError as error:
             return _Outcome(self.number, failure=str(error))
+        except Exception as error:  # the graph is learned already, and no resample is worth losing it
+            return _Outcome(self.number, failure=_in_words(error))
         if monitor.stopped_by:
             return _Outcome(self.number)
         open_edges = 0.5 * (fit.dag & (fit.oriented_by == "none"))
         arrows = (fit.dag - open_edges + open_edges.T).astype(np.float16)
         return _Outcome(self.number, arrows, keep_resample(fit) if self.keep else None)
+
+
+def _in_words(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".splitlines()[0].rstrip(" :.") + "."
 
 
 class _Silent(Monitor):
@@ -121,34 +128,39 @@ def bootstrap(
     keep: bool,
 ) -> Bootstrap:
     """`started` is when the time limit began, by `time.monotonic`. `client` is a Dask client or None."""
-    from joblib import delayed
+    outcomes: dict[int, _Outcome] = {}
 
     def tasks() -> Iterator[_Task]:
         for number, half in enumerate(halves(table, settings.bootstrap, settings.seed)):
             if monitor.should_stop():
                 return
-            left = None if settings.time_limit is None else started + settings.time_limit - time.monotonic()
-            yield _Task(number, method, half, constraints, left, keep)
+            if number not in outcomes:
+                left = None if settings.time_limit is None else started + settings.time_limit - time.monotonic()
+                yield _Task(number, method, half, constraints, left, keep)
 
-    outcomes = []
+    workers, deaths, notes = workers_for(settings.jobs, settings.bootstrap, fit_seconds), 0, []
     monitor.report("Resampling", 0)
-    with parallel(client, settings.jobs, settings.bootstrap, fit_seconds) as pool:
-        here = _Silent(monitor) if pool.n_jobs == 1 else None
-        results = pool(delayed(_Task.run)(task, here) for task in tasks())
+    while len(outcomes) < settings.bootstrap and not monitor.should_stop():
+        here = _Silent(monitor) if client is None and workers == 1 else None
         try:
-            for outcome in results:
-                outcomes.append(outcome)
+            for outcome in run_all(partial(_Task.run, monitor=here), tasks(), client, workers):
+                outcomes[outcome.number] = outcome
                 monitor.report("Resampling", len(outcomes) / settings.bootstrap)
         except BrokenExecutor:
-            if not monitor.should_stop():  # Ctrl-C ends a worker that is still starting
-                raise
-    return _tally(sorted(outcomes, key=lambda outcome: outcome.number), settings.bootstrap, len(table.nodes))
+            # Workers that keep dying are likely short of memory. The last resort is this process, which held all rows.
+            deaths += 1
+            workers = workers if deaths == 1 else max(workers // 2, 1)
+        except Exception as error:  # such as a cluster that is gone, or a system that will start no more processes
+            notes.append(f"Resampling ended early. {_in_words(error)}")
+            break
+    return _tally([outcomes[number] for number in sorted(outcomes)], settings.bootstrap, len(table.nodes), notes)
 
 
-def _tally(outcomes: list[_Outcome], asked: int, nodes: int) -> Bootstrap:
+def _tally(outcomes: list[_Outcome], asked: int, nodes: int, notes: list[str]) -> Bootstrap:
     done = [outcome for outcome in outcomes if outcome.arrows is not None]
     failures = [outcome.failure for outcome in outcomes if outcome.failure]
-    notes = [f"{len(failures)} of {asked} resamples could not be learned. The first: {failures[0]}"] if failures else []
+    if failures:
+        notes.append(f"{len(failures)} of {asked} resamples could not be learned. The first: {failures[0]}")
     if len(done) < 2:
         return Bootstrap(np.zeros((nodes, nodes)), 0, notes=(*notes, "Too few resamples finished to give a stability."))
     if len(done) < asked:

@@ -3,9 +3,10 @@
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from multiprocessing import resource_tracker
+from typing import Any, TypeVar
 
 from causalvae._errors import InputError
 
@@ -13,6 +14,9 @@ _CONNECT_SECONDS = 10
 _MOST_JOBS = 8  # unless asked for more; each worker holds its own torch
 _START_SECONDS = 8  # less work than this is done before workers would have started
 _ONE_AT_A_TIME = threading.Lock()
+
+Task = TypeVar("Task")
+Done = TypeVar("Done")
 
 
 @contextmanager
@@ -37,20 +41,45 @@ def cluster_at(address: str | None) -> Iterator[Any]:
         yield client
 
 
-@contextmanager
-def parallel(client: Any, jobs: int | None, tasks: int, seconds_each: float) -> Iterator[Any]:
-    """A `joblib.Parallel` that yields results as they come. Without `jobs`, cores are used where they pay."""
+def workers_for(jobs: int | None, tasks: int, seconds_each: float) -> int:
+    """How many local processes to use. Without `jobs`, cores are used where they pay."""
+    from joblib import cpu_count
+
+    if jobs is None:
+        jobs = min(cpu_count(), _MOST_JOBS) if tasks * seconds_each > _START_SECONDS else 1
+    return min(cpu_count() if jobs == -1 else jobs, tasks)
+
+
+def run_all(work: Callable[[Task], Done], tasks: Iterable[Task], client: Any, workers: int) -> Iterator[Done]:
+    """Results as they come, from the cluster if there is a `client`. A local worker's death raises BrokenExecutor."""
     import joblib
 
+    if client is None and workers == 1:
+        yield from map(work, tasks)
+        return
     if client is not None:
         backend = {"backend": "dask", "client": client, "n_jobs": -1}
     else:
-        if jobs is None:
-            jobs = min(joblib.cpu_count(), _MOST_JOBS) if tasks * seconds_each > _START_SECONDS else 1
-        workers = min(joblib.cpu_count() if jobs == -1 else jobs, tasks)
         backend = {"backend": "loky", "n_jobs": workers, "inner_max_num_threads": 1, "initializer": _ignore_ctrl_c}
     with joblib.parallel_config(**backend):
-        yield joblib.Parallel(return_as="generator_unordered", batch_size=1, pre_dispatch="n_jobs", max_nbytes=None)
+        pool = joblib.Parallel(return_as="generator_unordered", batch_size=1, pre_dispatch="n_jobs", max_nbytes=None)
+        with _ctrl_c_held_back():
+            results = pool(joblib.delayed(work)(task) for task in tasks)
+        yield from results
+
+
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """Workers started meanwhile inherit the mask, which covers them until they have loaded enough to ignore Ctrl-C."""
+    if sys.platform == "win32":
+        yield
+        return
+    resource_tracker.ensure_running()  # starting it later would lift the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _ignore_ctrl_c() -> None:

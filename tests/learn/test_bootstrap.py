@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 import socket
@@ -76,12 +77,13 @@ def test_a_column_that_is_constant_in_a_resample_ends_nothing(options, chain):
     assert result.edges.stability.max() == 1 and not any("resamples" in note for note in result.notes)
 
 
-def test_a_resample_that_cannot_be_learned_is_counted_out(chain, monkeypatch):
+@pytest.mark.parametrize("error", [cv.InputError("The loss turned NaN."), MemoryError()])
+def test_a_resample_that_cannot_be_learned_is_counted_out(chain, monkeypatch, error):
     fit, calls = Method.fit, iter(range(99))
 
     def fails_once(*arguments):
         if next(calls) == 2:
-            raise cv.InputError("The loss turned NaN.")
+            raise error
         return fit(*arguments)
 
     monkeypatch.setattr(Method, "fit", fails_once)
@@ -100,8 +102,25 @@ def test_too_few_rows_to_halve(chain):
         run(chain.head(15), SETTINGS)
 
 
-def test_any_number_of_workers_gives_the_same_bytes(saved):
-    assert saved(jobs=2) == saved(jobs=1)
+def test_local_workers_give_the_same_bytes_though_they_keep_being_killed(saved):
+    killed = []
+
+    def kill_a_worker(stage, done):
+        if stage == "Resampling" and done in (2 / 24, 12 / 24):
+            killed.append(next(child for child in multiprocessing.active_children() if "Loky" in child.name))
+            os.kill(killed[-1].pid, signal.SIGKILL)
+
+    assert saved(Monitor(progress=kill_a_worker), jobs=2, bootstrap=24) == saved(jobs=1, bootstrap=24)
+    assert len(killed) == 2
+
+
+def test_the_graph_outlives_a_failure_of_all_resampling(chain, monkeypatch):
+    def refused(*arguments):
+        raise BlockingIOError("No more processes")
+
+    monkeypatch.setattr("causalvae._bootstrap.run_all", refused)
+    result = run(chain, SETTINGS)
+    assert len(result.edges) == 2 and any("No more processes" in note for note in result.notes)
 
 
 def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed(saved):
