@@ -4,7 +4,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import FrameType
 
 from causalvae._learners.monitor import Monitor
@@ -23,7 +23,8 @@ def stopping_on_interrupt(monitor: Monitor) -> Iterator[None]:
             first = time.monotonic()
             monitor.interrupt()
             # Not through the console, whose lock the interrupted code may hold.
-            os.write(2, b"\nInterrupted: finishing with the best graph so far. Press Ctrl-C again to abandon it.\n")
+            with suppress(OSError):
+                os.write(2, b"\nInterrupted: finishing with the best graph so far. Press Ctrl-C again to abandon it.\n")
         elif time.monotonic() - first > _ECHO_SECONDS:
             raise KeyboardInterrupt
 

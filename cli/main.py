@@ -1,8 +1,11 @@
 """The `causalvae` command. Commands import the library inside their bodies, so `--help` loads none of it."""
 
+import errno
 import gc
 import io
+import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated
 
@@ -25,6 +28,7 @@ COMMANDS = [
     "benchmark",
 ]
 
+FAILED = 1
 BAD_INPUT = 2
 
 EXAMPLES = """
@@ -78,12 +82,32 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
+def _refused_by_system(error: OSError) -> int:
+    """Such as a full disk behind standard output. A reader that has left needs no message."""
+    if not isinstance(error, BrokenPipeError):
+        where = f"{error.filename}: " if error.filename else ""
+        advice = " Make room, or send the output elsewhere." * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+        with suppress(OSError):
+            print(f"Error: {where}{error.strerror or error}.{advice}", file=sys.stderr)
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:  # Python would try what is left again at exit, and complain
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    return FAILED
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     # torch and numba create a great many lasting objects as they load. Sweeping those again and again, and once
     # more at exit, would take a large part of a short run.
     gc.set_threshold(200_000)
-    status = run(sys.argv[1:])
+    try:
+        status = run(sys.argv[1:])
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError as error:
+        status = _refused_by_system(error)
     gc.freeze()
     sys.exit(status)

@@ -14,6 +14,7 @@ from causalvae.cli import interrupt
 from causalvae.cli.console import progress
 
 pty = pytest.importorskip("pty")
+PROGRAM = [sys.executable, "-c", "from causalvae.cli.main import main; main()"]
 
 
 def test_ctrl_c_writes_the_best_graph_so_far(tmp_path):
@@ -21,7 +22,7 @@ def test_ctrl_c_writes_the_best_graph_so_far(tmp_path):
     screen, terminal = pty.openpty()
     # So many resamples that the run cannot end by itself.
     arguments = ["learn", "data.csv", "--mechanism", "linear", "--bootstrap", "10000", "--jobs", "1", "-o", "r.json"]
-    program = [sys.executable, "-c", "from causalvae.cli.main import main; main()", *arguments]
+    program = [*PROGRAM, *arguments]
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "200", "NO_COLOR": "1"}
     shown, interrupted = b"", False
     with subprocess.Popen(program, cwd=tmp_path, stdout=terminal, stderr=terminal, env=environment) as process:
@@ -39,6 +40,31 @@ def test_ctrl_c_writes_the_best_graph_so_far(tmp_path):
     assert b"oriented_by" in shown
     assert len(result.edges) > 0
     assert any("interrupted" in note for note in result.notes)
+
+
+def test_ctrl_c_while_workers_start_shows_no_traceback(tmp_path):
+    cv.simulate(nodes=4, rows=100).data.to_csv(tmp_path / "data.csv", index=False)
+    # A worker sends the terminal's signal to the program and itself, as soon as its Python has started.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, signal, sys\n"
+        "if 'LokyProcess-1' in sys.orig_argv:\n"
+        "    os.kill(os.getppid(), signal.SIGINT)\n"
+        "    os.kill(os.getpid(), signal.SIGINT)\n"
+    )
+    arguments = ["learn", "data.csv", "--mechanism", "linear", "--bootstrap", "1000", "--jobs", "2", "-o", "r.json"]
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run([*PROGRAM, *arguments], cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0 and "KeyboardInterrupt" not in done.stderr + done.stdout
+    assert any("interrupted while resampling" in note for note in cv.load(tmp_path / "r.json").notes)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("arguments", [["--version"], ["dataset", "sachs"]], ids=["at exit", "midway"])
+def test_a_full_standard_output_gets_one_message(arguments):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([*PROGRAM, *arguments], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert done.stderr.splitlines()[-1].startswith("Error: No space left on device.")
 
 
 def test_a_second_ctrl_c_abandons_the_run(monkeypatch):
