@@ -20,6 +20,7 @@ from causalvae._network.autoencoder import Autoencoder
 from causalvae._network.layout import Layout
 from causalvae._network.mechanisms import FEATURES, features
 from causalvae._network.trainer import BATCH, Plan, Rows, Trainer
+from causalvae._optimise.adam import with_gradients
 from causalvae._optimise.device import choose_device
 
 _MOST_CANDIDATES = 8  # for one node, unless the start links it to more
@@ -138,6 +139,7 @@ def _threads_for(layout: Layout) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@with_gradients()
 def train(
     data: Data, sample: Sample, start: np.ndarray, warped: bool, settings: DagGnnSettings, monitor: Monitor
 ) -> Trained:

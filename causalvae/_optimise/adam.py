@@ -1,8 +1,16 @@
 """Adam on one flat buffer: `torch.optim` takes over a second to load, and steps small tensors one by one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import torch
+
+
+@contextmanager
+def with_gradients() -> Iterator[None]:
+    """For all that builds and trains a network: the caller may be inside `no_grad` or `inference_mode`."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
 
 
 class Adam:

@@ -10,6 +10,7 @@ from causalvae._knowledge.constraints import Constraints
 from causalvae._learners.fit import Fit
 from causalvae._learners.monitor import Monitor
 from causalvae._optimise.acyclicity import polynomial_h
+from causalvae._optimise.adam import with_gradients
 from causalvae._optimise.device import choose_device
 from causalvae._optimise.lagrangian import Schedule
 from causalvae._published.descent import Plan, as_tensor, train
@@ -26,6 +27,7 @@ STEPS = 300
 RATE = 0.01
 
 
+@with_gradients()
 def learn_dag_gnn_2019(table: Table, constraints: Constraints, settings: DagGnn2019Settings, monitor: Monitor) -> Fit:
     require_one_complete_table(table, METHOD)
     is_number = np.array([column.kind == "number" for column in table.columns])

@@ -15,7 +15,7 @@ from causalvae._optimise.adam import Adam
 from causalvae._optimise.lagrangian import Multipliers, Schedule, augmented_lagrangian
 from causalvae._published.outcome import REQUIRED_IN_H, open_edges, share_done
 
-STEPS_AT_ONCE = 20  # between two looks at the clock; their random draws reach the device together
+STEPS_AT_ONCE = 20  # their random draws reach the device together
 WARM_UP_STEPS = 20
 MOST_DAMPING = 0.003  # any lower, and the weights could not move far enough to break a last cycle
 ROWS_FOR_HISTORY = 1000
@@ -81,10 +81,10 @@ def descend(
     """One solve. Nothing is read back from the device."""
     adam = Adam(network.parameters(), rate=0.0, betas=(0.9, 0.99))
     for first in range(0, plan.steps, STEPS_AT_ONCE):
-        if monitor.should_stop():
-            return
         batches, noises = _draw(network, rows, min(STEPS_AT_ONCE, plan.steps - first), plan.batch, rng)
         for step, (batch, noise) in enumerate(zip(batches, noises, strict=True), first):
+            if monitor.should_stop():
+                return
             adam.rate = plan.rate_at(step, multipliers.c)
             adam.step(network.loss(rows[batch], noise) + multipliers.penalty(plan.h(network.in_h())))
 
@@ -106,8 +106,7 @@ def train(
     (sample,), (noise,) = _draw(network, rows, 1, ROWS_FOR_HISTORY, rng)
 
     def solve(multipliers: Multipliers) -> dict[str, float]:
-        with torch.enable_grad():
-            descend(network, rows, plan, multipliers, rng, monitor)
+        descend(network, rows, plan, multipliers, rng, monitor)
         with torch.no_grad():
             loss, h = network.loss(rows[sample], noise).item(), plan.h(network.in_h()).item()
         if not math.isfinite(loss + h):

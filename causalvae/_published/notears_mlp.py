@@ -9,6 +9,7 @@ from causalvae._knowledge.constraints import Constraints
 from causalvae._learners.fit import Fit
 from causalvae._learners.monitor import Monitor
 from causalvae._optimise.acyclicity import exponential_h
+from causalvae._optimise.adam import with_gradients
 from causalvae._optimise.device import choose_device
 from causalvae._optimise.lagrangian import Schedule
 from causalvae._published.descent import GraphNetwork, Plan, as_parameter, as_tensor, descend, train
@@ -50,6 +51,7 @@ class NodeNetworks(GraphNetwork):
         return 0.5 * error.square().sum() / len(rows) + 0.5 * self.l2 * ridge + self.l1 * lasso
 
 
+@with_gradients()
 def learn_notears_mlp(table: Table, constraints: Constraints, settings: NotearsMlpSettings, monitor: Monitor) -> Fit:
     values = as_numbers(table, METHOD)
     # The biases are not penalised, so centring leaves the optimum where it is, and spares Adam the way there.
