@@ -1,9 +1,11 @@
 """How the kernels are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from numba import njit
+from numba import njit, typeof
 
 # The kernels allocate nothing, and counting references to their many arrays would take most of their time.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}
@@ -14,9 +16,35 @@ kernel: Any = njit(**_INNER)
 inlined: Any = njit(forceinline=True, **_INNER)
 
 
-def entry(function: Callable[..., int]) -> Any:
-    """Compile for Python to call. The result is kept beside the source or, failing that, in the user's cache folder."""
-    try:
-        return njit(cache=True, nogil=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither is writable, so every run compiles
-        return njit(nogil=True, **_OPTIONS)(function)
+class Entry:
+    """A kernel for Python to call. It is kept compiled beside the source or else in the user's cache folder.
+
+    A cache that cannot be read or written costs only the time to compile.
+    """
+
+    def __init__(self, function: Callable[..., int]) -> None:
+        self._name = function.__name__
+        self._compiled = self._uncached = njit(nogil=True, **_OPTIONS)(function)
+        with suppress(RuntimeError):  # neither place is writable
+            self._compiled = njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+    @property
+    def needs_compiling(self) -> bool:
+        folder = self._compiled.stats.cache_path
+        return not (self._compiled.signatures or (folder and any(Path(folder).glob(f"*.{self._name}-*.nbc"))))
+
+    def __call__(self, *arguments: Any) -> int:
+        if not self._compiled.signatures:
+            self._load(tuple(map(typeof, arguments)))
+        return self._compiled(*arguments)
+
+    def _load(self, types: tuple[Any, ...]) -> None:
+        # A damaged pickle may raise anything. A fault in the kernel itself comes up again in the call.
+        with suppress(Exception):
+            self._compiled.compile(types)
+        if not self._compiled.signatures:
+            with suppress(Exception):
+                self._compiled.recompile()  # empties the cache, so that it is written afresh
+                self._compiled.compile(types)
+        if not self._compiled.signatures:
+            self._compiled = self._uncached

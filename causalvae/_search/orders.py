@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalvae._search.compiling import entry, inlined, kernel
+from causalvae._search.compiling import Entry, inlined, kernel
 from causalvae._search.families import TIE, climb, file_family, resized, size_in, wants
 from causalvae._search.state import FAMILIES, FULL, Memo, Problem
+
+_SLIDES_TO_END_A_ROUND = 64  # beyond those asked for; a whole round over thousands of nodes takes many seconds
 
 
 class Walk(NamedTuple):
@@ -18,13 +20,15 @@ class Walk(NamedTuple):
     restless: np.ndarray  # nodes whose surroundings changed since they last slid
     passed: np.ndarray  # scratch: the family that each node would have once the sliding node has passed it
     random: np.ndarray
+    paused: np.ndarray  # in a round of slides that was left midway: its first node, and the turns taken
 
 
 def walk_from(order: np.ndarray, seed: int) -> Walk:
     nodes = np.arange(len(order))
     random = np.random.default_rng(seed).integers(1, 2**31 - 1, 1)
     restless = np.ones(len(order), bool)
-    return Walk(order.copy(), 2 * np.argsort(order), nodes, order.copy(), nodes.copy(), restless, nodes.copy(), random)
+    place, paused = 2 * np.argsort(order), np.zeros(2, np.int64)
+    return Walk(order.copy(), place, nodes, order.copy(), nodes.copy(), restless, nodes.copy(), random, paused)
 
 
 @inlined
@@ -129,7 +133,7 @@ def _begin(problem: Problem, memo: Memo, walk: Walk, sizes: np.ndarray) -> None:
         walk.family[node] = walk.best_family[node] = climb(problem, memo, family, walk.place)
 
 
-@entry
+@Entry
 def advance(problem: Problem, memo: Memo, walk: Walk, sizes: np.ndarray, slides: int, kicks: int) -> int:
     """Slide restless nodes, kicking whenever all are at rest. Returns the kicks left, or -1 when it is finished.
 
@@ -139,12 +143,16 @@ def advance(problem: Problem, memo: Memo, walk: Walk, sizes: np.ndarray, slides:
     if memo.used[FAMILIES] == 0:
         _begin(problem, memo, walk, sizes)
     while slides > 0 and not memo.used[FULL]:
-        offset, moved = _draw(walk, nodes), False
-        for turn in range(nodes):
+        taken, walk.paused[1] = walk.paused[1], 0
+        offset, moved = walk.paused[0] if taken else _draw(walk, nodes), taken > 0
+        for turn in range(taken, nodes):
             node = (offset + turn) % nodes
             if walk.restless[node] and not memo.used[FULL]:
                 _slide(problem, memo, walk, node, np.int64(-1))
                 slides, moved = slides - 1, True
+                if slides < -_SLIDES_TO_END_A_ROUND:
+                    walk.paused[0], walk.paused[1] = offset, turn + 1
+                    return kicks
         if not moved:
             _keep_better(memo, walk)
             if kicks == 0:

@@ -1,7 +1,6 @@
 """The best DAG for a Gram matrix."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +10,8 @@ from causalvae._search.orders import advance, walk_from
 from causalvae._search.state import FAMILIES, FULL, Memo, Problem, empty_memo
 
 _SLIDE_WORK_BETWEEN_LOOKS = 100_000  # slides × nodes
+_PANEL = 256
+_STAGE = "Searching for a first graph"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,22 +30,35 @@ class Found:
         return self.sizes > 0
 
 
-def best_explained_first(problem: Problem) -> np.ndarray:
-    """An order that always takes the node best predicted by those before it, so that neighbours start close."""
+def best_explained_first(problem: Problem, monitor: Monitor) -> np.ndarray:
+    """An order that always takes the node best predicted by those before it, so that neighbours start close.
+
+    It is a pivoted Cholesky factorisation, in panels so that most of the work is products of matrices.
+    """
     covariance = problem.gram[np.ix_(problem.first, problem.first)]
-    nodes = len(covariance)
-    left, factor = np.diag(covariance).copy(), np.zeros((nodes, nodes))
+    left, unplaced = np.diag(covariance).copy(), np.arange(len(covariance))
     below = descendants(problem.required.T)
     waiting_for = below.sum(axis=0)
     rank = -np.abs(covariance - np.diag(left)).max(axis=1)
-    order = np.empty(nodes, np.int64)
-    for step in range(nodes):
-        node = order[step] = np.argmin(np.where(waiting_for == 0, rank, np.inf))
-        waiting_for -= below[node]
-        waiting_for[node] = -1
-        factor[step] = (covariance[node] - factor[:step, node] @ factor[:step]) / np.sqrt(max(left[node], 1e-3))
-        rank = left = left - factor[step] ** 2
-    return order
+    order = []
+    while len(unplaced):
+        factor = np.zeros((min(_PANEL, len(unplaced)), len(unplaced)))
+        for step in range(len(factor)):
+            at = np.argmin(np.where(waiting_for == 0, rank, np.inf))
+            order.append(unplaced[at])
+            waiting_for -= below[unplaced[at], unplaced]
+            waiting_for[at] = -1
+            factor[step] = (covariance[at] - factor[:step, at] @ factor[:step]) / np.sqrt(max(left[at], 1e-3))
+            rank = left = left - factor[step] ** 2
+        rest = waiting_for >= 0
+        unplaced, waiting_for, factor = unplaced[rest], waiting_for[rest], factor[:, rest]
+        rank = left = left[rest]
+        if monitor.should_stop():  # a node has more required ancestors than any of them has
+            order += list(unplaced[np.lexsort((rank, waiting_for))])
+            break
+        covariance = covariance[np.ix_(rest, rest)]
+        covariance -= factor.T @ factor
+    return np.array(order, np.int64)
 
 
 def search(
@@ -61,15 +75,16 @@ def search(
     Kicking ends early once `budget` families were scored. The memo starts afresh after `capacity` of them.
     """
     nodes = len(problem.own)
+    monitor.report(_STAGE, 0)
     capacity = capacity or min(4000 * nodes + 100_000, 3_000_000)
     if start is None:
-        order, sizes = best_explained_first(problem), problem.required * problem.own
+        order, sizes = best_explained_first(problem, monitor), problem.required * problem.own
     else:
         order, sizes = (
             start.order,
             np.minimum(np.where(start.dag.T, np.maximum(start.sizes.T, problem.own), 0), problem.width),
         )
-    if not advance.signatures and not _is_cached():
+    if advance.needs_compiling:
         monitor.report("Compiling the search; this happens once")
     planned, score = kicks, np.inf
     slides = 1 + _SLIDE_WORK_BETWEEN_LOOKS // (nodes * max(int(problem.width.max()), 1) ** 2)
@@ -79,7 +94,7 @@ def search(
         advance(problem, memo, walk, sizes, 0, kicks)
         while kicks >= 0 and not memo.used[FULL] and not monitor.should_stop():
             kicks = advance(problem, memo, walk, sizes, slides, kicks if memo.used[FAMILIES] < budget else 0)
-            monitor.report("Searching", 1 - max(kicks, 0) / max(planned, 1))
+            monitor.report(_STAGE, 1 - max(kicks, 0) / max(planned, 1))
         # A slide that a full memo cut short may have left a parent behind its child.
         reached = _read_out(memo, walk.order, walk.family)
         found = min(_read_out(memo, walk.best_order, walk.best_family), reached, key=_score_if_ordered)
@@ -101,7 +116,3 @@ def _score_if_ordered(found: Found) -> float:
     place = np.argsort(found.order)
     parents, children = np.nonzero(found.sizes)
     return found.score if (place[parents] < place[children]).all() else np.inf
-
-
-def _is_cached() -> bool:
-    return bool(advance.stats.cache_path) and any(Path(advance.stats.cache_path).glob("orders.advance-*.nbc"))
