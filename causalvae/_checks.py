@@ -1,10 +1,10 @@
 """Is the model wrong? If not, each node's residual is independent of its parents and of the other residuals."""
 
-import math
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 import numpy as np
+from scipy.special import chdtrc
 
 from causalvae._learners.fit import Fit
 from causalvae._shuffle import shuffled
@@ -22,7 +22,7 @@ MOST_FLAGS = 200
 
 @dataclass(frozen=True)
 class NodeCheck:
-    """Each p is corrected for the number of partners tried, and is None if there was nothing to test."""
+    """Each p is corrected for the number of partners of its kind, and is None if there was nothing to test."""
 
     node: str
     p_parents: float | None
@@ -48,9 +48,9 @@ class Flag:
 
     @property
     def sentence(self) -> str:
-        if self.kind == "parent":
+        if self.kind == "parent":  # the edge may be open, so `other` is not called a cause
             return (
-                f"What the model leaves of {self.node} still depends on its cause {self.other}: "
+                f"What the model leaves of {self.node} still depends on {self.other}, from which it is predicted: "
                 "a missing mechanism, a reversed arrow or a hidden common cause is likely."
             )
         return (
@@ -94,7 +94,10 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     p_reading, on_reading = _test(residuals, _Features(sample.values), is_parent)
     p_residual, on_residual = _test(residuals, residuals, is_parent | unlinked)
     # A hidden common cause shows best in the parent's own residual, where the parent's causes do not dilute it.
-    p_parent = np.minimum(2 * np.fmin(p_reading, p_residual), 1)
+    p_parent = 2 * np.fmin(p_reading, p_residual)
+    # Each kind gets half of the false alarms, so that unrelated columns do not blunt the tests against parents.
+    p_parent = np.minimum(2 * is_parent.sum(axis=1, keepdims=True) * p_parent, 1)
+    p_residual = np.minimum(2 * (width - 1) * p_residual, 1)
     to_parent = np.where(is_parent, p_parent, np.nan), np.maximum(on_reading, on_residual)
     to_residual = np.where(unlinked, p_residual, np.nan), on_residual
 
@@ -132,25 +135,16 @@ class _Features:
 
 
 def _test(a: _Features, b: _Features, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Columns × columns of corrected p-values, NaN where untested, and of dependence."""
+    """Columns × columns of p-values, NaN where untested, and of dependence."""
     width = len(wanted)
     rows, freedom = a.seen.T @ b.seen, np.outer(a.count, b.count)
     tested = wanted & (rows >= FEWEST_ROWS) & (freedom > 0)
     squares = ((a.waves @ b.waves.T) ** 2).reshape(width, WAVES, width, WAVES).sum(axis=1).sum(axis=2)
     statistic = squares[tested].astype(float) / rows[tested]
     p, dependence = np.full(wanted.shape, np.nan), np.zeros(wanted.shape)
-    p[tested] = np.minimum(_chi_square_tail(statistic, freedom[tested]) * (width - 1), 1)
+    p[tested] = chdtrc(freedom[tested], statistic)
     dependence[tested] = np.sqrt(np.clip((statistic - freedom[tested]) / rows[tested], 0, 1))
     return p, dependence
-
-
-def _chi_square_tail(statistic: np.ndarray, freedom: np.ndarray) -> np.ndarray:
-    """Odd degrees of freedom are rounded up, which errs towards no flag and leaves a finite sum."""
-    term, tail = np.exp(-statistic / 2), np.zeros(len(statistic))
-    for k in range(math.ceil(WAVES**2 / 2)):
-        tail += term * (2 * k < freedom)
-        term *= statistic / (2 * k + 2)
-    return tail
 
 
 def _smallest(p: np.ndarray) -> float | None:

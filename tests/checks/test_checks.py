@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import causalvae as cv
-from causalvae._checks import _chi_square_tail, check_model
+from causalvae._checks import check_model
 from causalvae._shuffle import shuffled
 from causalvae._table.table import Column, Table
 
@@ -16,9 +16,27 @@ def hidden_cause():
     return pd.DataFrame({"x": x, "y": y, "a": x + hidden + 0.5 * own_a, "b": y + hidden + 0.5 * own_b})
 
 
-def test_the_tail_agrees_with_scipy_and_errs_towards_no_flag():
-    statistic, freedom = np.tile([0.5, 7, 40], 9), np.arange(1, 10).repeat(3)
-    np.testing.assert_allclose(_chi_square_tail(statistic, freedom), stats.chi2.sf(statistic, freedom + freedom % 2))
+def checked(values, dag):
+    fit = SimpleNamespace(dag=dag, model=SimpleNamespace(noise=lambda values, domains: values))
+    return check_model(Table(tuple(Column(f"x{k}") for k in range(len(dag))), values), fit)
+
+
+def test_two_binary_columns_give_pearsons_test():
+    rng = np.random.default_rng(0)
+    a = rng.random(400) < 0.5
+    b = rng.random(400) < 0.4 + 0.15 * a
+    expected = stats.chi2_contingency(pd.crosstab(a, b), correction=False).pvalue
+    p = checked(np.c_[a, b] * 1.0, np.zeros((2, 2), bool)).nodes[0].p_residuals
+    assert p == pytest.approx(2 * expected, rel=0.01)
+
+
+def test_unrelated_columns_do_not_change_the_test_against_a_parent():
+    values, dag = np.random.default_rng(0).normal(size=(500, 60)), np.zeros((60, 60), bool)
+    values[:, 1] += 0.25 * values[:, 0]
+    dag[0, 1] = True
+    alone, among = checked(values[:, :2], dag[:2, :2]), checked(values, dag)
+    assert alone.nodes[1].flagged and alone.nodes[1].p_parents == among.nodes[1].p_parents
+    assert "its cause" not in alone.flags[0].sentence
 
 
 def test_under_five_percent_of_independent_residuals_are_flagged():
