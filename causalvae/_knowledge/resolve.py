@@ -7,11 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from causalvae._errors import InputError
+from causalvae._graph.dags import descendants
 from causalvae._knowledge.constraints import Constraints
 from causalvae._knowledge.files import read_knowledge
 from causalvae._knowledge.nodes import NodeFinder
 from causalvae._knowledge.statements import Statements, Tier, arrow
 from causalvae._settings import Settings
+from causalvae._table.computed import find_formulas
 from causalvae._table.names import listed
 from causalvae._table.presence import never_together
 from causalvae._table.table import Table
@@ -49,10 +51,29 @@ def resolve(statements: Statements, table: Table) -> tuple[Constraints, list[str
     np.fill_diagonal(constraints.allowed, False)
     _check_agreement(constraints, forbidden, required, nodes)
     _check_acyclic(constraints.required, required, nodes)
-    notes = []
+    notes = _impose_formulas(constraints, table)
     if members and (free := [node for k, node in enumerate(nodes) if not any(k in tier for tier in members)]):
         notes.append(f"In no tier, so free to cause or follow any column: {listed(free)}.")
     return constraints, notes
+
+
+def _impose_formulas(constraints: Constraints, table: Table) -> list[str]:
+    """Make each computed column an effect of its inputs alone, in place, unless the user's knowledge is against it."""
+    overruled = []
+    for formula in find_formulas(table):
+        if not formula.directed:
+            continue
+        target, *inputs = (table.nodes.index(table.columns[column].node) for column in formula.columns)
+        if constraints.allowed[inputs, target].all() and not descendants(constraints.required)[target, inputs].any():
+            constraints.required[inputs, target] = True
+            constraints.allowed[:, target] = constraints.required[:, target]
+        else:
+            overruled.append(table.nodes[target])
+    if not overruled:
+        return []
+    return [
+        f"Computed, but not taken as an effect of its inputs, since your knowledge rules that out: {listed(overruled)}."
+    ]
 
 
 def _tier_members(tiers: tuple[Tier, ...], finder: NodeFinder, nodes: tuple[str, ...]) -> list[list[int]]:

@@ -1,4 +1,4 @@
-"""Columns that are linear functions of others. A total leaves no noise, so it has no causal model."""
+"""Notes on columns that repeat others. An exact total leaves no noise, so it has no causal model."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalvae._errors import InputError
-from causalvae._table.names import listed
+from causalvae._table.computed import Formula, find_formulas
+from causalvae._table.names import joined, listed
 from causalvae._table.table import Table
 
 # Shares of a column's variance that the others leave unexplained.
@@ -27,9 +28,16 @@ class _Sum:
 
 
 def sum_notes(table: Table) -> list[str]:
-    """Notes on near-exact sums. An exact one is an error while rows outnumber columns."""
-    found = []
+    """Notes on computed columns and near-exact sums. An exact sum is an error while rows outnumber columns."""
+    formulas, found = find_formulas(table), []
+    shares = {formula.target for formula in formulas if formula.form == "share"}
     for relation in _sums(table):
+        members = {relation.total, *relation.terms}
+        if len(members) > 2 and members <= shares:  # their formulas say why they add up
+            continue
+        if not relation.exact and any(f.directed and members == set(f.columns) for f in formulas):
+            continue
+        formulas = [f for f in formulas if f.directed or not f.is_linear or members != set(f.columns)]
         total, terms = table.columns[relation.total], [table.columns[term] for term in relation.terms]
         names = listed([term.name for term in terms], most=_A_FEW)
         has_number = any(column.kind == "number" for column in (total, *terms))
@@ -42,7 +50,23 @@ def sum_notes(table: Table) -> list[str]:
             found.append(f"{total.name!r} is {'' if relation.exact else 'almost '}a linear function of {names}")
     advice = "If one is computed from the others, their edges are arithmetic and may hide real ones: --ignore it."
     shown = "; ".join(found[:5]) + ("; and more" if len(found) > 5 else "")
-    return [f"Exact or near-exact sums: {shown}. {advice}"] if found else []
+    return [*_formula_notes(formulas, table), *([f"Exact or near-exact sums: {shown}. {advice}"] if found else [])]
+
+
+def _formula_notes(formulas: list[Formula], table: Table) -> Iterator[str]:
+    names = [column.name for column in table.columns]
+    if directed := [formula.text(names) for formula in formulas if formula.directed]:
+        yield (
+            f"Computed from other columns: {joined(directed)}. The digits or the form show that the column on the "
+            "left was worked out from those on the right, so they count as its only causes, as if you had said so. "
+            "Such edges are arithmetic; --ignore the column to leave them out."
+        )
+    if undirected := [formula.text(names) for formula in formulas if not formula.directed]:
+        yield (
+            f"Tied by a formula, to within rounding: {joined(undirected)}. The digits do not show which column was "
+            "computed, so no direction was imposed, and the arrows among them may be wrong. --require the edges into "
+            "the computed column, or --ignore it."
+        )
 
 
 def _sums(table: Table) -> Iterator[_Sum]:
