@@ -129,7 +129,7 @@ def _repeating_id(table: Table, written: pd.DataFrame) -> _Subjects | None:
     rows = np.sort(np.random.default_rng(0).permutation(len(written))[:_SAMPLED_ROWS])
     kept = {column.name: at for at, column in enumerate(table.columns)}
     suspects = []
-    for name in written:
+    for name in written.columns:
         is_number = name in kept and table.columns[kept[name]].kind == "number"
         if is_number and (table.columns[kept[name]].block or (table.values[rows[:200], kept[name]] % 1 > 0).any()):
             continue
@@ -150,7 +150,7 @@ def _repeating_id(table: Table, written: pd.DataFrame) -> _Subjects | None:
         if table.domain_of_row is not None and _is_nested(table.domain_of_row[rows], codes):
             continue
         if alike := _alike_within(codes, ranks.drop(columns=name, errors="ignore"), in_any_order=not is_unnamed):
-            counts = written[name].value_counts()
+            counts = written[name].value_counts().to_numpy()
             if counts[counts > 1].sum() > counts.sum() / 2 and counts.max() < counts.sum() / 4:
                 return _Subjects(name, int((counts > 1).sum()), alike, is_unnamed and cells.dtype.kind in "iuf")
     return None
