@@ -128,10 +128,10 @@ def _repeating_id(table: Table, written: pd.DataFrame) -> _Subjects | None:
     """
     rows = np.sort(np.random.default_rng(0).permutation(len(written))[:_SAMPLED_ROWS])
     kept = {column.name: at for at, column in enumerate(table.columns)}
-    suspects = []
+    few, suspects = rows[_spread_out(len(rows), 200)], []
     for name in written.columns:
         is_number = name in kept and table.columns[kept[name]].kind == "number"
-        if is_number and (table.columns[kept[name]].block or (table.values[rows[:200], kept[name]] % 1 > 0).any()):
+        if is_number and (table.columns[kept[name]].block or (table.values[few, kept[name]] % 1 > 0).any()):
             continue
         cells = pd.Series(table.values[rows, kept[name]]) if is_number else written[name].iloc[rows]
         counts = cells.value_counts().to_numpy()
