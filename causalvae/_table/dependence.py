@@ -60,7 +60,7 @@ def _ranks(table: Table, rows: np.ndarray | slice) -> pd.DataFrame:
 def _codes(cells: pd.Series) -> np.ndarray:
     """Each cell's place among the column's values, as numbers if they are all numbers. A gap is NaN."""
     if cells.dtype.kind not in "iuf":
-        cells = cells.astype("string").replace("", None)
+        cells = cells.astype(object).map(lambda cell: str(cell) or None, na_action="ignore")
         numbers = pd.to_numeric(cells, errors="coerce")
         cells = numbers if numbers.count() == cells.count() else cells
     codes = pd.factorize(cells, sort=True)[0]
