@@ -48,10 +48,10 @@ def impute(
 ) -> None:
     """Fill a table's gaps from a saved result."""
     from causalvae._export.files import check_output
-    from causalvae._export.tables import TABLE_SUFFIXES, write_table
+    from causalvae._export.tables import TABLE_SUFFIXES, TYPED_SUFFIXES, delimited, write_table
     from causalvae._result.impute import impute_files
     from causalvae._result.saved import read_record
-    from causalvae._table.names import counted
+    from causalvae._table.names import counted, listed
 
     from .console import err, plain
 
@@ -60,13 +60,20 @@ def impute(
     if output and uncertainty and output.resolve() == uncertainty.resolve():
         raise InputError(f"-o and --uncertainty both name {output}. Give each its own file.")
     reading = {"sep": sep, "decimal": decimal, "encoding": encoding, "skip_rows": skip_rows, "sheet": sheet}
-    filled, spread = impute_files(read_record(saved), data, reading, from_domain)
+    text = output is None or output.suffix.lower() not in TYPED_SUFFIXES
+    filled = impute_files(read_record(saved), data, reading, from_domain, text)
+    csv_sep = ";" if filled.decimal == "," else ","
     if output:
-        write_table(filled, output)
+        write_table(filled.table, output, csv_sep)
     else:
-        filled.to_csv(sys.stdout, index=False, lineterminator="\n")
+        sys.stdout.buffer.write(delimited(filled.table, csv_sep))
+        sys.stdout.buffer.flush()
     if uncertainty:
-        write_table(spread, uncertainty)
+        write_table(filled.spread, uncertainty)
     if not quiet:
+        cells = counted(sum(int(gaps.sum()) for gaps in filled.gaps.values()), "cell")
+        added = (
+            f" The table lacked {listed(filled.added)}, so every value there is an estimate." if filled.added else ""
+        )
         written = "".join(f" Wrote {path}" for path in (output, uncertainty) if path)
-        err.print(plain(f"Filled {counted(int((spread > 0).to_numpy().sum()), 'cell')}.{written}"))
+        err.print(plain(f"Filled {cells}.{added}{written}"))

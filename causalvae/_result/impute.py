@@ -1,5 +1,7 @@
 """Filling a table's gaps from a fitted model."""
 
+import re
+from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
@@ -9,48 +11,116 @@ import pandas as pd
 from causalvae._errors import InputError, unknown_name
 from causalvae._result.record import Record
 from causalvae._settings import Settings
-from causalvae._table.coding import encode, encode_domains, fill
-from causalvae._table.combine import Combined, combine
+from causalvae._table.cells import as_number, as_text, holds_plain_numbers
+from causalvae._table.coding import encode, encode_domains, encode_own, fill, in_own_layout, labels_in, own_columns
+from causalvae._table.combine import Combined, combine, paths_in
+from causalvae._table.names import matching
+from causalvae._table.read import is_path, read_source
+
+_CODE = re.compile(r"0[0-9]+|\+[0-9]{7,}|[0-9]{16,}")  # a postcode, a telephone number, or too long for a float
 
 
-def impute(record: Record, frame: pd.DataFrame, domain: str | list[str] | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+@dataclass(frozen=True, eq=False)
+class Filled:
+    table: pd.DataFrame
+    spread: pd.DataFrame  # the uncertainty of each cell of the model's columns
+    gaps: dict[Any, np.ndarray]  # the rows that were filled, by the column's label in `table`
+    added: tuple[str, ...]  # the model's columns that the table lacked
+    decimal: str = "."  # the mark of numbers that `table` holds as text
+
+
+def impute(record: Record, data: Any, domain: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The filled table, and the uncertainty of each cell of the model's columns."""
+    if not isinstance(data, pd.DataFrame | pd.Series | np.ndarray) and not hasattr(data, "to_pandas"):
+        filled = impute_files(record, data, dict.fromkeys(("sep", "decimal", "encoding", "skip_rows", "sheet")), domain)
+        return filled.table, filled.spread
+    frame = data if isinstance(data, pd.DataFrame) else read_source(data, Settings()).frame
+    needed = {record.settings.get("domain"), *(column.name for column in own_columns(record.columns))} - {None}
+    in_index = [name for name in frame.index.names if name in needed and name not in frame]
+    filled = _filled(record, frame.reset_index(in_index) if in_index else frame, domain)
+    return filled.table.drop(columns=in_index).set_axis(frame.index), filled.spread.set_axis(frame.index)
+
+
+def _filled(record: Record, frame: pd.DataFrame, domain: str | list[str] | None) -> Filled:
     if record.model is None:
         raise InputError("This result holds no fitted model, so it cannot fill gaps. Learn it again, to the end.")
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"impute takes a DataFrame with the columns that were learned, not {type(frame).__name__}.")
-    missing = tuple(record.settings.get("missing", ()))
-    values = encode(frame, record.columns, missing)
-    filled, uncertainty = record.model.impute(values, _domain_of_row(record, frame, domain))
-    spread = pd.DataFrame(uncertainty, index=frame.index, columns=[column.name for column in record.columns])
-    return fill(frame, filled, record.columns, missing), spread
+    columns, missing = record.columns, tuple(record.settings.get("missing", ()))
+    names, label_of = [column.name for column in own_columns(columns)], labels_in(frame, columns)
+    seen = encode_own(frame, columns, missing)
+    estimates = record.model.impute(encode(frame, columns, missing), _domain_of_row(record, frame, domain))
+    values, spread = in_own_layout(seen, *estimates, columns)
+    return Filled(
+        fill(frame, values, columns, missing),
+        pd.DataFrame(spread, index=frame.index, columns=names),
+        gaps={label_of.get(name, name): gaps for name, gaps in zip(names, np.isnan(seen).T, strict=True)},
+        added=tuple(name for name in names if name not in label_of),
+    )
 
 
-def impute_files(
-    record: Record, paths: list[str], reading: dict[str, Any], domain: str | None
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Files are joined or stacked as for learning, and those that were learned from are read the same way again."""
-    if set(paths) <= set(record.sources):
+def impute_files(record: Record, data: Any, reading: dict[str, Any], domain: str | None, text: bool = False) -> Filled:
+    """Files are joined or stacked as for learning, and those that were learned from are read the same way again.
+
+    With `text`, for a text file, every cell that was not a gap is as it was written. Otherwise numbers are numbers.
+    """
+    paths = paths_in(data)
+    if paths and set(paths) <= set(record.sources):
         reading = {option: record.settings.get(option) if given is None else given for option, given in reading.items()}
-    joining = ("id", "domain", "ignore") if len(paths) > 1 else ()
-    keys = {option: value for option, value in record.settings.items() if option in joining}
-    combined = combine(paths, Settings(**reading, **keys))
-    frame = combined.frame.reset_index(drop=True)
-    if combined.modality_of and keys.get("id"):
-        frame[keys["id"]] = _ids(combined, keys["id"])
+    several = not is_path(data) and hasattr(data, "__len__") and len(data) > 1
+    keys = {key: record.settings[key] for key in ("id", "domain", "ignore") if several and key in record.settings}
+    numbers = tuple(column.name for column in record.columns if column.kind == "number")
+    settings = Settings(**reading, **keys, categorical=_kept_as_text(record), continuous=numbers)
+    combined = combine(data, settings, keep_written=True)
+    domains: str | list[str] | None = domain
     if domain is None and record.domains and "domain" not in record.settings:  # domains are named after their files
         if combined.files is not None:
-            return impute(record, frame, [combined.files.texts[code] for code in combined.files.codes])
-        if PurePath(paths[0]).stem in record.domains:
-            domain = PurePath(paths[0]).stem
-    return impute(record, frame, domain)
+            domains = [combined.files.texts[code] for code in combined.files.codes]
+        elif paths and PurePath(paths[0]).stem in record.domains:
+            domains = PurePath(paths[0]).stem
+    filled = _filled(record, combined.frame.reset_index(drop=True), domains)
+    if len(combined.parts) == 1 and combined.parts[0][0].written is None:
+        return filled
+    return _as_written(filled, combined, settings, text)
 
 
-def _ids(combined: Combined, key: str) -> np.ndarray:
-    ids = np.empty(len(combined.frame), dtype=object)
-    for source, rows in combined.parts:
-        ids[rows >= 0] = source.frame[key].to_numpy(dtype=object)[rows[rows >= 0]]
-    return ids
+def _kept_as_text(record: Record) -> tuple[str, ...]:
+    """The domain column and the declared categories, unless their levels are numbers as Python spells them."""
+    levels_of = {column.name: (*column.levels, *column.pooled) for column in record.columns if column.levels}
+    declared = [name for pattern in record.settings.get("categorical", ()) for name in matching(pattern, levels_of)]
+    if domain := record.settings.get("domain"):
+        declared, levels_of = [*declared, domain], levels_of | {domain: record.domains}
+    return tuple(name for name in declared if any(as_text(as_number(level)) != level for level in levels_of[name]))
+
+
+def _as_written(filled: Filled, combined: Combined, settings: Settings, text: bool) -> Filled:
+    marks = {source.decimal for source, _ in combined.parts}
+    decimal, columns = "," if marks == {","} else ".", {}
+    for name, parsed in filled.table.items():
+        name, is_number = str(name), name in settings.continuous
+        shared = name in (settings.id, settings.domain)
+        cells, gaps = combined.written(name, shared), filled.gaps.get(name, np.zeros(len(parsed), dtype=bool))
+        if is_number and not holds_plain_numbers(parsed):
+            parsed = pd.to_numeric(parsed)
+        if (not text or len(marks) > 1) and not shared and _loses_nothing(parsed[~gaps], cells[~gaps], is_number):
+            columns[name] = parsed
+            continue
+        spelling = {} if is_number else dict(zip(parsed[~gaps], cells[~gaps], strict=True)) if gaps.any() else {}
+        cells[gaps] = [spelling.get(value, _spelled(value, decimal)) for value in parsed[gaps].tolist()]
+        if not text and shared and all(re.fullmatch(r"0|[1-9][0-9]{0,14}", str(cell)) for cell in cells):
+            cells = cells.astype(int)
+        columns[name] = pd.Series(cells, dtype=object) if text else pd.Series(cells).infer_objects()
+    return Filled(pd.DataFrame(columns), filled.spread, filled.gaps, filled.added, decimal)
+
+
+def _loses_nothing(parsed: pd.Series, cells: np.ndarray, is_number: bool) -> bool:
+    """Whether numbers can stand for the cells: none is a code, and no two labels, as 1.1 and 1.10, become one."""
+    if not holds_plain_numbers(parsed):
+        return False
+    texts = {as_text(cell) for cell in pd.Series(cells).dropna().unique()} - {""}
+    return not any(map(_CODE.fullmatch, texts)) and (is_number or len(texts) == parsed.nunique())
+
+
+def _spelled(value: Any, decimal: str) -> Any:
+    return as_text(value).replace(".", decimal) if isinstance(value, float) else value
 
 
 def _domain_of_row(record: Record, frame: pd.DataFrame, domain: str | list[str] | None) -> np.ndarray | None:

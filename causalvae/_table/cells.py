@@ -1,6 +1,7 @@
 """What the cells of one column hold: numbers, words or gaps."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -53,7 +54,7 @@ class Cells:
 def as_text(value: object) -> str:
     """A cell as a level's name. 3 and 3.0 are both "3", so a gap elsewhere in the column renames nothing."""
     if isinstance(value, str):
-        return value.strip()
+        return unicodedata.normalize("NFC", value.strip())
     if isinstance(value, Real) and not isinstance(value, Integral):
         return repr(float(value) + 0.0).removesuffix(".0")
     return str(value)
@@ -61,6 +62,11 @@ def as_text(value: object) -> str:
 
 def as_number(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def is_long_integer(text: str) -> bool:
+    """Whether a float, or a spreadsheet, could lose some of its digits."""
+    return len(text) > 15 and text.isascii() and text.isdigit()
 
 
 def is_gap_word(text: str) -> bool:
@@ -97,5 +103,5 @@ def missing_codes(options: Sequence[str], names: Collection[str], strict: bool =
         else:
             columns = select(pattern, names, f"--missing {option}") if strict else matching(pattern, names)
         for name in columns:
-            codes[name].add(value.strip())
+            codes[name].add(as_text(value))
     return codes

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,10 @@ import pandas as pd
 from causalvae._errors import InputError, unknown_name
 from causalvae._settings import Settings
 from causalvae._table.cells import Cells
+from causalvae._table.content import COMPRESSED
 from causalvae._table.limits import check_size
 from causalvae._table.names import counted, joined, listed, matching
-from causalvae._table.read import COMPRESSED, check_reading_options, is_path, read_source
+from causalvae._table.read import check_reading_options, is_path, read_source
 from causalvae._table.source import Source, is_unnamed, without_empty_rows
 
 
@@ -38,16 +39,26 @@ class Combined:
         source, own_row = next((part for part in present if column in part[0].frame), present[0])
         return f"row {source.frame.index[own_row]} of {source.origin}"
 
+    def written(self, name: str, shared: bool) -> np.ndarray:
+        """A column's cells as their files hold them. Of joined files the first has it, unless it is `shared`."""
+        cells = np.full(len(self.frame), np.nan, dtype=object)
+        parts = [(source, rows) for source, rows in self.parts if name in source.frame]
+        for source, rows in parts if shared or self.files is not None else parts[:1]:
+            own = source.frame[name] if source.written is None else source.written[name].loc[source.frame.index]
+            wanted = (rows >= 0) & pd.isna(cells)
+            cells[wanted] = own.to_numpy(dtype=object)[rows[wanted]]
+        return cells
+
 
 def paths_in(data: Any) -> list[str]:
     return [os.fspath(item) for item in _inputs(data).values() if is_path(item)]
 
 
-def combine(data: Any, settings: Settings) -> Combined:
+def combine(data: Any, settings: Settings, keep_written: bool = False) -> Combined:
     inputs = _inputs(data)
     check_reading_options(inputs.values(), settings)
     sources = {
-        name: read_source(item, settings, f"the table {name!r}" if name else "the table")
+        name: read_source(item, settings, f"the table {name!r}" if name else "the table", keep_written)
         for name, item in inputs.items()
     }
     notes = tuple(note for source in sources.values() for note in source.notes)
@@ -105,7 +116,7 @@ def _share_most_columns(sources: list[Source], settings: Settings) -> bool:
 
 
 def _stack(sources: dict[str, Source], settings: Settings, notes: tuple[str, ...]) -> Combined:
-    trimmed = [Source(source.origin, without_empty_rows(source.frame)) for source in sources.values()]
+    trimmed = [replace(source, frame=without_empty_rows(source.frame)) for source in sources.values()]
     for source in trimmed:
         if source.frame.empty:
             raise InputError(f"{source.origin} has no rows of data. Check that it was saved whole.")
@@ -141,13 +152,13 @@ def _ids(source: Source, key: str) -> pd.Index:
 
 
 def _join(sources: dict[str, Source], settings: Settings, notes: tuple[str, ...]) -> Combined:
-    trimmed = [Source(source.origin, without_empty_rows(source.frame)) for source in sources.values()]
+    trimmed = [replace(source, frame=without_empty_rows(source.frame)) for source in sources.values()]
     if settings.id is None:
         parts = _align_by_position(list(sources.values()), trimmed)
         notes += (f"Joined {len(parts)} tables as modalities, row by row. To join them on a column, pass --id.",)
     else:
         parts = _align_by_id(trimmed, settings.id)
-        notes += (_id_note(parts),)
+        notes += (_id_note(parts), *_spelling_notes(parts, settings.id))
     check_size("The joined table", len(parts[0][1]), sum(source.frame.shape[1] for source, _ in parts))
     columns: dict[str, pd.Series] = {}
     modality_of = {}
@@ -188,6 +199,21 @@ def _align_by_id(sources: list[Source], key: str) -> tuple[tuple[Source, np.ndar
                 f"No {key!r} of {source.origin}{example} is in another file. Write the IDs the same way in each."
             )
     return tuple((source, own.get_indexer(everyone.unique())) for source, own in zip(sources, ids, strict=True))
+
+
+def _spelling_notes(parts: tuple[tuple[Source, np.ndarray], ...], key: str) -> list[str]:
+    """A spreadsheet drops the zeros of 007, and the ID then matches nothing."""
+    everywhere = np.all([rows >= 0 for _, rows in parts], axis=0)
+    first_seen: dict[str, tuple[str, str]] = {}
+    for source, rows in parts:
+        for text in _ids(source, key)[rows[(rows >= 0) & ~everywhere]]:
+            other, origin = first_seen.setdefault(text.lstrip("0").casefold(), (text, source.origin))
+            if other != text and origin != source.origin:
+                return [
+                    f"IDs are joined on their text, so {other!r} in {origin} and {text!r} in {source.origin} are two "
+                    "rows. If they are one, write the IDs the same way in each file."
+                ]
+    return []
 
 
 def _id_note(parts: tuple[tuple[Source, np.ndarray], ...]) -> str:

@@ -4,23 +4,24 @@ import csv
 import io
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 import pandas as pd
 
 from causalvae._errors import InputError
 from causalvae._settings import Settings
 from causalvae._table import sheet
-from causalvae._table.cells import as_number
+from causalvae._table.cells import as_number, is_long_integer
 from causalvae._table.limits import check_size
 from causalvae._table.names import counted
-from causalvae._table.notation import could_be_number, decimal_mark
+from causalvae._table.notation import could_be_number, decimal_mark, settled_mark
 from causalvae._table.source import Source
 
 _SEPARATORS = ("\t", ";", "|", ",")  # the comma comes last, since it may be a decimal mark
 _SPELLED = {"\\t": "\t", "tab": "\t", "space": " "}
 
 
-def read_delimited(content: bytes, origin: str, settings: Settings) -> Source:
+def read_delimited(content: bytes, origin: str, settings: Settings, keep_written: bool = False) -> Source:
     encoding = settings.encoding or "utf-8"
     try:
         text = content.decode(encoding).removeprefix("\ufeff")
@@ -31,17 +32,17 @@ def read_delimited(content: bytes, origin: str, settings: Settings) -> Source:
     if "\0" in text:
         raise InputError(
             f"{origin} is not {encoding} text. Name its encoding with --encoding (cp1252, cp949 or utf-16 for files "
-            "from Windows), or give an Excel, Parquet or gzip file its usual suffix."
+            "from Windows), or give a file of another format its usual suffix."
         )
     content = text.encode()
     del text
     try:
-        return _parse(content, origin, settings)
+        return _parse(content, origin, settings, keep_written)
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(f"{origin} cannot be parsed: {str(error).strip()}. Look for an unclosed quote.") from None
 
 
-def _parse(content: bytes, origin: str, settings: Settings) -> Source:
+def _parse(content: bytes, origin: str, settings: Settings, keep_written: bool) -> Source:
     skipped = settings.skip_rows or 0
     sep = _separator(content, settings)
     rows = list(islice(_rows(content, sep), skipped + sheet.SAMPLED_ROWS))
@@ -55,41 +56,92 @@ def _parse(content: bytes, origin: str, settings: Settings) -> Source:
     notes = sheet.header_notes([*rows[:position], header, *sample], position, origin, settings.skip_rows)
     if any(len(row) != width for row in sample):
         _check_row_lengths(content, sep, position, width, origin)
-    decimal = settings.decimal or decimal_mark((cell for row in sample for cell in row), origin)
-    # Words stay as written: left to itself, pandas respells TRUE.
-    words = {
-        column: str
-        for column, cells in enumerate(zip(*(row for row in sample if len(row) == width), strict=True))
-        if any(cell.strip() for cell in cells) and not any(map(could_be_number, cells))
-    }
-    try:
-        body = pd.read_csv(
-            io.BytesIO(content),
-            sep=sep,
-            header=None,
-            names=range(width),
-            index_col=False,
-            skiprows=position + 1,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            decimal=decimal,
-            dtype=words,
-            keep_default_na=False,
-            na_values=[""],
-            low_memory=False,
-        )
-    except pd.errors.ParserError:
-        _check_row_lengths(content, sep, position, width, origin)
-        raise
+    labels = sheet.label_positions(header, origin, settings)
+    columns = dict(enumerate(zip(*(row for row in sample if len(row) == width), strict=True)))
+    sampled = [cell for at, cells in columns.items() if at not in labels for cell in cells]
+    as_text = {at: str for at, cells in columns.items() if at in labels or _would_be_respelled(cells)}
+
+    def read(**options: Any) -> pd.DataFrame:
+        try:
+            body = pd.read_csv(
+                io.BytesIO(content),
+                sep=sep,
+                header=None,
+                names=range(width),
+                index_col=False,
+                skiprows=position + 1,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                na_values=[""],
+                low_memory=False,
+                **options,
+            )
+        except pd.errors.ParserError:
+            _check_row_lengths(content, sep, position, width, origin)
+            raise
+        return body.set_axis(body.index + position + 2)
+
+    decimal = settings.decimal or settled_mark(sampled)
+    body = read(decimal=decimal or ".", dtype=as_text, skipinitialspace=True)
+    lines = max(content.count(b"\n"), content.count(b"\r")) + (not content.endswith((b"\n", b"\r")))
+    if lines > position + 1 + len(body):
+        _check_quotes(content, sep, width, sample, origin)
     if body[width - 1].isna().any():  # pandas pads short rows without a word
         _check_row_lengths(content, sep, position, width, origin)
-    body.index += position + 2
-    return sheet.tidy_source(body, header, origin, decimal, notes)
+    if decimal is None:  # the first rows do not show it, so the rest must
+        texts = body.drop(columns=labels).select_dtypes(exclude=["number", "bool"])
+        decimal = decimal_mark((str(cell) for at in texts for cell in texts[at].dropna().unique()), origin)
+        if decimal == ",":
+            body = read(decimal=decimal, dtype=as_text, skipinitialspace=True)
+    # Spaces at the start of a cell are copied too, unless they may be separators or stand before a quote.
+    written = read(dtype=str, skipinitialspace=sep == " " or b' "' in content) if keep_written else None
+    return sheet.tidy_source(body, header, origin, decimal, notes, labels, written)
+
+
+def _would_be_respelled(cells: tuple[str, ...]) -> bool:
+    """Left to itself, pandas respells TRUE, and rounds long IDs in a column with a gap."""
+    is_words = any(cell.strip() for cell in cells) and not any(map(could_be_number, cells))
+    return is_words or any(map(is_long_integer, cells))
+
+
+def _lines(content: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
 
 
 def _rows(content: bytes, sep: str) -> Iterator[list[str]]:
-    lines = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline="")
-    return csv.reader(lines, delimiter=sep, skipinitialspace=True)
+    return (row for row, _ in _rows_and_lines(content, sep))
+
+
+def _rows_and_lines(content: bytes, sep: str) -> Iterator[tuple[list[str], range]]:
+    """Each row, and the numbers of the lines that it takes up."""
+    reader, first = csv.reader(_lines(content), delimiter=sep, skipinitialspace=True), 1
+    try:
+        for row in reader:
+            yield row, range(first, reader.line_num + 1)
+            first = reader.line_num + 1
+    except csv.Error as error:
+        raise csv.Error(f"{error}, from line {first}") from None
+
+
+def _check_quotes(content: bytes, sep: str, width: int, sample: list[list[str]], origin: str) -> None:
+    """A quoted cell may hold line breaks. If its lines are themselves rows of the table, the quotes are strays."""
+    regular = [row for row in sample if len(row) == width]
+    numeric = [at for at in range(width) if 2 * sum(could_be_number(row[at]) for row in regular) > len(regular)]
+
+    def is_row(line: str) -> bool:
+        return any(
+            len(cells) == width and (not numeric or any(could_be_number(cells[at].strip('"')) for at in numeric))
+            for cells in (line.rstrip("\r\n").split(sep), next(csv.reader([line], delimiter=sep)))
+        )
+
+    lines = _lines(content)
+    for _, numbers in _rows_and_lines(content, sep):
+        own = [line for line in islice(lines, len(numbers)) if line.strip()]
+        if len(own) > 1 and 2 * sum(map(is_row, own)) > len(own):
+            raise InputError(
+                f"A quote on line {numbers[0]} of {origin} is not closed until line {numbers[-1]}, which would make "
+                'one row of them all. Delete the stray quotes, or write each as "" within a quoted cell.'
+            )
 
 
 def _separator(content: bytes, settings: Settings) -> str:

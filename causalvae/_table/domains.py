@@ -6,7 +6,7 @@ import numpy as np
 
 from causalvae._errors import InputError, unknown_name
 from causalvae._settings import Settings
-from causalvae._table.cells import Cells, as_number
+from causalvae._table.cells import Cells, as_number, as_text, is_long_integer
 from causalvae._table.combine import Combined
 from causalvae._table.limits import FEWEST_ROWS
 from causalvae._table.names import counted, joined, listed, select, splits
@@ -72,8 +72,9 @@ def find_label(text: str, labels: Sequence[str]) -> str | None:
     """The label that a user means, who may write 01 or 1.0 for the number 1."""
     if text in labels:
         return text
-    number = as_number(text)
-    return None if number is None else next((label for label in labels if as_number(label) == number), None)
+    if (number := as_number(text)) is None or is_long_integer(text):
+        return next((label for label in labels if as_text(label) == as_text(text)), None)
+    return next((label for label in labels if as_number(label) == number), None)
 
 
 def _named(text: str, domains: Sequence[str], where: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from causalvae._errors import InputError
-from causalvae._table.cells import Cells, as_number, holds_plain_numbers, is_gap_word, plain_numbers
+from causalvae._table.cells import Cells, as_number, holds_plain_numbers, is_gap_word, is_long_integer, plain_numbers
 from causalvae._table.levels import MOST_LEVELS, category, rare_levels
 from causalvae._table.names import counted
 from causalvae._table.notation import could_be_number
@@ -51,6 +51,9 @@ Place = Callable[[str, int], str]  # a column's name and a row's position, to wh
 def typed_column(name: str, column: pd.Series, asked: Kind | None, missing: Collection[str], place: Place) -> Typed:
     if column.dtype.kind == "c":
         raise InputError(f"Column {name!r} holds complex numbers. Split it into two columns, or pass --ignore.")
+    if asked != "number" and _holds_long_integers(column, missing):
+        typed = _from_words(name, _without_gap_words(column, missing), asked, ordered=False)
+        return _ID if typed is _TEXT else typed
     if holds_plain_numbers(column):
         return _from_numbers(name, plain_numbers(column, missing), asked, place)
     if column.dtype.kind == "b" and asked == "number":
@@ -63,10 +66,24 @@ def typed_column(name: str, column: pd.Series, asked: Kind | None, missing: Coll
         numbers = [as_number(text) for text in cells.texts]
         is_word = np.array([n is None and not is_gap_word(t) for n, t in zip(numbers, cells.texts, strict=True)], bool)
         if not is_word.any():
+            if asked == "category":  # 1.1 and 1.10 are two
+                return _from_words(name, _without_gap_words(column, missing), asked, ordered=False)
             return _from_numbers(name, cells.per_row(numbers), asked, place)
         if asked == "number" or (asked is None and _words_are_slips(cells.counts(), numbers, is_word)):
             raise not_a_number(name, cells, is_word, place)
     return _from_words(name, cells, asked, bool(is_categorical and column.cat.ordered))
+
+
+def _holds_long_integers(column: pd.Series, missing: Collection[str]) -> bool:
+    if column.dtype.kind not in "iuO" or isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    if not any(is_long_integer(str(cell)) for cell in column.dropna().head(100)):  # nearly every column ends here
+        return False
+    return all(map(is_long_integer, _without_gap_words(column, missing).texts))
+
+
+def _without_gap_words(column: pd.Series, missing: Collection[str]) -> Cells:
+    return Cells.of(column, {*missing, *filter(is_gap_word, Cells.of(column).texts)})
 
 
 def _words_are_slips(counts: np.ndarray, values: list[float | None], is_word: np.ndarray) -> bool:

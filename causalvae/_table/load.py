@@ -12,6 +12,7 @@ from causalvae._table.combine import Combined, combine
 from causalvae._table.domains import domain_notes, find_domains, interventions
 from causalvae._table.groups import check_blocks, group_of_column
 from causalvae._table.hints import typing_notes
+from causalvae._table.indicators import indicator_notes, join_indicators
 from causalvae._table.kinds import Kind, LeftOut, typed_column
 from causalvae._table.limits import FEWEST_ROWS
 from causalvae._table.names import counted, listed, select
@@ -32,6 +33,7 @@ def load_table(data: Any, settings: Settings) -> Table:
     notes = [
         *combined.notes,
         *table.notes,
+        *indicator_notes(table),
         *sum_notes(table),
         *nesting_notes(table),
         *notes_on_domains,
@@ -55,7 +57,8 @@ def _typed_table(combined: Combined, settings: Settings, vector_nodes: bool) -> 
     missing = missing_codes(settings.missing, everything)
     modality_of = combined.modality_of | group_of_column(settings.modality, everything, "--modality")
     block_of = {name: name.partition("[")[0] for name in names if vector_nodes}
-    block_of |= group_of_column(settings.node, everything, "--node")
+    node_of = group_of_column(settings.node, everything, "--node")
+    block_of |= node_of
 
     columns: list[Column] = []
     values = np.empty((len(names), len(frame)))
@@ -81,13 +84,15 @@ def _typed_table(combined: Combined, settings: Settings, vector_nodes: bool) -> 
         if not any(has_code(frame[name], code) for name, code in missing_codes([option], everything).items() if code):
             notes.append(f"--missing {option} matches no cell.")
     check_blocks(table.columns)
+    vectors = {node for name, node in node_of.items() if asked.get(name) == "number"}
+    table = join_indicators(table, set(node_of.values()) - vectors)
     if len(table.nodes) < 2:
         hint = "If its columns are split by an unusual mark, pass --sep." if len(everything) == 1 else " ".join(notes)
         raise InputError(
             f"Too few columns: a graph needs at least 2, and {combined.origin} has "
             f"{counted(len(table.nodes), 'usable column')}. {hint or 'Leave more columns in.'}"
         )
-    return replace(table, notes=(*notes, *typing_notes(table.columns, table.values, set(asked))))
+    return replace(table, notes=(*notes, *table.notes, *typing_notes(table.columns, table.values, set(asked))))
 
 
 def _asked_kinds(settings: Settings, names: list[str]) -> dict[str, Kind]:

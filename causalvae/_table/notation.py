@@ -1,6 +1,7 @@
 """Numbers as people write them: decimal commas, thousands marks, percent and currency signs."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import pandas as pd
@@ -30,26 +31,31 @@ def could_be_number(text: str) -> bool:
     return any(notation.fullmatch(_bare(text)) for notation in _NOTATION.values())
 
 
+def settled_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark, if any cell can be read with only one of the two."""
+    votes = Counter(marks for marks in map(_possible_marks, cells) if len(marks) == 1)
+    return None if not votes else "," if votes[","] > votes["."] else "."
+
+
+def _possible_marks(text: str) -> str:
+    if "," not in text and "." not in text:
+        return ""
+    return "".join(mark for mark, notation in _NOTATION.items() if notation.fullmatch(_bare(text)))
+
+
 def decimal_mark(cells: Iterable[str], origin: str) -> str:
     """The mark that the cells settle. `1,234` settles nothing, so a file with only such cells is an error."""
     cells = list(cells)
     if not any("," in text for text in cells):
         return "."
-    votes = {".": 0, ",": 0}
-    undecided = None
-    for text in cells:
-        if "," in text or "." in text:
-            marks = [mark for mark, notation in _NOTATION.items() if notation.fullmatch(_bare(text))]
-            if len(marks) == 1:
-                votes[marks[0]] += 1
-            elif marks and "," in text:
-                undecided = text
-    if undecided and not any(votes.values()):
+    if mark := settled_mark(cells):
+        return mark
+    if undecided := next((text for text in cells if "," in text and _possible_marks(text)), None):
         raise InputError(
             f"In {origin}, {undecided!r} could have a decimal comma or a thousands mark. "
             "Pass --decimal , for the first or --decimal . for the second."
         )
-    return "," if votes[","] > votes["."] else "."
+    return "."
 
 
 def in_plain_notation(column: pd.Series, decimal: str) -> pd.Series:

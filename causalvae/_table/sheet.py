@@ -1,5 +1,6 @@
 """What surrounds the data in a file that a person saved: a title, the header, a row of totals."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -7,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from causalvae._errors import InputError
+from causalvae._settings import Settings
 from causalvae._table.cells import as_number, holds_plain_numbers, is_gap_word
-from causalvae._table.names import counted
+from causalvae._table.names import counted, matching
 from causalvae._table.notation import could_be_number, in_plain_notation
 from causalvae._table.source import Source, column_names, is_unnamed
 
@@ -91,8 +93,23 @@ def header_notes(rows: Rows, header: int, origin: str, skip_rows: int | None) ->
     return notes
 
 
-def tidy_source(body: pd.DataFrame, header: Sequence[str], origin: str, decimal: str, notes: list[str]) -> Source:
-    """Name the columns of `body`, and remove what is not data."""
+def label_positions(header: Sequence[str], origin: str, settings: Settings) -> list[int]:
+    """The columns that the options call IDs, domains or categories, in which 007 is not 7."""
+    names = column_names([cell.strip() for cell in header], origin)
+    labels = {settings.id, settings.domain, *(name for own in settings.categorical for name in matching(own, names))}
+    return [position for position, name in enumerate(names) if name in labels]
+
+
+def tidy_source(
+    body: pd.DataFrame,
+    header: Sequence[str],
+    origin: str,
+    decimal: str,
+    notes: list[str],
+    labels: Sequence[int],
+    written: pd.DataFrame | None,
+) -> Source:
+    """Name the columns of `body`, and remove what is not data. The columns at `labels` keep their text."""
     names = column_names([cell.strip() for cell in header], origin)
     frame = body.set_axis(names, axis=1)
     frame = frame.drop(columns=[name for name in names if is_unnamed(name) and frame[name].isna().all()])
@@ -102,13 +119,24 @@ def tidy_source(body: pd.DataFrame, header: Sequence[str], origin: str, decimal:
         if repeats.any():
             notes.append(f"Skipped {counted(repeats.sum(), 'row')} of {origin} where the header comes again.")
             frame = frame[~repeats]
+    label_names = {names[position] for position in labels}
     for name in frame:
-        if not holds_plain_numbers(frame[name]):
-            frame[name] = in_plain_notation(frame[name], decimal)
+        if not holds_plain_numbers(column := frame[name]):
+            frame[name] = _as_labels(column) if name in label_names else in_plain_notation(column, decimal)
     if (last := frame.last_valid_index()) is not None and _is_total(frame, last):
         notes.append(f"Skipped row {last!s} of {origin}, which holds the totals of the rows above it.")
         frame = frame.drop(index=last)
-    return Source(origin, frame, tuple(notes))
+    if written is not None:
+        written = written.set_axis(names, axis=1).loc[frame.index, frame.columns]
+    return Source(origin, frame, tuple(notes), written, decimal)
+
+
+def _as_labels(column: pd.Series) -> pd.Series:
+    """pandas writes 3 as 3.0 throughout a column that has a gap, and it must still match the 3 of another file."""
+    texts = [text for text in column.dropna().unique() if not is_gap_word(str(text))]
+    if not all(isinstance(text, str) and re.fullmatch(r"-?[0-9]+[.,]0", text) for text in texts):
+        return column
+    return column.map(lambda cell: re.sub(r"[.,]0$", "", cell), na_action="ignore")
 
 
 def _is_total(frame: pd.DataFrame, row: object) -> bool:

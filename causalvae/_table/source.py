@@ -16,6 +16,8 @@ class Source:
     origin: str  # how messages refer to it
     frame: pd.DataFrame  # a file's index is the row number that a spreadsheet would show; empty rows are kept
     notes: tuple[str, ...] = ()
+    written: pd.DataFrame | None = None  # `frame` before any number was parsed or respelled
+    decimal: str = "."  # the mark in `written`
 
 
 def column_names(header: Iterable[object], origin: str) -> list[str]:

@@ -16,6 +16,14 @@ class Column:
     pooled: tuple[str, ...] = ()  # rare levels that share the last code
     modality: str | None = None
     block: str | None = None  # the vector-valued node that this column is part of
+    indicators: tuple[
+        str, ...
+    ] = ()  # the 0/1 columns that spell the last levels; all zeros is the first, if one is left
+
+    @property
+    def own_names(self) -> tuple[str, ...]:
+        """The columns of the user's table that this one stands for."""
+        return self.indicators or (self.name,)
 
     @property
     def node(self) -> str:
