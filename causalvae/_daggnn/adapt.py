@@ -1,136 +1,158 @@
 """The domains' adaptors in closed form: their first values, the shifts they show, and the edges they orient."""
 
 import numpy as np
+from scipy.special import stdtrit
 
 from causalvae._daggnn.data import Data
 from causalvae._daggnn.scorer import Graph
 from causalvae._domains.bends import straighten
-from causalvae._domains.differences import Differences, Local, Pair, explain
+from causalvae._domains.differences import Differences, Local, explain, means_by_domain, varies_by_domain
 from causalvae._learners.fit import Shift
+from causalvae._learners.monitor import Monitor
 from causalvae._mechanisms.mechanism import CategoryMechanism, Mechanism
 from causalvae._mechanisms.model import Model
 from causalvae._mechanisms.readings import Reading, apply_readings
-from causalvae._mechanisms.sample import Sample
+from causalvae._mechanisms.sample import DOMAIN, Sample
 from causalvae._mechanisms.warp import Warp
 
-SHIFT_PRICE = 13.0  # chance pays it for about one adaptor in 3000
+_FALSE_SHIFTS = 0.1  # the number that chance is allowed in one table
+_TESTS_PER_NODE = 5  # in each domain: place, spread, skew, and the slopes of about two edges
+_LEAST_SHIFT_PRICE = 13.0  # chance pays it for about one adaptor in 3000
 _ALIGNING_PRICE = 4.0  # a needless small gain does less harm than a missed one
-_SHAPE_DIFFERENCE = 25.0
+_SHAPE_DIFFERENCE = 25.0  # at the least price
+
+
+def shift_prices(rows: np.ndarray, nodes: int) -> np.ndarray:
+    """What a shift must gain in twice the log-likelihood, for domains of these sizes, the reference first.
+
+    It is Bonferroni's bound for all the tests in the table, on Student's t with Welch's degrees of freedom.
+    """
+    rows = np.maximum(rows, 3.0)
+    freedom = (1 / rows + 1 / rows[0]) ** 2 / (1 / rows**2 / (rows - 1) + 1 / rows[0] ** 2 / (rows[0] - 1))
+    level = _FALSE_SHIFTS / (_TESTS_PER_NODE * nodes * (len(rows) - 1))
+    return np.maximum(stdtrit(freedom, level / 2) ** 2, _LEAST_SHIFT_PRICE)
 
 
 class Adaptors:
-    def __init__(self, data: Data) -> None:
-        self._data = data
-        self._rows = [np.flatnonzero(data.domain_of_row == domain) for domain in range(data.domains)]
+    def __init__(self, data: Data, monitor: Monitor | None = None) -> None:
+        self._data, self._by_domain = data, (data.domain_of_row, data.domains)
+        counts = np.bincount(data.domain_of_row, minlength=data.domains)
+        self._rows = np.split(np.argsort(data.domain_of_row, kind="stable"), np.cumsum(counts)[:-1])
         self._numbers = [v for v, node in enumerate(data.node_of_variable) if not data.coding.nodes[node].levels]
-        parts = [data.as_read[:, rows] for rows in self._rows]
-        found = [r for domain, part in enumerate(parts) for r in straighten(part, self._numbers, domain)]
-        self._bends = {(reading.domain, reading.variable): reading for reading in found}
-        self._straight = apply_readings(tuple(found), data.as_read)
-        self._bent = np.zeros((data.domains, len(data.node_of_variable)))  # how far from the reference's shape
-        for domain in range(1, data.domains):
-            for v in self._numbers:
-                if ((domain, v) in self._bends) or ((0, v) in self._bends):
-                    self._bent[domain, v] = _shape_difference(parts[0][v], parts[domain][v])
-        self._centre = np.array([self._moments(0, v)[0] for v in range(len(data.as_read))])
-        self._locals: dict[tuple[int, tuple[int, ...]], list[Local | None]] = {}
-        self._log_gain = np.zeros(self._bent.shape)
+        self._prices = shift_prices(counts, len(data.node_of_variable))
+        self._bends, self._bent = self._find_bends(monitor or Monitor())
+        self._straight = apply_readings(tuple(self._bends.values()), data.as_read)
+        self._means, self._spreads = self._moments()
+        self._centre = self._means[0]
+        self._locals: dict[tuple[int, tuple[int, ...]], Local] = {}
+        self._costs: dict[Graph, float] = {}
 
     def standardising(self) -> tuple[Reading, ...]:
         """A start that needs no graph: every domain gets the reference's spread."""
-        spreads = np.array(
-            [[self._moments(d, v)[1] for v in range(self._bent.shape[1])] for d in range(len(self._rows))]
-        )
-        log_gain = np.log(spreads / spreads[0])
+        log_gain = np.log(self._spreads / self._spreads[0])
         return self._readings(log_gain, np.zeros_like(log_gain))
 
     def aligning(self, graph: Graph) -> tuple[Reading, ...]:
         """The readings under which the domains share the graph's slopes."""
-        found = self._explain(self._linear_locals(graph), _ALIGNING_PRICE)
-        self._log_gain[1:] = [differences.log_gain for differences in found]
-        return self._readings(self._log_gain, np.array([0 * found[0].offset, *(d.offset for d in found)]))
+        found = explain(self._linear_locals(graph), self._bent > 0, np.full(self._data.domains, _ALIGNING_PRICE))
+        return self._readings(found.log_gain, found.offset)
 
     def cost(self, graph: Graph) -> float:
         """How much must shift if this is the graph. Of two equivalent graphs, the true one needs less."""
-        return sum(differences.cost for differences in self._explain(self._linear_locals(graph), SHIFT_PRICE))
+        if graph not in self._costs:
+            self._costs[graph] = explain(self._linear_locals(graph), self._bent > 0, self._prices).cost
+        return self._costs[graph]
 
     def shifts(self, model: Model, domains: tuple[str, ...], nodes: tuple[str, ...]) -> tuple[Shift, ...]:
         """For each domain and node that moved, its largest shift. `nodes` are the names in the coding's order."""
-        mechanisms = model.mechanisms
         # Rows with a gap in a family are left out of its regressions, so what stands in the gap does not matter.
-        sample = Sample(model.variables, np.nan_to_num(apply_readings(model.readings, self._data.as_read)))
-        fitted = {m.child: self._mechanism_locals(m, sample) for m in mechanisms if m.child in self._numbers}
+        values = np.nan_to_num(apply_readings(model.readings, self._data.as_read))
+        values[-1] = 0  # what the mechanisms expect in the reference
+        sample, mechanisms = Sample(model.variables, values), model.mechanisms
+        fitted = {m.child: self._mechanism_local(m, sample) for m in mechanisms if m.child in self._numbers}
+        found = explain(list(fitted.values()), self._bent > 0, self._prices)
         with_children = {parent for mechanism in mechanisms for parent in mechanism.parents}
         largest: dict[tuple[int, int], Shift] = {}
-        for domain, found in enumerate(self._explain(fitted, SHIFT_PRICE), start=1):
-            for mechanism in mechanisms:
-                v, node = mechanism.child, int(self._data.node_of_variable[mechanism.child])
-                if isinstance(mechanism, CategoryMechanism):
-                    sizes = {"noise": self._level_shift(mechanism, sample, domain)}
-                else:
-                    sizes = self._sizes(found, fitted[v][0], fitted[v][domain], domain, v)
-                kind = max(sizes, key=lambda name: sizes[name])
-                known = largest.get((domain, node))
-                if sizes[kind] > (known.size if known else 0):
+        for mechanism in mechanisms:
+            v, node = mechanism.child, int(self._data.node_of_variable[mechanism.child])
+            if isinstance(mechanism, CategoryMechanism):
+                sizes = {"noise": self._level_shifts(mechanism, sample)}
+            else:
+                sizes = self._sizes(found, fitted[v])
+            for domain in range(1, len(domains)):
+                own = {kind: float(size[domain]) for kind, size in sizes.items()}
+                kind, known = max(own, key=own.__getitem__), largest.get((domain, node))
+                if own[kind] > (known.size if known else 0):
                     ambiguous = kind != "slope" and v not in with_children and v in self._numbers
-                    largest[domain, node] = Shift(domains[domain], nodes[node], kind, sizes[kind], ambiguous)  # type: ignore[arg-type]
+                    largest[domain, node] = Shift(domains[domain], nodes[node], kind, own[kind], ambiguous)  # type: ignore[arg-type]
         return tuple(largest[key] for key in sorted(largest))
 
-    def _sizes(
-        self, found: Differences, reference: Local | None, other: Local | None, domain: int, v: int
-    ) -> dict[str, float]:
+    def _find_bends(self, monitor: Monitor) -> tuple[dict[tuple[int, int], Reading], np.ndarray]:
+        """The bends by domain and variable, and how far each such reading is from the reference's shape."""
+        data, bends = self._data, dict[tuple[int, int], Reading]()
+        bent, reference = np.zeros((data.domains, len(data.node_of_variable))), data.as_read[:, self._rows[0]]
+        for domain, rows in enumerate(self._rows):
+            if monitor.should_stop():  # to straighten some domains alone would set them apart
+                return {}, 0 * bent
+            part = data.as_read[:, rows]
+            bends |= {(domain, reading.variable): reading for reading in straighten(part, self._numbers, domain)}
+            for v in self._numbers if domain else ():
+                if (domain, v) in bends or (0, v) in bends:
+                    bent[domain, v] = _shape_difference(reference[v], part[v], self._prices[domain])
+        return bends, bent
+
+    def _sizes(self, found: Differences, local: Local) -> dict[str, np.ndarray]:
         """The root mean square change that each kind of shift makes, in the reference's standard deviations."""
-        if reference is None or other is None:
-            return {"noise": 0.0}
-        spread = self._moments(0, v)[1]
-        leaning = abs(other.lean - reference.lean) > np.sqrt((SHIFT_PRICE + 3) * (1 / other.rows + 1 / reference.rows))
-        reshaped = 0.3 * abs(other.lean - reference.lean) * (leaning and not self._bent[domain, v])
-        noise = np.hypot(found.noise_mean[v], reference.sigma * np.hypot(np.expm1(found.noise_log_scale[v]), reshaped))
-        linear = np.hypot(np.expm1(found.log_gain[v]), np.exp(found.log_gain[v]) * found.offset[v] / spread)
-        sizes = {"reading": np.hypot(linear, self._bent[domain, v]), "noise": noise / spread}
-        sizes["slope"] = found.slope_change[v] / spread
+        v = local.child
+        spread, bent, log_gain = self._spreads[0, v], self._bent[:, v], found.log_gain[:, v]
+        lean = np.abs(local.lean - local.lean[0])
+        leaning = lean > np.sqrt((self._prices + 3) * (1 / local.rows + 1 / local.rows[0]))
+        reshaped = np.hypot(np.expm1(found.noise_log_scale[:, v]), 0.3 * lean * (leaning & (bent == 0)))
+        linear = np.hypot(np.expm1(log_gain), np.exp(log_gain) * found.offset[:, v] / spread)
+        sizes = {
+            "reading": np.hypot(linear, bent),
+            "noise": np.hypot(found.noise_mean[:, v], local.sigma[0] * reshaped) / spread,
+            "slope": found.slope_change[:, v] / spread,
+        }
         # Far outside the reference's range the equations extrapolate, so a shift is capped at the move that was seen.
-        mean, own_spread = self._moments(domain, v)
-        largest = np.hypot(np.hypot(mean - self._centre[v], own_spread) / spread, 1)
-        scale = min(1, largest / max(*sizes.values(), 1e-9))
-        return {kind: float(size * scale) for kind, size in sizes.items()}
+        largest = np.hypot(np.hypot(self._means[:, v] - self._centre[v], self._spreads[:, v]) / spread, 1)
+        scale = np.minimum(1, largest / np.max(list(sizes.values()), axis=0, initial=1e-9))
+        return {kind: size * scale * local.compared for kind, size in sizes.items()}
 
-    def _level_shift(self, mechanism: CategoryMechanism, sample: Sample, domain: int) -> float:
-        """The share of a category's probability that moved, if that is more than chance."""
-        rows = self._natural(domain, mechanism.child) & ~self._data.missing[mechanism.child]
-        reference_rows = (self._natural(0, mechanism.child) & ~self._data.missing[mechanism.child]).sum()
-        if not rows.any() or not reference_rows:
-            return 0.0
-        as_reference = sample.take(rows)
-        as_reference.values[-1] = 0
-        expected = mechanism.expected(as_reference).mean(axis=1)
-        seen = np.bincount(as_reference.codes(mechanism.child), minlength=len(expected)) / rows.sum()
-        chi_square = (2 * (seen - expected) ** 2 / (seen + expected + 1e-9)).sum() / (
-            1 / rows.sum() + 1 / reference_rows
-        )
-        return float(np.abs(seen - expected).sum() / 2 * (chi_square > SHIFT_PRICE + 2 * (len(seen) - 2)))
+    def _level_shifts(self, mechanism: CategoryMechanism, sample: Sample) -> np.ndarray:
+        """The share of a category's probability that moved in each domain, if that is more than chance."""
+        usable = self._natural(mechanism.child) & ~self._data.missing[mechanism.child]
+        domain, domains = self._data.domain_of_row[usable], self._data.domains
+        rows, chances = np.bincount(domain, minlength=domains), mechanism.expected(sample)[:, usable]
+        levels = np.arange(len(chances))[:, None] == sample.codes(mechanism.child)[usable]
+        seen, expected = (means_by_domain(shares, domain, domains) for shares in (1.0 * levels, chances))
+        effective_rows = rows * rows[0] / np.maximum(rows + rows[0], 1)
+        chi_square = (2 * (seen - expected) ** 2 / (seen + expected + 1e-9)).sum(axis=1) * effective_rows
+        return np.abs(seen - expected).sum(axis=1) / 2 * (chi_square > self._prices + 2 * (len(levels) - 2))
 
-    def _natural(self, domain: int, variable: int) -> np.ndarray:
-        return (self._data.domain_of_row == domain) & ~self._data.intervened[
-            domain, self._data.node_of_variable[variable]
-        ]
+    def _natural(self, variable: int) -> np.ndarray:
+        """The rows in which no experiment set the variable."""
+        return ~self._data.intervened[self._data.domain_of_row, self._data.node_of_variable[variable]]
 
-    def _moments(self, domain: int, variable: int) -> tuple[float, float]:
-        """In the domain or, where it lacks the variable, over all."""
-        for row in (self._straight[variable, self._rows[domain]], self._straight[variable]):
-            if len(seen := row[~np.isnan(row)]) and np.ptp(seen):
-                return float(seen.mean()), float(seen.std())
-        return 0.0, 1.0
+    def _moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """Means and spreads, domains × variables. Where a domain lacks a variable, they are those over all."""
+        values = self._straight[:-1]
 
-    def _fit_locals(
-        self, child: int, inputs: np.ndarray, parents: tuple[int, ...], steepness: np.ndarray
-    ) -> list[Local | None]:
-        target = self._straight[child] - self._centre[child]
-        naturals = [self._natural(domain, child) for domain in range(len(self._rows))]
-        return [Local.fit(target[rows], inputs[:, rows], parents, steepness) for rows in naturals]
+        def within(group: np.ndarray, groups: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            means = means_by_domain(values, group, groups)
+            spreads = np.sqrt(means_by_domain((values - means[group].T) ** 2, group, groups))
+            return np.column_stack([varies_by_domain(row, group, groups) for row in values]), means, spreads
 
-    def _linear_locals(self, graph: Graph) -> dict[int, list[Local | None]]:
-        members, found = self._data.coding.members, {}
+        varies, means, spreads = within(*self._by_domain)
+        ever, mean, spread = within(np.zeros_like(self._data.domain_of_row), 1)
+        return np.where(varies, means, ever * mean), np.where(varies, spreads, np.where(ever, spread, 1))
+
+    def _fit_local(self, child: int, inputs: np.ndarray, parents: tuple[int, ...], steepness: np.ndarray) -> Local:
+        target = np.where(self._natural(child), self._straight[child] - self._centre[child], np.nan)
+        return Local.fit(child, list(parents), steepness, np.vstack([inputs, target]), *self._by_domain)
+
+    def _linear_locals(self, graph: Graph) -> list[Local]:
+        members, found = self._data.coding.members, []
         for child in self._numbers:
             node = self._data.node_of_variable[child]
             parents = (*(v for parent in sorted(graph[node]) for v in members[parent]), *range(members[node][0], child))
@@ -139,20 +161,19 @@ class Adaptors:
                 for row, parent in zip(inputs, parents, strict=True):
                     if parent not in self._numbers:
                         row[:] = _level_means(self._straight[parent], self._straight[child])
-                self._locals[child, parents] = self._fit_locals(
-                    child, inputs, parents, 1.0 * np.isin(parents, self._numbers)
-                )
-            found[child] = self._locals[child, parents]
+                steepness = 1.0 * np.isin(parents, self._numbers)
+                self._locals[child, parents] = self._fit_local(child, inputs, parents, steepness)
+            found.append(self._locals[child, parents])
         return found
 
-    def _mechanism_locals(self, mechanism: Mechanism, sample: Sample) -> list[Local | None]:
+    def _mechanism_local(self, mechanism: Mechanism, sample: Sample) -> Local:
         """Each parent enters through what it adds to the fitted mean, so that a curve is not taken for a new slope."""
         inputs, steepness = np.empty((len(mechanism.parents), sample.rows)), np.zeros(len(mechanism.parents))
-        shared = sample.values.copy()
-        shared[-1] = 0
+        shared, family = np.empty_like(sample.values), [*mechanism.parents, DOMAIN]
+        shared[family] = sample.values[family]
         whole = mechanism.expected(Sample(sample.variables, shared))
         for at, parent in enumerate(mechanism.parents):
-            own, is_number = shared[parent].copy(), parent in self._numbers
+            own, is_number = sample.values[parent], parent in self._numbers
             shared[parent] = self._centre[parent] if is_number else 0
             inputs[at] = whole - mechanism.expected(Sample(sample.variables, shared))
             shared[parent] = own
@@ -161,15 +182,7 @@ class Adaptors:
                 # Put back the linear part of what the readings took out, since that is what is being measured.
                 inputs[at] += steepness[at] * (self._straight[parent] - own)
         inputs[self._data.missing[list(mechanism.parents)]] = np.nan
-        return self._fit_locals(mechanism.child, inputs, mechanism.parents, steepness)
-
-    def _explain(self, fitted: dict[int, list[Local | None]], price: float) -> list[Differences]:
-        found = []
-        for domain in range(1, len(self._rows)):
-            both = {child: (own[0], own[domain]) for child, own in fitted.items()}
-            pairs: dict[int, Pair] = {child: (one, two) for child, (one, two) in both.items() if one and two}
-            found.append(explain(pairs, self._bent[domain] > 0, price))
-        return found
+        return self._fit_local(mechanism.child, inputs, mechanism.parents, steepness)
 
     def _readings(self, log_gain: np.ndarray, offset: np.ndarray) -> tuple[Reading, ...]:
         readings = []
@@ -188,7 +201,7 @@ def _level_means(codes: np.ndarray, target: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(codes), np.nan, (sums / np.maximum(counts, 1))[levels])
 
 
-def _shape_difference(one: np.ndarray, other: np.ndarray) -> float:
+def _shape_difference(one: np.ndarray, other: np.ndarray, price: float) -> float:
     """The distance between two samples' quantiles once place and spread are taken out, or 0 if chance explains it."""
     samples = [row[~np.isnan(row)] for row in (one, other)]
     if min(map(len, samples)) < 20 or not all(np.ptp(sample) for sample in samples):
@@ -198,4 +211,4 @@ def _shape_difference(one: np.ndarray, other: np.ndarray) -> float:
     scale = first.std() / (second.std() + 1e-12)
     gap = warp.forward((second - second.mean()) * scale + first.mean()) - warp.forward(first)
     evidence = np.mean(gap**2) / sum(1 / len(sample) for sample in samples)
-    return float(np.sqrt(np.mean(gap**2)) * (evidence > _SHAPE_DIFFERENCE / 16))
+    return float(np.sqrt(np.mean(gap**2)) * (evidence > _SHAPE_DIFFERENCE / 16 * price / _LEAST_SHIFT_PRICE))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from causalvae._daggnn.data import Data
+from causalvae._domains.differences import means_by_domain
 from causalvae._learners.monitor import Monitor
 from causalvae._mechanisms.gaps import lines_with_gaps
 from causalvae._mechanisms.gaussian import Gaussian
@@ -17,12 +18,8 @@ _CURVE_EVIDENCE = 26.0  # a chi-square on `_WAVES` degrees of freedom passes thi
 
 def within_domains(data: Data, features: np.ndarray) -> np.ndarray:
     """Centre each feature in each domain."""
-    centred = features.copy()
-    for domain in range(data.domains):
-        part = features[:, data.as_read[-1] == domain]
-        seen = np.maximum((~np.isnan(part)).sum(axis=1, keepdims=True), 1)
-        centred[:, data.as_read[-1] == domain] = part - np.nansum(part, axis=1, keepdims=True) / seen
-    return centred
+    domain = data.as_read[-1].astype(np.intp)  # all alike if the domains are pooled
+    return features - means_by_domain(features, domain, data.domains).astype(features.dtype).T[:, domain]
 
 
 def node_lines(data: Data, warped: bool) -> list[np.ndarray]:

@@ -18,21 +18,22 @@ def straighten(values: np.ndarray, numbers: list[int], domain: int) -> list[Read
     readings = {v: reading for v in numbers if (reading := _to_normal(values[v], domain, v)) is not None}
     if len(readings) < 2:
         return []
-    count, versions = (
-        len(readings),
-        [*(values[v] for v in readings), *(r.correct(values[v]) for v, r in readings.items())],
+    count = len(readings)
+    versions = np.array([*(values[v] for v in readings), *(r.correct(values[v]) for v, r in readings.items())])
+    standard = np.nan_to_num(
+        (versions - np.nanmean(versions, 1, keepdims=True)) / np.nanstd(versions, 1, keepdims=True)
     )
-    standard = np.array([np.nan_to_num((row - np.nanmean(row)) / np.nanstd(row)) for row in versions])
     products, rows = standard @ standard.T, values.shape[1]
     chosen = np.arange(count) + count
+    closeness = np.abs(products[count:, count:]) - np.diag(np.full(count, np.inf))
+    neighbours = np.argsort(-closeness, kind="stable")[:, : min(_NEIGHBOURS, count - 1)]
+    ridge = 1e-6 * rows * np.eye(neighbours.shape[1])
     for _ in range(3):
         for own in range(count):
-            closest = np.argsort(-np.abs(products[own + count, count:]), kind="stable")
-            others = chosen[closest[closest != own][:_NEIGHBOURS]]
-            inverse = np.linalg.inv(products[np.ix_(others, others)] + 1e-6 * rows * np.eye(len(others)))
-            raw, straight = (
-                products[v, v] - products[v, others] @ inverse @ products[others, v] for v in (own, own + count)
-            )
+            others, both = chosen[neighbours[own]][:, None], [own, own + count]
+            across = products[others, both]
+            explained = (across * np.linalg.solve(products[others, others.T] + ridge, across)).sum(axis=0)
+            raw, straight = products[both, both] - explained
             chosen[own] = own + count * (rows * np.log(max(raw, 1e-9) / max(straight, 1e-9)) > _BEND_COST)
     return [reading for reading, version in zip(readings.values(), chosen, strict=True) if version >= count]
 

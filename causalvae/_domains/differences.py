@@ -1,62 +1,137 @@
-"""The fewest shifts that explain how one domain's regressions differ from the reference's.
+"""The fewest shifts that explain how each domain's regressions differ from the reference's.
 
 With a gain `a` and an offset `b` on each reading, a scale `s` and a mean `μ` on each noise, and a gain `γ` per edge:
 
     Δ log slope(i → j) = a_j − a_i + γ_ij      Δ log σ_j = a_j + s_j      Δ intercept_j = μ_j + b_j − Σ_i w_ij b_i
+
+The first axis of every array is the domain, and the reference comes first.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
-from causalvae._domains.sparse import sparse_solution
+from causalvae._domains.sparse import Block, sparse_solutions
 
 _FEWEST_SPARE_ROWS = 8
 
 
+def means_by_domain(values: np.ndarray, domain_of_row: np.ndarray, domains: int) -> np.ndarray:
+    """Domains × features, from features × rows. Gaps are skipped, and a domain without a value gets 0."""
+    seen = ~np.isnan(values)
+    cells = (domain_of_row * len(values) + np.arange(len(values))[:, None])[seen]
+    sums, counts = (np.bincount(cells, weights, domains * len(values)) for weights in (values[seen], None))
+    return (sums / np.maximum(counts, 1)).reshape(domains, len(values))
+
+
+def varies_by_domain(values: np.ndarray, domain_of_row: np.ndarray, domains: int) -> np.ndarray:
+    """Whether one feature takes two values or more in each domain."""
+    seen, one = ~np.isnan(values), np.zeros(domains)
+    values, domain = values[seen], domain_of_row[seen]
+    one[domain] = values
+    return np.bincount(domain[values != one[domain]], minlength=domains) > 0
+
+
 @dataclass(frozen=True, eq=False)
 class Local:
-    """One number's regression on its parents' contributions, in one domain."""
+    """One number's regression on its parents' contributions, in each domain."""
 
-    parents: tuple[int, ...]
-    steepness: np.ndarray  # of each contribution in its parent; 0 for a category
+    child: int
+    parents: list[int]
+    steepness: np.ndarray  # of each contribution in its parent, in all domains; 0 for a category
+    compared: np.ndarray  # whether both this domain and the reference have the rows for it; if not, the rest is filler
     slopes: np.ndarray
     covariance: np.ndarray
     input_means: np.ndarray
     input_spreads: np.ndarray
-    mean: float
-    sigma: float
-    rows: int
-    kurtosis: float
-    lean: float  # a robust skew of the residuals, in standard errors of one row
+    mean: np.ndarray
+    sigma: np.ndarray
+    rows: np.ndarray
+    kurtosis: np.ndarray
+    lean: np.ndarray  # a robust skew of the residuals, in standard errors of one row
 
     @classmethod
     def fit(
-        cls, target: np.ndarray, inputs: np.ndarray, parents: tuple[int, ...], steepness: np.ndarray
-    ) -> "Local | None":
-        seen = ~(np.isnan(target) | np.isnan(inputs).any(axis=0))
-        target, inputs, rows = target[seen], inputs[:, seen], int(seen.sum())
-        if rows < len(inputs) + _FEWEST_SPARE_ROWS or not np.ptp(target):
-            return None
-        centred = inputs - inputs.mean(axis=1, keepdims=True)
-        inverse = np.linalg.inv(centred @ centred.T + 1e-9 * rows * np.eye(len(inputs)))
-        slopes = inverse @ (centred @ target)
-        residual = target - target.mean() - slopes @ centred
-        sigma = max(float(np.sqrt(residual @ residual / (rows - len(inputs) - 1))), 1e-9)
-        standard = residual / sigma
+        cls, child: int, parents: list[int], steepness: np.ndarray, values: np.ndarray, domain: np.ndarray, domains: int
+    ) -> "Local":
+        """`values` is the contributions and then the child, × rows. A row with a gap is left out."""
+        whole = ~np.isnan(values).any(axis=0)
+        values, domain, size = values[:, whole], domain[whole], len(parents)
+        rows = np.bincount(domain, minlength=domains)
+        fitted = (rows >= size + _FEWEST_SPARE_ROWS) & varies_by_domain(values[-1], domain, domains)
+        rows = np.where(fitted, rows, size + _FEWEST_SPARE_ROWS)
+
+        def mean(row: np.ndarray) -> np.ndarray:
+            return np.bincount(domain, row, domains) / rows
+
+        means = np.array([mean(row) for row in values])
+        centred = values - means[:, domain]
+        moments = np.empty((domains, size + 1, size + 1))
+        for one, other in zip(*np.tril_indices(size + 1), strict=True):
+            moments[:, one, other] = moments[:, other, one] = mean(centred[one] * centred[other])
+        moments[~fitted] = np.eye(size + 1)
+        inverse = np.linalg.inv(moments[:, :-1, :-1] + 1e-9 * np.eye(size))
+        slopes = np.einsum("dij,dj->di", inverse, moments[:, :-1, -1])
+        residual = centred[-1] - (slopes[domain].T * centred[:-1]).sum(axis=0)
+        sigma = np.where(fitted, np.maximum(np.sqrt(mean(residual**2) * rows / (rows - size - 1)), 1e-9), 1)
+        standard = residual / sigma[domain]
         bounded = np.tanh(standard / 2)
-        lean = bounded - standard * np.mean(bounded * standard)
-        spreads, kurtosis = centred.std(axis=1), float(np.mean(standard**4))
-        summary = target.mean(), sigma, rows, kurtosis, float(lean.mean() / (lean.std() + 1e-9))
-        return cls(parents, steepness, slopes, sigma**2 * inverse, inputs.mean(axis=1), spreads, *summary)
+        lean = bounded - standard * mean(bounded * standard)[domain]
+        lean_spread = np.sqrt(np.maximum(mean(lean**2) - mean(lean) ** 2, 0))
+        return cls(
+            child,
+            parents,
+            steepness,
+            compared=fitted & fitted[0] & (np.arange(domains) > 0),
+            slopes=slopes,
+            covariance=(sigma**2 / rows)[:, None, None] * inverse,
+            input_means=means[:-1].T,
+            input_spreads=np.sqrt(moments.diagonal(0, 1, 2)[:, :-1]),
+            mean=means[-1],
+            sigma=sigma,
+            rows=rows,
+            kurtosis=mean((standard**2) ** 2),
+            lean=mean(lean) / (lean_spread + 1e-9),
+        )
 
+    @cached_property
+    def scale_equations(self) -> np.ndarray:
+        """With unit noise. The columns are a_j, s_j, each a_i, each γ_ij, and what was observed."""
+        size = len(self.parents)
+        equations = np.zeros((len(self.rows), size + 1, 2 * size + 3))
+        variance = np.maximum(self.kurtosis - 1, 1.5) / (4 * self.rows)
+        equations[:, 0, :2], equations[:, 0, -1] = 1, np.log(self.sigma / self.sigma[0])
+        equations[:, 0] /= np.sqrt(variance + variance[0])[:, None]
+        first, second = self.slopes[0] + 1e-9, self.slopes + 1e-9
+        ratio = np.log(np.clip(second / first, 0.05, 20))  # a slope that changed its sign counts as nearly gone
+        usual = np.where(np.abs(ratio) > 1e-6, (second - first) / (ratio + 1e-12), first)  # the logarithmic mean
+        relative = (self.covariance[0] + self.covariance) / (usual[:, :, None] * usual[:, None])
+        relative[~self.compared] = np.eye(size)
+        whiten = np.linalg.inv(np.linalg.cholesky(relative + 1e-9 * np.eye(size) * (1 + relative)))
+        equations[:, 1:, 0], equations[:, 1:, -1] = 1, ratio
+        equations[:, 1:, 2:-1] = np.hstack([np.diag(-1.0 * (self.steepness != 0)), np.eye(size)])
+        equations[:, 1:] = whiten @ equations[:, 1:]
+        return equations * self.compared[:, None, None]
 
-Pair = tuple[Local, Local]  # in the reference, and in the other domain
+    def mean_equation(self, log_gain: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """With unit noise. The columns are b_j, μ_j, each b_i, and what was observed."""
+        travel = self.input_means / self.parent_gains(log_gain) - self.input_means[0]
+        gain = np.exp(log_gain[:, self.child])
+        variance = self.sigma[0] ** 2 / self.rows[0] + (self.sigma / gain) ** 2 / self.rows
+        error = np.sqrt(variance + (travel @ self.covariance[0] * travel).sum(axis=1))
+        observed = self.mean / gain - self.mean[0] - (slopes * travel).sum(axis=1)
+        equation = np.column_stack([np.ones((len(gain), 2)), -slopes * self.steepness, observed])
+        return (equation * (self.compared / error)[:, None])[:, None]
+
+    def parent_gains(self, log_gain: np.ndarray) -> np.ndarray:
+        return np.exp(log_gain[:, self.parents] * (self.steepness != 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Differences:
-    """Arrays over variables."""
+    """Domains × variables."""
 
     log_gain: np.ndarray
     offset: np.ndarray  # in the reference's units, after the gain is undone
@@ -66,71 +141,29 @@ class Differences:
     cost: float
 
 
-def explain(pairs: dict[int, Pair], bent: np.ndarray, price: float) -> Differences:
-    """`bent` marks the readings already known to differ, whose gain and offset come almost free."""
-    count = len(bent)
+def explain(fitted: list[Local], bent: np.ndarray, prices: np.ndarray) -> Differences:
+    """`bent` marks the readings already known to differ, whose gain and offset come almost free.
+
+    `prices` is what one shift must gain in each domain.
+    """
+    count, price = bent.shape[1], prices[:, None]
     reading_price = np.where(bent, 1.0, price + 0.01)  # where the two cannot be told apart, call it noise
-    edges = [(child, at) for child, (reference, _) in pairs.items() for at in range(len(reference.parents))]
-    prices = np.concatenate([reading_price, np.full(count, price), np.full(len(edges), price + 2)])
-    solution, cost = sparse_solution(*_scale_equations(pairs, count, len(edges)), prices)
-    log_gain, noise_log_scale, edge_gains = np.split(solution, [count, 2 * count])
-    slope_change, moved = np.zeros(count), set()
-    for (child, at), gain in zip(edges, edge_gains, strict=True):
-        if gain:
-            reference, other = pairs[child]
-            change = _true_slopes(other, child, log_gain)[at] - reference.slopes[at]
-            # Only over the narrower range is the slope known in both domains.
-            spread = min(reference.input_spreads[at], (other.input_spreads / _parent_gains(other, log_gain))[at])
-            slope_change[child] = max(slope_change[child], abs(change) * spread)
-            moved.add((child, at))
-    prices = np.concatenate([np.where(log_gain, 1.0, reading_price), np.where(noise_log_scale, price / 2, price)])
-    solution, more = sparse_solution(*_mean_equations(pairs, log_gain, moved), prices)
-    return Differences(log_gain, solution[:count], noise_log_scale, solution[count:], slope_change, cost + more)
-
-
-def _parent_gains(local: Local, log_gain: np.ndarray) -> np.ndarray:
-    return np.exp(log_gain[list(local.parents)] * (local.steepness != 0))
-
-
-def _true_slopes(local: Local, child: int, log_gain: np.ndarray) -> np.ndarray:
-    return local.slopes * _parent_gains(local, log_gain) / np.exp(log_gain[child])
-
-
-def _scale_equations(pairs: dict[int, Pair], count: int, edges: int) -> tuple[np.ndarray, np.ndarray]:
-    design, observed = np.zeros((len(pairs) + edges, 2 * count + edges)), np.zeros(len(pairs) + edges)
-    edge = 0
-    for row, (child, (reference, other)) in enumerate(pairs.items()):
-        error = np.sqrt(sum(max(local.kurtosis - 1, 1.5) / (4 * local.rows) for local in (reference, other)))
-        design[edges + row, [child, count + child]] = 1 / error
-        observed[edges + row] = np.log(other.sigma / reference.sigma) / error
-        if not reference.parents:
-            continue
-        span = np.arange(edge, edge := edge + len(reference.parents))
-        first, second = reference.slopes + 1e-9, other.slopes + 1e-9
-        ratio = np.log(np.clip(second / first, 0.05, 20))  # a slope that changed its sign counts as nearly gone
-        size = np.where(np.abs(ratio) > 1e-6, (second - first) / (ratio + 1e-12), first)  # the logarithmic mean
-        relative = (reference.covariance + other.covariance) / np.outer(size, size)
-        whiten = np.linalg.inv(np.linalg.cholesky(relative + 1e-9 * np.diag(1 + relative.diagonal())))
-        design[span, child] = 1
-        design[span, reference.parents] -= reference.steepness != 0
-        design[span, 2 * count + span] = 1
-        design[span], observed[span] = whiten @ design[span], whiten @ ratio
-    return design, observed
-
-
-def _mean_equations(
-    pairs: dict[int, Pair], log_gain: np.ndarray, moved: set[tuple[int, int]]
-) -> tuple[np.ndarray, np.ndarray]:
-    count = len(log_gain)
-    design, observed = np.zeros((len(pairs), 2 * count)), np.zeros(len(pairs))
-    for row, (child, (reference, other)) in enumerate(pairs.items()):
-        changed = np.array([(child, at) in moved for at in range(len(reference.parents))], bool)
-        slopes = np.where(changed, _true_slopes(other, child, log_gain), reference.slopes)
-        travel = other.input_means / _parent_gains(other, log_gain) - reference.input_means
-        gain = np.exp(log_gain[child])
-        variance = reference.sigma**2 / reference.rows + (other.sigma / gain) ** 2 / other.rows
-        error = np.sqrt(variance + travel @ reference.covariance @ travel)
-        design[row, [child, count + child]] = 1 / error
-        design[row, list(reference.parents)] = -slopes * reference.steepness / error
-        observed[row] = (other.mean / gain - reference.mean - slopes @ travel) / error
-    return design, observed
+    ends = 2 * count + np.cumsum([0, *(len(local.parents) for local in fitted)])
+    edges = [list(range(begin, end)) for begin, end in pairwise(ends)]
+    nodes = [[local.child, count + local.child, *local.parents] for local in fitted]
+    blocks: list[Block] = [(n + e, local.scale_equations) for local, n, e in zip(fitted, nodes, edges, strict=True)]
+    all_prices = np.hstack([reading_price, price.repeat(count, 1), (price + 2).repeat(ends[-1] - 2 * count, 1)])
+    scales, cost = sparse_solutions(blocks, all_prices)
+    log_gain, noise_log_scale = scales[:, :count], scales[:, count : 2 * count]
+    slope_change, blocks = np.zeros(bent.shape), []
+    for local, own_nodes, own_edges in zip(fitted, nodes, edges, strict=True):
+        gains = local.parent_gains(log_gain)
+        true = local.slopes * gains / np.exp(log_gain[:, [local.child]])
+        slopes = np.where(scales[:, own_edges], true, local.slopes[0])
+        # Only over the narrower range is the slope known in both domains.
+        spread = np.minimum(local.input_spreads[0], local.input_spreads / gains)
+        slope_change[:, local.child] = (np.abs(slopes - local.slopes[0]) * spread).max(axis=1, initial=0)
+        blocks.append((own_nodes, local.mean_equation(log_gain, slopes)))
+    all_prices = np.hstack([np.where(log_gain, 1.0, reading_price), np.where(noise_log_scale, price / 2, price)])
+    means, more = sparse_solutions(blocks, all_prices)
+    return Differences(log_gain, means[:, :count], noise_log_scale, means[:, count:], slope_change, cost + more)

@@ -3,8 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import causalvae as cv
+from causalvae._daggnn.adapt import shift_prices
+from causalvae._domains.differences import Local
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 ROWS = 1200
@@ -41,6 +44,37 @@ def test_without_a_shift_nothing_is_flagged_or_oriented(noise, arrows):
     result = learn(a=a, b=b, c=c, d=d)
     assert arrows(result) == {"a--b", "b--c", "c--d"}
     assert result.shifts.empty
+
+
+def test_of_a_hundred_domains_only_the_one_that_shifted_is_flagged():
+    site = np.arange(5000) % 100
+    noise = np.random.default_rng(0).normal(size=(12, 5000))
+    noise[3] += 2 * (site == 7)
+    data = pd.DataFrame(noise.cumsum(axis=0).T).add_prefix("x").assign(site=[f"s{number}" for number in site])
+    chain = [f"x{node}->x{node + 1}" for node in range(11)]  # 50 rows are too few for one shift to orient it
+    shifts = cv.learn(data, domain="site", reference="s0", mechanism="linear", require=chain).shifts
+    assert shifts[["domain", "node"]].to_numpy().tolist() == [["s7", "x3"]]
+
+
+def test_chance_pays_the_price_of_a_shift_as_seldom_as_intended(rng):
+    reference, other = rng.normal(size=(60, 200_000)), rng.normal(size=(10, 200_000))
+    t = stats.ttest_ind(reference, other, equal_var=False).statistic
+    price = shift_prices(np.array([60, 10, 10, 10, 10]), nodes=2)[1]
+    assert np.mean(t**2 > price) * 4 * 2 * 5 == pytest.approx(0.1, rel=0.3)
+
+
+def test_regressions_in_all_domains_at_once_equal_those_in_each(rng):
+    values, domain = rng.normal(size=(3, 200)), np.repeat([0, 1, 2, 4], [90, 70, 5, 35])
+    values[0, 100], values[2, domain == 4] = np.nan, 0.1
+    local = Local.fit(2, [0, 1], np.ones(2), values, domain, 5)
+    assert local.compared.tolist() == [False, True, False, False, False]
+    for own in (0, 1):
+        *inputs, target = values[:, (domain == own) & ~np.isnan(values[0])]
+        design = np.column_stack([*inputs, np.ones(len(target))])
+        weights, (squares,), *_ = np.linalg.lstsq(design, target)
+        covariance = squares / (len(target) - 3) * np.linalg.inv(design.T @ design)
+        np.testing.assert_allclose(local.slopes[own], weights[:2], rtol=1e-6)
+        np.testing.assert_allclose(local.covariance[own], covariance[:2, :2], rtol=1e-6)
 
 
 def test_shifts_that_link_the_pooled_columns_add_no_edge(noise):
