@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -93,8 +94,10 @@ def _parse(content: bytes, origin: str, settings: Settings, keep_written: bool) 
         decimal = decimal_mark((str(cell) for at in texts for cell in texts[at].dropna().unique()), origin)
         if decimal == ",":
             body = read(decimal=decimal, dtype=as_text, skipinitialspace=True)
-    # Spaces at the start of a cell are copied too, unless they may be separators or stand before a quote.
-    written = read(dtype=str, skipinitialspace=sep == " " or b' "' in content) if keep_written else None
+    written = None
+    if keep_written:  # spaces at the start of a cell are copied too, unless they are separators or precede a quote
+        padded = sep == " " or re.search(rb'[\r\n%s] +"' % re.escape(sep).encode(), content) is not None
+        written = read(dtype=str, skipinitialspace=padded)
     return sheet.tidy_source(body, header, origin, decimal, notes, labels, written)
 
 

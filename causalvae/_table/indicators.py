@@ -80,8 +80,8 @@ def indicator_notes(table: Table) -> list[str]:
     for group in _exclusive_groups(table.values[:, positions], names):
         members = [names[at] for at in group]
         notes.append(
-            f"No row has a 1 in more than one of {listed(members, most=MOST_LEVELS)}. If they spell one category, edges "
-            f"between them only say so: join them with {_node_options(members, taken)}."
+            f"No row has a 1 in more than one of {listed(members, most=MOST_LEVELS)}. If they spell one category, "
+            f"edges between them only say so: join them with {_node_options(members, taken)}."
         )
     return notes[:_MOST_NOTES]
 

@@ -1,7 +1,11 @@
 """Filling in, against the closed form: b = 2a + noise, so b given a is N(2a, 0.5²)."""
 
+import io
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import causalvae as cv
@@ -68,3 +72,85 @@ def test_each_row_is_filled_for_its_own_domain(data, cli):
 def test_a_table_of_other_columns_is_refused(result):
     with pytest.raises(cv.InputError, match="none of the result's columns"):
         result.impute(pd.DataFrame({"other": [1.0]}))
+
+
+WRITTEN = """key,zip,phone,version,note,a,b,sign
+1234567890123456789,06942,+4930590079,1.1,"x, ""y""\",1.50,,high
+1234567890123456796,09493,+4930566116,1.10,  혈압 ,-1.5e0,-3.00,
+,10115,+4930210868,1.1,NA,1,2,high
+"""
+
+
+def cells(content, sep=","):
+    return pd.read_csv(io.StringIO(content), sep=sep, dtype=str, keep_default_na=False)
+
+
+def test_every_cell_but_the_gaps_comes_back_as_written_in_utf8(result, cli, monkeypatch):
+    result.save("r.json")
+    Path("in.csv").write_bytes(WRITTEN.encode())
+    monkeypatch.setattr("sys.stdout", out := io.TextIOWrapper(io.BytesIO(), encoding="cp1252"))
+    assert cli("impute", "r.json", "in.csv").status == 0
+    filled, expected = cells(out.buffer.getvalue().decode()), cells(WRITTEN)
+    assert float(filled.b[0]) == pytest.approx(3, abs=0.3)
+    expected.loc[0, "b"], expected.loc[1, "sign"] = filled.b[0], "low"
+    pd.testing.assert_frame_equal(filled, expected)
+
+
+@pytest.mark.parametrize("name", ["out.parquet", "out.xlsx"])
+def test_typed_files_hold_codes_as_text_and_numbers_as_numbers(name, result, cli):
+    result.save("r.json")
+    Path("in.csv").write_bytes(WRITTEN.encode())
+    cli("impute", "r.json", "in.csv", "-o", name)
+    filled = pd.read_parquet(name) if name == "out.parquet" else pd.read_excel(name, dtype=object)
+    assert filled.loc[1].tolist()[:4] == ["1234567890123456796", "09493", "+4930566116", "1.10"]
+    assert filled.loc[1].tolist()[5:] == [-1.5, -3, "low"]
+
+
+def test_decimal_commas_are_kept_and_used(result, cli):
+    result.save("r.json")
+    Path("in.csv").write_text("a;b;sign\n1,50;;high\n-1,5;-3,0;low\n")
+    filled = cells(cli("impute", "r.json", "in.csv").out, sep=";")
+    assert filled.a.tolist() == ["1,50", "-1,5"] and float(filled.b[0].replace(",", ".")) == pytest.approx(3, abs=0.3)
+    assert "." not in filled.b[0]
+
+
+def test_levels_that_look_like_numbers_are_filled_as_text(data, cli):
+    table = data[["a"]].assign(version=np.where(data.a > 0, "1.10", "1.1"))[:300]
+    table.to_csv("all.csv", index=False)
+    cli("learn", "all.csv", "--categorical", "version", "--mechanism", "linear", "-o", "r.json")
+    Path("in.csv").write_text("a,version\n2,\n-2,\n,1.10\n")
+    filled = cells(cli("impute", "r.json", "in.csv").out)
+    assert filled.version.tolist() == ["1.10", "1.1", "1.10"] and float(filled.a[2]) > 0.5
+
+
+def test_a_named_index_and_awkward_cells_are_written(result, data, cli):
+    result.save("r.json")
+    when = pd.Timestamp("2020-01-01 09:00", tz="Asia/Seoul")
+    data[:3].assign(when=when, key=10**18 + 1, note="#N/A").rename_axis("patient").to_parquet("in.parquet")
+    assert cli("impute", "r.json", "in.parquet", "-o", "out.xlsx").status == 0
+    row = pd.read_excel("out.xlsx", dtype=object, keep_default_na=False).loc[2, ["patient", "when", "key", "note"]]
+    assert row.tolist() == [2, "2020-01-01T09:00:00+09:00", str(10**18 + 1), "#N/A"]
+    data[:3].assign(note=[1, "a", 2]).to_excel("mixed.xlsx", index=False)
+    cli("impute", "r.json", "mixed.xlsx", "-o", "out.parquet")
+    assert pd.read_parquet("out.parquet").note.tolist() == ["1", "a", "2"]
+    data[:3].assign(note=["ok", "a\x0bb", "c\rd"]).to_parquet("in.parquet")
+    assert "row 3 of column 'note'" in cli("impute", "r.json", "in.parquet", "-o", "out.xlsx").err
+    cli("impute", "r.json", "in.parquet", "-o", "out.csv")
+    assert pd.read_csv("out.csv").note.tolist() == ["ok", "a\x0bb", "c\rd"]
+
+
+def test_a_column_in_another_case_is_not_invented(result):
+    with pytest.raises(cv.InputError, match="column 'b', and the table has 'B'"):
+        result.impute(pd.DataFrame({"a": [1.0], "B": [2.0]}))
+
+
+def test_whatever_can_be_learned_from_can_be_filled(result, data, tmp_path):
+    rows = pd.DataFrame({"a": [1.5, -1.5], "b": [np.nan, -3], "sign": ["high", "low"]})
+    rows.to_csv(tmp_path / "in.csv", index=False)
+    expected = result.impute(rows).b.tolist()
+    modalities = {"one": rows[["a"]], "two": rows[["b", "sign"]]}
+    for form in (pa.Table.from_pandas(rows), rows.set_index("a"), tmp_path / "in.csv", modalities):
+        assert result.impute(form).b.tolist() == expected
+    from_array = cv.learn(data[["a", "b"]].to_numpy()[:300], mechanism="linear")
+    for form in (np.array([[1.5, np.nan]]), [[1.5, None]]):
+        assert from_array.impute(form).x1[0] == pytest.approx(3, abs=0.3)

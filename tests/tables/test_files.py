@@ -1,5 +1,6 @@
 import gzip
 import io
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -179,3 +180,135 @@ def test_limits(refusal, save, monkeypatch):
     assert "limit is 100,000,000 cells" in refusal(np.broadcast_to(0.0, (1_000_000, 101)))
     monkeypatch.setattr(limits, "MOST_BYTES", 10)
     assert "over the limit" in refusal(save("a,b\n" + "1,2\n" * 20))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_levels_and_domains_are_their_text(suffix, numbers, load, tmp_path):
+    table = numbers.assign(version=["1.1", "1.10", "02", "2"] * 50, site=["01"] * 120 + ["1"] * 80)
+    getattr(table, f"to_{suffix.replace('xlsx', 'excel')}")(path := tmp_path / f"data.{suffix}", index=False)
+    loaded = load(path, categorical="version", domain="site")
+    assert loaded.columns[-1].levels == ("1.1", "1.10", "02", "2") and loaded.domains == ("01", "1")
+
+
+def test_files_are_joined_on_the_text_of_their_ids(numbers, load, save):
+    ids = [f"{row:04}" for row in range(200)]
+    first = save(numbers[["a"]].assign(id=ids), "a.csv")
+    table = load([first, save(numbers[["b"]].assign(id=[*ids[:-1], "X1"]), "b.csv")], id="id")
+    np.testing.assert_allclose(table.values[:199], numbers[["a", "b"]][:199])
+    assert len(table.values) == 201
+    table = load([first, save(numbers[["b"]].assign(id=[*ids[:-1], "199"]), "b.csv")], id="id")
+    assert "'0199' in" in table.notes[1] and "'199' in" in table.notes[1]
+
+
+def test_whole_numbers_that_a_gap_turned_into_floats_are_the_same_levels(numbers, load, save):
+    numbers["group"] = np.arange(200) % 3
+    paths = [save(numbers[:100], "a.csv"), save(numbers[100:].replace({"group": {2: np.nan}}), "b.csv")]
+    assert load(paths, categorical="group").columns[-1].levels == ("0", "1", "2")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_long_ids_are_not_rounded_into_a_node(suffix, numbers, load, tmp_path):
+    table = numbers.assign(key=pd.array([None, *range(10**18, 10**18 + 199 * 7, 7)], dtype="Int64"))
+    getattr(table, f"to_{suffix}")(path := tmp_path / f"data.{suffix}", index=False)
+    assert load(path).left_out == ("key",)
+
+
+def test_levels_that_differ_in_normal_form_are_one(numbers, load):
+    assert load(numbers.assign(x=["caf\u00e9", "cafe\u0301", "tea", "tea"] * 50)).columns[-1].levels == ("café", "tea")
+
+
+@pytest.mark.parametrize("position", [0, 2, 6])
+@pytest.mark.parametrize(("opening", "closing", "last"), [('"', '"', 150), ('"ok', 'ok"', 150), ('"', '"', 31)])
+def test_stray_quotes_do_not_swallow_rows(opening, closing, last, position, numbers, refusal, save):
+    numbers.insert(position, "note", "ok")
+    numbers.loc[[30, last], "note"] = "OPEN", "CLOSE"
+    message = refusal(save(csv(numbers).replace("OPEN", opening).replace("CLOSE", closing)))
+    assert "line 32 of" in message and f"until line {last + 2}" in message
+
+
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_a_quoted_cell_may_hold_line_breaks(position, numbers, load, save):
+    table = numbers[["a", "b"]].copy()
+    table.insert(position, "note", ['Dear all,\nred, green, "blue"\n\nbye', "ok"] * 100)
+    assert_same(load(save(table)), load(table))
+
+
+def test_a_decimal_comma_may_first_appear_late(load, refusal, save):
+    top = "dose;y\n" + "".join(f"0;{k % 7}\n" for k in range(120))
+    path = save(top + "3,217;32\n1,049;13\n")
+    assert "--decimal" in refusal(path)
+    assert load(path, decimal=",").values[120, 0] == 3.217
+    assert load(save(top + "3,217;32\n0,5;13\n")).values[120:, 0].tolist() == [3.217, 0.5]
+
+
+def test_a_named_index_in_parquet_is_a_column(numbers, load, save):
+    assert_same(load(save(numbers.set_index("a").to_parquet(), "data.parquet")), load(numbers))
+
+
+@pytest.mark.parametrize("cell", ["XFD1048576", "XFD3", "H900000"])
+def test_a_stray_cell_in_a_workbook_is_named(cell, frame, refusal, tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        frame.to_excel(book, index=False)
+        book.sheets["Sheet1"][cell] = "x"
+    assert f"Cell {cell} of" in refusal(path)
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_value_labels(suffix, numbers, load, refusal, save, tmp_path):
+    table = numbers[["a"]].assign(sex=[1, 2, 2, np.nan] * 50, age=[99, *range(20, 69)] * 4, job=[1, 2, 3, 3] * 50)
+    labels = {"sex": {1: "male", 2: "female"}, "age": {99: "refused"}, "job": {1: "other", 2: "other", 3: "nurse"}}
+    path = tmp_path / f"data.{suffix}"
+    if suffix == "dta":
+        table.to_stata(path, write_index=False, value_labels=labels)
+    else:
+        pytest.importorskip("pyreadstat").write_sav(table, str(path), variable_value_labels=labels)
+    loaded = load(path)
+    assert [own.levels for own in loaded.columns] == [(), ("female", "male"), (), ("nurse", "other (1)", "other (2)")]
+    np.testing.assert_array_equal(loaded.values[:4, 1:3], [[1, 99], [0, 20], [0, 21], [np.nan, 22]])
+    assert "'age' (99 is 'refused')" in loaded.notes[0]
+    np.testing.assert_array_equal(load(path, continuous="job").values[:, 3], table.job)
+    for length in (40, 2000):
+        assert "is not a whole" in refusal(save(path.read_bytes()[:length], f"cut.{suffix}"))
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "words"),
+    [
+        ("data.sas7bdat", b"\0", "a SAS file"),
+        ("data.RData", b"\x1f\x8b", "an R data file"),
+        ("data.csv", b"\x89HDF\r\n", "an HDF5 file"),
+        ("data.csv", b"PK\x03\x04", "a ZIP archive or a workbook"),
+        ("data", b"<stata_dta>", "its suffix .dta"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(name, start, words, refusal, save):
+    assert words in refusal(save(start + bytes(50), name))
+
+
+def peak_memory(action):
+    tracemalloc.start()
+    try:
+        return action(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_small_file_takes_little_memory(frame, load, save):
+    assert peak_memory(lambda: load(save(frame)))[1] < 50e6
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [(b"1,2\n", "limit is 5,000,000"), (b"1," * 499 + b"2\n", "100,000,000 cells"), (b"1", "no line break")],
+    ids=["long", "wide", "one line"],
+)
+def test_a_compressed_file_beyond_the_limits_is_refused_before_it_is_held(line, words, refusal, save):
+    path = save(gzip.compress(line * (10**6 // len(line))) * 1500, "data.csv.gz")
+    message, peak = peak_memory(lambda: refusal(path))
+    assert words in message and peak < 150e6
+
+
+def test_parquet_beyond_the_limits_is_refused_from_its_footer(refusal, save, monkeypatch):
+    path = save(pd.DataFrame(np.zeros((5_000_001, 2), bool), columns=["a", "b"]).to_parquet(), "data.parquet")
+    monkeypatch.delattr("pyarrow.parquet.ParquetFile.read")
+    assert "5,000,001 rows" in refusal(path)
