@@ -13,7 +13,10 @@ causalvae evaluate edges.csv truth.csv
 causalvae evaluate result.json truth.graphml --json -o differences.svg
 """
 
-_FORMS = "An edge list or labelled matrix (.csv, .tsv), a .graphml, a .npy or a saved .json."
+_FORMS = (
+    "An edge list or labelled matrix (.csv, .tsv), a .dot, a .dagitty, Tetrad's .txt, a .graphml, a .npy or a saved "
+    ".json."
+)
 
 
 def evaluate(

@@ -39,20 +39,22 @@ def draw(view: View, suffix: str, *, key: bool = True) -> bytes:
 
 def _source(view: View, identifier: Callable[[str], str], *, key: bool, tile_unlinked: bool) -> str:
     nodes = describe_nodes(view)
-    statements, members = defaultdict(list), Counter(node.modality for node in nodes)
-    for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
-        group = None if node.modality == node.name and members[node.modality] == 1 else node.modality  # names itself
-        statements[group].append(f"{identifier(node.name)} {_attributes(_node(number, node, look))}")
+    groups, members = defaultdict(list), Counter(node.modality for node in nodes)
+    for node in nodes:
+        if node.modality and (node.modality != node.name or members[node.modality] > 1):  # else it names itself
+            groups[node.modality].append(identifier(node.name))
     size = round(13 * _enlargement(nodes))
     lines = [
-        f"graph {_attributes(_layout(view) | (_key(view, nodes) if key else {}))}",
+        f"graph {_attributes(_layout(view) | _caption(view, nodes, key))}",
         f'node [shape=box, style="rounded,filled", fontname={_FONT}, fontsize={size}, {_NODE_SIZE}]',
         f"edge [fontname={_FONT}, fontsize={size * 4 // 5}, arrowsize={0.75 * _enlargement(nodes) ** 0.7:.2f}]",
-        *statements.pop(None, []),
     ]
-    for number, (modality, inside) in enumerate(statements.items()):
+    # Every node is declared outside the clusters, since networkx's pydot reader does not look inside them.
+    for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
+        lines.append(f"{identifier(node.name)} {_attributes(_node(number, node, look))}")
+    for number, (modality, inside) in enumerate(groups.items()):
         frame = {
-            "label": label(str(modality)),
+            "label": label(modality),
             "labelloc": "t",
             "labeljust": "l",
             "fontsize": size + 3,
@@ -66,7 +68,7 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, tile_unl
         lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
     if tile_unlinked:
         lines += [f"{identifier(a)} -> {identifier(b)} [style=invis]" for a, b in _tiling(nodes)]
-    return "digraph causalvae {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+    return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"  # DoWhy refuses a graph with a name
 
 
 def _enlargement(nodes: list[Node]) -> float:
@@ -96,15 +98,22 @@ def _runs_downwards(names: Sequence[str]) -> bool:
     return len(names) <= _SMALL_GRAPH or fmean(map(len, names)) <= _SHORT_NAME
 
 
-def _key(view: View, nodes: list[Node]) -> dict[str, object]:
-    """A caption, not nodes, so that the graph holds nothing but the user's columns."""
-    phrases = [f'<font color="{colour}">{phrase}</font>' for colour, phrase in looks.key(view, nodes)]
-    rows = ["  ·  ".join(phrases[start : start + 4]) for start in range(0, len(phrases), 4)]
-    remark = wording.narrowing(view) if view.record.edges else "No edges were found."
-    if remark:
-        rows.insert(0, html.escape(printable(remark), quote=False).replace("\\", "\\\\"))
+def _caption(view: View, nodes: list[Node], key: bool) -> dict[str, object]:
+    """The caveat and the key. They are not nodes, so that the graph holds nothing but the user's columns."""
+    rows = []
+    if caveat := wording.caveat(view):
+        rows.append(f'<font color="{looks.CAUTION}">{_markup(caveat)}</font>')
+    if key:
+        if remark := wording.narrowing(view) if view.record.edges else "No edges were found.":
+            rows.append(_markup(remark))
+        phrases = [f'<font color="{colour}">{phrase}</font>' for colour, phrase in looks.key(view, nodes)]
+        rows += ["  ·  ".join(phrases[start : start + 4]) for start in range(0, len(phrases), 4)]
     size = round(10 * _enlargement(nodes) ** 1.3)
-    return {"label": f"< <br/>{'<br/>'.join(rows)}>", "labelloc": "b", "fontsize": size}
+    return {"label": f"< <br/>{'<br/>'.join(rows)}>", "labelloc": "b", "fontsize": size} if rows else {}
+
+
+def _markup(text: str) -> str:
+    return html.escape(printable(text), quote=False).replace("\\", "\\\\")
 
 
 def _node(number: int, node: Node, look: looks.NodeLook) -> dict[str, object]:
@@ -127,13 +136,14 @@ def _edge(number: int, edge: Edge, labelled: bool) -> dict[str, object]:
     look = looks.edge_look(edge)
     attributes: dict[str, object] = {
         "id": f"edge{number}",
-        "color": f'"{look.colour}"',
+        "color": f'"{look.stroke}"',
         "penwidth": look.width,
         **({} if look.arrowhead else {"dir": "none"}),
         **({"style": "dashed"} if look.dashed else {}),
         **({} if edge.weight is None else {"slope": f"{edge.weight:.6f}"}),  # `weight` would steer the layout
         "strength": f"{edge.strength:.6f}",
         "oriented_by": edge.oriented_by,
+        "support": edge.support,
     }
     if edge.stability is not None:
         attributes["stability"] = f"{edge.stability:.6f}"

@@ -8,7 +8,7 @@ from causalvae._export.files import check_output, write_atomically
 from causalvae._export.graphviz import DRAWINGS, require_dot
 from causalvae._result.view import View
 
-SUFFIXES = (".csv", ".json", ".html", *DRAWINGS, ".dot", ".graphml")
+SUFFIXES = (".csv", ".json", ".html", *DRAWINGS, ".dot", ".dagitty", ".graphml")
 
 
 def check_outputs(paths: Iterable[Path], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
@@ -38,6 +38,10 @@ def _content(view: View, suffix: str) -> bytes | str:
         from causalvae._export.graphs import to_graphml
 
         return to_graphml(view)
+    if suffix == ".dagitty":
+        from causalvae._export.dagitty import to_dagitty
+
+        return to_dagitty(view)
     if suffix == ".html":
         from causalvae._report.page import to_html
 

@@ -17,8 +17,19 @@ def printable(text: str) -> str:
 
 
 def quoted(text: str) -> str:
-    """A DOT identifier. DOT cannot end one with a backslash or put one before a quote, so only those are doubled."""
-    return '"' + re.sub(r'(\\+)(?="|\n|\Z)', r"\1\1", printable(text)).replace('"', '\\"') + '"'
+    """A DOT identifier, changed only where DOT cannot hold the text.
+
+    A backslash at the end or before a quote is doubled. Graphviz takes a name that begins with % for one of its own
+    and renumbers it, so a space goes in front.
+    """
+    text = re.sub(r"\A(?= *%)", " ", printable(text))
+    return '"' + re.sub(r'(\\+)(?="|\n|\Z)', r"\1\1", text).replace('"', '\\"') + '"'
+
+
+def unquoted(inside: str) -> str:
+    """The text that `quoted` would put between the quotes in this way."""
+    text = re.sub(r"\\.", lambda pair: {'\\"': '"', "\\\n": ""}.get(pair[0], pair[0]), inside, flags=re.S)
+    return re.sub(r"\A (?= *%)", "", re.sub(r'(\\+)\1(?="|\n|\Z)', r"\1", text))
 
 
 def label(text: str) -> str:

@@ -11,9 +11,11 @@ from causalvae._result.view import View
 # Blue and vermilion stay apart under every common colour blindness.
 RAISES, LOWERS, UNSIGNED = "#1f66b0", "#cf4418", "#6b7280"
 INK, FAINT_INK, OUTLINE, SHIFTED = "#1f2430", "#6b7280", "#9aa3b2", "#a8700a"
+CAUTION = "#9a3412"
 _PLAIN_FILL, _TARGET_FILL = "#f6f7f9", "#ffe9a3"
 _MODALITY_FILLS = ("#dcebf9", "#dff2df", "#f3e3f5", "#fde8d7", "#d9f2f0", "#f1f0cf", "#fadfe4", "#e4e2fa")
 STABLE = 0.8
+_FAINT = 0.35  # of the colour, on white; by eye, the palest at which the thinnest line still shows its sign
 _SLOPED = 0.002  # of the strength; a U or a change of spread has an average slope of either sign by chance
 
 
@@ -23,6 +25,13 @@ class EdgeLook:
     width: float
     dashed: bool
     arrowhead: bool
+    faint: bool
+
+    @property
+    def stroke(self) -> str:
+        """Mixed with white, not transparent, so that a line does not show through its own arrowhead."""
+        share = _FAINT if self.faint else 1
+        return "#" + bytes(round(255 - share * (255 - part)) for part in bytes.fromhex(self.colour[1:])).hex()
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,7 @@ def edge_look(edge: Edge) -> EdgeLook:
         width=round(0.5 + 3.5 * math.sqrt(max(edge.strength, 0)), 2),  # the root of a partial R² is a correlation
         dashed=edge.stability is not None and edge.stability < STABLE,
         arrowhead=edge.oriented_by != "none",
+        faint=edge.support == "doubtful",
     )
 
 
@@ -69,6 +79,7 @@ def key(view: View, nodes: list[Node]) -> list[tuple[str, str]]:
         (UNSIGNED in colours, UNSIGNED, "grey: no sign"),
         (bool(looks), INK, "wider: stronger"),
         (not all(look.arrowhead for look in looks), INK, "no arrowhead: direction open"),
+        (any(look.faint for look in looks), INK, "faint: doubtful"),
         (any(look.dashed for look in looks), INK, f"dashed: stability under {STABLE:.0%}"),
         (any(node.type not in ("number", "vector") for node in nodes), INK, "oval: category"),
         (any(node.shifted_in for node in nodes), SHIFTED, "gold border: shifted between domains"),

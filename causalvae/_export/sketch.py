@@ -8,11 +8,13 @@ import networkx as nx
 
 from causalvae._export import looks
 from causalvae._export.graphviz import printable
+from causalvae._result import wording
 from causalvae._result.nodes import Node, describe_nodes
 from causalvae._result.view import View
 
 _ROW, _GAP, _HEIGHT, _LETTER, _PADDING = 46, 70, 26, 7.5, 24
 _GOLDEN = 0.618
+_CAPTION_SIZE, _CAPTION_LETTER = 11, 5.2
 
 
 def sketch(view: View) -> str:
@@ -34,6 +36,12 @@ def sketch(view: View) -> str:
         parts.append(f'<g id="edge{number}" class="edge">{_arrow(start, end, looks.edge_look(edge))}</g>')
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
         parts.append(f'<g id="node{number}" class="node">{_box(node, centre[node.name], width[node.name], look)}</g>')
+    if caveat := wording.caveat(view):
+        left, height = max(left, _CAPTION_LETTER * len(caveat) + _GAP / 2), height + _HEIGHT
+        parts.append(
+            f'<text x="{_GAP / 4}" y="{height - _CAPTION_SIZE}" font-size="{_CAPTION_SIZE}" fill="{looks.CAUTION}">'
+            f"{html.escape(caveat)}</text>"
+        )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{left:.0f}" height="{height}" font-size="13"'
         f' viewBox="0 0 {left:.0f} {height}" font-family="Helvetica,Arial,sans-serif">{"".join(parts)}</svg>'
@@ -64,11 +72,11 @@ def _arrow(start: complex, end: complex, look: looks.EdgeLook) -> str:
     base = end - heading * (7 + look.width) if look.arrowhead else end
     dashes = ' stroke-dasharray="5,3"' if look.dashed else ""
     line = (
-        f'<path d="M{_points(start)}L{_points(base)}" fill="none" stroke="{look.colour}"'
+        f'<path d="M{_points(start)}L{_points(base)}" fill="none" stroke="{look.stroke}"'
         f' stroke-width="{look.width}"{dashes}/>'
     )
     wing = 1j * heading * (3 + look.width / 2)
-    head = f'<polygon points="{_points(end, base + wing, base - wing)}" fill="{look.colour}"/>'
+    head = f'<polygon points="{_points(end, base + wing, base - wing)}" fill="{look.stroke}"/>'
     return line + head * look.arrowhead
 
 

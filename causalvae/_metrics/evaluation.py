@@ -74,8 +74,8 @@ def evaluate(estimate: Any, truth: Any) -> Evaluation:
     """Compare an estimated graph with the true one, matching nodes by name.
 
     Each may be a `Result`, a networkx graph, an edge list (a DataFrame with `source` and `target`, or pairs), a
-    labelled matrix, an array (row → column is cause → effect), or the path of a .csv, .tsv, .graphml, .npy or saved
-    .json. A node that an edge list omits is unlinked.
+    labelled matrix, an array (row → column is cause → effect), causal-learn's graph or matrix, or the path of a .csv,
+    .tsv, .dot, .dagitty, Tetrad's .txt, .graphml, .npy or saved .json. A node that an edge list omits is unlinked.
     """
     ours, theirs, notes = align(read_graph(estimate, "the estimate"), read_graph(truth, "the truth"))
     guess, real = ours.marks, theirs.marks

@@ -1,5 +1,7 @@
 """Graphs with named nodes, and putting two of them on the same nodes."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,14 +9,30 @@ import numpy as np
 from causalvae._errors import InputError
 
 NAMES_SHOWN = 5
+TAIL, ARROW, CIRCLE = "tail", "arrow", "circle"
+
+
+@dataclass(frozen=True)
+class Link:
+    """An edge as a file gives it, with the mark at each end."""
+
+    first: str
+    second: str
+    at_first: str = TAIL
+    at_second: str = ARROW
+    left_open: bool = False  # written as an arrow, but marked `none`
 
 
 @dataclass(frozen=True, eq=False)
 class NamedGraph:
     names: tuple[str, ...] | None  # None for a bare array
-    arcs: np.ndarray  # as written; row → column
+    arcs: np.ndarray  # as written; row → column, and both ways for an undirected edge
     left_open: np.ndarray  # the arcs that are marked `none`
     lists_every_node: bool = True  # an edge list leaves out its unlinked nodes
+    latent: frozenset[str] = frozenset()  # the nodes that are marked as unobserved
+    bidirected: tuple[tuple[int, int], ...] = ()  # positions of pairs with a hidden common cause; not among `arcs`
+    circled: tuple[tuple[int, int], ...] = ()  # positions of pairs whose edge has a circle; among `arcs`
+    notes: tuple[str, ...] = ()  # on how it was read
 
     @property
     def marks(self) -> np.ndarray:
@@ -22,12 +40,40 @@ class NamedGraph:
         return self.arcs | self.left_open.T
 
     def on(self, names: tuple[str, ...]) -> "NamedGraph":
-        """The same graph on more nodes or in another order."""
+        """The same arcs on more nodes or in another order."""
         position = {name: k for k, name in enumerate(names)}
         places = np.ix_(*2 * [[position[name] for name in self.names or ()]])
         arcs, left_open = np.zeros((2, len(names), len(names)), dtype=bool)
         arcs[places], left_open[places] = self.arcs, self.left_open
         return NamedGraph(names, arcs, left_open)
+
+
+def from_links(links: list[Link], nodes: Iterable[str] | None, side: str, latent: Iterable[str] = ()) -> NamedGraph:
+    """An edge with one arrowhead is an arc, one with two is bidirected, and one with none is undirected."""
+    ends = dict.fromkeys(name for link in links for name in (link.first, link.second))
+    names = distinct(ends if nodes is None else nodes, side)
+    position = {name: k for k, name in enumerate(names)}
+    arcs, left_open = np.zeros((2, len(names), len(names)), dtype=bool)
+    bidirected, circled = set(), set()
+    for link in links:
+        a, b = position[link.first], position[link.second]
+        arcs[a, b] |= link.at_first != ARROW
+        arcs[b, a] |= link.at_second != ARROW
+        left_open[a, b] |= link.left_open
+        if link.at_first == link.at_second == ARROW:
+            bidirected.add((min(a, b), max(a, b)))
+        if CIRCLE in (link.at_first, link.at_second):
+            circled.add((min(a, b), max(a, b)))
+    return NamedGraph(
+        names, arcs, left_open, nodes is not None, frozenset(latent), tuple(sorted(bidirected)), tuple(sorted(circled))
+    )
+
+
+def distinct(names: Iterable[str], side: str) -> tuple[str, ...]:
+    counts = Counter(list(names))
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise InputError(f"The name {repeated[0]!r} is on two nodes of {side}. Rename one.")
+    return tuple(counts)
 
 
 def align(estimate: NamedGraph, truth: NamedGraph) -> tuple[NamedGraph, NamedGraph, list[str]]:
@@ -38,6 +84,8 @@ def align(estimate: NamedGraph, truth: NamedGraph) -> tuple[NamedGraph, NamedGra
             "them. Give matrices of one size, or label their rows and columns."
         )
     estimate, truth = _named(estimate, truth, "estimate"), _named(truth, estimate, "truth")
+    notes = [*_reading_notes(estimate, truth, "estimate"), *_reading_notes(truth, estimate, "truth")]
+    estimate, truth = _without(estimate, _unmatched(estimate, truth)), _without(truth, _unmatched(truth, estimate))
     ours, theirs = estimate.names or (), truth.names or ()
     shared = set(ours) & set(theirs)
     if ours and theirs and not shared:
@@ -45,7 +93,6 @@ def align(estimate: NamedGraph, truth: NamedGraph) -> tuple[NamedGraph, NamedGra
             f"The two graphs have no node name in common: the estimate has {_some(ours)}, and the truth has "
             f"{_some(theirs)}. Nodes are matched by name, so rename them to agree."
         )
-    notes = []
     for side, graph, other_side, other in (
         ("estimate", estimate, "truth", truth),
         ("truth", truth, "estimate", estimate),
@@ -60,6 +107,40 @@ def align(estimate: NamedGraph, truth: NamedGraph) -> tuple[NamedGraph, NamedGra
     for matrix in (estimate.arcs, estimate.left_open, truth.arcs, truth.left_open):
         np.fill_diagonal(matrix, False)
     return estimate, truth, notes
+
+
+def _reading_notes(graph: NamedGraph, other: NamedGraph, side: str) -> list[str]:
+    notes = list(graph.notes)
+    if graph.bidirected:
+        notes.append(
+            f"The {side}'s bidirected edges stand for hidden causes, and are not counted: "
+            f"{len(graph.bidirected)} in all."
+        )
+    if graph.circled:
+        notes.append(f"In the {side}, o-> counts as an arrow and o-o as an edge with no direction.")
+    if hidden := _unmatched(graph, other):
+        notes.append(
+            f"The {side} marks {_some(hidden)} as latent. Such nodes are left out, and a path through them is an edge."
+        )
+    return notes
+
+
+def _unmatched(graph: NamedGraph, other: NamedGraph) -> tuple[str, ...]:
+    """The latent nodes that the other graph does not have."""
+    return tuple(name for name in graph.names or () if name in graph.latent and name not in (other.names or ()))
+
+
+def _without(graph: NamedGraph, hidden: tuple[str, ...]) -> NamedGraph:
+    """The arcs among the other nodes, with one more for each directed path through hidden ones."""
+    names, arcs = graph.names or (), graph.arcs.copy()
+    directed = graph.marks & ~graph.marks.T
+    for node in map(names.index, hidden):
+        through = np.outer(directed[:, node], directed[node])
+        directed |= through
+        arcs |= through
+    kept = [k for k, name in enumerate(names) if name not in hidden]
+    places = np.ix_(kept, kept)
+    return NamedGraph(tuple(names[k] for k in kept), arcs[places], graph.left_open[places], graph.lists_every_node)
 
 
 def _named(graph: NamedGraph, other: NamedGraph, side: str) -> NamedGraph:

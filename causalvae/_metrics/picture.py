@@ -51,4 +51,4 @@ def comparison_dot(estimate: NamedGraph, truth: NamedGraph) -> str:
             head = ", dir=none" if marks[target, source] else ""
             look = f'class={kind}, color="{colour}", style={style}, penwidth={width}{head}'
             lines.append(f"{quoted(names[source])} -> {quoted(names[target])} [{look}]")
-    return "digraph comparison {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+    return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"

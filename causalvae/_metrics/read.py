@@ -1,7 +1,9 @@
 """Every form of a graph that `evaluate` takes."""
 
+import io
 import os
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import ParseError
@@ -12,13 +14,18 @@ import pandas as pd
 
 from causalvae._errors import InputError
 from causalvae._export.spreadsheet import from_text
-from causalvae._metrics.named import NamedGraph
+from causalvae._metrics import text
+from causalvae._metrics.named import ARROW, CIRCLE, TAIL, Link, NamedGraph, distinct, from_links
 from causalvae._result.result import Result, load
 
 EDGE_HEADERS = (("source", "target"), ("cause", "effect"), ("from", "to"))
 _FORMS = "an edge list with the header source,target, or a square matrix"
+_DOT_SUFFIXES = (".dot", ".gv", ".dagitty", ".dag")
+_OPEN_SUFFIXES = (".txt", "")  # which name no format
 
-Edge = tuple[str, str, bool]  # source, target, and whether the direction is left open
+# Matrices of edge ends. causal-learn's 4 and 5 are a tail and an arrowhead on a pair that is also bidirected.
+_CAUSAL_LEARN_MARKS = {-1: TAIL, 1: ARROW, 2: CIRCLE, 4: TAIL, 5: ARROW}  # at the row's node
+_PCALG_MARKS = {1: CIRCLE, 2: ARROW, 3: TAIL}  # at the column's node
 
 
 def read_graph(graph: Any, side: str) -> NamedGraph:
@@ -26,16 +33,23 @@ def read_graph(graph: Any, side: str) -> NamedGraph:
     if isinstance(graph, str | os.PathLike):
         return _from_file(Path(graph))
     if isinstance(graph, Result):
-        return _from_edges(_edges_of(graph.edges, "source", "target", side), graph.nodes, side)
+        return from_links(_edges_of(graph.edges, "source", "target", side), graph.nodes, side)
     if isinstance(graph, nx.Graph):
-        edges = [(str(a), str(b), data.get("oriented_by") == "none") for a, b, data in graph.edges(data=True)]
-        backwards = [] if graph.is_directed() else [(b, a, False) for a, b, _ in edges]
-        return _from_edges(edges + backwards, list(map(str, graph.nodes)), side)
+        return _from_networkx(graph, side)
+    if hasattr(general := getattr(graph, "G", graph), "get_node_names"):  # causal-learn's CausalGraph or GeneralGraph
+        return _from_ends(general.graph, _CAUSAL_LEARN_MARKS, general.get_node_names(), side)
     if isinstance(graph, pd.DataFrame):
         return _from_frame(graph, side)
     if isinstance(graph, list | tuple | set | frozenset) and all(map(_is_pair, graph)):
-        return _from_edges(sorted((str(a), str(b), False) for a, b in graph), None, side)
+        return from_links([Link(*pair) for pair in sorted((str(a), str(b)) for a, b in graph)], None, side)
     return _from_matrix(graph.toarray() if hasattr(graph, "toarray") else graph, None, side)
+
+
+def _from_networkx(graph: nx.Graph, side: str) -> NamedGraph:
+    head = ARROW if graph.is_directed() else TAIL
+    links = [Link(str(a), str(b), TAIL, head, data.get("oriented_by") == "none") for a, b, data in graph.edges.data()]
+    latent = [str(node) for node, data in graph.nodes.data() if text.is_latent(data)]
+    return from_links(links, map(str, graph.nodes), side, latent)
 
 
 def _is_pair(item: Any) -> bool:
@@ -55,13 +69,20 @@ def _from_file(path: Path) -> NamedGraph:
             return read_graph(nx.read_graphml(path), str(path))
         if suffix == ".npy":
             return read_graph(np.load(path), str(path))
-        cells = pd.read_csv(path, sep="\t" if suffix == ".tsv" else ",", header=None, dtype=str, keep_default_na=False)
+        source: Path | io.StringIO = path
+        if suffix in (*_DOT_SUFFIXES, *_OPEN_SUFFIXES):
+            content = path.read_text(encoding="utf-8-sig")
+            if suffix in _DOT_SUFFIXES or text.is_graph_text(content):
+                return text.parse_graph(content, str(path))
+            source = io.StringIO(content)
+        separator = "\t" if suffix == ".tsv" else ","
+        cells = pd.read_csv(source, sep=separator, header=None, dtype=str, keep_default_na=False)
     except InputError:
         raise
     except (OSError, EOFError, ValueError, KeyError, ParseError, nx.NetworkXError) as error:
         raise InputError(
             f"Cannot read {path} as a graph: {str(error).strip()}. Give a .csv or .tsv in UTF-8 with {_FORMS}, "
-            "a .graphml, a .npy or a saved .json."
+            "a .dot, a .dagitty, Tetrad's .txt, a .graphml, a .npy or a saved .json."
         ) from None
     return _from_cells(cells, str(path))
 
@@ -69,7 +90,7 @@ def _from_file(path: Path) -> NamedGraph:
 def _from_cells(cells: pd.DataFrame, side: str) -> NamedGraph:
     header, body = [from_text(cell) for cell in cells.iloc[0]], cells.iloc[1:]
     if ends := _edge_columns(header, body):
-        return _from_edges(_edges_of(body.map(from_text).set_axis(header, axis=1), *ends, side), None, side)
+        return from_links(_edges_of(body.map(from_text).set_axis(header, axis=1), *ends, side), None, side)
     if len(header) == len(body):  # names above the columns only
         return _from_matrix(body, header, side)
     labels = [from_text(cell) for cell in body.iloc[:, 0]]
@@ -82,7 +103,7 @@ def _from_frame(frame: pd.DataFrame, side: str) -> NamedGraph:
     frame = frame.rename(columns=str)
     labels, header = list(map(str, frame.index)), list(frame.columns)
     if (ends := _edge_columns(header, frame)) and sorted(labels) != sorted(header):
-        return _from_edges(_edges_of(frame, *ends, side), None, side)
+        return from_links(_edges_of(frame, *ends, side), None, side)
     if frame.index.equals(pd.RangeIndex(len(frame))) and sorted(labels) != sorted(header):
         return _from_cells(pd.DataFrame([header, *frame.astype(object).map(_as_cell).to_numpy()]), side)
     return _from_labelled(frame.set_axis(labels), side)
@@ -100,47 +121,54 @@ def _edge_columns(header: list[str], body: pd.DataFrame) -> tuple[str, str] | No
     return next(((by_folded[a], by_folded[b]) for a, b in EDGE_HEADERS if a in by_folded and b in by_folded), None)
 
 
-def _edges_of(frame: pd.DataFrame, source: str, target: str, side: str) -> list[Edge]:
+def _edges_of(frame: pd.DataFrame, source: str, target: str, side: str) -> list[Link]:
     ends = frame[[source, target]]
     blank = (ends.isna() | ends.eq("")).to_numpy()
     if (half := np.flatnonzero(blank.sum(axis=1) == 1)).size:
         raise InputError(f"Edge {half[0] + 1} of {side} lacks its source or its target. Fill it in or remove it.")
     marks = frame["oriented_by"] if "oriented_by" in frame else [""] * len(frame)
     rows = zip(frame[source], frame[target], marks, blank[:, 0], strict=True)
-    return [(str(a), str(b), str(mark) == "none") for a, b, mark, empty in rows if not empty]
-
-
-def _from_edges(edges: list[Edge], nodes: list[str] | None, side: str) -> NamedGraph:
-    names = _distinct(dict.fromkeys(name for edge in edges for name in edge[:2]) if nodes is None else nodes, side)
-    position = {name: k for k, name in enumerate(names)}
-    arcs, left_open = np.zeros((2, len(names), len(names)), dtype=bool)
-    for source, target, is_open in edges:
-        arcs[position[source], position[target]] = True
-        left_open[position[source], position[target]] |= is_open
-    return NamedGraph(names, arcs, left_open, lists_every_node=nodes is not None)
+    return [Link(str(a), str(b), left_open=str(mark) == "none") for a, b, mark, empty in rows if not empty]
 
 
 def _from_labelled(frame: pd.DataFrame, side: str) -> NamedGraph:
     if frame.empty or set(frame.index) != set(frame.columns):
         raise InputError(f"Cannot read {side} as a graph. Give {_FORMS} whose rows and columns have the same names.")
-    _distinct(frame.index, side)
+    distinct(frame.index, side)
     return _from_matrix(frame.loc[list(frame.columns)], frame.columns, side)
 
 
 def _from_matrix(cells: Any, names: Iterable[str] | None, side: str) -> NamedGraph:
-    """Any entry but 0 is an arc from its row to its column."""
-    labels = None if names is None else _distinct(names, side)
+    """Any entry but 0 is an arc from its row to its column, unless the entries are the marks at the ends of edges."""
+    labels = None if names is None else distinct(names, side)
     try:
         matrix = np.asarray(cells, dtype=float)
     except (TypeError, ValueError):
         raise InputError(f"Cannot read {side} as a graph. Give {_FORMS} with a number in every cell.") from None
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or np.isnan(matrix).any():
         raise InputError(f"Cannot read {side}, of shape {matrix.shape}, as a graph. Give {_FORMS} with no empty cell.")
-    return NamedGraph(labels, matrix != 0, np.zeros(matrix.shape, dtype=bool))
+    linked = matrix != 0
+    codes = set(np.unique(matrix[linked]))
+    # No weighted DAG fills both cells of a pair, and a matrix of ends fills both for every edge.
+    if codes - {1} and (linked == linked.T).all() and not linked.trace():
+        if codes <= _CAUSAL_LEARN_MARKS.keys():
+            note = f"Read {side} as causal-learn's matrix: -1 is a tail, 1 an arrowhead and 2 a circle, at the row."
+            return replace(_from_ends(matrix, _CAUSAL_LEARN_MARKS, labels, side), notes=(note,))
+        if codes <= _PCALG_MARKS.keys() and (matrix != matrix.T).any():
+            note = f"Read {side} as pcalg's PAG matrix: 1 is a circle, 2 an arrowhead and 3 a tail, at the column."
+            return replace(_from_ends(matrix.T, _PCALG_MARKS, labels, side), notes=(note,))
+    return NamedGraph(labels, linked, np.zeros(matrix.shape, dtype=bool))
 
 
-def _distinct(names: Iterable[str], side: str) -> tuple[str, ...]:
-    index = pd.Index(list(names))
-    if index.has_duplicates:
-        raise InputError(f"The name {index[index.duplicated()][0]!r} is on two nodes of {side}. Rename one.")
-    return tuple(index)
+def _from_ends(matrix: np.ndarray, marks: dict[int, str], names: Iterable[str] | None, side: str) -> NamedGraph:
+    """Entry i, j is the mark at i of the edge between i and j."""
+    nodes = list(map(str, range(len(matrix)) if names is None else names))
+    links = []
+    for i, j in np.argwhere(np.triu(matrix, 1)):
+        if not {matrix[i, j], matrix[j, i]} <= marks.keys():
+            raise InputError(f"The edge between {nodes[i]!r} and {nodes[j]!r} in {side} has an unknown end. Remove it.")
+        links.append(Link(nodes[i], nodes[j], marks[matrix[i, j]], marks[matrix[j, i]]))
+        if matrix[i, j] > 3:
+            links.append(Link(nodes[i], nodes[j], ARROW, ARROW))
+    graph = from_links(links, nodes, side)
+    return replace(graph, names=None) if names is None else graph

@@ -64,7 +64,7 @@ def test_a_result_scores_the_same_in_every_format(tmp_path):
     result = cv.learn(simulation.data, mechanism="linear")
     expected = cv.evaluate(result, simulation.truth)
     assert expected.undirected == (result.edges.oriented_by == "none").sum() > 0
-    for name in ("r.json", "r.graphml", "r.csv"):
+    for name in ("r.json", "r.graphml", "r.csv", "r.dot"):
         result.save(tmp_path / name)
         figures = cv.evaluate(tmp_path / name, simulation.truth)
         assert (figures.shd, figures.shd_strict, figures.sid) == (expected.shd, expected.shd_strict, expected.sid)
