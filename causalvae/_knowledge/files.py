@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from itertools import product
+from itertools import combinations, dropwhile, product
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,13 @@ from causalvae._errors import InputError, unknown_name
 from causalvae._knowledge.statements import Rule, Statements, Tier, arrow
 
 _TOML_KEYS = ("tiers", "forbid_within", "forbid", "require")
-_TETRAD_SECTIONS = ("addtemporal", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")
+_TETRAD_SECTIONS = ("addtemporal", "tierstructure", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")
+_TETRAD_HEADER = re.compile(r"/?knowledge(\s+\w+)?", re.IGNORECASE)
+_TETRAD_SECTION = re.compile(rf"/?({'|'.join(_TETRAD_SECTIONS)})(?:(?<=tierstructure)\s.*)?", re.IGNORECASE)
+_SPACED_NAME = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
+_COMMA_NAME = re.compile(r'"([^"]*)"(?=\s*(?:,|$))|([^,\s][^,]*)')
+
+_Line = tuple[str, list[str]]  # where it stands, and its names
 
 
 def read_knowledge(path: str) -> Statements:
@@ -21,10 +27,11 @@ def read_knowledge(path: str) -> Statements:
     except (OSError, UnicodeError) as error:
         raise InputError(f"--knowledge: {path} cannot be read ({error}). Give a text file in UTF-8.") from None
     lines = [(number, line.strip()) for number, line in enumerate(text.splitlines(), start=1)]
-    lines = [(number, line) for number, line in lines if line and not line.startswith(("//", "#"))]
+    lines = [(number, line) for number, line in lines if line and not line.startswith("//")]
+    lines = list(dropwhile(lambda entry: entry[1].startswith("#"), lines))  # further on, Tetrad reads # as a name
     if not lines:
         raise InputError(f"--knowledge: {path} is empty. List tiers or edges in it, or drop the option.")
-    if lines[0][1].lower().lstrip("/") in ("knowledge", *_TETRAD_SECTIONS):
+    if _TETRAD_HEADER.fullmatch(lines[0][1]) or _TETRAD_SECTION.fullmatch(lines[0][1]):
         return _from_tetrad(lines, path)
     try:
         return _from_toml(tomllib.loads(text), path)
@@ -71,24 +78,40 @@ def _toml_rule(edge: Any, where: str) -> Rule:
 
 
 def _from_tetrad(lines: list[tuple[int, str]], path: str) -> Statements:
-    sections: dict[str, list[tuple[str, list[str]]]] = {name: [] for name in _TETRAD_SECTIONS}
-    section = None
+    tiered: list[_Line] = []
+    forbidden: list[Rule] = []
+    required: list[Rule] = []
+    for section, body in _tetrad_sections(lines, path):
+        if section == "addtemporal":
+            tiered += body
+        elif section == "tierstructure":
+            forbidden += _against_order(_tetrad_tiers(body, f"a tierstructure in {path}"))
+        else:
+            rules = _tetrad_groups(body) if section.endswith("group") else _tetrad_edges(body)
+            (forbidden if section.startswith("forbid") else required).extend(rules)
+    return Statements(_tetrad_tiers(tiered, path), tuple(forbidden), tuple(required))
+
+
+def _tetrad_sections(lines: list[tuple[int, str]], path: str) -> list[tuple[str, list[_Line]]]:
+    sections: list[tuple[str, list[_Line]]] = []
+    names = _SPACED_NAME
     for number, line in lines:
-        keyword, where = line.lower().lstrip("/"), f"line {number} of {path}"
-        if keyword in sections:
-            section = keyword
-        elif section is not None:
-            sections[section].append((where, line.split()))
-        elif keyword != "knowledge":
+        where = f"line {number} of {path}" + " (only // starts a comment)" * line.startswith("#")
+        if heading := _TETRAD_SECTION.fullmatch(line):
+            sections.append((heading[1].lower(), []))
+        elif sections:
+            section, body = sections[-1]
+            label = line.split()[0] if section in ("addtemporal", "tierstructure") else ""
+            words = [(quoted or bare).strip() for quoted, bare in names.findall(line.removeprefix(label))]
+            body.append((where, list(filter(None, [label, *words]))))
+        elif _TETRAD_HEADER.fullmatch(line):
+            names = _COMMA_NAME if line.lower().endswith("comma") else _SPACED_NAME
+        else:
             raise InputError(f"{where}: {unknown_name('section', line, _TETRAD_SECTIONS)}")
-    return Statements(
-        _tetrad_tiers(sections["addtemporal"], path),
-        (*_tetrad_edges(sections["forbiddirect"]), *_tetrad_groups(sections["forbiddengroup"])),
-        (*_tetrad_edges(sections["requiredirect"]), *_tetrad_groups(sections["requiredgroup"])),
-    )
+    return sections
 
 
-def _tetrad_tiers(lines: list[tuple[str, list[str]]], path: str) -> tuple[Tier, ...]:
+def _tetrad_tiers(lines: list[_Line], path: str) -> tuple[Tier, ...]:
     names: dict[int, list[str]] = {}
     marks: dict[int, str] = {}
     for where, (label, *members) in lines:
@@ -97,22 +120,32 @@ def _tetrad_tiers(lines: list[tuple[str, list[str]]], path: str) -> tuple[Tier, 
         number = int(parts[1])
         names.setdefault(number, []).extend(members)
         marks[number] = marks.get(number, "") + parts[2]
+    for number in [number for number in marks if "-" in marks[number]]:  # its next tier is number + 1, even if empty
+        names.setdefault(number + 1, [])
+        marks.setdefault(number + 1, "")
     return tuple(
         Tier(tuple(names[number]), f"tier {number} of {path}", "*" in marks[number], "-" in marks[number])
         for number in sorted(names)
     )
 
 
-def _tetrad_edges(lines: list[tuple[str, list[str]]]) -> list[Rule]:
+def _against_order(tiers: tuple[Tier, ...]) -> list[Rule]:
+    """A further order of tiers, as the edges that it forbids, since a column may be in several orders."""
+    for tier in tiers:
+        if tier.only_next:
+            raise InputError(f"{tier.where}: Tetrad takes '-' only under addtemporal. Remove it.")
+    pairs = [*combinations(tiers, 2), *((tier, tier) for tier in tiers if tier.forbid_within)]
+    return [Rule((edge,), early.where) for early, late in pairs for edge in product(late.names, early.names)]
+
+
+def _tetrad_edges(lines: list[_Line]) -> list[Rule]:
     for where, words in lines:
         if len(words) != 2:
-            raise InputError(
-                f"{where}: an edge is two names, the cause and the effect. For names with spaces, use TOML."
-            )
+            raise InputError(f"{where}: an edge is two names, the cause and the effect. Quote a name with spaces.")
     return [Rule(((cause, effect),), where) for where, (cause, effect) in lines]
 
 
-def _tetrad_groups(lines: list[tuple[str, list[str]]]) -> list[Rule]:
+def _tetrad_groups(lines: list[_Line]) -> list[Rule]:
     if len(lines) % 2:
         raise InputError(f"{lines[-1][0]}: a group is a line of causes and then a line of effects. Add the effects.")
     return [

@@ -57,6 +57,27 @@ def test_tetrad_groups_and_next_tier_only(edges):
     )
 
 
+def test_only_two_slashes_start_a_tetrad_comment(edges):
+    file = "# ours\n/knowledge\nforbiddengroup\n#a\nb\n// note\n#c\nd"
+    assert edges(file, names=["#a", "b", "#c", "d"])[0] == {"#ab", "#cd"}
+
+
+def test_tetrad_names_may_be_quoted_or_parted_by_commas(edges):
+    names = ["a b", "c,d", "it's"]
+    spaced = '/knowledge\naddtemporal\n1 "a b" it\'s\n2 "c,d"\nrequiredirect\n"a b" c,d'
+    commas = '/knowledge comma\naddtemporal\n1 a b , it\'s\n2 "c,d"\nrequiredirect\na b, "c,d"'
+    assert edges(spaced, names)[:2] == edges(commas, names)[:2] == ({"c,da b", "c,dit's"}, {"a bc,d"})
+
+
+def test_the_next_tetrad_tier_is_the_next_number(edges):
+    assert edges("/knowledge\naddtemporal\n1- a\n3 b\n4 c")[0] == {"ba", "ca", "cb", "ab", "ac"}
+
+
+def test_a_tetrad_tier_structure_is_a_second_order(edges):
+    file = "/knowledge\naddtemporal\n1 a\n2 b\ntierstructure By site\n1* b c\n2 d"
+    assert edges(file)[0] == {"ba", "bc", "cb", "db", "dc"}
+
+
 def test_a_star_tier_holds_the_rest(edges):
     assert edges('tiers = [["a"], ["*"], ["[d]"]]') == ({"ba", "ca", "da", "db", "dc"}, set(), [])
 
@@ -100,6 +121,8 @@ def test_what_the_table_cannot_show_is_ruled_out(edges):
         ({"file": "/knowledge\naddtemporal\na b"}, "line 3"),
         ({"file": "/knowledge\nforbiddirect\na b c"}, "two names"),
         ({"file": "/knowledge\naddtemporal\n1 aa\nforbiddirect\nbb c"}, "2 names that the table lacks"),
+        ({"file": "/knowledge\nforbiddirect\n# old"}, "only // starts a comment"),
+        ({"file": "/knowledge\nforbiddengroup\na\nforbiddengroup\nb"}, "Add the effects"),
         ({"knowledge": "absent.toml"}, "no file absent.toml"),
     ],
 )
