@@ -17,4 +17,5 @@ def to_dagitty(view: View) -> str:
 def _quoted(name: str) -> str:
     """Its strings hold no control character. A continued line keeps a last backslash from escaping the quote."""
     text = re.sub("[\x00-\x1f\x7f]", lambda match: f"<U+{ord(match[0]):04X}>", name).replace('"', '\\"')
+    text += " " * bool(re.fullmatch("(graph|node) *", text))  # names that dagitty refuses
     return '"' + text + "\\\n" * text.endswith("\\") + '"'

@@ -145,7 +145,7 @@ class _DotReader:
 
     def _identifier(self) -> str:
         if string := self._match(_DAGITTY_STRING if self._dagitty else _DOT_STRING):
-            text = string[1].replace("\\\n", "").replace('\\"', '"') if self._dagitty else unquoted(string[1])
+            text = (_dagitty_name if self._dagitty else unquoted)(string[1])
             return text + self._identifier() if self._take("+") else text
         if word := self._match(_WORD):
             return word[0]
@@ -187,6 +187,11 @@ class _DotReader:
             f"Cannot read line {line} of {self._side}: expected {what}, not {repr(rest) if rest else 'its end'}. "
             "Check the brackets, and put a name with spaces or signs in double quotes."
         )
+
+
+def _dagitty_name(inside: str) -> str:
+    """Also takes off the space that `to_dagitty` puts after a name that dagitty refuses."""
+    return re.sub(r"\A((?:graph|node) *) \Z", r"\1", inside.replace("\\\n", "").replace('\\"', '"'))
 
 
 def _links(firsts: list[str], operator: str, seconds: list[str], attributes: Attributes) -> Iterator[Link]:

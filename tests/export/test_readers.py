@@ -63,18 +63,18 @@ def test_graphviz_does_not_renumber_a_name_that_begins_with_percent(result_with)
 def test_any_name_comes_back(write, result_with):
     rng = random.Random(0)
     names = list(dict.fromkeys("".join(rng.choices('\\"% a<>-{;&#/', k=rng.randint(1, 4))) for _ in range(300)))
-    names += ["node", "edge", "subgraph"]
+    names += ["node", "node ", "graph", "edge", "subgraph"]
     graph = parse_graph(write(result_with(names, [(names[1], names[0], 1, 0.5, "data")])._view), "")
     assert list(graph.names) == names and np.argwhere(graph.marks).tolist() == [[1, 0]]
 
 
 def test_dagitty_text(result_with, tmp_path):
     edges = [("a", 'b "c"', 1, 0.5, "data"), ("a", "d\te", 1, 0.4, "none")]
-    result = result_with(["a", 'b "c"', "d\te", "f"], edges)
+    result = result_with(["a", 'b "c"', "d\te", "node"], edges)
     result.save(tmp_path / "g.dagitty")
-    expected = 'pdag {\n"a"\n"b \\"c\\""\n"d<U+0009>e"\n"f"\n"a" -> "b \\"c\\""\n"a" -- "d<U+0009>e"\n}\n'
+    expected = 'pdag {\n"a"\n"b \\"c\\""\n"d<U+0009>e"\n"node "\n"a" -> "b \\"c\\""\n"a" -- "d<U+0009>e"\n}\n'
     assert (tmp_path / "g.dagitty").read_text() == expected
-    assert to_dagitty(result.narrow(target="f")._view) == 'dag {\n"f" [outcome]\n}\n'
+    assert to_dagitty(result.narrow(target="node")._view) == 'dag {\n"node " [outcome]\n}\n'
 
 
 @pytest.mark.parametrize("svg", [pytest.param(lambda view: draw(view, ".svg"), marks=pytest.mark.needs("dot")), sketch])

@@ -70,7 +70,7 @@ def test_dot_is_read_as_graphviz_reads_it(body, written):
 
 
 def test_names_in_each_dialect(written):
-    assert parts(read_graph(written("dag { node [e] edge -> node }"), ""))[0] == {"edgenode"}
+    assert parts(read_graph(written("dag { edge [e] subgraph -> edge }"), ""))[0] == {"subgraphedge"}
     assert parts(read_graph(written("pag { a @-> b @-@ c }"), ""))[:2] == ({"ab"}, {"bc"})
     assert parts(read_graph(written("graph { a -- b }"), ""))[:2] == (set(), {"ab"})
     assert parts(read_graph(written("digraph { 0 [label=x] 1 [label=y] 1 -> 0 }"), ""))[0] == {"yx"}
