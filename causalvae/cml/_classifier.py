@@ -1,6 +1,7 @@
 """CML as a scikit-learn estimator."""
 
 from collections.abc import Hashable, Mapping
+from copy import deepcopy
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from causalvae._classifiers import as_input_error, check_finite, check_settings, classes_and_codes, seeded_network
 from causalvae._errors import InputError, unknown_name
@@ -16,7 +17,7 @@ from causalvae._optimise.adam import Adam
 from causalvae._optimise.device import choose_device
 from causalvae.cml._module import Cml
 from causalvae.cml._ranking import random_chain, softmax_confidence, vrr
-from causalvae.cml._views import Views, read_views
+from causalvae.cml._views import Tables, Views, by_modality, check_names, column_names, is_one_table, read_views
 
 CALIBRATION_BINS = 10
 BLUR_PER_COLUMN, MOST_BLUR = 1 / 150, 0.8  # in standard deviations
@@ -26,8 +27,9 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that trains on, and predicts from, any subset of modalities.
 
     `X` is a list or a dict with one table per modality; or, with `modalities={name: columns}`, a single table, which
-    scikit-learn's splitters can index. A modality is absent if it is None or left out, and absent from one row if
-    that row of it is all NaN. `weight` scales the ranking loss; 0 keeps the same chain of subsets without it.
+    scikit-learn's splitters can index. Without `modalities`, a single table is one modality. A modality is absent if
+    it is None or left out, and absent from one row if that row of it is all NaN. `weight` scales the ranking loss; 0
+    keeps the same chain of subsets without it.
     """
 
     def __init__(
@@ -55,7 +57,11 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         check_settings(self, counts=("hidden", "steps", "batch_size"), amounts=("weight", "learning_rate"))
-        given = {name: view for name, view in read_views(X, self.modalities).items() if not np.isnan(view).all()}
+        if y is None:
+            raise InputError("CmlClassifier requires y to be passed, but the target y is None.")
+        tables = self._tables_to_fit(X)
+        self._names = {name: column_names(table) for name, table in tables.items()}
+        given = {name: view for name, view in read_views(tables).items() if not np.isnan(view).all()}
         if not given:
             raise InputError("Every cell of every modality is NaN. There is nothing to learn from.")
         with as_input_error():
@@ -81,8 +87,9 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """A row with no modality at all gets equal probabilities."""
         check_is_fitted(self)
-        with torch.no_grad():
-            return self.module_(*self._tensors(read_views(X, self.modalities))).cpu().double().softmax(-1).numpy()
+        views, present = self._tensors(self._views(X))
+        with torch.no_grad():  # single-precision sums differ with the batch's size on some processors
+            return deepcopy(self.module_).double()([view.double() for view in views], present).softmax(-1).cpu().numpy()
 
     def predict(self, X: Any) -> np.ndarray:
         best = self.predict_proba(X).argmax(axis=1)
@@ -97,7 +104,7 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if chains < 1:
             raise InputError(f"chains takes a whole number of 1 or more, not {chains!r}.")
-        views, present = self._tensors(read_views(X, self.modalities))
+        views, present = self._tensors(self._views(X))
         labels = _labels(y, rows=len(present))
         generator = torch.Generator(present.device).manual_seed(int(self.seed))
         drawn = [random_chain(present, generator=generator) for _ in range(chains)]
@@ -118,6 +125,34 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
                 "pairs": int(pairs.sum()),
             }
         return pd.DataFrame.from_dict(figures, orient="index").rename_axis("modalities")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _tables_to_fit(self, X: Any) -> Tables:
+        for stale in ("n_features_in_", "feature_names_in_"):
+            vars(self).pop(stale, None)
+        self._undivided = self.modalities is None and is_one_table(X)
+        if self._undivided:
+            return {0: self._whole(X, reset=True)}
+        if self.modalities is not None and is_one_table(X):
+            self.n_features_in_ = np.shape(X)[-1]
+            if names := column_names(X):
+                self.feature_names_in_ = np.array(names, dtype=object)
+        return by_modality(X, self.modalities)
+
+    def _whole(self, X: Any, *, reset: bool) -> np.ndarray:
+        with as_input_error():
+            return validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+
+    def _views(self, X: Any) -> Views:
+        if self._undivided:
+            return {0: self._whole(X, reset=False)}
+        tables = by_modality(X, self.modalities)
+        check_names(tables, self._names)
+        return read_views(tables)
 
     def _tensors(self, given: Views) -> tuple[list[torch.Tensor], torch.Tensor]:
         """Standardised views, with a gap inside a present modality at its column's mean, and who has which."""
@@ -146,7 +181,7 @@ def _scaler(view: np.ndarray) -> StandardScaler:
 
 def _labels(y: Any, rows: int) -> np.ndarray:
     with as_input_error():
-        labels = column_or_1d(y)
+        labels = column_or_1d(y, warn=True)
     if len(labels) != rows:
         raise InputError(f"There are {len(labels)} labels for {rows} rows. Give one label per row.")
     return labels

@@ -1,19 +1,22 @@
 """DANN as a scikit-learn estimator."""
 
+import inspect
 from collections.abc import Iterator
 from copy import deepcopy
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.extmath import randomized_svd
 from sklearn.utils.validation import check_is_fitted, validate_data
 from torch import nn
 
 from causalvae._classifiers import as_input_error, check_finite, check_settings, classes_and_codes, seeded_network
+from causalvae._errors import InputError
 from causalvae._optimise.device import choose_device
 from causalvae.dann._module import Dann
 from causalvae.dann._reversal import reversal_weight
@@ -32,6 +35,8 @@ class DannClassifier(ClassifierMixin, BaseEstimator):
     `reversal` is the weight that the reversed gradient rises to; 0 gives the same network without adaptation.
     Each of the `steps` takes `batch_size` rows from each domain.
     """
+
+    __metadata_request__fit: ClassVar = {"X_target": True}  # so that metadata routing needs no set_fit_request
 
     def __init__(
         self,
@@ -59,6 +64,8 @@ class DannClassifier(ClassifierMixin, BaseEstimator):
         check_settings(
             self, counts=("hidden", "steps", "batch_size"), amounts=("reversal", "learning_rate", "weight_decay")
         )
+        if X_target is not None:
+            _refuse_untransformed(X_target)
         with as_input_error():
             X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
             self.classes_, labels = classes_and_codes(y)
@@ -136,6 +143,28 @@ class DannClassifier(ClassifierMixin, BaseEstimator):
         device, size = next(layers.parameters()).device, max(1, CELLS_AT_ONCE // X.shape[1])
         with torch.no_grad():
             return torch.cat([layers(_tensor(X[i : i + size], device)).cpu() for i in range(0, X.shape[0], size)])
+
+
+def _refuse_untransformed(target: Any) -> None:
+    """A Pipeline transforms X but hands on a fit parameter as it is, unless `transform_input` names it.
+
+    A step is told nothing of its pipeline, and the rows cannot show it either, since the domains differ anyway. So
+    this looks among the callers.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_code.co_name != "fit" or not isinstance(pipeline := frame.f_locals.get("self"), Pipeline):
+            continue
+        call = inspect.getargvalues(frame)
+        given = call.locals[call.keywords] if call.keywords else {}
+        names = {name for name, value in given.items() if value is target or name.endswith("X_target")}
+        transforms = any(step not in (None, "passthrough") for _, step in pipeline.steps[:-1])
+        if transforms and names - set(pipeline.transform_input or ()):
+            raise InputError(
+                "This Pipeline transforms X but not X_target, so the classifier would adapt to the wrong rows. Call "
+                "sklearn.set_config(enable_metadata_routing=True), build it with transform_input=['X_target'], and "
+                "call fit(X, y, X_target=...)."
+            )
 
 
 def _batches(X: Any, rows: np.ndarray, device: torch.device) -> Iterator[torch.Tensor]:

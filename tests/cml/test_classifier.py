@@ -6,6 +6,7 @@ import pytest
 import torch
 from scipy import stats
 from sklearn.model_selection import cross_val_score
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 import causalvae as cv
 
@@ -68,6 +69,33 @@ def test_one_table_works_with_scikit_learns_splitters_and_leaves_the_process_alo
     assert cross_val_score(model, table, labels, cv=2).min() > 0.92
     assert 0.8 < model.fit(table, labels).score(table[["a", "b"]], labels) < 0.9
     assert torch.equal(state, torch.random.get_rng_state())
+
+
+def test_columns_are_held_to_their_names():
+    given, labels = views(100, 0)
+    frames = {name: pd.DataFrame(view, columns=[f"{name}1", f"{name}2"]) for name, view in given.items()}
+    model = cv.CmlClassifier(steps=5).fit(frames, labels)
+    with pytest.raises(cv.InputError, match="'scan1' and 'scan2' in fit"):
+        model.predict(frames | {"scan": frames["scan"].iloc[:, ::-1]})
+    with pytest.raises(cv.InputError, match="different orders"):
+        model.predict(frames | {"scan": frames["scan"][::-1]})
+    with pytest.warns(UserWarning, match="feature names"):
+        np.testing.assert_array_equal(model.predict_proba(given), model.predict_proba(frames))
+    with pytest.raises(cv.InputError, match="feature names"):
+        model.fit(list(frames.values()), labels).predict(list(frames.values())[::-1])
+
+    table = pd.concat(frames.values(), axis=1)
+    model.set_params(modalities={name: list(frame) for name, frame in frames.items()}).fit(table, labels)
+    np.testing.assert_array_equal(model.predict_proba(table.iloc[:, ::-1]), model.predict_proba(table))
+    assert list(model.feature_names_in_) == list(table)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_follows_scikit_learns_conventions():
+    model = cv.CmlClassifier(steps=25, learning_rate=0.02)
+    results = check_estimator(model, on_fail=None)
+    assert [(result["check_name"], result["exception"]) for result in results if result["status"] == "failed"] == []
+    check_dataframe_column_names_consistency("CmlClassifier", model)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,10 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
+from sklearn import config_context
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from torch import nn
 
@@ -83,6 +87,24 @@ def test_it_follows_scikit_learns_conventions():
 def test_bad_settings_are_named(settings, message):
     with pytest.raises(cv.InputError, match=message):
         cv.DannClassifier(**settings).fit(*two_moons()[:3])
+
+
+def test_a_pipeline_transforms_the_target_rows_or_is_refused():
+    source, labels, target, _ = two_moons()
+    source, target = 100 * source + 50, 100 * target + 50
+    scaler, model = StandardScaler().fit(source), cv.DannClassifier(steps=30)
+    expected = model.fit(scaler.transform(source), labels, scaler.transform(target)).predict_proba(source / 100)
+    steps = [("scale", StandardScaler()), ("dann", model)]
+    nested = Pipeline([steps[0], ("search", GridSearchCV(model, {"hidden": [4]}, cv=2, error_score="raise"))])
+    for pipeline, name in ((Pipeline(steps), "dann__X_target"), (nested, "search__X_target")):
+        with pytest.raises(cv.InputError, match="transform_input"):
+            pipeline.fit(source, labels, **{name: target})
+    Pipeline([("scale", "passthrough"), steps[1]]).fit(source, labels, dann__X_target=target)
+    with config_context(enable_metadata_routing=True):
+        with pytest.raises(cv.InputError, match="transform_input"):
+            Pipeline(steps).fit(source, labels, X_target=target)
+        routed = Pipeline(steps, transform_input=["X_target"]).fit(source, labels, X_target=target)
+    np.testing.assert_array_equal(routed[-1].predict_proba(source / 100), expected)
 
 
 def test_a_target_of_another_width_is_refused():
