@@ -7,6 +7,7 @@ This is the only module that imports cdt, which takes seconds.
 """
 
 import os
+import re
 import warnings
 from itertools import permutations
 from typing import Any, ClassVar
@@ -21,19 +22,22 @@ from causalvae._settings import Settings
 
 __all__ = ["DagGnn", "DagGnn2019", "Notears", "NotearsMlp"]
 
+_DEVICE_NUMBERS = re.compile(r"(?:(?:0|-?[1-9][0-9]*)(?:,|\Z))+")
+
 
 def _import_graph_model() -> Any:
-    """Importing cdt replaces the warning format, and fails if CUDA_VISIBLE_DEVICES is empty."""
-    warning_format, hidden = warnings.formatwarning, os.environ.get("CUDA_VISIBLE_DEVICES") == ""
-    if hidden:
-        os.environ["CUDA_VISIBLE_DEVICES"] = "[]"  # no GPU either, in a spelling that cdt can parse
+    """Importing cdt replaces the warning format, and evaluates CUDA_VISIBLE_DEVICES as Python."""
+    warning_format, visible = warnings.formatwarning, os.environ.get("CUDA_VISIBLE_DEVICES")
+    unreadable = visible is not None and not _DEVICE_NUMBERS.fullmatch(visible)
+    if unreadable:  # empty, or UUIDs: cdt only counts them, and starts no GPU while it is imported
+        os.environ["CUDA_VISIBLE_DEVICES"] = str(list(range(len(re.findall("(?:^|,) *(?:GPU|MIG)-", visible or "")))))
     try:
         with warnings.catch_warnings(action="ignore"):
             from cdt.causality.graph.model import GraphModel
     finally:
         warnings.formatwarning = warning_format
-        if hidden:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        if visible is not None:
+            os.environ["CUDA_VISIBLE_DEVICES"] = visible
     return GraphModel
 
 
@@ -51,14 +55,18 @@ class _Adapter(_GraphModel):
         self.options = options
 
     def create_graph_from_data(self, data: pd.DataFrame, **options: Any) -> nx.DiGraph:
-        """The learned DAG, on the table's own column labels."""
+        """The learned DAG, on the table's own column labels and in their order. A left-out column is unlinked."""
         self.result_ = learn(data, method=self._method, **self.options | options)
         graph = self.result_.to_networkx()
         # cdt's precision_recall reads `weight` as confidence, so the signed slope goes by another name.
         for _, _, attributes in graph.edges(data=True):
             attributes["slope"] = attributes.pop("weight", float("nan"))
         labels = {str(column): column for column in getattr(data, "columns", ())}
-        return nx.relabel_nodes(graph, labels)
+        node_of = {column.name: column.node for column in self.result_._view.record.columns}
+        whole = nx.DiGraph()
+        whole.add_nodes_from(node_of.get(name, name) for name in labels)
+        whole.update(graph)
+        return nx.relabel_nodes(whole, labels)
 
     def orient_undirected_graph(self, data: pd.DataFrame, umg: nx.Graph, **options: Any) -> nx.DiGraph:
         """Learn among the skeleton's links only. A link that the data do not support is left out."""

@@ -65,9 +65,25 @@ def test_a_skeleton_limits_the_links_and_labels_keep_their_type():
         assert all(skeleton.has_edge(*edge) for edge in limited.edges)
 
 
-def test_importing_the_adapter_leaves_the_process_as_it_was():
+def test_a_left_out_column_is_an_unlinked_node():
+    data = cv.simulate(nodes=3, rows=200, edges_per_node=1, units="raw").data
+    data.insert(1, "constant", 1.0)
+    graph = adapters.Notears(ignore="x2").predict(data)
+    assert list(graph) == list(data.columns) and graph.degree("constant") == graph.degree("x2") == 0
+    assert SHD(nx.empty_graph(data.columns, nx.DiGraph), graph) == len(graph.edges) == 1
+
+
+def test_cdts_shd_charges_for_an_edge_without_direction():
+    truth, estimate = np.eye(2, k=1), 1 - np.eye(2)
+    figures = cv.evaluate(estimate, truth)
+    assert (figures.shd, figures.shd_strict) == (0, SHD(truth, estimate, double_for_anticausal=False)) == (0, 1)
+
+
+@pytest.mark.parametrize(("visible", "count"), [("", 0), ("GPU-8932f937-d72c,MIG-0e1b2c3d-77aa", 2)])
+def test_importing_the_adapter_leaves_the_process_as_it_was(visible, count):
     code = (
         "import os, warnings; before = warnings.formatwarning; import causalvae.cdt;"
-        "assert warnings.formatwarning is before and os.environ['CUDA_VISIBLE_DEVICES'] == ''"
+        f"assert warnings.formatwarning is before and os.environ['CUDA_VISIBLE_DEVICES'] == {visible!r};"
+        f"import cdt; assert cdt.SETTINGS.GPU == {count}"
     )
-    subprocess.run([sys.executable, "-c", code], env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}, check=True)
+    subprocess.run([sys.executable, "-c", code], env=os.environ | {"CUDA_VISIBLE_DEVICES": visible}, check=True)
