@@ -33,8 +33,9 @@ docs: $(VENV)/.dev
 # Apart from `test`, because DoWhy holds SciPy back to an older release.
 test-handover: $(VENV)/.dev
 	$(PIP) install -e ".[handover]"
-	$(BIN)/python -c "import dowhy, pgmpy"
+	$(BIN)/python -c "import causallearn, dowhy, pgmpy"
 	$(BIN)/python -m pytest tests/docs/test_examples.py -k handover
+	$(BIN)/python -m pytest tests/export/test_readers.py tests/metrics/test_other_tools.py
 
 pictures: $(VENV)/.dev
 	$(BIN)/python docs/studies/pictures.py
