@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
+
 from causalvae._errors import InputError
 from causalvae._table.limits import check_bytes, check_size
 from causalvae._table.sheet import SAMPLED_ROWS
@@ -43,7 +45,8 @@ _OTHER_FORMATS: tuple[tuple[str, str, tuple[bytes, ...]], ...] = (
     ("an SPSS file without its suffix .sav", "", (b"$FL2@", b"$FL3@")),
     ("gzip without its suffix .gz", "", (b"\x1f\x8b",)),
 )
-_CHUNK = 2**24  # bytes; also the longest first line, which leaves each of 5,000 names over 3,000
+_FIRST_CHUNK = 2**24  # bytes; also the longest first line, which leaves each of 5,000 names over 3,000
+_CHUNK = 2**17  # stays in the processor's cache
 
 
 def format_of(path: Any) -> str:
@@ -89,7 +92,7 @@ def _not_read(origin: str, name: str) -> InputError:
 
 def _chunks(file: IO[bytes], origin: str) -> Iterator[bytes]:
     size = 0
-    while chunk := file.read(_CHUNK):
+    while chunk := file.read(_CHUNK if size else _FIRST_CHUNK):
         size += len(chunk)
         check_bytes(origin, size)
         yield chunk
@@ -103,12 +106,12 @@ def _checked_text(chunks: Iterator[bytes], origin: str, skip_rows: int) -> Itera
                 if chunk.startswith(beginnings):
                     raise _not_read(origin, name)
             line_end = b"\n" if b"\n" in chunk else b"\r"
-            if len(chunk) == _CHUNK and line_end not in chunk:
+            if len(chunk) == _FIRST_CHUNK and line_end not in chunk:
                 raise InputError(
-                    f"{origin} has no line break in its first {_CHUNK >> 20} MB. Check that it is a table."
+                    f"{origin} has no line break in its first {_FIRST_CHUNK >> 20} MB. Check that it is a table."
                 )
             width = _least_width(chunk.split(line_end, SAMPLED_ROWS)[:-1])
-        rows += chunk.count(line_end)
+        rows += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(line_end)))  # quicker than bytes.count
         if rows > 0:
             check_size(origin, rows, width, so_far=True)
         yield chunk

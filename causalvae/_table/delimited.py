@@ -96,7 +96,8 @@ def _parse(content: bytes, origin: str, settings: Settings, keep_written: bool) 
             body = read(decimal=decimal, dtype=as_text, skipinitialspace=True)
     written = None
     if keep_written:  # spaces at the start of a cell are copied too, unless they are separators or precede a quote
-        padded = sep == " " or re.search(rb'[\r\n%s] +"' % re.escape(sep).encode(), content) is not None
+        ends = rb"\r\n" + re.escape(sep).encode()
+        padded = sep == " " or re.search(rb'[%s] +"(?!"[^"%s])' % (ends, ends), content) is not None
         written = read(dtype=str, skipinitialspace=padded)
     return sheet.tidy_source(body, header, origin, decimal, notes, labels, written)
 

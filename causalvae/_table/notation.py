@@ -60,14 +60,16 @@ def decimal_mark(cells: Iterable[str], origin: str) -> str:
 
 def in_plain_notation(column: pd.Series, decimal: str) -> pd.Series:
     """Rewrite the numbers in a text column as Python writes them. A column of words is returned as it is."""
-    texts = [text for text in column.dropna().unique() if isinstance(text, str)]
+    cells = column.dropna().unique()
+    texts = [text for text in cells if isinstance(text, str)]
+    numbers = sum(isinstance(cell, int | float) for cell in cells)  # a workbook has them beside text
     marks = str.maketrans(decimal, ".", _THOUSANDS[decimal] + _SPACES)
     plain = {text: _bare(text).translate(marks) for text in texts if _NOTATION[decimal].fullmatch(_bare(text))}
     others = [text.strip() for text in texts if text not in plain and not is_gap_word(text.strip())]
     units = {unit.group().strip() for text in plain if (unit := _UNIT.search(text))}
     # 1.5 beside 1.234 shows that the dot is no thousands mark in this column.
     has_decimal_dots = decimal == "," and any("." in text and as_number(text) is not None for text in others)
-    only_in_brackets = all(text.startswith("(") or text.endswith("-") for text in plain)  # labels: (1), (2)
-    if len(plain) <= len(others) or only_in_brackets or len(units) > 1 or has_decimal_dots:
+    only_in_brackets = not numbers and all(text.startswith("(") or text.endswith("-") for text in plain)  # (1), (2)
+    if not plain or len(plain) + numbers <= len(others) or only_in_brackets or len(units) > 1 or has_decimal_dots:
         return column
     return column.map(lambda cell: plain.get(cell, cell))

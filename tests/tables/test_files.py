@@ -245,6 +245,12 @@ def test_a_named_index_in_parquet_is_a_column(numbers, load, save):
     assert_same(load(save(numbers.set_index("a").to_parquet(), "data.parquet")), load(numbers))
 
 
+def test_a_workbook_may_hold_its_negatives_as_text(frame, load, tmp_path):
+    ledger = frame.assign(income=[x if x > 0 else f"({-x})" for x in frame.income])
+    ledger.to_excel(path := tmp_path / "book.xlsx", index=False)
+    assert_same(load(path), load(frame))
+
+
 @pytest.mark.parametrize("cell", ["XFD1048576", "XFD3", "H900000"])
 def test_a_stray_cell_in_a_workbook_is_named(cell, frame, refusal, tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
