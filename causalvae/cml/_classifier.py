@@ -133,7 +133,7 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
 
     def _tables_to_fit(self, X: Any) -> Tables:
         for stale in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         self._undivided = self.modalities is None and is_one_table(X)
         if self._undivided:
             return {0: self._whole(X, reset=True)}

@@ -13,6 +13,7 @@ import pytest
 
 from causalvae._export.dagitty import to_dagitty
 from causalvae._export.dot import draw, to_dot
+from causalvae._export.graphs import to_graphml
 from causalvae._export.sketch import sketch
 from causalvae._metrics.text import parse_graph
 from causalvae._result import wording
@@ -39,6 +40,11 @@ def test_pydot_reads_every_node_and_edge(view):
     assert (list(graph), list(graph.edges)) == (NAMES, EDGES)
     assert [graph.edges[edge]["support"] for edge in EDGES] == ["clear", "doubtful", "clear", "clear"]
     assert not graph.name
+
+
+def test_graphml_keeps_support_and_names_with_spaces(view):
+    graph = nx.parse_graphml(to_graphml(view))
+    assert list(graph) == NAMES and graph.edges[EDGES[1]]["support"] == "doubtful"
 
 
 @pytest.mark.parametrize("as_file", [False, True])
