@@ -66,6 +66,8 @@ def curved_start(
     data: Data, sample: Sample, linear: Found, warped: bool, floor: float, seed: int, monitor: Monitor
 ) -> Found:
     """Search on from `linear` with smooth features, for the pairs whose linear residuals show a curve."""
+    if monitor.should_stop():
+        return linear
     lines = node_lines(data, warped)
     waves = {
         node: np.where(data.missing[member], np.nan, sample.waves(member)[:_WAVES])
@@ -73,7 +75,7 @@ def curved_start(
         if not others and not data.variables[member].levels
     }
     curved = _curve_evidence(data, sample, linear.dag, warped, list(waves)) > _CURVE_EVIDENCE + 2 * np.log(data.nodes)
-    if curved.sum() <= data.nodes // 100:
+    if curved.sum() <= data.nodes // 100 or monitor.should_stop():
         return linear
     bent = curved.any(axis=0) | curved.any(axis=1)
     near = linear.dag | linear.dag.T | curved | curved.T

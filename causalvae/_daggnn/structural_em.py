@@ -42,6 +42,8 @@ class StructuralEm:
         for factor in _COST_FACTORS:
             dag = self._search(self._saturated, factor * self._inflated, None, 10)
             starts[dag.tobytes()] = dag
+            if self._monitor.should_stop():
+                return next(iter(starts.values()))
         return min(
             (self._improve(self._fit(dag, self._saturated)) for dag in starts.values()), key=lambda c: c.score
         ).dag
@@ -61,7 +63,7 @@ class StructuralEm:
             for cost in (self._cost, np.where(best.dag | best.dag.T, self._cost, self._cost / self._data.inflation)):
                 if ((dag := self._search(best.expected, cost, best.dag, 3)) != best.dag).any():
                     best = min(best, self._fit(dag, best.expected, best.score), key=lambda c: c.score)
-            if best.score > before.score - 1:
+            if best.score > before.score - 1 or self._monitor.should_stop():
                 break
         return best
 
@@ -83,7 +85,7 @@ class StructuralEm:
         for _ in range(_EM_STEPS):
             expected, deviance = self._gaps.expect(expected.under(inputs))
             progress, score = score - deviance - self._cost[dag].sum(), deviance + self._cost[dag].sum()
-            if progress < 0.03 or score - 20 * progress > to_beat:
+            if progress < 0.03 or score - 20 * progress > to_beat or self._monitor.should_stop():
                 break
         return _Candidate(dag, expected, score)
 

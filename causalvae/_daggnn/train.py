@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 import torch
@@ -143,6 +145,7 @@ def _threads_for(layout: Layout) -> Iterator[None]:
 def train(
     data: Data, sample: Sample, start: np.ndarray, warped: bool, settings: DagGnnSettings, monitor: Monitor
 ) -> Trained:
+    monitor.report("Training")
     trainer, rows = build(data, sample, start, warped, settings)
     with _threads_for(trainer.model.layout):
         training = trainer.run(monitor)
@@ -166,13 +169,14 @@ def _readings(model: Autoencoder, data: Data, warped: bool) -> tuple[Reading, ..
     """The data's readings, each followed by what its adaptor learned."""
     device, refined = model.log_sigma.device, []
     first_channel = np.cumsum([0, *(max(v.levels - 1, 0) if v.levels else 1 for v in data.variables)])
-    for domain in range(data.domains):
-        shown = (~data.missing[:, data.domain_of_row == domain]).sum(axis=1) > 0
-        own = [reading for reading in data.readings if reading.domain == domain and shown[reading.variable]]
+    by_domain = attrgetter("domain")
+    for domain, readings in groupby(sorted(data.readings, key=by_domain), by_domain):
+        as_read = data.as_read[:, data.domain_of_row == domain]
+        own = [reading for reading in readings if not np.isnan(as_read[reading.variable]).all()]
         grid = np.zeros((model.layout.channels, _KNOTS))
         knots = {}
         for reading in own:
-            seen = data.as_read[reading.variable, (data.domain_of_row == domain) & ~data.missing[reading.variable]]
+            seen = as_read[reading.variable, ~np.isnan(as_read[reading.variable])]
             knots[reading] = np.union1d(reading.read, np.quantile(seen, np.linspace(0.02, 0.98, 7)))
             warp, true = data.variables[reading.variable].warp, reading.correct(knots[reading])
             grid[first_channel[reading.variable], : len(true)] = warp.forward(true) if warped and warp else true
