@@ -74,6 +74,7 @@ def run(
         bootstrap=stability,
         summaries=summarise(table, fit, stability.kept if stability else ()) if explain else None,
         checks=check_model(table, fit) if explain else None,
+        dependent_rows=table.dependent_rows,
     )
 
 

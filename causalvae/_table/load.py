@@ -9,6 +9,7 @@ from causalvae._errors import InputError
 from causalvae._settings import Settings
 from causalvae._table.cells import has_code, holds_plain_numbers, missing_codes
 from causalvae._table.combine import Combined, combine
+from causalvae._table.dependence import dependence_note
 from causalvae._table.domains import domain_notes, find_domains, interventions
 from causalvae._table.groups import check_blocks, group_of_column
 from causalvae._table.hints import typing_notes
@@ -45,6 +46,7 @@ def load_table(data: Any, settings: Settings) -> Table:
             f"There are {len(table.columns):,} columns and only {rows:,} rows. Only the strongest edges can be found, "
             "and some will be chance: --bootstrap shows which hold, and --node makes a block of columns one node."
         )
+    table = replace(table, dependent_rows=dependence_note(table, combined.frame))
     return replace(table, intervened=interventions(settings.intervened, table), notes=tuple(notes))
 
 

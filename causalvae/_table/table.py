@@ -47,6 +47,7 @@ class Table:
     intervened: tuple[tuple[str, str], ...] = ()  # (domain, node) pairs that were set by experiment
     notes: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()  # the user's columns that are not in `columns`
+    dependent_rows: str | None = None  # the note that rows are not independent
 
     @cached_property
     def nodes(self) -> tuple[str, ...]:

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from causalvae._table.dependence import dependence_note
+import causalvae as cv
 
 
 @pytest.fixture
 def note(load):
-    return lambda frame, **options: dependence_note(load(frame, **options), frame)
+    return lambda frame, **options: load(frame, **options).dependent_rows
 
 
 def series(memory, rows, seed):
@@ -80,3 +80,8 @@ def test_a_repeating_id_is_named(name, subjects, each, label, shuffle, note):
 
 def test_an_id_whose_rows_have_nothing_in_common_is_harmless(note):
     assert note(series(0, 600, 0).assign(subject=np.arange(600) // 6)) is None
+
+
+def test_the_note_comes_first_in_a_result():
+    result = cv.learn(series(1, 150, 0).assign(const=1), mechanism="linear")
+    assert result.notes[0].startswith("The rows are not independent") and "unreliable" in result.notes[0]
