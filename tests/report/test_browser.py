@@ -126,6 +126,12 @@ def test_the_sliders_hide_edges_in_the_drawing_and_the_table(page):
     assert "doubtful" not in page.inner_text("#edge-table")
 
 
+def test_a_doubtful_edge_is_paler_than_its_like(opened, result_with):
+    page = opened(result_with("abc", [(*pair, 0.5, 0.2, "data") for pair in ("ab", "bc")], doubtful=["bc"]))
+    clear, doubtful = (bytes.fromhex(page.get_attribute(f"#edge{k} path", "stroke")[1:]) for k in (0, 1))
+    assert all(pale > full for pale, full in zip(doubtful, clear, strict=True))
+
+
 def test_search_finds_a_node(page):
     page.fill("#search", "RECO")
     assert page.locator(".node:not(.dim) text").all_text_contents() == ["recovery"]

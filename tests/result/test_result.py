@@ -115,6 +115,10 @@ def test_a_notebook_gets_the_drawing_and_the_table_with_names_as_text(result_wit
     assert "<i>" not in page
 
 
+def test_a_notebook_gives_the_caveat_once(result_with):
+    assert result_with(NODES, EDGES, doubtful=["bc"])._repr_html_().count("Caution:") == 1
+
+
 def test_depth_counts_steps_from_the_target(result_with):
     result = result_with(NODES, EDGES)
     assert pairs(result.narrow(target="c", depth=1)) == ["bc", "xc"]
