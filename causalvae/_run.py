@@ -101,7 +101,10 @@ def _why_stopped(monitor: Monitor) -> str:
 def _caveats(fit: Fit, settings: Settings, monitor: Monitor) -> list[str]:
     notes = []
     if monitor.stopped_by:
-        notes.append(f"{_why_stopped(monitor)}, so this is the best graph so far. A full run may give another.")
+        notes.append(
+            f"{_why_stopped(monitor)} while {monitor.stopped_in}, so this is the best graph so far. "
+            "It may have false edges; a full run may give another."
+        )
     elif fit.training.ending == "not converged" and settings.method == DEFAULT_METHOD:  # the others say so themselves
         notes.append("Training did not converge. The graph is a DAG all the same; --bootstrap shows which edges hold.")
     if settings.mechanism == "linear":

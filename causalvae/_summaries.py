@@ -1,12 +1,14 @@
-"""What a saved result keeps of the data: each column's spread, each edge's curve, each resample's fit. No rows."""
+"""What a saved result keeps of the data: each column's spread, each edge's curve, each resample's graph. No rows."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from causalvae._daggnn.strays import without_strays
 from causalvae._learners.fit import Fit
+from causalvae._moments import Moments
 from causalvae._shuffle import shuffled
 from causalvae._table.table import Column, Table, columns_by_node
 
@@ -50,10 +52,10 @@ class Curve:
 
 @dataclass(frozen=True)
 class Resample:
-    """The graph and model fitted to half of the rows."""
+    """The graph learned from half of the rows."""
 
     edges: list[list[int]]  # source, target, and 1 if the direction is open
-    model: dict[str, Any]
+    model: dict[str, Any] | None = None  # only format 1 kept it
 
 
 @dataclass(frozen=True)
@@ -61,15 +63,19 @@ class Summaries:
     spreads: dict[str, Spread]  # of each number column
     curves: tuple[Curve, ...]
     resamples: tuple[Resample, ...] = ()
+    moments: Moments | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {**asdict(replace(self, resamples=())), "resamples": [vars(resample) for resample in self.resamples]}
+        plain = asdict(Summaries(self.spreads, self.curves))
+        resamples = [vars(resample) for resample in self.resamples]
+        return plain | {"resamples": resamples, "moments": self.moments and self.moments.to_dict()}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Summaries":
         spreads = {name: Spread(s["low"], s["high"], tuple(s["deciles"])) for name, s in saved["spreads"].items()}
         curves = tuple(_saved_curve(curve) for curve in saved["curves"])
-        return cls(spreads, curves, tuple(Resample(**resample) for resample in saved["resamples"]))
+        moments = Moments.from_dict(saved["moments"]) if saved.get("moments") else None
+        return cls(spreads, curves, tuple(Resample(**resample) for resample in saved["resamples"]), moments)
 
 
 def _saved_curve(saved: dict[str, Any]) -> Curve:
@@ -82,7 +88,7 @@ def keep_resample(fit: Fit) -> Resample | None:
     if fit.model is None:
         return None
     edges = np.column_stack([*np.nonzero(fit.dag), fit.oriented_by[fit.dag] == "none"])
-    return Resample(edges.tolist(), fit.model.to_dict())
+    return Resample(edges.tolist())
 
 
 def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ()) -> Summaries:
@@ -104,7 +110,9 @@ def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ())
         parents = [position for parent in np.flatnonzero(fit.dag[:, node]) for position in positions[parent]]
         if parents and table.columns[target].block is None:
             curves += _curves_into(target, parents, values, table.columns, fit.model)
-    return Summaries(spreads, tuple(curves), tuple(filter(None, resamples))[:MOST_RESAMPLES])
+    return Summaries(
+        spreads, tuple(curves), tuple(filter(None, resamples))[:MOST_RESAMPLES], Moments.of(without_strays(table)[0])
+    )
 
 
 def _spread(table: Table, position: int) -> Spread:

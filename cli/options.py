@@ -34,8 +34,8 @@ Outputs = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Write .csv (edges), .json (the whole result), .html (a report), .svg, .png, .pdf, .dot or .graphml. "
-        "Repeatable.",
+        help="Write .csv (edges), .json (the whole result), .html (a report), .svg, .png, .pdf, .dot, .graphml "
+        "or .dagitty. Repeatable.",
     ),
 ]
 Target = Annotated[

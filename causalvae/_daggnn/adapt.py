@@ -34,12 +34,13 @@ def shift_prices(rows: np.ndarray, nodes: int) -> np.ndarray:
 
 
 class Adaptors:
-    def __init__(self, data: Data, monitor: Monitor | None = None) -> None:
+    def __init__(self, data: Data, monitor: Monitor | None = None, table_nodes: int = 0) -> None:
+        """`table_nodes` counts the nodes that are tested for shifts, if `data` is only a part of the table."""
         self._data, self._by_domain = data, (data.domain_of_row, data.domains)
         counts = np.bincount(data.domain_of_row, minlength=data.domains)
         self._rows = np.split(np.argsort(data.domain_of_row, kind="stable"), np.cumsum(counts)[:-1])
         self._numbers = [v for v, node in enumerate(data.node_of_variable) if not data.coding.nodes[node].levels]
-        self._prices = shift_prices(counts, len(data.node_of_variable))
+        self._prices = shift_prices(counts, max(len(data.node_of_variable), table_nodes))
         self._bends, self._bent = self._find_bends(monitor or Monitor())
         self._straight = apply_readings(tuple(self._bends.values()), data.as_read)
         self._means, self._spreads = self._moments()

@@ -2,28 +2,30 @@
 
 import numpy as np
 
-from causalvae._daggnn.scorer import Scorer
 from causalvae._learners.monitor import Monitor
-from causalvae._mechanisms.mechanism import Mechanism
+from causalvae._mechanisms.model import Model
+from causalvae._shuffle import shuffled
+from causalvae._table.table import Table
 from causalvae.dann._theory import FEWEST_ROWS, proxy_a_distance
 
-_ROWS = 400
+_ROWS = 400  # of each domain
+_MOST_ROWS = 20_000
 
 
-def a_distances(scorer: Scorer, mechanisms: tuple[Mechanism, ...], monitor: Monitor | None = None) -> dict[str, float]:
+def a_distances(table: Table, model: Model, monitor: Monitor) -> dict[str, float]:
     """Means over the other domains of the proxy A-distance to the reference. A run that is stopped has none."""
-    monitor = monitor or Monitor()
     if monitor.should_stop():
         return {}
     monitor.report("Comparing the domains")
-    data, rng = scorer.data, np.random.default_rng(0)
-    latent = np.full(data.as_read[:-1].shape, np.nan)
-    for mechanism in mechanisms:
-        latent[mechanism.child] = mechanism.encode(scorer.sample, rng)
-    latent[data.missing[:-1] | data.intervened[data.domain_of_row][:, data.node_of_variable].T] = np.nan
-    reference, *others = (np.flatnonzero(data.domain_of_row == domain) for domain in range(data.domains))
+    table = shuffled(table, _MOST_ROWS)
+    as_read = model.coding.encode(table.values)[:-1]
+    latent = model.noise(table.values, table.domain_of_row).T[[node.columns[0] for node in model.coding.nodes]]
+    place = np.argsort(model.coding.positions)
+    for domain, node in table.intervened:
+        latent[place[table.nodes.index(node)], table.domain_of_row == table.domains.index(domain)] = np.nan
+    reference, *others = (np.flatnonzero(table.domain_of_row == domain) for domain in range(len(table.domains)))
     others = [rows for rows in others if min(len(rows), len(reference)) >= FEWEST_ROWS]
-    views, distances = (data.as_read[:-1], latent), []
+    views, distances = (as_read, latent), []
     for rows in others:
         if monitor.should_stop():
             return {}

@@ -13,6 +13,7 @@ from causalvae._table.table import Table
 
 _FEWEST_ROWS_TOGETHER = 5
 _LEADING_ROWS = 2000
+_SPARSITY = 10.3  # with `log n`, chance pays for one absent edge in 30,000 at 1000 rows, and for fewer beyond
 _COARSE_TIES = 0.15  # the chance that two rows are equal
 
 
@@ -31,7 +32,7 @@ class Data:
     is_pooled: bool = False
 
     @classmethod
-    def of(cls, table: Table, constraints: Constraints, most_rows: int) -> "Data":
+    def of(cls, table: Table, constraints: Constraints, most_rows: int | None = None) -> "Data":
         coding = Coding.of(table)
         encoded = coding.encode(table.values, table.domain_of_row)
         domains = max(len(table.domains), 1)
@@ -55,11 +56,11 @@ class Data:
     def read_through(self, readings: tuple[Reading, ...]) -> "Data":
         return replace(self, readings=readings)
 
-    def unlinking(self, pairs: list[tuple[int, int]]) -> "Data":
-        allowed = self.constraints.allowed.copy()
-        for one, other in pairs:
-            allowed[one, other] = allowed[other, one] = False
-        return replace(self, constraints=Constraints(allowed, self.constraints.required))
+    def with_rows_of(self, more: "Data") -> "Data":
+        """Other rows, seen through the same readings and warps."""
+        data = replace(more.pooled() if self.is_pooled else more, readings=self.readings)
+        vars(data)["variables"] = self.variables
+        return data
 
     def pooled(self) -> "Data":
         """With mechanisms that are not told the domain."""
@@ -150,8 +151,15 @@ class Data:
 
     def edge_cost(self, floor: float) -> np.ndarray:
         """The least gain in twice the log-likelihood that pays for an edge with one parameter."""
-        against_chance = np.log(self.rows) + max(2 * np.log(self.rows) - 3.5, 2 * np.log(self.nodes), 3)
-        return np.maximum(against_chance * self.inflation, -self.rows * np.log1p(-min(floor, 1 - 1e-12)))
+        sparsity = max(min(2 * np.log(self.rows) - 3.5, _SPARSITY), 2 * np.log(self.nodes), 3)
+        against_chance = (np.log(self.rows) + sparsity) * self.inflation
+        return np.maximum(against_chance, -self.rows * np.log1p(-min(floor, 1 - 1e-12)))
+
+    def edge_prior(self, floor: float) -> np.ndarray:
+        """What an edge costs beyond its parameters, which a fit's complexity charges for."""
+        cost = self.edge_cost(floor) - np.log(self.rows)
+        # A category's evidence charges for every level, which leaves chance less room.
+        return cost - self.is_category * min(1.1 * np.log(self.rows), _SPARSITY - 3)
 
 
 def _within(values: np.ndarray, domain: np.ndarray) -> np.ndarray:

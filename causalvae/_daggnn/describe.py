@@ -1,15 +1,17 @@
 """A graph's fitted model, with the weight and strength of each edge."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of
-from causalvae._daggnn.strength import strengths
 from causalvae._graph.dags import topological_order
 from causalvae._learners.fit import Fit, Training
-from causalvae._mechanisms.coding import Numbers
+from causalvae._mechanisms.coding import Levels, Numbers
 from causalvae._mechanisms.mechanism import Mechanism
 from causalvae._mechanisms.model import Model
 from causalvae._mechanisms.sample import DOMAIN, Sample
+from causalvae._table.table import Table, columns_by_node
 
 _SLOPE_ROWS = 1000
 
@@ -19,20 +21,56 @@ def mechanisms_of(scorer: Scorer, graph: Graph) -> tuple[Mechanism, ...]:
     return tuple(fit.mechanism for node in order for fit in scorer.fit(node, graph[node], keep=True))
 
 
-def describe(scorer: Scorer, graph: Graph, oriented_by: np.ndarray, training: Training) -> Fit:
+def describe(
+    scorer: Scorer,
+    graph: Graph,
+    mechanism_of: dict[int, Mechanism],
+    strength: np.ndarray,
+    oriented_by: np.ndarray,
+    doubtful: np.ndarray,
+    training: Training,
+) -> Fit:
     data, dag = scorer.data, dag_of(graph)
-    model = Model(data.coding, data.variables, mechanisms_of(scorer, graph), data.readings)
-    mechanism_of = {mechanism.child: mechanism for mechanism in model.mechanisms}
-    signs = np.array(
-        [n.loadings[0, 0] if isinstance(n, Numbers) and len(n.columns) == 1 else np.nan for n in data.coding.nodes]
+    members = data.coding.members
+    mechanisms = tuple(mechanism_of[member] for node in topological_order(dag) for member in members[node])
+    signs = np.array([_sign(node) for node in data.coding.nodes])
+    weight = np.outer(signs, signs)
+    for parent, node in np.argwhere(dag & ~np.isnan(weight)).tolist():
+        weight[parent, node] *= _standard_slope(
+            mechanism_of[members[node][0]], scorer.sample_for(node), members[parent][0]
+        )
+    dag, weight, strength, oriented_by, doubtful = map(
+        data.coding.to_table_order, (dag, weight, strength, oriented_by, doubtful)
     )
-    weight, strength = np.outer(signs, signs), strengths(scorer, graph)
-    for parent, node in np.argwhere(dag).tolist():
-        if not np.isnan(weight[parent, node]):
-            mechanism = mechanism_of[data.coding.members[node][0]]
-            weight[parent, node] *= _standard_slope(mechanism, scorer.sample_for(node), data.coding.members[parent][0])
-    reorder = data.coding.to_table_order
-    return Fit(reorder(dag), reorder(weight), reorder(strength), reorder(oriented_by), training, model)
+    model = Model(data.coding, data.variables, mechanisms, data.readings)
+    return Fit(dag, weight, strength, oriented_by, training, model, doubtful=doubtful)
+
+
+def joined(table: Table, parts: list[np.ndarray], fits: list[Fit]) -> Fit:
+    """One fit from those of the table's independent parts. Training and its figures are the largest part's."""
+    if len(fits) == 1:
+        return fits[0]
+
+    def matrix(name: str) -> np.ndarray:
+        whole = np.zeros((len(table.nodes),) * 2, getattr(fits[0], name).dtype)
+        for part, fit in zip(parts, fits, strict=True):
+            whole[np.ix_(part, part)] = getattr(fit, name)
+        return whole
+
+    of_node = list(columns_by_node(table.columns).values())
+    columns = [sorted(at for node in part for at in of_node[node]) for part in parts]
+    model = Model.joined([fit.model for fit in fits if fit.model], parts, columns)
+    main = max(fits, key=lambda fit: (fit.training.ending != "not needed", len(fit.dag)))
+    shifts = sorted((s for fit in fits for s in fit.shifts), key=lambda s: (table.domains.index(s.domain), s.node))
+    matrices = {name: matrix(name) for name in ("dag", "weight", "strength", "oriented_by", "doubtful")}
+    return replace(main, **matrices, model=model, shifts=tuple(shifts))  # type: ignore[arg-type]
+
+
+def _sign(node: Numbers | Levels) -> float:
+    """Whether the variable rises with the user's column. A yes/no column rises from its first level to its second."""
+    if isinstance(node, Levels):
+        return 1.0 - 2 * node.order[0] if node.levels == 2 else np.nan
+    return node.loadings[0, 0] if len(node.columns) == 1 else np.nan
 
 
 def _standard_slope(mechanism: Mechanism, sample: Sample, parent: int) -> float:
@@ -51,4 +89,5 @@ def _average_slope(mechanism: Mechanism, sample: Sample, rows: np.ndarray, paren
     values[inputs] = sample.values[inputs][:, rows]
     before, step = mechanism.expected(Sample(sample.variables, values)), np.roll(values[parent], 1) - values[parent]
     values[parent] = np.roll(values[parent], 1)
-    return float((mechanism.expected(Sample(sample.variables, values)) - before) @ step / max(step @ step, 1e-12))
+    change = np.atleast_2d(mechanism.expected(Sample(sample.variables, values)) - before)[-1]
+    return float(change @ step / max(step @ step, 1e-12))

@@ -54,6 +54,11 @@ class Glance:
             holds[parent] = self._sample.rows * float(np.log1p((lost**2).sum()))
         return holds
 
+    def explained(self, node: int, by: frozenset[int]) -> float:
+        """The share of a node's variance that others explain."""
+        own = self._own[node][: max(self._levels[node] - 1, 1)]
+        return float(np.clip(1 - self._given(by)[3][own].mean(), 0, 1)) if by else 0.0
+
     def _given(self, parents: frozenset[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The parents' features, their whitening, every feature's projection on them, and what that leaves."""
         given = np.concatenate([self._own[parent] for parent in sorted(parents)])

@@ -1,4 +1,4 @@
-"""The default learner, stage by stage."""
+"""The default learner, stage by stage. A stage takes a graph and a score, and never changes the score."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,28 +9,27 @@ from threadpoolctl import threadpool_limits
 
 from causalvae._daggnn.adapt import Adaptors
 from causalvae._daggnn.alignment import a_distances
+from causalvae._daggnn.all_rows import refit_on_all_rows
 from causalvae._daggnn.blocks import absent_blocks, settle_by_blocks
 from causalvae._daggnn.complete import gaussian_draw, redrawn
 from causalvae._daggnn.data import Data
-from causalvae._daggnn.describe import describe
-from causalvae._daggnn.misfit import PROBING_FLOOR, floor_for, leftover_dependence, strong_part
-from causalvae._daggnn.notes import notes_on
-from causalvae._daggnn.orient import MARGIN, Orienter
-from causalvae._daggnn.proxies import Proxies, find_proxies, through_source
+from causalvae._daggnn.describe import describe, joined, mechanisms_of
+from causalvae._daggnn.misfit import doubtful_edges, lack_of_fit
+from causalvae._daggnn.orient import Orienter
+from causalvae._daggnn.parts import independent_parts, rejoined
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of, parents_of
 from causalvae._daggnn.settings import DagGnnSettings
-from causalvae._daggnn.settle import adopt_better_parts, explore, settle, wanting_parents
-from causalvae._daggnn.stand_ins import look_past_stand_ins, prefer_upstream
+from causalvae._daggnn.settle import add_joint_causes, adopt_better_parts, explore, settle, wanting_parents
 from causalvae._daggnn.strays import hold_codes, without_strays
 from causalvae._daggnn.strength import drop_weak, strengths
-from causalvae._daggnn.twins import Pair, find_twins, separate
 from causalvae._knowledge.constraints import Constraints
 from causalvae._learners.fit import Fit, Training
 from causalvae._learners.monitor import Monitor
-from causalvae._table.table import Table
+from causalvae._table.table import Table, columns_by_node
 
-_MOST_ROWS = 20_000
-_MOST_SETTLING_ROWS = 4000
+_SAMPLE_ROWS = 4000  # guide the search where mechanisms are not linear
+_HELD_ROWS = 20_000  # the most that a score holds; further rows are read a few at a time
+_FEWEST_TO_TRAIN = 5  # nodes; on fewer, settling tries every order that training could propose
 _EXPLORING_WORK = 0.3e6
 _CATEGORY_EFFORT = 5  # the start sees no interactions between categories, so it is a poorer guide there
 _ALIGNING_ROUNDS = 2
@@ -44,192 +43,228 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
         from causalvae._optimise.device import choose_device
 
         choose_device("cuda", 0)
+    fits: dict[tuple[int, ...], Fit] = {}
+
+    def learn_each(parts: list[np.ndarray]) -> Fit:
+        for part in sorted(parts, key=len, reverse=True):
+            if tuple(part) not in fits:
+                known = Constraints(
+                    *(matrix[np.ix_(part, part)] for matrix in (constraints.allowed, constraints.required))
+                )
+                fits[tuple(part)] = _learn_part(_only(table, part), len(table.nodes), known, settings, monitor)
+        return joined(table, parts, [fits[tuple(part)] for part in parts])
+
     with threadpool_limits(1, "blas"):  # the matrices are small, and one thread keeps the sums in one order
         table, notes = without_strays(table)
-        fit = _Learning(table, constraints, settings, monitor).run()
-    return replace(fit, notes=notes + fit.notes)
+        fit = learn_each(parts := independent_parts(table, constraints))
+        if len(parts) > 1 and fit.model and fit.dag.any() and not monitor.should_stop():
+            rows = table.take(np.arange(0, len(table.values), 1 + len(table.values) // (5 * _HELD_ROWS)))
+            fit = learn_each(rejoined(rows, parts, fit.model.noise(rows.values, rows.domain_of_row)))
+        distances = a_distances(table, fit.model, monitor) if table.domains and settings.adaptors and fit.model else {}
+    return replace(fit, notes=notes, figures=fit.figures | distances)
+
+
+def _learn_part(
+    table: Table, table_nodes: int, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor
+) -> Fit:
+    rng, floor = np.random.default_rng(settings.seed), settings.min_strength or 0.0
+    everything = Data.of(table, constraints)
+    data = everything.take(slice(_HELD_ROWS))
+    adaptors, rough = None, None
+    if data.domains > 1 and settings.adaptors:
+        with monitor.during("Aligning the domains"):
+            adaptors = Adaptors(data, monitor, table_nodes)
+            data, rough = _aligned(data, adaptors, settings, monitor)
+    else:
+        data = data.pooled()
+    whole = Scorer(data, gaussian_draw(data, rng), settings.mechanism == "linear", floor)
+
+    graph, warped, scorer = _start(whole, rough, settings, monitor)
+    graph, scorer, training, figures = _train(graph, scorer, warped, settings, rng, monitor)
+    if "settle" in settings.stages and not monitor.should_stop():
+        monitor.report("Settling")
+        graph, scorer = _settle(graph, scorer, warped, settings.seed, rng, monitor)
+    monitor.report("Orienting the edges")
+    graph = Orienter(scorer, adaptors.cost if adaptors else None, monitor).best_equivalent(graph)
+    graph = drop_weak(scorer, graph, floor)
+
+    if scorer.data.rows < everything.rows:
+        everything = scorer.data.with_rows_of(everything)
+        graph = _searched_on(everything, graph, scorer, warped, settings, monitor)
+        refit = refit_on_all_rows(graph, scorer, everything, monitor)
+        late, graph, strength = dag_of(refit.graph) & ~dag_of(graph), refit.graph, refit.strength
+        mechanisms = refit.mechanisms
+    else:
+        late, strength = np.zeros((len(graph),) * 2, bool), strengths(scorer, graph)
+        mechanisms = {mechanism.child: mechanism for mechanism in mechanisms_of(scorer, graph)}
+
+    misfit = np.zeros(len(graph)) if monitor.should_stop() else lack_of_fit(scorer, graph)
+    orienter = Orienter(scorer, adaptors.cost if adaptors else None, monitor)
+    labels = orienter.labels(graph, np.where(late, 0, strength), everything.rows, misfit)
+    # Whatever left two columns unmeasured is a hidden cause of both.
+    coded = hold_codes(table)[list(data.coding.positions)]
+    labels[(np.outer(coded, coded) | late) & (labels == "data")] = "none"
+    doubtful = np.zeros_like(late) if monitor.should_stop() else doubtful_edges(scorer, graph, strength, misfit)
+
+    fit = describe(scorer, graph, mechanisms, strength, labels, doubtful, training)
+    if adaptors and fit.model:
+        names = tuple(table.nodes[position] for position in data.coding.positions)
+        fit = replace(fit, shifts=adaptors.shifts(fit.model, table.domains, names))
+    return replace(fit, figures=figures)
 
 
 def describe_graph(table: Table, dag: np.ndarray, training: Training) -> Fit:
     """Weights, strengths and a model for a graph that another method found."""
     with threadpool_limits(1, "blas"):
-        data = Data.of(table, Constraints.none(len(dag)), _MOST_SETTLING_ROWS)
+        data = Data.of(table, Constraints.none(len(dag))).take(slice(_SAMPLE_ROWS))
         scorer = Scorer(data, gaussian_draw(data, np.random.default_rng(0)), linear=False)
-        labels = np.full(dag.shape, "method", dtype=object)
-        return describe(scorer, parents_of(data.coding.from_table_order(dag)), labels, training)
+        graph, labels = parents_of(data.coding.from_table_order(dag)), np.full(dag.shape, "method", dtype=object)
+        mechanisms = {mechanism.child: mechanism for mechanism in mechanisms_of(scorer, graph)}
+        return describe(scorer, graph, mechanisms, strengths(scorer, graph), labels, np.zeros_like(dag), training)
 
 
-class _Learning:
-    def __init__(self, table: Table, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor) -> None:
-        self._table, self._settings, self._monitor = table, settings, monitor
-        self._rng, self._linear = np.random.default_rng(settings.seed), settings.mechanism == "linear"
-        self._floor, self._figures = settings.min_strength or 0.0, dict[str, float]()
-        self._twins: list[Pair] = []
-        self._proxies: list[Proxies] = []
-        data = Data.of(table, constraints, _MOST_ROWS)
-        self._adaptors = Adaptors(data) if data.domains > 1 and settings.adaptors else None
-        data = self._aligned(data, self._adaptors) if self._adaptors else data.pooled()
-        self._scorer = Scorer(data, gaussian_draw(data, self._rng), self._linear, self._floor)
+def _only(table: Table, nodes: np.ndarray) -> Table:
+    if len(nodes) == len(table.nodes):
+        return table
+    names = {table.nodes[node] for node in nodes}
+    kept = sorted(at for name, own in columns_by_node(table.columns).items() if name in names for at in own)
+    intervened = tuple(pair for pair in table.intervened if pair[1] in names)
+    columns = tuple(table.columns[at] for at in kept)
+    return replace(table, columns=columns, values=table.values[:, kept], intervened=intervened)
 
-    def run(self) -> Fit:
-        graph, warped = self._start()
-        graph, training = self._train(graph, warped)
-        if "settle" in self._settings.stages:
-            graph = self._settle(graph, warped)
-        graph, labels = self._orient(graph)
-        scorer = self._scorer
-        fit = describe(scorer, graph, labels, training)
-        names = tuple(self._table.nodes[position] for position in scorer.data.coding.positions)
-        if self._adaptors and fit.model:
-            self._figures |= a_distances(scorer, fit.model.mechanisms)
-            fit = replace(fit, shifts=self._adaptors.shifts(fit.model, self._table.domains, names))
-        notes = notes_on(
-            scorer.data.rows,
-            len(self._table.values),
-            self._figures.get("floor", 0.0),
-            [(names[one], names[other]) for one, other in self._twins],
-            [(names[group.source], [names[member] for member in group.members]) for group in self._proxies],
-        )
-        return replace(fit, figures=self._figures, notes=notes)
 
-    def _aligned(self, data: Data, adaptors: Adaptors) -> Data:
-        """Alternate between the graph and the readings under which the domains share it."""
-        from causalvae._daggnn.start import linear_start
+def _aligned(data: Data, adaptors: Adaptors, settings: DagGnnSettings, monitor: Monitor) -> tuple[Data, Graph]:
+    """Alternate between the graph and the readings under which the domains share it."""
+    from causalvae._daggnn.start import linear_start
 
-        readings = adaptors.standardising()
-        for _ in range(_ALIGNING_ROUNDS):
-            found = linear_start(data.read_through(readings), False, self._floor, self._settings.seed, self._monitor)
-            readings = adaptors.aligning(parents_of(found.dag))
-        return data.read_through(readings)
+    readings, graph = adaptors.standardising(), None
+    for _ in range(_ALIGNING_ROUNDS):
+        found = linear_start(data.read_through(readings), False, settings.min_strength or 0.0, settings.seed, monitor)
+        if graph is None or not monitor.should_stop():  # a search that was cut short is worse than the one before
+            graph = parents_of(found.dag)
+            readings = adaptors.aligning(graph)
+        if monitor.should_stop():
+            break
+    assert graph is not None
+    return data.read_through(readings), graph
 
-    def _start(self) -> tuple[Graph, bool]:
-        """The better start, on the columns' own scales or on normal scores, and which of the two it was."""
-        from causalvae._daggnn.start import curved_start, linear_start  # numba takes half a second to load
 
-        data, sample = self._scorer.data, self._scorer.sample
-        arguments = self._floor, self._settings.seed, self._monitor
-        scales = (False, True) if not self._linear and any(variable.warp for variable in data.variables) else (False,)
-        lines = {warped: linear_start(data, warped, *arguments) for warped in scales}
-        starts = [(parents_of(found.dag), warped) for warped, found in lines.items()]
-        few = self._scorer.head(_MOST_SETTLING_ROWS)
-        if len(scales) > 1:
-            few.narrow_scales(min(starts, key=lambda start: few.total(start[0]))[0])
-        if min(len(self._unsettled(graph, few)) for graph, _ in starts) > data.nodes // 10:
-            self._scorer = few
-            if not self._linear:
-                wanted = {warped for scales in few.scales for warped in scales} if len(lines) > 1 else {False}
-                with ThreadPoolExecutor(1) as pool:  # the search leaves Python free, and torch takes as long to load
-                    searches = {
-                        w: pool.submit(curved_start, data, sample, lines[w], w, *arguments) for w in sorted(wanted)
-                    }
-                    if self._trains():
-                        import_module("causalvae._daggnn.train")
-                starts += [(parents_of(search.result().dag), warped) for warped, search in searches.items()]
-        graph, warped = min(starts, key=lambda start: few.total(start[0]))
-        self._scorer.scales = few.scales
-        return graph, warped
+def _start(
+    whole: Scorer, rough: Graph | None, settings: DagGnnSettings, monitor: Monitor
+) -> tuple[Graph, bool, Scorer]:
+    """The better start, whether it was on normal scores, and the score that the later stages can afford."""
+    data, few = whole.data, whole.head(_SAMPLE_ROWS)
+    if data.nodes == 1:
+        return (frozenset(),), False, whole
+    from causalvae._daggnn.start import curved_start, linear_start  # numba takes half a second to load
 
-    def _trains(self) -> bool:
-        data = self._scorer.data
-        has_numbers = not data.is_category.all()
-        needed = data.missing.any() or (has_numbers and (data.domains > 1 or not self._linear))
-        return "train" in self._settings.stages and bool(needed)
+    arguments = whole.floor, settings.seed, monitor
+    scales = (False, True) if not whole.linear and any(variable.warp for variable in data.variables) else (False,)
+    lines, starts = {}, [(rough, False)] if rough else []
+    for warped in scales:
+        if not (starts and monitor.should_stop()):
+            lines[warped] = linear_start(data, warped, *arguments)
+            starts.append((parents_of(lines[warped].dag), warped))
+    if monitor.should_stop():  # the first search got furthest; it saw only lines, so no more is fitted
+        return *starts[0], Scorer(few.data, few.sample.values, True, few.floor)
+    starts = starts[-len(lines) :]
+    if len(absent_blocks(data)):  # draws for whole blocks favour the scale that they were drawn on, so the sparser wins
+        fewest = min(found.dag.sum() for found in lines.values())
+        starts = [start for start in starts if lines[start[1]].dag.sum() == fewest]
+    monitor.report("Looking for curves")
+    if len(scales) > 1:
+        few = few.narrowed(min(starts, key=lambda start: few.total(start[0]))[0])
+    flexible = min(len(few.unsettled(graph)) for graph, _ in starts) > data.nodes // 10
+    if flexible and not whole.linear:
+        wanted = {warped for scales in few.scales for warped in scales} if len(starts) > 1 else {starts[0][1]}
+        with ThreadPoolExecutor(1) as pool:  # the search leaves Python free, and torch takes as long to load
+            searches = {
+                w: pool.submit(curved_start, data, whole.sample, lines[w], w, *arguments) for w in sorted(wanted)
+            }
+            if _trains(few, settings, flexible):
+                import_module("causalvae._daggnn.train")
+        starts += [(parents_of(search.result().dag), warped) for warped, search in searches.items()]
+    graph, warped = min(starts, key=lambda start: few.total(start[0]))
+    return graph, warped, few if flexible or few.data is data else few.on(data, whole.sample.values)
 
-    def _train(self, graph: Graph, warped: bool) -> tuple[Graph, Training]:
-        scorer, data = self._scorer, self._scorer.data
-        if not self._trains():
-            return graph, Training("not needed")
-        if self._monitor.should_stop():
-            return graph, Training("stopped")
-        from causalvae._daggnn.train import train  # torch takes over a second to load
 
-        trained = train(data, scorer.sample, dag_of(graph), warped, self._settings, self._monitor)
-        self._figures |= trained.figures
-        if "settle" not in self._settings.stages:
-            return parents_of(trained.dag), trained.training
-        if self._unsettled(graph):  # otherwise the start's own fits and draws are already exact
-            if data.missing.any():
-                scorer = redrawn(scorer, graph, self._rng, trained.filled)
-            if self._adaptors:
-                adapted = data.read_through(trained.readings)
-                scorer = scorer.on(adapted, np.where(data.missing, scorer.sample.values, adapted.values))
-            self._scorer, graph = scorer, adopt_better_parts(scorer, graph, parents_of(trained.dag))
-        return graph, trained.training
+def _trains(scorer: Scorer, settings: DagGnnSettings, flexible: bool) -> bool:
+    """Where every mechanism is linear-Gaussian and nothing is hidden, the start is the optimum."""
+    data = scorer.data
+    curved = flexible and not scorer.linear
+    needed = data.missing.any() or (not data.is_category.all() and (data.domains > 1 or curved))
+    large = data.nodes >= _FEWEST_TO_TRAIN or len(data.modalities) > 1 or "settle" not in settings.stages
+    return "train" in settings.stages and bool(needed) and large
 
-    def _settle(self, graph: Graph, warped: bool) -> Graph:
-        data, restless = self._scorer.data, self._unsettled(graph)
-        if not len(blocks := absent_blocks(data)):
-            restless = sorted({*restless, *(() if self._linear else wanting_parents(self._scorer, graph))})
-            return self._settle_whole_rows(graph, restless) if restless else graph
+
+def _train(
+    graph: Graph, scorer: Scorer, warped: bool, settings: DagGnnSettings, rng: np.random.Generator, monitor: Monitor
+) -> tuple[Graph, Scorer, Training, dict[str, float]]:
+    """Also gives a score with the trained encoder's draws in the gaps, and the trained adaptors' readings."""
+    data, unsettled = scorer.data, bool(scorer.unsettled(graph))
+    if monitor.should_stop():
+        return graph, scorer, Training("stopped"), {}
+    if data.nodes == 1 or not _trains(scorer, settings, unsettled):
+        return graph, scorer, Training("not needed"), {}
+    from causalvae._daggnn.train import train  # torch takes over a second to load
+
+    trained = train(data, scorer.sample, dag_of(graph), warped, settings, monitor)
+    if "settle" not in settings.stages:
+        graph = parents_of(trained.dag)
+    elif unsettled:  # otherwise the start's own fits and draws are already exact
+        if data.missing.any():
+            scorer = redrawn(scorer, graph, rng, trained.filled)
+        if data.domains > 1 and settings.adaptors:
+            adapted = data.read_through(trained.readings)
+            scorer = scorer.on(adapted, np.where(data.missing, scorer.sample.values, adapted.values))
+        graph = adopt_better_parts(scorer, graph, parents_of(trained.dag))
+    return graph, scorer, trained.training, trained.figures
+
+
+def _settle(
+    graph: Graph, scorer: Scorer, warped: bool, seed: int, rng: np.random.Generator, monitor: Monitor
+) -> tuple[Graph, Scorer]:
+    """Where there are gaps, it alternates with new draws for them, and gives the score of the last."""
+    data, restless = scorer.data, scorer.unsettled(graph)
+    if data.nodes == 1:
+        return graph, scorer
+    if len(blocks := absent_blocks(data)):
         if len(restless) > data.nodes // 10 or data.nodes > _MOST_EM_NODES:
-            return self._settle_by_blocks(graph, blocks)
+            return _settle_by_blocks(graph, scorer, blocks, rng, monitor)
         from causalvae._daggnn.structural_em import StructuralEm
 
-        return parents_of(StructuralEm(data, warped, self._floor, self._settings.seed, self._monitor).best())
-
-    def _settle_whole_rows(self, graph: Graph, restless: list[int]) -> Graph:
-        scorer, monitor = self._scorer, self._monitor
-        numbers = np.flatnonzero(~scorer.data.is_category).tolist()
-        flexible = len(set(numbers) & set(restless)) > len(graph) / 5
-        if self._settings.min_strength is None and flexible and floor_for(scorer, strong := strong_part(scorer, graph)):
-            scorer.set_floor(PROBING_FLOOR)
-            strong = settle(scorer, strong, restless, monitor)
-            self._floor = self._figures["floor"] = floor_for(scorer, strong)
-            scorer.set_floor(self._floor)
-            graph = adopt_better_parts(scorer, strong, graph)
+        return parents_of(StructuralEm(data, warped, scorer.floor, seed, monitor).best()), scorer
+    if not scorer.linear:
+        graph = add_joint_causes(scorer, graph, monitor)
+        restless = sorted({*scorer.unsettled(graph), *wanting_parents(scorer, graph, monitor)})
+    if not restless:
+        return graph, scorer
+    graph = settle(scorer, graph, restless, monitor)
+    for _ in range(_EM_ROUNDS if data.missing.any() and not monitor.should_stop() else 0):
+        scorer = redrawn(scorer, graph, rng)
         graph = settle(scorer, graph, restless, monitor)
-        for _ in range(_EM_ROUNDS if scorer.data.missing.any() and not monitor.should_stop() else 0):
-            self._scorer = scorer = redrawn(scorer, graph, self._rng)
-            graph = settle(scorer, graph, restless, monitor)
-        work = _EXPLORING_WORK * (1 if len(numbers) > len(graph) / 2 else _CATEGORY_EFFORT)
-        graph = explore(scorer, graph, self._unsettled(graph), work, self._settings.seed, monitor)
-        return self._allow_for_misfit(graph) if self._misfit else graph
+    work = _EXPLORING_WORK * (1 if data.is_category.mean() < 0.5 else _CATEGORY_EFFORT) * min(data.nodes / 10, 1)
+    return explore(scorer, graph, scorer.unsettled(graph), work, seed, monitor), scorer
 
-    def _allow_for_misfit(self, graph: Graph) -> Graph:
-        scorer = self._scorer
-        graph = look_past_stand_ins(scorer, graph, self._monitor)
-        self._twins = find_twins(scorer, graph)
-        if not self._twins:
-            return graph
-        self._scorer = scorer = scorer.on(scorer.data.unlinking(self._twins), scorer.sample.values)
-        return settle(scorer, separate(scorer, graph, self._twins), [node for _, node in self._twins], self._monitor)
 
-    def _orient(self, graph: Graph) -> tuple[Graph, np.ndarray]:
-        scorer = self._scorer
-        # The more columns to a row, the more graphs fit by chance.
-        margin = MARGIN * (1 + scorer.data.nodes / scorer.data.rows) + self._misfit
-        orienter = Orienter(scorer, margin, self._adaptors.cost if self._adaptors else None, self._monitor)
-        graph = orienter.best_equivalent(graph)
-        if self._misfit:
-            self._proxies = find_proxies(scorer, graph)
-            for group in self._proxies:
-                graph = through_source(scorer, graph, group)
-            graph = prefer_upstream(scorer, graph, self._misfit)
-        graph = drop_weak(scorer, graph, self._floor)
-        labels = orienter.labels(graph, strengths(scorer, graph), leftover_dependence(scorer, graph))
-        # A group's source is a guess, and whatever left two columns unmeasured is a hidden cause of both.
-        coded = tuple(np.flatnonzero(hold_codes(self._table)[list(scorer.data.coding.positions)]).tolist())
-        for members in (coded, *(group.members for group in self._proxies)):
-            inside = np.ix_(members, members)
-            labels[inside] = np.where(labels[inside] == "data", "none", labels[inside])
-        return graph, labels
+def _settle_by_blocks(
+    graph: Graph, scorer: Scorer, blocks: np.ndarray, rng: np.random.Generator, monitor: Monitor
+) -> tuple[Graph, Scorer]:
+    for _ in range(_BLOCK_ROUNDS):
+        before, graph = graph, settle_by_blocks(scorer, graph, blocks, monitor)
+        for _ in range(_EM_ROUNDS if not monitor.should_stop() else 0):
+            scorer = redrawn(scorer, graph, rng)
+        if graph == before:
+            break
+    return graph, scorer
 
-    @property
-    def _misfit(self) -> float:
-        """The score difference that the model's own errors can account for."""
-        return float(-self._scorer.data.rows * np.log1p(-self._figures.get("floor", 0.0)))
 
-    def _settle_by_blocks(self, graph: Graph, blocks: np.ndarray) -> Graph:
-        for _ in range(_BLOCK_ROUNDS):
-            before, graph = graph, settle_by_blocks(self._scorer, graph, blocks, self._monitor)
-            for _ in range(_EM_ROUNDS if not self._monitor.should_stop() else 0):
-                self._scorer = redrawn(self._scorer, graph, self._rng)
-            if graph == before:
-                break
+def _searched_on(
+    everything: Data, graph: Graph, scorer: Scorer, warped: bool, settings: DagGnnSettings, monitor: Monitor
+) -> Graph:
+    """Where the order search is exact, it is cheap enough to run on all rows."""
+    if scorer.unsettled(graph) or everything.missing.any() or everything.nodes == 1 or monitor.should_stop():
         return graph
+    from causalvae._daggnn.start import linear_start
 
-    def _unsettled(self, graph: Graph, scorer: Scorer | None = None) -> list[int]:
-        """The nodes whose mechanism is more than the start could express exactly."""
-        scorer = scorer or self._scorer
-        special = scorer.data.ever_intervened | scorer.data.is_category
-        return [node for node, parents in enumerate(graph) if special[node] or not scorer.family(node, parents).plain]
+    return parents_of(linear_start(everything, warped, scorer.floor, settings.seed, monitor).dag)

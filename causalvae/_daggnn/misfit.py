@@ -1,54 +1,21 @@
-"""A floor on strength that rises with the measured misfit.
-
-What the model cannot express shows as weak dependence between many nearby pairs, and with enough rows each of those
-would pass for an edge. A true weak edge stands alone. So the dependence left between unlinked neighbours says how
-strong an edge must be to mean something, much as genomic control does in association studies.
-"""
+"""What each mechanism misses, and which edges that could account for."""
 
 import numpy as np
 
-from causalvae._daggnn.scorer import Graph, Scorer, dag_of
-from causalvae._graph.dags import descendants
+from causalvae._daggnn.scorer import Graph, Scorer
 from causalvae._waves import rank_waves
 
-PROBING_FLOOR = 0.1  # misfit is measured on a graph of strong edges only, or false edges would have soaked it up
-_HIGHEST_FLOOR = 0.2
-_CHANCE = 12.0  # on simulations that the model fits, nine pairs in ten gain less than this
 _WAVES = 5
 _CLEAR_DEPENDENCE = 25.0  # chance passes this for one pair in 500
-_FEWEST_PAIRS = 20
-_LONE_EDGES = 2  # so many dependent pairs are taken for weak edges, however few pairs there are
+_UNSEEN_MISFIT = 5.0  # under half an edge's cost, so it touches only edges that more rows than the sample's found
+# Set on the Sachs, light-tunnel and SynTReN data, as the largest that leave the simulations' true edges clear.
+_FULL_ROUTE = 1 / 3
+_READING_NOISE = 0.01  # as a share of a column's variance
+_MOST_SHARE = 0.999
 
 
-def strong_part(scorer: Scorer, graph: Graph) -> Graph:
-    """Roughly the edges above the probing floor, without refitting any crowded mechanism."""
-    kept, least = list(graph), -scorer.sample.rows * np.log1p(-PROBING_FLOOR)
-    for node in range(len(graph)):
-        while True:
-            holds = scorer.glance(node).holds(node, kept[node])
-            weak = [p for p in holds if holds[p] < least and not scorer.data.constraints.required[p, node]]
-            if not weak:
-                break
-            kept[node] -= {min(weak, key=holds.__getitem__)}
-    return tuple(kept)
-
-
-def floor_for(scorer: Scorer, graph: Graph) -> float:
-    """The root of the strength that one unlinked pair in ten reaches beyond chance."""
-    dag = dag_of(graph)
-    linked = (dag | dag.T).astype(np.float32)
-    testable = scorer.data.allowed & ~dag & ~descendants(dag).T
-    near = testable & (linked @ linked > 0)
-    pairs = near if near.sum() >= _FEWEST_PAIRS else testable
-    leads = np.array([scorer.hints(node, parents).leads for node, parents in enumerate(graph)]).T
-    gains = np.sort((leads / scorer.data.inflation)[pairs])[::-1]
-    rank = max(len(gains) // 10, 2 * _LONE_EDGES)  # a pair can count in both directions
-    excess = gains[rank] - _CHANCE if rank < len(gains) else 0.0
-    return min(float(np.sqrt(max(excess, 0) / scorer.sample.rows)), _HIGHEST_FLOOR)
-
-
-def leftover_dependence(scorer: Scorer, graph: Graph) -> float:
-    """The score that the worst mechanism in twenty misses, by a χ² test of its residual against each parent."""
+def lack_of_fit(scorer: Scorer, graph: Graph) -> np.ndarray:
+    """For each node, the score that its mechanism misses, by a χ² test of its residual against each parent."""
     missed = np.zeros(len(graph))
     for node, parents in enumerate(graph):
         if parents and not scorer.data.coarse[node] and not scorer.family(node, parents).plain:
@@ -56,5 +23,31 @@ def leftover_dependence(scorer: Scorer, graph: Graph) -> float:
             residual = rank_waves(scorer.fit(node, parents)[0].residual.T, _WAVES)[:, 0]
             products = np.tensordot(rank_waves(sample.values[inputs].T, _WAVES), residual, (0, 0))
             missed[node] = (products**2).sum(axis=(1, 2)).max() / sample.rows - _WAVES**2
-    worst = float(np.sort(missed)[-1 - len(graph) // 20])
-    return worst if worst > _CLEAR_DEPENDENCE else 0.0
+    return np.where(missed > _CLEAR_DEPENDENCE, missed, 0)
+
+
+def doubtful_edges(scorer: Scorer, graph: Graph, strength: np.ndarray, misfit: np.ndarray) -> np.ndarray:
+    """The edges that misfit at their own ends, or a little noise in the target's other causes, could account for.
+
+    Either needs a route: the source must say much about those other causes. Then it can make up for a mechanism that
+    is a little wrong, or for a cause that is read with noise.
+    """
+    doubtful = np.zeros(strength.shape, bool)
+    for node, parents in enumerate(graph):
+        if len(parents) < 2:
+            continue
+        glance, rows = scorer.glance(node), scorer.sample_for(node).rows
+        missed = max(misfit[[node, *parents]].max(), _UNSEEN_MISFIT) / rows
+        gain = scorer.family(node, frozenset()).deviance - scorer.family(node, parents).deviance
+        signal = _odds(-np.expm1(-max(gain, 0) / rows))
+        for parent in parents:
+            route = glance.explained(parent, parents - {parent})
+            by_misfit = 2 * missed * min(route / _FULL_ROUTE, 1)
+            # Noise ν in a cause leaves ν of the signal unexplained, and the source recovers ν·odds(route) of that.
+            by_noise = _READING_NOISE**2 * signal * _odds(route)
+            doubtful[parent, node] = strength[parent, node] < by_misfit or _odds(strength[parent, node]) < by_noise
+    return doubtful & ~scorer.data.constraints.required
+
+
+def _odds(share: float) -> float:
+    return min(share, _MOST_SHARE) / (1 - min(share, _MOST_SHARE))

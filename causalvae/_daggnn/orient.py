@@ -14,11 +14,13 @@ ShiftCost = Callable[[Graph], float]
 
 
 class Orienter:
-    """A direction is open if a graph that reverses it scores within `margin`."""
+    """A direction is open if a graph that reverses it scores within a margin."""
 
-    def __init__(self, scorer: Scorer, margin: float, shift_cost: ShiftCost | None, monitor: Monitor) -> None:
+    def __init__(self, scorer: Scorer, shift_cost: ShiftCost | None, monitor: Monitor) -> None:
         self._monitor, self._limit = monitor, scorer.work + scorer.work_for_reversals
-        self._scorer, self._margin, self._shift_cost = scorer, margin, shift_cost
+        self._scorer, self._shift_cost = scorer, shift_cost
+        # The more columns to a row, the more graphs fit by chance.
+        self._margin = MARGIN * (1 + scorer.data.nodes / scorer.data.rows)
 
     def best_equivalent(self, graph: Graph) -> Graph:
         """Turn edges within the equivalence class for as long as that is clearly better."""
@@ -27,6 +29,8 @@ class Orienter:
         telling |= [self._is_warped({node}) for node in range(len(graph))]
         telling |= self._shift_cost is not None
         for source, target in np.argwhere(dag_of(graph) & ~fixed & (telling | telling[:, None])).tolist() * 2:
+            if self._monitor.should_stop():
+                break
             source, target = (source, target) if source in graph[target] else (target, source)
             rival = parents_of(reversed_within_class(dag_of(graph), fixed, source, target))
             if rival not in seen and self._worse_by(graph, rival, self._margin) < -1:
@@ -34,23 +38,30 @@ class Orienter:
                 seen.add(rival)
         return graph
 
-    def labels(self, graph: Graph, strength: np.ndarray, leftover: float) -> np.ndarray:
-        """A mechanism's fit must also beat the `leftover` that the mechanisms are known to miss."""
-        margin = max(self._margin, 2 * leftover)  # a reversal refits two
+    def labels(self, graph: Graph, strength: np.ndarray, rows: int, misfit: np.ndarray) -> np.ndarray:
+        """`strength` rests on `rows`. A mechanism's fit must also beat the `misfit` at the edge's ends."""
+        margins = np.maximum(self._margin, 2 * np.maximum.outer(misfit, misfit))  # a reversal refits two
         dag = dag_of(graph)
         fixed, ruled = self._fixed(dag), self._ruled(dag)
         found, doubted = np.zeros_like(dag), np.zeros_like(dag)
         for source, target in np.argwhere(dag & ~fixed):
-            if not doubted[source, target]:
+            if not doubted[source, target] and not self._monitor.should_stop():
                 rival = reversed_within_class(dag, fixed, source, target)
-                found[source, target] = self._worse_by(graph, parents_of(rival)) > margin
+                found[source, target] = self._worse_by(graph, parents_of(rival)) > margins[source, target]
                 doubted |= dag & ~rival & ~found[source, target]
         # Two unlinked parents become dependent given their child, with about the product of their strengths.
-        found |= colliding_edges(dag, np.sqrt(self._scorer.data.rows / self._margin) * strength)
+        found |= colliding_edges(dag, np.sqrt(rows / self._margin) * strength)
         for source, target in np.argwhere((fixed | found) & ~ruled & ~doubted).tolist():
             if self._scorer.work < self._limit and self._speaks(graph, {source, target}):
-                doubted[source, target] = self._turns_cheaply(graph, source, target, margin)
+                doubted[source, target] = self._turns_cheaply(graph, source, target, margins[source, target])
                 found[source, target] = True
+        smooth = np.array([self._speaks(graph, {node}) for node in range(len(graph))])
+        by_structure = spread_directions(dag, found & ~doubted) & ~ruled & ~doubted & ~(smooth | smooth[:, None])
+        if by_structure.any() and not (self._shift_cost or self._scorer.data.intervened.any()):
+            from causalvae._daggnn.dense import unsure_arrows  # numba takes half a second to load
+
+            warped = any(self._scorer.family(node, parents).warped for node, parents in enumerate(graph))
+            doubted |= unsure_arrows(self._scorer.data, dag, by_structure, warped, self._monitor)
         found &= ~doubted
         labels = np.full(dag.shape, "none", dtype=object)
         labels[(spread_directions(dag, found | ruled) & ~doubted) | ruled] = "knowledge"
@@ -74,7 +85,7 @@ class Orienter:
         return self._is_smooth(nodes) and not all(self._scorer.family(node, graph[node]).plain for node in nodes)
 
     def _is_smooth(self, nodes: Collection[int]) -> bool:
-        return not self._scorer.data.coarse[list(nodes)].any() and not self._monitor.should_stop()
+        return not self._monitor.should_stop() and not self._scorer.data.coarse[list(nodes)].any()
 
     def _is_warped(self, nodes: Collection[int]) -> bool:
         """Plain mechanisms can still differ in fit if they are plain on different scales."""

@@ -16,6 +16,7 @@ from causalvae._mechanisms.sample import Sample
 
 Parents = frozenset[int]
 Graph = tuple[Parents, ...]
+Scales = tuple[tuple[bool, ...], ...]  # for each node, whether it is fitted on normal scores, on own scales, or both
 _KEPT_RESIDUALS = 10_000_000  # numbers
 _FEWEST_TO_NARROW = 6
 _WORK_PER_NODE = 60
@@ -51,34 +52,32 @@ class Hints(NamedTuple):
 class Scorer:
     """`filled` is the data's values with a draw in every gap."""
 
-    def __init__(self, data: Data, filled: np.ndarray, linear: bool, floor: float = 0.0) -> None:
-        self.data, self.sample, self.linear = data, Sample(data.variables, filled), linear
+    def __init__(
+        self, data: Data, filled: np.ndarray, linear: bool, floor: float = 0.0, scales: Scales | None = None
+    ) -> None:
+        self.data, self.sample, self.linear, self.floor = data, Sample(data.variables, filled), linear, floor
+        self.edge_cost = data.edge_prior(floor)
         self._families: dict[tuple[int, Parents], Family] = {}
         self._natural = {
             node: self.sample.take(~data.intervened[data.domain_of_row, node])
             for node in np.flatnonzero(data.ever_intervened & ~data.intervened.all(axis=0)).tolist()
         }
         self._hints: dict[tuple[int, Parents], Hints] = {}
-        self._residuals: dict[tuple[int, Parents], np.ndarray] = {}  # of recent fits, until their hints are asked for
+        self._residuals: dict[tuple[int, Parents], np.ndarray] = {}  # of recent fits
         self._glances: dict[int, Glance] = {}
-        self.scales: list[tuple[bool, ...]] = [(False,) if linear else (False, True)] * data.nodes  # warped or not
+        self.scales = scales or ((False,) if linear else (False, True),) * data.nodes
         self.allowed_parents = [np.flatnonzero(column).tolist() for column in data.allowed.T]
         self.work = 0.0  # a count of the arithmetic done, which unlike the clock is the same in every run
-        self.set_floor(floor)
 
     def on(self, data: Data, filled: np.ndarray) -> "Scorer":
         """The same choices, for other values."""
-        scorer = Scorer(data, filled, self.linear, self._floor)
-        scorer.scales = self.scales
-        return scorer
+        return Scorer(data, filled, self.linear, self.floor, self.scales)
 
     @cached_property
     def on_own_scales(self) -> "Scorer":
         if not any(variable.warp for variable in self.data.variables) or self.linear:
             return self
-        scorer = self.on(self.data, self.sample.values)
-        scorer.scales = [(False,)] * self.data.nodes
-        return scorer
+        return Scorer(self.data, self.sample.values, self.linear, self.floor, ((False,),) * self.data.nodes)
 
     @property
     def work_for_reversals(self) -> float:
@@ -90,15 +89,8 @@ class Scorer:
             return self
         return self.on(self.data.take(slice(rows)), np.ascontiguousarray(self.sample.values[:, :rows]))
 
-    def set_floor(self, floor: float) -> None:
-        self._floor = floor
-        # A fit's complexity already charges for the edge's first parameter.
-        self.edge_cost = self.data.edge_cost(floor) - np.log(self.data.rows)
-        # A category's score charges for every level already.
-        self.edge_cost[:, self.data.is_category] -= 1.1 * np.log(self.data.rows)
-
-    def narrow_scales(self, graph: Graph) -> None:
-        """Where a table clearly suits one scale, stop fitting every parent set on the other too."""
+    def narrowed(self, graph: Graph) -> "Scorer":
+        """Where a table clearly suits one scale, a score that does not fit every parent set on the other too."""
         preference = np.zeros(len(graph))
         for node, parents in enumerate(graph):
             child, inputs = self.data.coding.members[node][0], self._inputs(parents)
@@ -107,10 +99,16 @@ class Scorer:
                 preference[node] = (own.score - warped.score) / self.sample.rows
         usual = bool(np.sign(preference).sum() > 0)
         against = preference * (-1 if usual else 1) > _CLEAR_PREFERENCE
-        if np.count_nonzero(preference) >= max(_FEWEST_TO_NARROW, 4 * against.sum()):
-            wild = [not usual and self.data.variables[members[0]].wild for members in self.data.coding.members]
-            self.scales = [both if keep else (usual,) for both, keep in zip(self.scales, against | wild, strict=True)]
-            self._families.clear()
+        if np.count_nonzero(preference) < max(_FEWEST_TO_NARROW, 4 * against.sum()):
+            return self
+        wild = [not usual and self.data.variables[members[0]].wild for members in self.data.coding.members]
+        scales = tuple(both if keep else (usual,) for both, keep in zip(self.scales, against | wild, strict=True))
+        return Scorer(self.data, self.sample.values, self.linear, self.floor, scales)
+
+    def unsettled(self, graph: Graph) -> list[int]:
+        """The nodes whose mechanism is more than the order search could express exactly."""
+        special = self.data.ever_intervened | self.data.is_category
+        return [node for node, parents in enumerate(graph) if special[node] or not self.family(node, parents).plain]
 
     def sample_for(self, node: int) -> Sample:
         """The rows in which the node was left to its mechanism."""
@@ -150,11 +148,16 @@ class Scorer:
     def total(self, graph: Graph) -> float:
         return sum(self.score(node, parents) for node, parents in enumerate(graph))
 
+    def residual(self, node: int, parents: Parents) -> np.ndarray:
+        """Outputs × rows."""
+        self.family(node, parents)
+        if (residual := self._residuals.get((node, parents))) is None:
+            return np.vstack([fit.residual for fit in self.fit(node, parents)])
+        return residual
+
     def hints(self, node: int, parents: Parents) -> Hints:
         if (node, parents) not in self._hints:
-            if (residual := self._residuals.pop((node, parents), None)) is None:
-                residual = np.vstack([fit.residual for fit in self.fit(node, parents)])
-            glance = self.glance(node)
+            glance, residual = self.glance(node), self.residual(node, parents)
             leads = glance.leads(node, parents, residual) * self.data.allowed[:, node]
             self._hints[node, parents] = Hints(leads, glance.holds(node, parents))
         return self._hints[node, parents]

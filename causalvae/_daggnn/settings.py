@@ -8,7 +8,7 @@ from typing import Literal
 class DagGnnSettings:
     seed: int = 0
     mechanism: Literal["auto", "linear"] = "auto"
-    min_strength: float | None = None  # None sets the floor from the measured misfit
+    min_strength: float | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cml: Literal["confidence", "entropy", "off"] = "confidence"
     # The rest exist for ablations.

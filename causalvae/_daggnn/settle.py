@@ -8,20 +8,49 @@ from causalvae._daggnn.moves import TIE, Change, changed, climb, cost, descendan
 from causalvae._daggnn.scorer import Graph, Scorer, dag_of
 from causalvae._graph import dags
 from causalvae._learners.monitor import Monitor
+from causalvae._mechanisms.screens import product_gains
+from causalvae._standardise import standardised
 
 _DETOUR = 20.0  # how much worse a graph may score on the way to a better one
 _DEPTH = 3
+_NEAR_COPY = 0.98  # the share of variance that two columns have in common
+_MOST_OUTPUTS = 3  # of a category, in the screening for joint causes
 _KICKS_PER_NODE = 4
 
 
-def wanting_parents(scorer: Scorer, graph: Graph) -> list[int]:
+def wanting_parents(scorer: Scorer, graph: Graph, monitor: Monitor) -> list[int]:
     """Nodes whose residual depends on a possible parent. A curve with no slope leaves no other trace."""
     below = dags.descendants(dag_of(graph))
     return [
         node
         for node, parents in enumerate(graph)
-        if ((scorer.hints(node, parents).leads > 2 * scorer.edge_cost[:, node]) & ~below[node]).any()
+        if not monitor.should_stop()
+        and ((scorer.hints(node, parents).leads > 2 * scorer.edge_cost[:, node]) & ~below[node]).any()
     ]
+
+
+def add_joint_causes(scorer: Scorer, graph: Graph, monitor: Monitor) -> Graph:
+    """Offer nodes the pairs of causes that act only together, which no single step can find."""
+    data, sample = scorer.data, scorer.sample
+    nodes = [node for node in range(len(graph)) if scorer.sample_for(node) is sample]
+    if not (data.is_category.any() and nodes) or monitor.should_stop():
+        return graph
+    blocks = [sample.tame(members[0]) for members in data.coding.members]
+    residuals = [scorer.residual(node, graph[node])[-_MOST_OUTPUTS:] for node in nodes]
+    owner, child = np.repeat(range(len(graph)), list(map(len, blocks))), np.repeat(nodes, list(map(len, residuals)))
+    features, targets = (standardised(np.vstack(part).T).T for part in (blocks, residuals))
+    found = sorted(product_gains(targets, features, data.is_category[owner]), reverse=True)
+    triples = dict.fromkeys((int(child[t]), frozenset(owner[[a, b]].tolist())) for _, t, a, b in found)
+    offers = [(node, pair) for node, pair in triples if data.allowed[list(pair), node].all() and pair - graph[node]]
+    # Any of three such columns explains the other two, so the best score decides.
+    offers = sorted(offers[: 3 * len(graph)], key=lambda o: cost(scorer, graph, {o[0]: graph[o[0]] | o[1]}))
+    taken = set()
+    for node, pair in offers:
+        change = {node: graph[node] | pair}
+        if not (pair & descendants(graph, node) or pair | {node} in taken) and cost(scorer, graph, change) < -TIE:
+            graph = changed(graph, change)
+            taken.add(pair | {node})
+    return graph
 
 
 def settle(scorer: Scorer, graph: Graph, restless: Iterable[int], monitor: Monitor) -> Graph:
@@ -85,7 +114,8 @@ def _descend(
         node = waiting.pop(0)
         change = _new_parents(scorer, graph, node)
         for parent in sorted(graph[node] - {first_spared}) if depth else ():
-            change = change or _reverse(scorer, graph, (parent, node), 0.0, depth, frozenset(), limit)
+            if not change and scorer.work < limit:
+                change = _reverse(scorer, graph, (parent, node), 0.0, depth, frozenset(), limit)
         around = set(change).union(*change.values(), *(graph[other] for other in change))
         waiting += sorted(around - set(waiting))
         nodes |= around
@@ -98,6 +128,17 @@ def _new_parents(scorer: Scorer, graph: Graph, node: int) -> Change:
     parents = climb(scorer, node, graph[node], pool, thorough=True)
     for lead in scorer.promising(node, parents, pool - parents)[:1]:  # a lead may stand in for a parent
         parents = min(parents, climb(scorer, node, parents | {lead}, ()), key=lambda option: scorer.score(node, option))
+    # No add gain shows a near copy of a parent, since the parent leaves nothing of it. It may still fit better.
+    glance, required = scorer.glance(node), scorer.data.constraints.required[:, node]
+    origins = {
+        p: q
+        for p in parents
+        for q in graph[p] & pool - parents
+        if not required[p] and glance.explained(p, frozenset([q])) > _NEAR_COPY
+    }
+    swaps = [origins, *({parent: origin} for parent, origin in origins.items())]
+    options = (parents - swap.keys() | set(swap.values()) for swap in swaps)
+    parents = min(parents, *map(frozenset, options), key=lambda option: scorer.score(node, option))
     return {node: parents} if scorer.score(node, parents) < scorer.score(node, graph[node]) - TIE else {}
 
 

@@ -23,12 +23,14 @@ class Effect:
     direct: Amount | None  # with the outcome's other causes held where they were
     total_range: Span | None  # over those graphs
     direct_range: Span | None
-    total_interval: Span | None  # 90%, from the bootstrap
+    total_interval: Span | None  # 90%
     adjusted_for: list[str]
     paths: list[list[str]]  # from cause to outcome, shortest first
     open_steps: list[list[str]]  # the steps of those paths that may point the other way
     curve: list[tuple[float | str, Amount]]  # the mean outcome at each setting; empty with no path or no total
     notes: list[str]
+    risk_ratio: float | None = None  # for a yes/no outcome, of its second level
+    risk_ratio_interval: tuple[float, float] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """What `causalvae effect --json` prints."""
@@ -38,20 +40,34 @@ class Effect:
         return "\n".join([*self._lines(), *(f"Note: {note}" for note in self.notes)])
 
     def _lines(self) -> list[str]:
-        by_level = isinstance(self.total_range or self.total, dict)
+        figure = self.total_range or self.total
+        level = list(figure)[1] if isinstance(figure, dict) and len(figure) == 2 else None
+        what = f"the probability of each level of {self.outcome}" if isinstance(figure, dict) else self.outcome
+        what = what if level is None else f"the risk that {self.outcome} is {level}"
         change = f"per unit of {self.cause}"
         if self.from_ is not None:
             change = f"when {self.cause} is set to {_text(self.to)} instead of {_text(self.from_)}"
-        lines = [f"Change in {'the probability of each level of ' * by_level}{self.outcome} {change}"]
-        for name, amount, span in (("total", self.total, self.total_range), ("direct", self.direct, self.direct_range)):
-            lines += _rows(name, amount, "") if span is None else _rows(name, span, "open: ")
-            if name == "total" and self.total_interval is not None:
-                lines += _rows("90% interval", self.total_interval, "")
+
+        def rows(label: str, amount: Any, span: Any = None) -> list[str]:
+            shown = amount if span is None else span
+            return _rows(label, shown if level is None else shown[level], "" if span is None else "open: ")
+
+        lines = [f"Change in {what} {change}"]
+        lines += rows("total" if level is None else "risk difference", self.total, self.total_range)
+        lines += rows("90% interval", self.total_interval)
+        if self.risk_ratio and self.risk_ratio_interval:
+            lines += _labelled(
+                "risk ratio", ["{:.3g} ({:.3g} to {:.3g})".format(self.risk_ratio, *self.risk_ratio_interval)]
+            )
+        if self.paths and self.direct_range is None and all(len(path) > 2 for path in self.paths):
+            lines += _labelled("direct", ["no such edge was kept"])
+        elif self.paths:
+            lines += rows("direct", self.direct, self.direct_range)
+        causes = [*self.adjusted_for, *["each possible set of open neighbours"] * (self.total is None)]
+        lines += _labelled("adjusted for", [", ".join(causes) or "nothing"])
         if self.paths:
             paths = [self._path_text(path) for path in self.paths[:PATHS_SHOWN]]
             paths += [f"and {len(self.paths) - PATHS_SHOWN} more"] * (len(self.paths) > PATHS_SHOWN)
-            causes = [*self.adjusted_for, *["each possible set of open neighbours"] * (self.total is None)]
-            lines += _labelled("adjusted for", [", ".join(causes) or "nothing"])
             lines += _labelled("possible paths" if self.total is None else "paths", paths)
         if self.curve:
             lines += _labelled("mean outcome", [f"at {_text(at)}: {_text(mean)}" for at, mean in self.curve])

@@ -8,43 +8,51 @@ import numpy as np
 
 from causalvae._effects.effect import Amount, Effect, Span
 from causalvae._effects.experiment import Experiment, Question
-from causalvae._effects.graph import OpenGraph, steps_to
-from causalvae._effects.interval import total_interval
+from causalvae._effects.interval import ratio_interval, total_interval
 from causalvae._effects.values import beyond_the_data, model_of, position_of, value_of
 from causalvae._errors import InputError
 from causalvae._result.record import Record
 from causalvae._table.names import joined, listed
 from causalvae._table.table import Column
 
-CELLS = 100_000
+FEW_ROWS = 0.2  # of all
 MOST_PATHS = 100
 SHAKY = 0.5
 BENT = 0.1  # the share of the response's variance that a straight line leaves
 
 
 def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: Any) -> Effect:
-    model, question = model_of(record), _question(record, cause, outcome, from_, to)
+    question = _question(record, cause, outcome, from_, to)
     source, target = record.columns[question.cause], record.columns[question.outcome]
-    graph, ends = OpenGraph(record.dag, record.undirected), (record.position[source.name], record.position[target.name])
-    experiment = Experiment(question, model, graph, CELLS)
-    totals, directs = experiment.totals(), experiment.directs()
+    experiment = Experiment(question, record, model_of(record))
+    graph, ends, responses = experiment.graph, experiment.ends, experiment.totals()
     paths = [[record.nodes[node] for node in path] for path in islice(graph.paths(*ends), MOST_PATHS + 1)]
-    resamples = record.summaries.resamples if record.summaries else ()
-    interval = total_interval(question, resamples, len(record.nodes), totals) if len(resamples) > 1 else None
+    reversed_ = graph.must_reach(ends[1], ends[0])
+    paths = [] if reversed_ else paths
+    totals = np.array([response.contrast(question.weights)[0] for response in responses])
+    if all(len(path) == 2 for path in paths):
+        directs = totals
+    else:
+        directs = np.array([response.contrast(question.weights)[0] for response in experiment.directs()])
+    interval = total_interval(
+        experiment, responses, question.weights, record.summaries.resamples if record.summaries else ()
+    )
 
     settled, direct_settled = (not np.ptp(found, axis=0).any() for found in (totals, directs))
+    ratio = ratio_interval(responses[0], question.weights) if settled and len(target.levels) == 2 else None
     settings: list[Any] = [source.levels[int(x)] if source.levels else x for x in question.settings.tolist()]
     per_unit = from_ is None and not source.levels
-    response = experiment.response if settled and paths else np.empty((0, 1))
+    response = responses[0].mean if settled and paths else np.empty((0, 1))
+    response = np.clip(response, 0, 1) if target.levels else response
     notes = [
-        *_graph_notes(record, graph, *ends, paths, settled),
+        *_graph_notes(record, experiment, paths, settled),
         *filter(None, (beyond_the_data(setting, source, record) for setting in question.settings)),
         *(_bend_notes(question, response) if per_unit else ()),
         *_stability_notes(record, paths),
         *_model_notes(record, {source.name, target.name}, paths),
     ]
     steps = dict.fromkeys(step for path in paths[:MOST_PATHS] for step in pairwise(path))
-    parents = np.flatnonzero((graph.dag & ~graph.undirected)[:, ends[0]]) if paths else ()
+    held = [] if reversed_ else experiment.held if settled else np.flatnonzero((graph.dag & ~graph.loose)[:, ends[0]])
     return Effect(
         cause=source.name,
         outcome=target.name,
@@ -54,12 +62,14 @@ def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: An
         direct=_amount(directs[0], target) if direct_settled else None,
         total_range=None if settled else _span(totals, target),
         direct_range=None if direct_settled else _span(directs, target),
-        total_interval=None if interval is None else _span(interval, target),
-        adjusted_for=[record.nodes[node] for node in parents],
+        total_interval=_span(interval, target),
+        adjusted_for=[record.nodes[node] for node in held],
         paths=paths[:MOST_PATHS],
         open_steps=[[a, b] for a, b in steps if graph.loose[record.position[a], record.position[b]]],
         curve=list({setting: _amount(mean, target) for setting, mean in zip(settings, response, strict=False)}.items()),
         notes=notes,
+        risk_ratio=ratio and ratio[0],
+        risk_ratio_interval=ratio and ratio[1],
     )
 
 
@@ -102,16 +112,24 @@ def _span(values: np.ndarray, outcome: Column) -> Span:
     return dict(zip(outcome.levels, spans, strict=True)) if outcome.levels else spans[0]
 
 
-def _graph_notes(
-    record: Record, graph: OpenGraph, cause: int, outcome: int, paths: list[list[str]], settled: bool
-) -> Iterator[str]:
+def _graph_notes(record: Record, experiment: Experiment, paths: list[list[str]], settled: bool) -> Iterator[str]:
+    graph, (cause, outcome) = experiment.graph, experiment.ends
     source, target = record.nodes[cause], record.nodes[outcome]
-    if not paths:
-        back = f" There is one from {target} to {source}." if np.isfinite(steps_to(cause, graph.dag)[outcome]) else ""
+    absent = f"There is no path from {source} to {target} in the graph"
+    if graph.must_reach(outcome, cause):
+        yield f"{absent}, and there is one from {target} to {source}. If those arrows are right, the effect is zero."
+        return
+    if not paths and experiment.has_moments:
         yield (
-            f"There is no path from {source} to {target} in the graph, so the model's effect is zero.{back} "
-            "An effect too weak for these rows to show would look the same."
+            f"{absent}: no such edge was clear enough to keep. That does not make the effect zero, so this is the "
+            f"adjusted estimate from the rows. It is an effect only if {target} does not act on {source}."
         )
+    elif not paths:
+        yield f"{absent}, so the model's effect is zero. The interval holds the effects too weak to have made an edge."
+    elif not experiment.has_moments:
+        yield "This is the fitted model's answer alone: the result holds no moments of the rows to check it against."
+    if (rows := experiment.rows_behind()) < FEW_ROWS * record.rows and not record.domains:
+        yield f"Only {rows:,.0f} rows show both {source} and {target}, so the estimate leans on other columns."
     if not settled:
         others = [record.nodes[node] for node in np.flatnonzero(graph.loose[cause])]
         yield (
@@ -142,6 +160,12 @@ def _model_notes(record: Record, ends: set[str], paths: list[list[str]]) -> Iter
     involved = ends.union(*paths)
     if doubtful := [node for node in flagged if node in involved]:
         yield f"The model checks flag {joined(doubtful)}: a hidden common cause or a poor fit may bias this effect."
+    steps = {frozenset(step) for step in pairwise(paths[0])} if paths else set()
+    for edge in record.edges:
+        if edge.support == "doubtful" and frozenset((edge.source, edge.target)) in steps:
+            yield f"The shortest path needs the link of {edge.source} and {edge.target}, which is doubtful."
+    if record.dependent_rows:
+        yield "The rows are not independent, so the interval is too narrow, and the graph is unreliable."
     if paths and any(edge.oriented_by == "method" for edge in record.edges):
         yield "This takes the method's arrows as they are. It weighed no graph that points the other way."
     if paths and record.domains:

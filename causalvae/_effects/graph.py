@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from causalvae._graph.dags import is_dag
+from causalvae._graph.dags import d_connected, is_dag
 from causalvae._graph.equivalence import colliding_edges
 
 MOST_ORIENTATIONS = 256
@@ -28,6 +28,31 @@ class OpenGraph:
     def possible(self) -> np.ndarray:
         """The arrows that some equivalent graph has."""
         return self.dag | self.loose
+
+    def reaches(self, cause: int, outcome: int) -> bool:
+        return bool(np.isfinite(steps_to(outcome, self.dag)[cause]))
+
+    def must_reach(self, cause: int, outcome: int) -> bool:
+        return bool(np.isfinite(steps_to(outcome, self.dag & ~self.undirected)[cause]))
+
+    def adjustment_set(self, cause: int, outcome: int, double: bool = True) -> list[int]:
+        """The causes of the cause and of the outcome, less whatever may descend from either (double selection).
+
+        Causes of the nodes between them count as the outcome's. Without `double`, only those are taken.
+        """
+        below = np.isfinite(steps_to(cause, self.dag.T))
+        after = below & np.isfinite(steps_to(outcome, self.dag))
+        after[cause], after[outcome] = False, True
+        needed = (self.dag[:, after].any(axis=1) | double & self.dag[:, cause]) & ~below
+        needed[outcome] = False
+        # A node that an open edge could put after the cause is left out, unless a back door then opens.
+        suspect = np.isfinite(steps_to(cause, self.possible.T))
+        if not below[outcome]:
+            suspect |= np.isfinite(steps_to(outcome, self.possible.T, avoiding=cause))
+        back_doors = self.dag.copy()
+        back_doors[cause, after] = False
+        safe = needed & ~suspect
+        return np.flatnonzero(needed if d_connected(back_doors, cause, safe)[outcome] else safe).tolist()
 
     def total_is_open(self, cause: int, outcome: int) -> bool:
         """It is, exactly when a possibly causal path starts with an undirected edge (Perković 2020)."""

@@ -31,6 +31,17 @@ def descendants(dag: np.ndarray) -> np.ndarray:
     return reach
 
 
+def d_connected(dag: np.ndarray, source: int, given: np.ndarray) -> np.ndarray:
+    """The nodes that an open path joins to `source`, with the nodes `given` held fixed (Shachter's Bayes ball)."""
+    rising, falling = np.arange(len(dag)) == source, np.zeros(len(dag), bool)
+    while True:
+        up = rising | dag[:, (rising & ~given) | (falling & given)].any(axis=1)
+        down = falling | dag[(rising | falling) & ~given].any(axis=0)
+        if (up == rising).all() and (down == falling).all():
+            return (rising | falling) & ~given
+        rising, falling = up, down
+
+
 def heaviest_dag(weights: np.ndarray, required: np.ndarray | None = None) -> np.ndarray:
     """Take the required edges, then the positive weights from the largest down, skipping any that closes a cycle."""
     dag = np.zeros(weights.shape, dtype=bool) if required is None else required.copy()

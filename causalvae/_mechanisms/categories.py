@@ -2,17 +2,20 @@
 
 import math
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 from scipy.special import gammaln
 
 from causalvae._mechanisms.mechanism import CategoryMechanism, Fitted, LevelTable, combine_levels
 from causalvae._mechanisms.sample import DOMAIN, Sample
+from causalvae._mechanisms.screens import explains, showing_products
 from causalvae._mechanisms.terms import Function, Term
 
 _PRIOR_ROWS = 5.0  # BDeu's equivalent sample size
 _WEIGHT_PRECISION = 0.25
 _MOST_CELLS = 100_000
+_CHUNK = 20_000  # rows
 _ROWS_PER_CELL = 25  # with fewer, parents that merely add up may be told better by a regression
 
 
@@ -23,16 +26,13 @@ def fit_category(sample: Sample, child: int, parents: tuple[int, ...], linear: b
     fits = [_count(sample, child, parents, cells)] if 0 < cells <= _MOST_CELLS else []
     if not fits or (several and cells * _ROWS_PER_CELL > sample.rows * 8):
         fits.append(_regress(sample, child, parents, (Term("line", inputs, not linear),)))
-    curves = [Term("slow", (parent,)) for parent in parents if not (linear or sample.variables[parent].levels)]
-    if curves := [curve for curve in curves if _bends(curve.features(sample), fits[-1].residual)]:
-        fits.append(_regress(sample, child, parents, (Term("line", inputs, True), *curves)))
+    levels = [parent for parent in parents if sample.variables[parent].levels]
+    if not linear and len(levels) < len(parents):  # otherwise the table of counts holds every interaction
+        curves = [Term("slow", (parent,)) for parent in parents if parent not in levels]
+        terms = [curve for curve in curves if explains(curve.features(sample), fits[-1].residual)]
+        if terms := terms + showing_products(sample, combinations(levels, 2), fits[-1].residual):
+            fits.append(_regress(sample, child, parents, (Term("line", inputs, True), *terms)))
     return replace(min(fits, key=lambda fit: fit.score), work=sum(fit.work for fit in fits))
-
-
-def _bends(features: np.ndarray, residual: np.ndarray) -> bool:
-    centred = features - features.mean(axis=1, keepdims=True)
-    explained = (centred @ residual.T) ** 2 / (centred**2 @ residual.T**2 + 1e-9)
-    return bool(explained.sum() > 10 + 2 * explained.size)
 
 
 def _indicators(sample: Sample, child: int) -> np.ndarray:
@@ -80,12 +80,17 @@ def _regress(sample: Sample, child: int, parents: tuple[int, ...], terms: tuple[
 
     weights = np.zeros((outputs, size))
     weights[:, 0] = np.log((seen[1:].sum(axis=1) + 0.5) / (seen[0].sum() + 0.5))
+    if sample.rows > 2 * _CHUNK:  # a few rows bring Newton's method most of the way
+        first = _regress(sample.take(slice(_CHUNK)), child, parents, terms).mechanism
+        weights = first.logits.weights.T[1:]  # type: ignore[union-attr]
     chances, deviance, loss = assess(weights)
     for _ in range(12):
-        weighted = (chances[:, None] * design).reshape(-1, sample.rows)
-        hessian = -weighted @ weighted.T + _WEIGHT_PRECISION * np.eye(outputs * size)
-        own = (weighted @ design.T).reshape(outputs, size, size)
-        hessian.reshape(outputs, size, outputs, size)[np.arange(outputs), :, np.arange(outputs)] += own
+        hessian = _WEIGHT_PRECISION * np.eye(outputs * size)
+        for rows in (slice(begin, begin + _CHUNK) for begin in range(0, sample.rows, _CHUNK)):
+            weighted = (chances[:, None, rows] * design[:, rows]).reshape(outputs * size, -1)
+            hessian -= weighted @ weighted.T
+            own = (weighted @ design[:, rows].T).reshape(outputs, size, size)
+            hessian.reshape(outputs, size, outputs, size)[np.arange(outputs), :, np.arange(outputs)] += own
         slope = (seen[1:] - chances) @ design.T - _WEIGHT_PRECISION * weights
         step = np.linalg.solve(hessian, slope.ravel()).reshape(weights.shape)
         if (step * slope).sum() < 0.05:

@@ -1,7 +1,7 @@
 """The fitted model, in the user's own columns and units."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from causalvae._mechanisms.gaps import first_draw, redraw
 from causalvae._mechanisms.gaussian import Gaussian
 from causalvae._mechanisms.mechanism import QUADRATURE, CategoryMechanism, LevelTable, Mechanism, NumberMechanism
 from causalvae._mechanisms.readings import Reading, apply_readings
-from causalvae._mechanisms.sample import Sample, Variable
+from causalvae._mechanisms.sample import DOMAIN, Sample, Variable
 from causalvae._mechanisms.terms import Function, Term
 from causalvae._mechanisms.warp import Warp
 
@@ -28,6 +28,20 @@ class Model:
     variables: tuple[Variable, ...]
     mechanisms: tuple[Mechanism, ...]  # causes first
     readings: tuple[Reading, ...] = ()
+
+    @classmethod
+    def joined(cls, models: list["Model"], nodes: list[np.ndarray], columns: list[list[int]]) -> "Model":
+        """The model of a table from those of its independent parts, given each part's nodes and columns."""
+        codecs, variables, mechanisms, readings = [], list[Variable](), [], []
+        for model, own in zip(models, columns, strict=True):
+            codecs += [replace(codec, columns=tuple(own[at] for at in codec.columns)) for codec in model.coding.nodes]
+            mechanisms += [_renumbered(mechanism, len(variables)) for mechanism in model.mechanisms]
+            readings += [_renumbered(reading, len(variables)) for reading in model.readings]
+            variables += model.variables[:-1]
+        positions = np.concatenate([own[model.coding.positions] for model, own in zip(models, nodes, strict=True)])
+        return cls(
+            Coding(tuple(codecs), positions), (*variables, models[0].variables[-1]), tuple(mechanisms), tuple(readings)
+        )
 
     def sample(
         self,
@@ -171,6 +185,17 @@ class Model:
 
     def _encode(self, values: np.ndarray, domain_of_row: np.ndarray | None) -> np.ndarray:
         return apply_readings(self.readings, self.coding.encode(values, domain_of_row))
+
+
+def _renumbered(part: Any, offset: int) -> Any:
+    """A mechanism, or a piece of one, with `offset` added to the number of every variable but the domain."""
+    if isinstance(part, tuple):
+        return tuple(_renumbered(item, offset) for item in part)
+    if isinstance(part, int | np.integer):
+        return part if part == DOMAIN else part + offset
+    holding = ("child", "parents", "inputs", "variable", "mean", "log_scale", "logits", "terms")
+    found = {name: value for name in holding if not isinstance(value := vars(part).get(name), np.ndarray | None)}
+    return replace(part, **{name: _renumbered(value, offset) for name, value in found.items()})
 
 
 def _summarise(codec: Numbers | Levels, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

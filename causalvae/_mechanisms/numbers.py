@@ -1,11 +1,13 @@
 """Fit a number to its parents, adding curves, interactions, uneven spread and noise shape only as they pay."""
 
+from itertools import combinations
+
 import numpy as np
 
 from causalvae._mechanisms.mechanism import Fitted, NumberMechanism
 from causalvae._mechanisms.regression import Regression
 from causalvae._mechanisms.sample import DOMAIN, WARP_COST, Sample
-from causalvae._mechanisms.screens import interact, stands_out
+from causalvae._mechanisms.screens import interacting, showing_products, stands_out
 from causalvae._mechanisms.shape import marginal_gain, residual_gain
 from causalvae._mechanisms.spread import Spread
 from causalvae._mechanisms.terms import RIDGE_WAVES, Term, joint_term, lines
@@ -78,8 +80,13 @@ def _bend(mean: Regression, sample: Sample, parents: tuple[int, ...], warped: bo
         waiting = [parent for parent in waiting if parent not in showing]
     if numbers:
         _offer_ridge(mean, sample, parents, warped, slopes)
-    if len(parents) > 1 and sample.rows >= 60 and interact(sample, parents, mean.residual):
-        mean.offer([joint_term(sample, parents)])
+    with_level = [pair for pair in combinations(parents, 2) if not set(pair) <= set(numbers)]
+    mean.offer(showing_products(sample, with_level, mean.residual[None]))
+    if len(parents) > 1 and sample.rows >= 60 and (involved := interacting(sample, parents, mean.residual)):
+        # A parent that only adds would blur the joint term, so it is let in only if the rest leave a need for it.
+        mean.offer([joint := joint_term(sample, involved)])
+        if involved != parents and set(interacting(sample, parents, mean.residual)) - set(involved):
+            mean.offer([joint_term(sample, parents)], replacing=joint)
 
 
 def _offer_ridge(mean: Regression, sample: Sample, parents: tuple[int, ...], warped: bool, slopes: np.ndarray) -> None:

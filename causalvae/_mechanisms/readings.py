@@ -29,7 +29,8 @@ def _through(values: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.n
 def apply_readings(readings: tuple[Reading, ...], values: np.ndarray, undo: bool = False) -> np.ndarray:
     """`values` is variables × rows with the domain last."""
     mapped = values.copy() if readings else values
+    rows = {domain: np.flatnonzero(values[-1] == domain) for domain in {reading.domain for reading in readings}}
     for reading in readings:
-        cells = reading.variable, values[-1] == reading.domain
+        cells = reading.variable, rows[reading.domain]
         mapped[cells] = reading.distort(mapped[cells]) if undo else reading.correct(mapped[cells])
     return mapped

@@ -62,7 +62,7 @@ class Sample:
         self.variables, self.values, self.rows = variables, values, values.shape[1]
         self._features: dict[tuple[str, int], np.ndarray] = {}
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray | slice) -> "Sample":
         return Sample(self.variables, self.values[:, rows])
 
     def codes(self, variable: int) -> np.ndarray:

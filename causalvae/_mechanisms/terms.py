@@ -12,6 +12,7 @@ from causalvae._mechanisms.sample import DOMAIN, WAVES, Sample, squash, waves
 
 RIDGE_WAVES = 48
 _SPREAD_WAVES = 5
+_MOST_PRODUCTS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +21,13 @@ class Term:
 
     line: the variables themselves. curve: a smooth function of one. slow: a very smooth one. ridge: a detailed
     function of one weighted sum. joint: a smooth function of all together. by-domain: a line per domain.
+    product: a category's indicators times another variable's line.
     """
 
-    kind: Literal["line", "curve", "slow", "ridge", "slow-ridge", "joint", "by-domain"]
+    kind: Literal["line", "curve", "slow", "ridge", "slow-ridge", "joint", "by-domain", "product"]
     inputs: tuple[int, ...]
     warped: bool = False
-    geometry: np.ndarray = field(default_factory=lambda: np.empty(0))  # a ridge's weights; a joint's centres
+    geometry: np.ndarray = field(default_factory=lambda: np.empty(0))  # a ridge's weights, or else centres
 
     def features(self, sample: Sample) -> np.ndarray:
         first = self.inputs[0] if self.inputs else DOMAIN
@@ -38,6 +40,10 @@ class Term:
         if self.kind == "by-domain":
             own_domain = np.arange(sample.variables[DOMAIN].levels)[:, None] == sample.values[DOMAIN]
             return (own_domain[:, None] * sample.line(first, self.warped)).reshape(-1, sample.rows)
+        if self.kind == "product":
+            centred = np.vstack([sample.tame(variable) for variable in self.inputs]) - self.geometry[:, None]
+            one, other = np.split(centred, [len(sample.tame(first))])
+            return (one[:, None] * other).reshape(-1, sample.rows)
         if self.kind == "joint":
             return _bumps(self.geometry.astype(np.float32), joint_inputs(sample, self.inputs).astype(np.float32))
         position = self.geometry[0] + self.geometry[1:] @ lines(sample, self.inputs, self.warped)
@@ -103,6 +109,14 @@ def joint_term(sample: Sample, variables: tuple[int, ...]) -> Term:
     count = int(min(22 * len(points) - 14, 96, sample.rows // 4))
     root = np.linalg.cholesky(np.cov(points) + 1e-3 * np.eye(len(points)))
     return Term("joint", variables, geometry=points.mean(axis=1) + _spread_points(count, len(points)) @ root.T)
+
+
+def product_term(sample: Sample, pair: tuple[int, int]) -> Term | None:
+    """None if it would have more weights than the rows can fit."""
+    one, other = (sample.tame(variable) for variable in pair)
+    if not 0 < len(one) * len(other) <= min(_MOST_PRODUCTS, sample.rows / 20):
+        return None
+    return Term("product", pair, geometry=np.append(one.mean(axis=1), other.mean(axis=1)))
 
 
 @dataclass(frozen=True, eq=False)

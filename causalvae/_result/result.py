@@ -177,8 +177,8 @@ class Result:
         return to_dot(self._view)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the format that the suffix names: .json (the whole result), .csv, .dot, .graphml, .svg, .png, .pdf or
-        .html (a report)."""
+        """Write the format that the suffix names: .json (the whole result), .csv, .dot, .graphml, .dagitty, .svg,
+        .png, .pdf or .html (a report)."""
         from causalvae._export.formats import save
 
         save(self._view, Path(path))

@@ -15,7 +15,7 @@ from causalvae._learners.fit import Shift, Training
 from causalvae._result.record import Edge, Record
 from causalvae._table.table import Column
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def to_json(record: Record) -> str:

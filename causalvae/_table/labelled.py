@@ -20,7 +20,7 @@ def read_stata(content: bytes, origin: str, settings: Settings) -> Source:
     try:
         # pandas' own labelling refuses a label that two codes share, so only the pairing is taken from it.
         with pd.read_stata(io.BytesIO(content), convert_categoricals=False, iterator=True) as reader:
-            frame, label_sets = reader.read(), reader.value_labels()
+            frame, label_sets = reader.read(), reader.value_labels()  # type: ignore[attr-defined]
             set_names = reader._lbllist  # type: ignore[attr-defined]
     except (ValueError, LookupError, OSError, OverflowError, StopIteration, struct.error) as error:
         raise InputError(f"{origin} is not a whole Stata file ({error}). Save it again.") from None

@@ -65,7 +65,7 @@ def test_a_missing_curve_is_flagged_and_effects_say_so():
     a, noise = np.random.default_rng(0).normal(size=(2, 1000))
     result = cv.learn(pd.DataFrame({"a": a, "b": a + 0.5 * a**2 + noise}), mechanism="linear", require=["a->b"])
     assert result.checks[["node", "other", "kind"]].to_numpy().tolist() == [["b", "a", "parent"]]
-    assert "checks flag b" in result.effect("a", "b").notes[0]
+    assert any("checks flag b" in note for note in result.effect("a", "b").notes)
 
 
 def test_the_subsample_ignores_the_order_of_rows_and_columns_and_is_fair_to_repeated_rows():

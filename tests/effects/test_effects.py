@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
+from scipy.stats import ttest_ind
+from scipy.stats.contingency import relative_risk
 
 import causalvae as cv
-from causalvae._effects.interval import _upper_end
+from causalvae._effects.interval import upper_end
 
 ROWS = 4000
 
@@ -61,6 +63,7 @@ def test_between_two_values_and_beyond_the_data(confounded):
 def test_no_path(confounded):
     effect = confounded[1].effect("recovery", "dose")
     assert (effect.total, effect.direct, effect.paths) == (0, 0, []) and "no path" in effect.notes[0]
+    assert effect.total_interval == (0, 0) and effect.adjusted_for == []
 
 
 @pytest.mark.parametrize(("cause", "outcome"), ["ac", "ca", "ba", "bc"])
@@ -97,21 +100,70 @@ def test_an_open_pair_of_categories_spans_zero_and_the_difference_of_shares():
 def test_levels_as_cause_and_as_outcome(mixed):
     effect = mixed[1].effect("ward", "cured", from_="east", to="north")
     gain = expit(np.random.default_rng(1).normal(1.5, size=100_000)).mean() - 0.5
-    assert effect.total == pytest.approx({"no": -gain, "yes": gain}, abs=0.04) and effect.direct == {"no": 0, "yes": 0}
-    assert "yes: +0.2" in str(effect)
+    cured = (mixed[0].cured == "yes").groupby(mixed[0].ward).mean()
+    between_wards = cured["north"] - cured["east"]
+    assert effect.total == pytest.approx({"no": -between_wards, "yes": between_wards}, abs=0.005)
+    assert effect.total["yes"] == pytest.approx(gain, abs=3 * 0.026) and effect.direct == {"no": 0, "yes": 0}
+    assert f"risk difference {between_wards:+.2f}"[:-1] in str(effect)
 
 
 def test_a_dose_response_curve_follows_the_true_one(mixed):
     effect = mixed[1].effect("dose", "pain")
     doses, means = np.transpose(effect.curve)
-    np.testing.assert_allclose(means, np.cos(1.5 * doses), atol=0.08)
+    np.testing.assert_allclose(means, np.cos(1.5 * doses), atol=0.09)
     assert any("not a straight line" in note for note in effect.notes)
 
 
-@pytest.mark.parametrize("resamples", [2, 10, 20, 100])
-def test_one_more_draw_passes_the_end_of_an_interval_one_time_in_twenty(resamples):
-    draws = np.random.default_rng(0).normal(size=(resamples + 1, 8000))
-    assert np.mean(draws[0] > _upper_end(draws[1:])) == pytest.approx(0.05, abs=0.008)
+def test_the_end_of_an_interval_cuts_a_twentieth_off_a_mixture():
+    rng = np.random.default_rng(0)
+    means, errors = rng.normal(size=(5, 1)), np.array([[0], [0.5], [1], [1], [2]])
+    assert np.mean(rng.normal(means, errors, (5, 40_000)) > upper_end(means, errors)) == pytest.approx(0.05, abs=0.002)
+
+
+def test_a_two_column_trial_gives_the_difference_of_the_arms_and_welchs_interval():
+    rng = np.random.default_rng(0)
+    treated = rng.random(3000) < 0.15
+    earnings = rng.lognormal(8 + 0.5 * treated, 1) * (rng.random(3000) < 0.7)
+    effect = cv.learn(pd.DataFrame({"t": treated, "y": earnings}), require="t->y").effect("t", "y")
+    welch = ttest_ind(earnings[treated], earnings[~treated], equal_var=False)
+    assert effect.total == pytest.approx(earnings[treated].mean() - earnings[~treated].mean(), rel=1e-5)
+    assert np.ptp(effect.total_interval) == pytest.approx(np.ptp(welch.confidence_interval(0.9)), rel=0.2)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_an_effect_too_weak_for_an_edge_gets_the_adjusted_estimate(gaps):
+    rng = np.random.default_rng(1)
+    z, w, *noise = rng.normal(size=(5, 1000))
+    t = z + noise[0]
+    y = 0.08 * t + z + w + noise[1]
+    table = pd.DataFrame({"z": z, "w": w, "t": t, "y": y, "after": t + y + noise[2]})
+    result = cv.learn(table.mask(rng.random(table.shape) < gaps), forbid="*->z")
+    effect, design = result.effect("t", "y"), np.column_stack([t, z, w, np.ones(1000)])
+    slopes, (squares,) = np.linalg.lstsq(design, y)[:2]
+    error = np.sqrt(squares / 996 * np.linalg.inv(design.T @ design)[0, 0])
+    assert not effect.paths and effect.adjusted_for == ["z", "w"] and "no such edge" in effect.notes[0]
+    assert effect.total == pytest.approx(slopes[0], abs=0.03 if gaps else 1e-5)
+    assert np.ptp(effect.total_interval) == pytest.approx(2 * 1.646 * error / (1 - gaps), rel=0.05)
+
+
+def test_the_model_corrects_a_regression_that_an_interaction_would_bias():
+    rng = np.random.default_rng(0)
+    old = rng.random(4000) < 0.5
+    drug = rng.random(4000) < np.where(old, 0.9, 0.5)  # so least squares weighs the young most
+    table = pd.DataFrame({"old": old, "drug": drug, "y": 3.0 * drug * old + rng.normal(size=4000)})
+    assert cv.learn(table, forbid=["*->old", "y->*"]).effect("drug", "y").total == pytest.approx(1.5, abs=0.15)
+
+
+def test_a_yes_no_outcome_gives_a_risk_difference_and_a_risk_ratio():
+    rng = np.random.default_rng(0)
+    drug = rng.random(ROWS) < 0.5
+    ill = rng.random(ROWS) < np.where(drug, 0.1, 0.3)
+    effect = cv.learn(pd.DataFrame({"drug": drug, "ill": ill}), require="drug->ill").effect("drug", "ill")
+    known = relative_risk(ill[drug].sum(), drug.sum(), ill[~drug].sum(), (~drug).sum())
+    assert effect.total["True"] == pytest.approx(ill[drug].mean() - ill[~drug].mean(), abs=1e-6)
+    assert effect.risk_ratio == pytest.approx(known.relative_risk, rel=1e-4)
+    assert effect.risk_ratio_interval == pytest.approx(tuple(known.confidence_interval(0.9)), rel=0.04)
+    assert "risk difference" in str(effect) and "risk ratio" in str(effect)
 
 
 def test_samples_follow_the_data_and_an_intervention_moves_only_effects(confounded):

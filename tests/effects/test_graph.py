@@ -1,4 +1,4 @@
-from itertools import product
+from itertools import permutations, product
 
 import networkx as nx
 import numpy as np
@@ -40,3 +40,17 @@ def test_an_open_edge_that_no_equivalent_graph_turns_is_still_turned():
     collider = np.array([[0, 1, 0], [0, 0, 0], [0, 1, 0]], dtype=bool)
     (turned,) = OpenGraph(collider, np.triu(collider)).others(0)
     assert np.argwhere(turned).tolist() == [[1, 0], [2, 1]]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_an_adjustment_set_closes_every_back_door_and_holds_no_descendant(seed):
+    rng = np.random.default_rng(seed)
+    dag = np.triu(rng.random((7, 7)) < 0.4, 1)
+    graph, known = OpenGraph(dag, np.zeros_like(dag)), nx.DiGraph(dag)
+    for cause, outcome in permutations(range(7), 2):
+        if cause not in nx.descendants(known, outcome):
+            held = set(graph.adjustment_set(cause, outcome))
+            back_doors = nx.restricted_view(known, [], list(known.out_edges(cause)))
+            assert not held & {outcome, *nx.descendants(known, cause)}
+            assert nx.is_d_separator(back_doors, cause, outcome, held)
+            assert held >= set(known.predecessors(cause))

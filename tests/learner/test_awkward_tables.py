@@ -35,6 +35,7 @@ def test_categories_gaps_domains_modalities_and_knowledge_together(seed, links, 
     assert result.adjacency.loc[required] == 1
     assert not result.adjacency[required[0]].any()
     assert len(links(result.edges) & links(simulation.truth)) >= 4  # of six, on a third of the rows for each pair
+    assert links(result.edges) <= links(simulation.truth)
     assert ("stability" in result.edges) == bool(bootstrap)
     assert {"vrr", "a_distance_after"} <= result.figures.keys()
 
@@ -47,7 +48,7 @@ def test_ten_rows_of_two_columns(rng, arrows):
 @pytest.mark.parametrize("missing", [0, 0.1])
 def test_more_columns_than_rows_of_noise_give_few_edges(rng, missing):
     noise = rng.normal(size=(20, 30))
-    assert len(learn(np.where(rng.random(noise.shape) < missing, np.nan, noise)).edges) <= 6
+    assert len(learn(np.where(rng.random(noise.shape) < missing, np.nan, noise)).edges) <= 2
 
 
 def test_a_near_exact_sum_is_a_collider(rng, arrows):
@@ -71,7 +72,7 @@ def test_a_category_of_fifty_levels(rng, links):
 @pytest.mark.parametrize("outlier", [999, -1e9])
 def test_one_huge_outlier_changes_no_link(walk, links, outlier):
     walk.loc[0, "b"] = outlier
-    assert links(learn(walk).edges) >= {"ab", "bc"}
+    assert links(learn(walk).edges) == {"ab", "bc"}
 
 
 def test_twenty_domains_of_fifteen_rows(walk, links):
