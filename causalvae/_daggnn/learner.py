@@ -168,15 +168,13 @@ def _start(
     if monitor.should_stop():  # the first search got furthest; it saw only lines, so no more is fitted
         return *starts[0], Scorer(few.data, few.sample.values, True, few.floor)
     starts = starts[-len(lines) :]
-    if len(absent_blocks(data)):  # draws for whole blocks favour the scale that they were drawn on, so the sparser wins
-        fewest = min(found.dag.sum() for found in lines.values())
-        starts = [start for start in starts if lines[start[1]].dag.sum() == fewest]
     monitor.report("Looking for curves")
     if len(scales) > 1:
         few = few.narrowed(min(starts, key=lambda start: few.total(start[0]))[0])
     flexible = min(len(few.unsettled(graph)) for graph, _ in starts) > data.nodes // 10
-    if flexible and not whole.linear:
-        wanted = {warped for scales in few.scales for warped in scales} if len(starts) > 1 else {starts[0][1]}
+    # Where blocks are absent, the normal distribution that stands in for them bends every link to a category.
+    if flexible and not whole.linear and not (data.is_category.any() and len(absent_blocks(data))):
+        wanted = {warped for scales in few.scales for warped in scales} if len(lines) > 1 else {False}
         with ThreadPoolExecutor(1) as pool:  # the search leaves Python free, and torch takes as long to load
             searches = {
                 w: pool.submit(curved_start, data, whole.sample, lines[w], w, *arguments) for w in sorted(wanted)
