@@ -35,14 +35,14 @@ test-handover: $(VENV)/.dev
 	$(PIP) install -e ".[handover]"
 	$(BIN)/python -c "import causallearn, dowhy, pgmpy"
 	$(BIN)/python -m pytest tests/docs/test_examples.py -k handover
-	$(BIN)/python -m pytest tests/export/test_readers.py tests/metrics/test_other_tools.py
+	$(BIN)/python -m pytest tests/io/test_readers.py tests/lab/test_other_tools.py
 
 pictures: $(VENV)/.dev
 	$(BIN)/python docs/studies/pictures.py
 
 # Run once for each new format version. The files of earlier versions never change.
 saved-example: install
-	$(BIN)/python tests/result/saved/write_example.py
+	$(BIN)/python tests/io/saved/write_example.py
 
 $(VENV)/.torch:
 	@$(PYTHON) -c 'import sys; sys.exit("causalvae needs Python 3.11 or later: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

@@ -6,21 +6,21 @@ The names in `__all__` are the public interface. Each is imported on first use, 
 from causalvae._lazy import lazy_names
 
 _HOME_OF = {
-    "Evaluation": "causalvae._metrics.evaluation",
-    "evaluate": "causalvae._metrics.evaluation",
+    "Evaluation": "causalvae._lab.evaluation",
+    "evaluate": "causalvae._lab.evaluation",
     "learn": "causalvae._learn",
     "DagGnn": "causalvae._estimators",
     "DagGnn2019": "causalvae._estimators",
     "Notears": "causalvae._estimators",
     "NotearsMlp": "causalvae._estimators",
-    "Simulation": "causalvae._simulate.simulation",
-    "simulate": "causalvae._simulate.simulation",
+    "Simulation": "causalvae._lab.simulation",
+    "simulate": "causalvae._lab.simulation",
     "CmlClassifier": "causalvae.cml._classifier",
     "DannClassifier": "causalvae.dann._classifier",
-    "Effect": "causalvae._effects.effect",
+    "Effect": "causalvae._queries.effect",
     "InputError": "causalvae._errors",
-    "Result": "causalvae._result.result",
-    "load": "causalvae._result.result",
+    "Result": "causalvae._result",
+    "load": "causalvae._result",
 }
 
 __all__ = sorted(_HOME_OF)

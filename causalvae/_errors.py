@@ -1,7 +1,9 @@
-"""The error for input that the user can put right."""
+"""The error for input that the user can put right, and how options and messages name columns."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
+from fnmatch import fnmatchcase
 
 
 class InputError(ValueError):
@@ -16,3 +18,44 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0)
     hint = f" The nearest is {by_folded[nearest[0]]!r}." if nearest else ""
     return InputError(f"There is no {kind} {name!r}.{hint}")
+
+
+def is_pattern(text: str) -> bool:
+    return any(mark in text for mark in "*?[")
+
+
+def matching(pattern: str, names: Collection[str]) -> list[str]:
+    """The names that a shell-style pattern selects. A text that is itself a name is never a pattern."""
+    for exact in (pattern, pattern.strip()):
+        if exact in names:
+            return [exact]
+    return [name for name in names if fnmatchcase(name, pattern.strip())] if is_pattern(pattern) else []
+
+
+def select(pattern: str, names: Collection[str], where: str) -> list[str]:
+    """Like `matching`, but selecting nothing is an error that starts with `where`."""
+    if found := matching(pattern, names):
+        return found
+    if is_pattern(pattern):
+        raise InputError(f"{where}: the pattern {pattern!r} matches no column. The columns are {listed(names)}.")
+    raise InputError(f"{where}: {unknown_name('column', pattern.strip(), names)}")
+
+
+def splits(text: str, joiner: str) -> list[tuple[str, str]]:
+    """Every way to cut `text` in two at `joiner`, since a name may hold the joiner too."""
+    return [(text[: cut.start()], text[cut.end() :]) for cut in re.finditer(re.escape(joiner), text)]
+
+
+def listed(names: Iterable[str], most: int = 8) -> str:
+    return joined([repr(name) for name in names], most)
+
+
+def joined(parts: Sequence[str], most: int = 8) -> str:
+    """`a, b and c`, or `a, b and 7 more`."""
+    if len(parts) > most + 1:
+        parts = [*parts[:most], f"{len(parts) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

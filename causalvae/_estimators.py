@@ -9,9 +9,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
+from causalvae._discovery.methods import DagGnn2019Settings, NotearsMlpSettings, NotearsSettings, PublishedSettings
 from causalvae._learn import Pairs, learn
-from causalvae._published.settings import DagGnn2019Settings, NotearsMlpSettings, NotearsSettings, PublishedSettings
-from causalvae._result.result import Result
+from causalvae._result import Result
 
 
 # A dataclass writes the constructor that scikit-learn asks for: one that only stores its arguments.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from causalvae._result.result import Result
+from causalvae._result import Result
 from causalvae._run import run
 from causalvae._settings import Settings
 

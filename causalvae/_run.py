@@ -1,25 +1,38 @@
 """One run, from the user's data to a result."""
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from causalvae._bootstrap import bootstrap, check_enough_rows
-from causalvae._checks import check_model
+import numpy as np
+
+from causalvae._data.combine import paths_in
+from causalvae._data.constraints import gather, resolve
+from causalvae._data.hints import without_strays
+from causalvae._data.load import load_table
+from causalvae._data.presence import seen_together
+from causalvae._data.table import Table
+from causalvae._discovery.bootstrap import bootstrap, check_enough_rows, cluster_at
+from causalvae._discovery.methods import Learner
 from causalvae._errors import InputError, unknown_name
-from causalvae._knowledge.resolve import gather, resolve
-from causalvae._learners.fit import Fit
-from causalvae._learners.monitor import Monitor
-from causalvae._methods import Method
-from causalvae._result.build import build_result
-from causalvae._result.result import Result
+from causalvae._graph.graph import CausalGraph, Edge
+from causalvae._io.view import view_of
+from causalvae._io.wording import HIDDEN_CAUSES, no_edges
+from causalvae._monitor import Monitor
+from causalvae._result import Result
+from causalvae._scm.checks import check_model
+from causalvae._scm.record import Fit, Record
+from causalvae._scm.summaries import summarise
 from causalvae._settings import DEFAULT_METHOD, Settings
-from causalvae._summaries import summarise
-from causalvae._table.combine import paths_in
-from causalvae._table.load import load_table
-from causalvae._table.table import Table
-from causalvae._workers import cluster_at
+
+if TYPE_CHECKING:
+    from causalvae._discovery.bootstrap import Bootstrap
+    from causalvae._scm.checks import Checks
+    from causalvae._scm.summaries import Summaries
+
+_DIGITS = 6  # far below any sampling error, and short enough to read
 
 
 def run(
@@ -33,7 +46,7 @@ def run(
     """`ablation` overrides the learner's own settings. Without `explain`, there are no summaries or checks."""
     started = time.monotonic()
     monitor = monitor or Monitor(settings.time_limit)
-    method = Method.of(settings, ablation)
+    method = Learner.of(settings, ablation)
     statements = gather(settings)
     monitor.report("Reading")
     table = load_table(data, settings)
@@ -41,10 +54,14 @@ def run(
     constraints, notes = resolve(statements, table)
 
     with cluster_at(settings.scheduler) as client:
-        method.learner()  # importing is no part of a fit's time
+        method.load()  # importing is no part of a fit's time
         before = time.monotonic()
         fit = method.fit(table, constraints, monitor)
         seconds = time.monotonic() - before
+        if table.domains and fit.model and method.settings.adaptors:
+            from causalvae._queries.distances import a_distances
+
+            fit = replace(fit, figures=fit.figures | a_distances(without_strays(table)[0], fit.model, monitor))
         notes += [*fit.notes, *_caveats(fit, settings, monitor)]
         stability = None
         if settings.bootstrap:
@@ -110,3 +127,72 @@ def _caveats(fit: Fit, settings: Settings, monitor: Monitor) -> list[str]:
     if settings.mechanism == "linear":
         notes.append("--mechanism linear fits straight lines only. A curved effect may be missed, or add false edges.")
     return notes
+
+
+def build_result(
+    table: Table,
+    fit: Fit,
+    *,
+    options: dict[str, Any],
+    sources: tuple[str, ...] = (),
+    bootstrap: "Bootstrap | None" = None,
+    summaries: "Summaries | None" = None,
+    checks: "Checks | None" = None,
+    dependent_rows: str | None = None,
+) -> Result:
+    """`options` is `Settings.to_dict()`. Its target narrows this result but is not saved, so a file is always whole."""
+    shares = None if bootstrap is None or not bootstrap.resamples else np.round(bootstrap.shares, _DIGITS)
+    columns = tuple(column for column in table.columns if not column.added)
+    emptiness = () if fit.graph.edges else (no_edges(options.get("method", DEFAULT_METHOD), fit.training),)
+    notes = (*filter(None, [dependent_rows]), *table.notes, *fit.notes, *emptiness, HIDDEN_CAUSES)
+    has_modalities = any(column.modality for column in table.columns)
+    record = Record(
+        columns=columns,
+        added=table.columns[len(columns) :] + fit.added,
+        rows=len(table.values),
+        gaps=tuple(np.isnan(table.values[:, : len(columns)]).sum(axis=0).tolist()),
+        graph=_for_reading(fit.graph, shares),
+        training=fit.training,
+        settings={
+            option: value
+            for option, value in options.items()
+            if option != "target" and (option != "min_stability" or shares is not None)
+        },
+        sources=sources,
+        inputs=tuple(map(os.path.abspath, sources)),
+        notes=tuple(dict.fromkeys(notes)),
+        dependent_rows=dependent_rows,
+        domains=table.domains,
+        domain_rows=() if table.domain_of_row is None else tuple(np.bincount(table.domain_of_row).tolist()),
+        intervened=table.intervened,
+        shifts=fit.shifts,
+        seen_together=tuple(seen_together(table)) if has_modalities else (),
+        figures=fit.figures,
+        resamples=0 if bootstrap is None else bootstrap.resamples,
+        shares=shares,
+        model=fit.model,
+        summaries=summaries,
+        checks=checks,
+    )
+    return Result(view_of(record, target=options.get("target")))
+
+
+def _for_reading(graph: CausalGraph, shares: np.ndarray | None) -> CausalGraph:
+    """With each edge's stability, its figures rounded, and the strongest first."""
+
+    def stability(edge: Edge) -> float | None:
+        i, j = graph.position[edge.source], graph.position[edge.target]
+        if shares is None or max(i, j) >= len(shares):
+            return None
+        return min(1.0, round(float(shares[i, j] + shares[j, i]), _DIGITS - 1))
+
+    edges = (
+        replace(
+            edge,
+            weight=None if edge.weight is None or np.isnan(edge.weight) else round(edge.weight, _DIGITS),
+            strength=round(edge.strength, _DIGITS),
+            stability=stability(edge),
+        )
+        for edge in graph.edges
+    )
+    return replace(graph, edges=tuple(sorted(edges, key=lambda edge: (-edge.strength, edge.source, edge.target))))

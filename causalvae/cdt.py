@@ -17,7 +17,7 @@ import pandas as pd
 
 from causalvae._errors import InputError
 from causalvae._learn import learn
-from causalvae._result.result import Result
+from causalvae._result import Result
 from causalvae._settings import Settings
 
 __all__ = ["DagGnn", "DagGnn2019", "Notears", "NotearsMlp"]

@@ -39,7 +39,7 @@ def benchmark(
     quiet: Quiet = False,
 ) -> None:
     """Compare methods on cases with a known graph. Run it again to resume, or to add methods or cases."""
-    from causalvae._benchmark.benchmark import PLOT, RESULTS, TABLE, run_benchmark
+    from causalvae._lab.benchmark import PLOT, RESULTS, TABLE, run_benchmark
 
     from .console import err, plain, progress
 

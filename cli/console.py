@@ -1,16 +1,23 @@
-"""The terminal: results on standard output, progress and warnings on standard error."""
+"""The terminal: results on standard output, progress and warnings on standard error, and Ctrl-C."""
 
+import os
 import re
+import signal
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from types import FrameType
 
 from rich.console import Console
+
+from causalvae._monitor import Monitor
 
 # Without markup, a column named [red] or :smile: stays text.
 out = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 err = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f]")
+_ECHO_SECONDS = 0.25  # a wrapper such as `timeout` or `uv run` passes the terminal's own signal on a second time
 
 
 def plain(text: str) -> str:
@@ -48,3 +55,26 @@ def progress(quiet: bool = False) -> Iterator[Callable[[str, float | None], None
             bar.update(task, description=stage, completed=done or 0)
 
         yield report
+
+
+@contextmanager
+def stopping_on_interrupt(monitor: Monitor) -> Iterator[None]:
+    """The first Ctrl-C asks the learner for its best graph so far, and the second abandons the run."""
+    first: float | None = None
+
+    def interrupted(number: int, frame: FrameType | None) -> None:
+        nonlocal first
+        if first is None:
+            first = time.monotonic()
+            monitor.interrupt()
+            # Not through the console, whose lock the interrupted code may hold.
+            with suppress(OSError):
+                os.write(2, b"\nInterrupted: finishing with the best graph so far. Press Ctrl-C again to abandon it.\n")
+        elif time.monotonic() - first > _ECHO_SECONDS:
+            raise KeyboardInterrupt
+
+    previous = signal.signal(signal.SIGINT, interrupted)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)

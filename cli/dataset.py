@@ -28,8 +28,7 @@ def dataset(
 ) -> None:
     """List the bundled data sets, or write one out."""
     from causalvae import datasets
-    from causalvae._export.files import check_output
-    from causalvae._export.tables import TABLE_SUFFIXES, write_table
+    from causalvae._io.files import TABLE_SUFFIXES, check_output, write_table
 
     from .console import err, out, plain
 

@@ -24,7 +24,7 @@ def effect(
     as_json: options.AsJson = False,
 ) -> None:
     """What changes in one column if another is set by hand: per unit, or between two values."""
-    from causalvae._result.result import load
+    from causalvae._result import load
 
     from .console import err, out, plain
 

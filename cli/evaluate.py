@@ -29,8 +29,8 @@ def evaluate(
     ] = None,
 ) -> None:
     """Compare an estimated graph with the true one: SHD, FDR, TPR, SID and more."""
-    from causalvae._metrics import evaluation
-    from causalvae._metrics.picture import check_picture
+    from causalvae._lab import evaluation
+    from causalvae._lab.evaluation import check_picture
 
     for picture in pictures or ():
         check_picture(picture, (estimate, truth))

@@ -47,11 +47,10 @@ def impute(
     sheet: options.Sheet = None,
 ) -> None:
     """Fill a table's gaps from a saved result."""
-    from causalvae._export.files import check_output
-    from causalvae._export.tables import TABLE_SUFFIXES, TYPED_SUFFIXES, delimited, write_table
-    from causalvae._result.impute import impute_files
-    from causalvae._result.saved import read_record
-    from causalvae._table.names import counted, listed
+    from causalvae._errors import counted, listed
+    from causalvae._io.files import TABLE_SUFFIXES, TYPED_SUFFIXES, check_output, delimited, write_table
+    from causalvae._io.saved import read_record
+    from causalvae._queries.impute import impute_files
 
     from .console import err, plain
 

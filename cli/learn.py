@@ -140,13 +140,12 @@ def learn(
     With no -o, a terminal gets a summary and the edges, and a pipe gets the edges as CSV.
     Ctrl-C stops early and keeps the best graph so far.
     """
-    from causalvae._export.formats import check_outputs
-    from causalvae._learners.monitor import Monitor
+    from causalvae._io.formats import check_outputs
+    from causalvae._monitor import Monitor
     from causalvae._settings import Settings
 
-    from .console import progress
-    from .interrupt import stopping_on_interrupt
-    from .outputs import deliver
+    from .console import progress, stopping_on_interrupt
+    from .summary import deliver
 
     # Every other parameter is the setting of the same name.
     given = {k: v for k, v in context.params.items() if k not in ("data", "outputs", "quiet", "target")}

@@ -2,18 +2,19 @@
 
 import errno
 import gc
+import inspect
 import io
 import os
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from causalvae._errors import InputError
-
-from .help import GroupedHelp, epilog
 
 # Each is a function of that name in the module of that name, next to an EXAMPLES text.
 COMMANDS = [
@@ -36,6 +37,33 @@ causalvae dataset sachs -o sachs.csv
 causalvae learn sachs.csv -o graph.svg -o result.json
 causalvae effect result.json pka akt
 """
+
+
+class GroupedHelp(TyperCommand):
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                if parameter.param_type_name == "argument":
+                    groups["Arguments"].append((_placeholder(parameter), record[1]))
+                else:
+                    groups[getattr(parameter, "rich_help_panel", None) or "Options"].append(record)
+        for title, records in groups.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        arguments = [parameter for parameter in self.get_params(ctx) if parameter.param_type_name == "argument"]
+        return [*map(_placeholder, arguments), "[OPTIONS]"]
+
+
+def _placeholder(argument: Any) -> str:
+    return argument.metavar or argument.name.upper()
+
+
+def epilog(examples: str) -> str:
+    lines = [f"  {line}" for line in inspect.cleandoc(examples).splitlines() if line.strip()]
+    return "\n".join(["\b", "Examples:", *lines])  # \b keeps the lines from being wrapped together
 
 
 def _print_version(asked: bool) -> None:

@@ -13,8 +13,8 @@ from . import options
 from .options import option
 
 if TYPE_CHECKING:
-    from causalvae._shift.distances import Pair
-    from causalvae._shift.transfer import Transfer
+    from causalvae._queries.distances import Pair
+    from causalvae._queries.transfer import Transfer
 
 EXAMPLES = """
 causalvae shift data.csv --domain hospital
@@ -57,12 +57,10 @@ def shift(
     sheet: options.Sheet = None,
 ) -> None:
     """Measure how far apart domains are, and carry a label from one to the others."""
-    from causalvae._export.files import check_output
-    from causalvae._export.tables import TABLE_SUFFIXES, write_table
+    from causalvae._io.files import TABLE_SUFFIXES, check_output, write_table
+    from causalvae._queries.distances import load_domains, pair_distances
+    from causalvae._queries.transfer import transfer_labels, with_predictions
     from causalvae._settings import Settings
-    from causalvae._shift.distances import pair_distances
-    from causalvae._shift.domains import load_domains
-    from causalvae._shift.transfer import transfer_labels, with_predictions
 
     from .console import err, out, plain, progress
 
@@ -111,7 +109,7 @@ def _check_label_options(label: str | None, reference: str | None, beta: float |
 def _pair_lines(pairs: "list[Pair]") -> list[str]:
     from rich.cells import cell_len
 
-    from causalvae._table.names import joined
+    from causalvae._errors import joined
 
     width = max(cell_len(pair.a + pair.b) for pair in pairs)
     lines = ["A-distance (0 for alike, 2 for separable), and the columns that differ most on their own:"]

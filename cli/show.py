@@ -31,10 +31,10 @@ def show(
     quiet: options.Quiet = False,
 ) -> None:
     """Print, narrow or redraw a saved result, without learning again."""
-    from causalvae._export.formats import check_outputs
-    from causalvae._result.result import load
+    from causalvae._io.formats import check_outputs
+    from causalvae._result import load
 
-    from .outputs import deliver
+    from .summary import deliver
 
     column = options.one_target(target)
     outputs = list(dict.fromkeys(outputs or []))

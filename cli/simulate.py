@@ -77,11 +77,11 @@ def simulate(
         if name in options and options.get(needed, 1) == 1:
             raise InputError(f"--{name} applies only with {needed}. Add --{needed} 3, or drop it.")
 
-    from causalvae._simulate import files, simulation
+    from causalvae._lab import simulation
 
     from .console import err
 
-    files.check_folder(folder, overwrite)
+    simulation.check_folder(folder, overwrite)
     case = simulation.simulate(**options)
-    written = files.write_case(case, folder)
+    written = simulation.write_case(case, folder)
     err.print(f"Wrote {', '.join(map(str, written))}: {len(case.data):,} rows, {len(case.truth):,} true edges.")

@@ -1,18 +1,24 @@
-"""A result in words and tables, for a terminal."""
+"""Where a result goes, and how a terminal shows it."""
 
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from causalvae._result import wording
-from causalvae._result.record import Record
-from causalvae._result.view import View
+from causalvae._io import wording
+from causalvae._io.view import View
+from causalvae._scm.record import Record
 
-from .console import plain
+from .console import err, out, plain, progress
+
+if TYPE_CHECKING:
+    from causalvae._result import Result
 
 EDGES_BESIDE_FILES = 15
 _CROWDED = 100  # edges
@@ -175,3 +181,35 @@ def _checks(record: Record) -> list[str]:
         wording.checks_outcome(record.checks),
         *([f"Most dependent: {_listed(pairs, _MOST_FLAGS)}."] if pairs else []),
     ]
+
+
+def deliver(result: "Result", outputs: list[Path], quiet: bool) -> None:
+    """Standard output gets the summary, unless it is a pipe and no file is named: then it gets the edge list."""
+    from causalvae._io.formats import to_csv
+
+    from . import summary
+
+    # Files come before any printing, so that a closed pipe cannot cost the run.
+    with progress(quiet or not outputs) as report:
+        for path in sorted(outputs, key=_least_likely_to_fail_first):
+            report(plain(f"Writing {path}"), None)
+            result.save(path)
+
+    view = result._view
+    piped = not outputs and not sys.stdout.isatty()
+    if not quiet:
+        summary.print_summary(view, err if piped else out)
+    if piped:
+        sys.stdout.buffer.write(to_csv(view).encode())
+        sys.stdout.buffer.flush()
+    elif not outputs:
+        summary.print_edges(view, out)
+    elif not quiet and sys.stdout.isatty():
+        summary.print_edges(view, out, most=summary.EDGES_BESIDE_FILES)
+    summary.print_notes(view, err, quiet)
+    if outputs and not quiet:
+        err.print(plain(f"Wrote {', '.join(map(str, outputs))}"))
+
+
+def _least_likely_to_fail_first(path: Path) -> bool:
+    return path.suffix.lower() not in (".json", ".csv")

@@ -43,9 +43,10 @@ def result_with():
     """Builds a result from edges given as (source, target, weight, strength, oriented_by), with no learner."""
     import numpy as np
 
-    from causalvae._learners.fit import Fit, Training
-    from causalvae._result.build import build_result
-    from causalvae._table.table import Column, Table
+    from causalvae._data.table import Column, Table, graph_nodes
+    from causalvae._graph.graph import CausalGraph
+    from causalvae._run import build_result
+    from causalvae._scm.record import Fit, Training
 
     def build(columns, edges, *, shares=None, shifts=(), options=None, doubtful=(), dependent_rows=None):
         columns = tuple(Column(column) if isinstance(column, str) else column for column in columns)
@@ -62,10 +63,12 @@ def result_with():
             bootstrap = SimpleNamespace(resamples=20, shares=np.zeros(shape))
             for (source, target), share in shares.items():
                 bootstrap.shares[at(source), at(target)] = share
-        marked = np.zeros(shape, bool)
+        support = np.full(shape, "clear", object)
         for source, target in doubtful:
-            marked[at(source), at(target)] = True
-        fit = Fit(dag, weight, strength, by, Training("converged", 1e-9), shifts=tuple(shifts), doubtful=marked)
+            support[at(source), at(target)] = "doubtful"
+        marks = {"weight": weight, "strength": strength, "oriented_by": by, "support": support}
+        graph = CausalGraph.of(graph_nodes(columns), dag, **marks)
+        fit = Fit(graph, Training("converged", 1e-9), shifts=tuple(shifts))
         return build_result(table, fit, options=options or {}, bootstrap=bootstrap, dependent_rows=dependent_rows)
 
     return build

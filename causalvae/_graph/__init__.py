@@ -1,1 +1,1 @@
-"""Graph algorithms on boolean adjacency matrices; row → column is cause → effect."""
+"""The graph type, knowledge, and every graph algorithm. In a matrix, row → column is cause → effect."""

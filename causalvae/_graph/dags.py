@@ -1,6 +1,65 @@
-"""Orders, reachability and cycle breaking."""
+"""Orders, reachability and cycle breaking, on matrices and on the parent sets that a search edits."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
 
 import numpy as np
+
+Parents = frozenset[int]
+Graph = tuple[Parents, ...]  # each node's parents
+Change = dict[int, Parents]  # the new parents of the nodes that a move touches
+Key = TypeVar("Key", bound=Hashable)
+
+
+def parents_of(dag: np.ndarray) -> Graph:
+    parents: list[list[int]] = [[] for _ in dag]
+    for parent, child in np.argwhere(dag).tolist():
+        parents[child].append(parent)
+    return tuple(map(frozenset, parents))
+
+
+def dag_of(graph: Graph) -> np.ndarray:
+    dag = np.zeros((len(graph), len(graph)), bool)
+    for child, parents in enumerate(graph):
+        dag[list(parents), child] = True
+    return dag
+
+
+def changed(graph: Graph, change: Change) -> Graph:
+    return tuple(change.get(node, parents) for node, parents in enumerate(graph))
+
+
+def walk(start: Key, following: Callable[[Key], Iterable[Key]]) -> dict[Key, int]:
+    """Every node that can be reached, with the fewest steps to it. `start` is one, at no steps."""
+    steps, waiting = {start: 0}, [start]
+    for node in waiting:
+        for other in following(node):
+            if other not in steps:
+                steps[other] = steps[node] + 1
+                waiting.append(other)
+    return steps
+
+
+def above(graph: Graph, node: int) -> set[int]:
+    """The node and its ancestors."""
+    return set(walk(node, graph.__getitem__))
+
+
+def below(graph: Graph, node: int) -> set[int]:
+    """The node and its descendants."""
+    children: list[list[int]] = [[] for _ in graph]
+    for child, parents in enumerate(graph):
+        for parent in parents:
+            children[parent].append(child)
+    return set(walk(node, children.__getitem__))
+
+
+def steps_to(node: int, arrows: np.ndarray, avoiding: int | None = None) -> np.ndarray:
+    """The length of the shortest path from each node to `node`; infinite if there is none."""
+    found = walk(node, lambda at: [other for other in np.flatnonzero(arrows[:, at]).tolist() if other != avoiding])
+    steps = np.full(len(arrows), np.inf)
+    steps[list(found)] = list(found.values())
+    return steps
 
 
 def topological_order(dag: np.ndarray) -> list[int]:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from causalvae._graph.dags import is_dag, topological_order
+from causalvae._graph.dags import is_dag, topological_order, walk
 
 
-def colliding_edges(dag: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+def v_structure_edges(dag: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The edges a → c that meet some b → c with a and b unlinked, and with `weights` whose product passes 1."""
     apart = ~(dag | dag.T | np.eye(len(dag), dtype=bool))
     colliding = np.zeros_like(dag)
@@ -38,39 +38,40 @@ def spread_directions(dag: np.ndarray, fixed: np.ndarray) -> np.ndarray:
 
 def equivalence_class(dag: np.ndarray) -> np.ndarray:
     """The CPDAG of a DAG."""
-    return dag | (dag & ~spread_directions(dag, colliding_edges(dag))).T
+    return dag | (dag & ~spread_directions(dag, v_structure_edges(dag))).T
 
 
 def reversed_within_class(dag: np.ndarray, fixed: np.ndarray, source: int, target: int) -> np.ndarray:
-    """An equivalent DAG that keeps the `fixed` edges, reverses one that is not, and turns few others.
+    """An equivalent DAG that keeps the `fixed` edges, reverses one that is not, and turns few others."""
+    turned = redirected(dag, dag & ~fixed, [(target, source)])
+    return dag if turned is None else turned
 
-    Sinks are peeled off as in Dor and Tarsi (1992), preferring those that are late in the DAG's own order.
+
+def redirected(dag: np.ndarray, undirected: np.ndarray, arrows: list[tuple[int, int]]) -> np.ndarray | None:
+    """The DAG with these `arrows`, which meet, for some of its `undirected` edges, and the rest turned to suit.
+
+    Sinks that make no v-structure are peeled off as in Dor and Tarsi (1992), the latest in the DAG's own order first.
     """
-    loose = (dag & ~fixed) | (dag & ~fixed).T
-    group = [source]
-    for node in group:  # only the undirected edges that are connected to this one can be affected
-        group += [other for other in np.flatnonzero(loose[node]).tolist() if other not in group]
+    loose = undirected | undirected.T
+    # Only the undirected edges that are connected to these can be affected.
+    group = list(walk(arrows[0][1], lambda node: np.flatnonzero(loose[node]).tolist()))
     within = np.ix_(group, group)
-    turned = dag.copy()
-    turned[within] = _extend(dag[within], fixed[within], 0, group.index(target))
-    return turned if is_dag(turned) else dag  # knowledge can tie the group to nodes outside it
-
-
-def _extend(dag: np.ndarray, fixed: np.ndarray, source: int, target: int) -> np.ndarray:
-    directed, loose = fixed & dag, (dag & ~fixed) | (dag & ~fixed).T
-    loose[source, target] = loose[target, source] = False
-    directed[target, source] = True
-    near = dag | dag.T | np.eye(len(dag), dtype=bool)
-    waiting, alive = topological_order(dag)[::-1], np.ones(len(dag), bool)
+    own, loose = dag[within], loose[within]
+    directed, near = own & ~loose, own | own.T | np.eye(len(group), dtype=bool)
+    for source, target in (map(group.index, arrow) for arrow in arrows):
+        loose[source, target] = loose[target, source] = False
+        directed[source, target] = True
+    waiting, alive = topological_order(own)[::-1], np.ones(len(group), bool)
 
     def can_be_last(node: int) -> bool:
         return not (directed[node] & alive).any() and near[np.ix_(loose[node] & alive, near[node] & alive)].all()
 
     while waiting:
-        last = next((node for node in waiting if can_be_last(node)), None)
-        if last is None:
-            return dag
+        if (last := next(filter(can_be_last, waiting), None)) is None:
+            return None
         directed[loose[last] & alive, last] = True
         alive[last] = False
         waiting.remove(last)
-    return directed
+    turned = dag.copy()
+    turned[within] = directed
+    return turned if is_dag(turned) else None  # knowledge can tie the group to nodes outside it

@@ -5,14 +5,14 @@ from causalvae._lazy import lazy_names
 _HOME_OF = {
     "Cml": "causalvae.cml._module",
     "CmlClassifier": "causalvae.cml._classifier",
-    "confidence_ranking_loss": "causalvae.cml._ranking",
-    "entropy_ranking_loss": "causalvae.cml._ranking",
-    "normal_confidence": "causalvae.cml._ranking",
-    "normal_entropy": "causalvae.cml._ranking",
-    "random_chain": "causalvae.cml._ranking",
-    "softmax_confidence": "causalvae.cml._ranking",
-    "softmax_entropy": "causalvae.cml._ranking",
-    "vrr": "causalvae.cml._ranking",
+    "confidence_ranking_loss": "causalvae.cml._module",
+    "entropy_ranking_loss": "causalvae.cml._module",
+    "normal_confidence": "causalvae.cml._module",
+    "normal_entropy": "causalvae.cml._module",
+    "random_chain": "causalvae.cml._module",
+    "softmax_confidence": "causalvae.cml._module",
+    "softmax_entropy": "causalvae.cml._module",
+    "vrr": "causalvae.cml._module",
 }
 
 __all__ = sorted(_HOME_OF)

@@ -13,10 +13,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from causalvae._classifiers import as_input_error, check_finite, check_settings, classes_and_codes, seeded_network
 from causalvae._errors import InputError, unknown_name
-from causalvae._optimise.adam import Adam
-from causalvae._optimise.device import choose_device
-from causalvae.cml._module import Cml
-from causalvae.cml._ranking import random_chain, softmax_confidence, vrr
+from causalvae._torch import Adam, choose_device
+from causalvae.cml._module import Cml, random_chain, softmax_confidence, vrr
 from causalvae.cml._views import Tables, Views, by_modality, check_names, column_names, is_one_table, read_views
 
 CALIBRATION_BINS = 10

@@ -10,8 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
-from causalvae._errors import InputError, unknown_name
-from causalvae._table.names import listed
+from causalvae._errors import InputError, listed, unknown_name
 
 Views = dict[Hashable, np.ndarray]  # modality → rows × columns; an absent one is left out
 Tables = dict[Hashable, Any]  # the same, as the user gave them

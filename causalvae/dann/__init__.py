@@ -9,8 +9,8 @@ _HOME_OF = {
     "ben_david_bound": "causalvae.dann._theory",
     "h_divergence": "causalvae.dann._theory",
     "proxy_a_distance": "causalvae.dann._theory",
-    "reversal_weight": "causalvae.dann._reversal",
-    "reverse_gradient": "causalvae.dann._reversal",
+    "reversal_weight": "causalvae.dann._module",
+    "reverse_gradient": "causalvae.dann._module",
 }
 
 __all__ = sorted(_HOME_OF)

@@ -17,9 +17,8 @@ from torch import nn
 
 from causalvae._classifiers import as_input_error, check_finite, check_settings, classes_and_codes, seeded_network
 from causalvae._errors import InputError
-from causalvae._optimise.device import choose_device
-from causalvae.dann._module import Dann
-from causalvae.dann._reversal import reversal_weight
+from causalvae._torch import choose_device
+from causalvae.dann._module import Dann, reversal_weight
 
 DOMAIN_HIDDEN = 8
 DOMAIN_PACE = 0.3  # a domain classifier that learns as fast as the extractor makes the two chase each other

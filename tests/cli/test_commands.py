@@ -9,13 +9,13 @@ import pytest
 from rich.console import Console
 
 import causalvae as cv
-from causalvae._result.wording import command, overview
+from causalvae._io.wording import command, overview
 from causalvae.cli.learn import learn
 from causalvae.cli.main import COMMANDS
 from causalvae.cli.summary import print_edges
 
 QUICK = ("--mechanism", "linear")
-EXAMPLE = Path(__file__).parents[1] / "result" / "saved" / "format-1.json"
+EXAMPLE = Path(__file__).parents[1] / "io" / "saved" / "format-1.json"
 
 
 @pytest.fixture

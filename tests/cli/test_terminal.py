@@ -9,8 +9,8 @@ import sys
 import pytest
 
 import causalvae as cv
-from causalvae._learners.monitor import Monitor
-from causalvae.cli import interrupt
+from causalvae._monitor import Monitor
+from causalvae.cli import console as interrupt
 from causalvae.cli.console import progress
 
 pty = pytest.importorskip("pty")

@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 
 from causalvae._graph.dags import descendants, heaviest_dag, is_dag, topological_order
-from causalvae._graph.equivalence import colliding_edges, equivalence_class, reversed_within_class, spread_directions
+from causalvae._graph.equivalence import equivalence_class, reversed_within_class, spread_directions, v_structure_edges
 
 
 def random_dags(count, nodes=5):
@@ -38,7 +38,7 @@ def test_knowledge_fixes_exactly_the_edges_that_the_remaining_members_share():
     gained = 0
     for dag, rng in random_dags(300):
         known = dag & (rng.random(dag.shape) < 0.25)
-        fixed = spread_directions(dag, colliding_edges(dag) | known)
+        fixed = spread_directions(dag, v_structure_edges(dag) | known)
         assert np.array_equal(fixed, equivalents(dag, known).all(axis=0))
         gained += (fixed & ~known & equivalence_class(dag).T).any()
     assert gained > 30

@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
-from causalvae._bootstrap import halves
-from causalvae._learners.monitor import Monitor
-from causalvae._methods import Method
+from causalvae._data.load import load_table
+from causalvae._data.rows import Rows
+from causalvae._discovery.methods import Learner
+from causalvae._monitor import Monitor
 from causalvae._run import run
 from causalvae._settings import Settings
-from causalvae._table.load import load_table
 
 SETTINGS = Settings(mechanism="linear", bootstrap=12)
 
@@ -36,7 +36,7 @@ def saved(faint, tmp_path):
 
 def test_a_resample_is_half_of_each_domain_with_no_row_twice(chain):
     table = load_table(chain.assign(site=np.repeat(["x", "y"], [41, 259])), Settings(domain="site"))
-    first, second = halves(table, 2, seed=0)
+    first, second = Rows(table).halves(2, seed=0)
     assert np.bincount(first.domain_of_row).tolist() == [129, 20]
     assert len(set(first.values[:, 0])) == 149 and set(first.values[:, 0]) != set(second.values[:, 0])
     assert set(first.values[first.domain_of_row == 1, 0]) <= set(chain.a[:41])
@@ -47,14 +47,16 @@ def test_resamples_do_not_depend_on_order_units_or_level_names(chain):
     other = one.assign(A=one.A.map({"high": "z", "low": "a"}), a=one.a * 1000).iloc[::-1, ::-1]
     chosen = []
     for table in (load_table(frame, Settings()) for frame in (one, other)):
-        chosen.append(next(halves(table, 1, seed=0)).values[:, table.nodes.index("b")].tolist())
+        chosen.append(next(Rows(table).halves(1, seed=0)).values[:, table.nodes.index("b")].tolist())
     assert chosen[0] == chosen[1]
 
 
 def test_stability_is_the_share_of_resamples_that_link_a_pair(faint):
     result = run(faint, SETTINGS)
     table = load_table(faint, SETTINGS)
-    alone = [cv.learn(pd.DataFrame(h.values, columns=table.nodes), mechanism="linear") for h in halves(table, 12, 0)]
+    alone = [
+        cv.learn(pd.DataFrame(h.values, columns=table.nodes), mechanism="linear") for h in Rows(table).halves(12, 0)
+    ]
     linked = sum(fit.adjacency + fit.adjacency.T for fit in alone) / 12
     np.testing.assert_allclose(result.direction_shares + result.direction_shares.T, linked, atol=1e-5)
     stability = result.edges.stability
@@ -79,14 +81,14 @@ def test_a_column_that_is_constant_in_a_resample_ends_nothing(options, chain):
 
 @pytest.mark.parametrize("error", [cv.InputError("The loss turned NaN."), MemoryError()])
 def test_a_resample_that_cannot_be_learned_is_counted_out(chain, monkeypatch, error):
-    fit, calls = Method.fit, iter(range(99))
+    fit, calls = Learner.fit, iter(range(99))
 
     def fails_once(*arguments):
         if next(calls) == 2:
             raise error
         return fit(*arguments)
 
-    monkeypatch.setattr(Method, "fit", fails_once)
+    monkeypatch.setattr(Learner, "fit", fails_once)
     result = run(chain, replace(SETTINGS, jobs=1))
     assert any("1 of 12 resamples could not" in note for note in result.notes) and result.edges.stability.max() == 1
 
@@ -118,7 +120,7 @@ def test_the_graph_outlives_a_failure_of_all_resampling(chain, monkeypatch):
     def refused(*arguments):
         raise BlockingIOError("No more processes")
 
-    monkeypatch.setattr("causalvae._bootstrap.run_all", refused)
+    monkeypatch.setattr("causalvae._discovery.bootstrap.run_all", refused)
     result = run(chain, SETTINGS)
     assert len(result.edges) == 2 and any("No more processes" in note for note in result.notes)
 
@@ -143,7 +145,7 @@ def test_a_cluster_gives_the_same_bytes_though_a_worker_is_killed(saved):
 
 def test_an_absent_scheduler_is_refused_before_learning(chain, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("causalvae._workers._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("causalvae._discovery.bootstrap._CONNECT_SECONDS", 0.2)
     with socket.socket() as ours:  # bound but not listening, so nothing else can be there
         ours.bind(("127.0.0.1", 0))
         with pytest.raises(cv.InputError, match="no Dask scheduler answers"):

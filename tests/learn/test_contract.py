@@ -19,8 +19,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 @pytest.fixture(scope="module", params=["DagGnn", "DagGnn2019", "Notears", "NotearsMlp"])
 def learner(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("causalvae._published.dag_gnn_2019.STEPS", 40)
-        patch.setattr("causalvae._published.notears_mlp.STEPS", 40)
+        patch.setattr("causalvae._discovery.published.dag_gnn_2019.STEPS", 40)
+        patch.setattr("causalvae._discovery.published.notears_mlp.STEPS", 40)
         yield getattr(cv, request.param)
 
 

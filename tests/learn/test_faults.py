@@ -8,13 +8,13 @@ import pytest
 import torch
 
 import causalvae as cv
-from causalvae._learners.monitor import Monitor
+from causalvae._monitor import Monitor
 
 
 @pytest.mark.parametrize("method", ["dag-gnn", "dag-gnn-2019", "notears-mlp"])
 def test_the_callers_autograd_mode_changes_nothing(method, chain, monkeypatch):
     for module in ("dag_gnn_2019", "notears_mlp"):
-        monkeypatch.setattr(f"causalvae._published.{module}.STEPS", 5)
+        monkeypatch.setattr(f"causalvae._discovery.published.{module}.STEPS", 5)
     if method == "dag-gnn":  # it trains only where mechanisms bend
         chain = cv.simulate(nodes=6, rows=300, mechanism="gp").data
     plain = cv.learn(chain, method=method)
@@ -31,7 +31,7 @@ def doubler(tmp_path, monkeypatch):
     """Loads a small kernel afresh, as a new process would."""
     monkeypatch.setattr("numba.config.CACHE_DIR", "")
     source = tmp_path / "doubling.py"
-    source.write_text("from causalvae._search.compiling import Entry\n@Entry\ndef double(x):\n    return 2 * x\n")
+    source.write_text("from causalvae._discovery.search.state import Entry\n@Entry\ndef double(x):\n    return 2 * x\n")
 
     def load():
         spec = importlib.util.spec_from_file_location("doubling", source)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import causalvae as cv
-from causalvae._learners.monitor import Monitor
+from causalvae._monitor import Monitor
 from causalvae._run import run
 from causalvae._settings import Settings
 

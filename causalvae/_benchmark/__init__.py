@@ -1,1 +1,0 @@
-"""Methods × cases × seeds."""

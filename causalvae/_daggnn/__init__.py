@@ -1,1 +1,0 @@
-"""The default learner: start, train, settle, orient."""

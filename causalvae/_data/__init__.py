@@ -1,0 +1,1 @@
+"""Reading, typing and cleaning a table, and how its rows belong together."""

@@ -1,0 +1,172 @@
+"""What the cells of one column hold: words, gaps, or numbers as people write them."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+import numpy as np
+import pandas as pd
+
+from causalvae._errors import InputError, matching, select, splits
+
+_SPACES = " '’\u00a0\u202f\u2009"
+_LEDGER_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")  # (1.5) and 1.5-
+_UNIT = re.compile(r"\s*[%$€£¥₩]\s*")
+# Gaps among numbers, levels among words.
+GAP_WORDS = frozenset(
+    {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "?", "*", "-", "--", "–", "—"}
+)
+_NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
+
+
+def _notation(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"[1-9][0-9]{{0,2}}([{thousands}{_SPACES}][0-9]{{3}})+|[0-9]+"
+    return re.compile(rf"[+-]?(({whole})([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][+-]?[0-9]+)?")
+
+
+_THOUSANDS = {".": ",", ",": "."}
+_NOTATION = {decimal: _notation(decimal, thousands) for decimal, thousands in _THOUSANDS.items()}
+
+
+def _bare(text: str) -> str:
+    return _LEDGER_MINUS.sub(r"-\1\2", _UNIT.sub("", text.strip().replace("−", "-"), count=1))
+
+
+def could_be_number(text: str) -> bool:
+    return any(notation.fullmatch(_bare(text)) for notation in _NOTATION.values())
+
+
+def settled_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark, if any cell can be read with only one of the two."""
+    votes = Counter(marks for marks in map(_possible_marks, cells) if len(marks) == 1)
+    return None if not votes else "," if votes[","] > votes["."] else "."
+
+
+def _possible_marks(text: str) -> str:
+    if "," not in text and "." not in text:
+        return ""
+    return "".join(mark for mark, notation in _NOTATION.items() if notation.fullmatch(_bare(text)))
+
+
+def decimal_mark(cells: Iterable[str], origin: str) -> str:
+    """The mark that the cells settle. `1,234` settles nothing, so a file with only such cells is an error."""
+    cells = list(cells)
+    if not any("," in text for text in cells):
+        return "."
+    if mark := settled_mark(cells):
+        return mark
+    if undecided := next((text for text in cells if "," in text and _possible_marks(text)), None):
+        raise InputError(
+            f"In {origin}, {undecided!r} could have a decimal comma or a thousands mark. "
+            "Pass --decimal , for the first or --decimal . for the second."
+        )
+    return "."
+
+
+def in_plain_notation(column: pd.Series, decimal: str) -> pd.Series:
+    """Rewrite the numbers in a text column as Python writes them. A column of words is returned as it is."""
+    cells = column.dropna().unique()
+    texts = [text for text in cells if isinstance(text, str)]
+    numbers = sum(isinstance(cell, int | float) for cell in cells)  # a workbook has them beside text
+    marks = str.maketrans(decimal, ".", _THOUSANDS[decimal] + _SPACES)
+    plain = {text: _bare(text).translate(marks) for text in texts if _NOTATION[decimal].fullmatch(_bare(text))}
+    others = [text.strip() for text in texts if text not in plain and not is_gap_word(text.strip())]
+    units = {unit.group().strip() for text in plain if (unit := _UNIT.search(text))}
+    # 1.5 beside 1.234 shows that the dot is no thousands mark in this column.
+    has_decimal_dots = decimal == "," and any("." in text and as_number(text) is not None for text in others)
+    only_in_brackets = not numbers and all(text.startswith("(") or text.endswith("-") for text in plain)  # (1), (2)
+    if not plain or len(plain) + numbers <= len(others) or only_in_brackets or len(units) > 1 or has_decimal_dots:
+        return column
+    return column.map(lambda cell: plain.get(cell, cell))
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A column as its distinct texts, so that each is examined once."""
+
+    codes: np.ndarray  # a position in `texts` for each row; −1 is a gap
+    texts: tuple[str, ...]
+
+    @classmethod
+    def of(cls, column: pd.Series, missing: Collection[str] = ()) -> "Cells":
+        try:
+            codes, distinct = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
+        except TypeError:  # cells that hold lists
+            codes, distinct = pd.factorize(column.map(str, na_action="ignore"))
+        missing_numbers = {as_number(code) for code in missing} - {None}
+        texts = [as_text(value) for value in distinct.tolist()]
+        kept = [
+            None if not text or text in missing or (missing_numbers and as_number(text) in missing_numbers) else text
+            for text in texts
+        ]
+        merged, merged_texts = pd.factorize(np.array(kept, dtype=object))
+        return cls(np.append(merged, -1)[codes], tuple(merged_texts))
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes + 1, minlength=len(self.texts) + 1)[1:]
+
+    def per_row(self, of_text: Sequence[float | None] | np.ndarray) -> np.ndarray:
+        """Spread one number for each text over the rows. None and gaps give NaN."""
+        return np.append(np.array(of_text, dtype=float), np.nan)[self.codes]
+
+    def first_row(self, text: str) -> int:
+        return int(np.argmax(self.codes == self.texts.index(text)))
+
+
+def as_text(value: object) -> str:
+    """A cell as a level's name. 3 and 3.0 are both "3", so a gap elsewhere in the column renames nothing."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value.strip())
+    if isinstance(value, Real) and not isinstance(value, Integral):
+        return repr(float(value) + 0.0).removesuffix(".0")
+    return str(value)
+
+
+def as_number(text: str) -> float | None:
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def is_long_integer(text: str) -> bool:
+    """Whether a float, or a spreadsheet, could lose some of its digits."""
+    return len(text) > 15 and text.isascii() and text.isdigit()
+
+
+def is_gap_word(text: str) -> bool:
+    return text.casefold() in GAP_WORDS
+
+
+def holds_plain_numbers(column: pd.Series) -> bool:
+    return column.dtype.kind in "iufm"
+
+
+def plain_numbers(column: pd.Series, missing: Collection[str] = ()) -> np.ndarray:
+    """A numeric column as floats, with declared codes as NaN. Durations are in seconds."""
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
+    numbers = column.to_numpy(dtype=float, na_value=np.nan)
+    codes = [number for number in map(as_number, missing) if number is not None]
+    return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
+
+
+def has_code(column: pd.Series, codes: Collection[str]) -> bool:
+    if holds_plain_numbers(column):
+        return bool(np.isnan(plain_numbers(column, codes)).sum() > column.isna().sum())
+    return len(Cells.of(column, codes).texts) < len(Cells.of(column).texts)
+
+
+def missing_codes(options: Sequence[str], names: Collection[str], strict: bool = True) -> dict[str, set[str]]:
+    """Each column's codes for a gap, from `--missing [COL=]VALUE`. Unless `strict`, other columns are skipped."""
+    codes: dict[str, set[str]] = {name: set() for name in names}
+    for option in options:
+        cuts = splits(option, "=") or [("", option)]
+        pattern, value = next((cut for cut in reversed(cuts) if matching(cut[0], names)), cuts[0])
+        if not pattern:
+            columns = list(names)
+        else:
+            columns = select(pattern, names, f"--missing {option}") if strict else matching(pattern, names)
+        for name in columns:
+            codes[name].add(as_text(value))
+    return codes

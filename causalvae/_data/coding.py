@@ -1,0 +1,164 @@
+"""From the user's columns to the model's variables and back.
+
+Variables do not depend on units, on the order of rows and columns, or on the names of levels.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from causalvae._data.table import Table, columns_by_node
+
+_MOST_COMPONENTS = 5
+_GRID = 2.0**20  # standard units are rounded to this, so that a change of units leaves no trace in the last bits
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """One column, or the leading principal components of a block."""
+
+    columns: tuple[int, ...]
+    centre: np.ndarray
+    scale: np.ndarray
+    loadings: np.ndarray  # variables × columns: the change in each standardised column for a unit of the variable
+    levels: int = 0
+
+    @classmethod
+    def of(cls, columns: list[int], values: np.ndarray) -> "Numbers":
+        seen = np.maximum((~np.isnan(values)).sum(axis=0), 1)
+        centre = np.nansum(values, axis=0) / seen
+        scale = np.sqrt(np.nansum((values - centre) ** 2, axis=0) / seen)
+        scale = np.where(scale > 1e-12 * np.abs(centre), scale, 1)
+        standard = np.nan_to_num((values - centre) / scale)[~np.isnan(values).all(axis=1)]
+        loadings = _components(standard) if len(columns) > 1 else np.ones((1, 1))
+        scores = standard @ loadings.T
+        lean = (scores * scores * scores).sum(axis=0)
+        return cls(tuple(columns), centre, scale, loadings * np.where(lean < -1e-6, -1, 1)[:, None])
+
+    @property
+    def size(self) -> int:
+        return len(self.loadings)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        standard = (values[:, self.columns] - self.centre) / self.scale
+        seen = ~np.isnan(standard)
+        weight = self.loadings**2 @ seen.T  # a partly seen block is projected from the columns that it has
+        return (
+            np.round(self.loadings @ np.nan_to_num(standard).T / np.where(weight > 0, weight, np.nan) * _GRID) / _GRID
+        )
+
+    def decode(self, variables: np.ndarray) -> np.ndarray:
+        return variables.T @ self.loadings * self.scale + self.centre
+
+    @property
+    def leftover(self) -> np.ndarray:
+        """The standard deviation of what the components leave out of each column."""
+        return self.scale * np.sqrt(np.maximum(1 - (self.loadings**2).sum(axis=0), 0))
+
+
+def _components(standard: np.ndarray) -> np.ndarray:
+    """All of a small block's components; of a wide one, those that stand above pure noise."""
+    rows, width = standard.shape
+    _, singular, directions = np.linalg.svd(standard[:: 1 + rows // 20_000], full_matrices=False)
+    variances = singular**2 / len(standard[:: 1 + rows // 20_000])
+    floor = 1e-6 if width <= _MOST_COMPONENTS else (1 + (width / rows) ** 0.5) ** 2
+    count = int(np.clip((variances > floor).sum(), 1, min(_MOST_COMPONENTS, max(1, rows // 20))))
+    return directions[:count] * np.sqrt(variances[:count, None] + 1e-12)
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A category, recoded with its commonest level first."""
+
+    columns: tuple[int, ...]
+    order: np.ndarray  # the table's code for each of the variable's
+    size: int = 1
+
+    @property
+    def levels(self) -> int:
+        return len(self.order)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        codes = values[:, self.columns[0]]
+        return np.where(np.isnan(codes), np.nan, np.argsort(self.order)[np.nan_to_num(codes).astype(np.intp)])[None]
+
+    def decode(self, variables: np.ndarray) -> np.ndarray:
+        return self.order[variables.T.astype(np.intp)].astype(float)
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """Nodes in the order of their names. Each is one variable, or a few for a block."""
+
+    nodes: tuple[Numbers | Levels, ...]
+    positions: np.ndarray  # of each node in `Table.nodes`
+
+    @classmethod
+    def of(cls, table: Table) -> "Coding":
+        groups = columns_by_node(table.columns)
+        ordered = [sorted(groups[name], key=lambda at: table.columns[at].name) for name in sorted(groups)]
+        is_category = [len(group) == 1 and table.columns[group[0]].kind == "category" for group in ordered]
+        nodes: list[Numbers | Levels] = [
+            _by_count(table, group[0]) if category else Numbers.of(group, table.values[:, group])
+            for group, category in zip(ordered, is_category, strict=True)
+        ]
+        if any(is_category):
+            # Levels that are equally common are told apart by the rows that they occur in.
+            company = _fingerprints([_nameless(node, table.values) for node in nodes])
+            nodes = [_by_count(table, n.columns[0], company) if isinstance(n, Levels) else n for n in nodes]
+        return cls(tuple(nodes), np.array(sorted(range(len(groups)), key=table.nodes.__getitem__)))
+
+    @cached_property
+    def members(self) -> tuple[tuple[int, ...], ...]:
+        """The variables of each node."""
+        ends = np.cumsum([node.size for node in self.nodes]).tolist()
+        return tuple(tuple(range(end - node.size, end)) for node, end in zip(self.nodes, ends, strict=True))
+
+    @cached_property
+    def node_of_column(self) -> dict[int, int]:
+        return {column: index for index, node in enumerate(self.nodes) for column in node.columns}
+
+    def encode(self, values: np.ndarray, domain_of_row: np.ndarray | None = None) -> np.ndarray:
+        """Variables × rows, with the domain last."""
+        domain = np.zeros(len(values)) if domain_of_row is None else domain_of_row
+        return np.concatenate([*(node.encode(values) for node in self.nodes), domain[None]])
+
+    def from_table_order(self, matrix: np.ndarray) -> np.ndarray:
+        return matrix[np.ix_(self.positions, self.positions)]
+
+    def to_table_order(self, matrix: np.ndarray) -> np.ndarray:
+        back = np.argsort(self.positions)
+        return matrix[np.ix_(back, back)]
+
+
+def _by_count(table: Table, column: int, company: np.ndarray | None = None) -> Levels:
+    seen, levels = ~np.isnan(table.values[:, column]), len(table.columns[column].levels)
+    codes = table.values[seen, column].astype(np.intp)
+    tie = np.zeros(levels) if company is None else np.bincount(codes, company[seen] % 2**20, levels)
+    return Levels((column,), np.lexsort([tie, -np.bincount(codes, minlength=levels)]))
+
+
+def _nameless(node: Numbers | Levels, values: np.ndarray) -> np.ndarray:
+    """A number's value, or how common a row's level is."""
+    encoded = node.encode(values)[0]
+    if not node.levels:
+        return encoded
+    codes = np.nan_to_num(encoded + 1).astype(np.intp)
+    return np.bincount(codes)[codes].astype(float)
+
+
+def _fingerprints(variables: "list[np.ndarray] | np.ndarray") -> np.ndarray:
+    """A scrambled number for each row, made from ranks so that rounding cannot change it."""
+    prints = np.zeros(len(variables[0]), np.uint64)
+    for values in variables:
+        prints = (prints + np.unique(values, return_inverse=True)[1].astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        prints ^= prints >> np.uint64(29)
+    return prints
+
+
+def shuffled_rows(encoded: np.ndarray) -> np.ndarray:
+    """A random-looking order of the rows that depends only on what they hold."""
+    prints = _fingerprints(encoded)
+    order = np.argsort(prints, kind="stable")  # equal rows are interchangeable
+    return order[np.random.default_rng(0).permutation(len(order))]

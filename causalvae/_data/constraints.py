@@ -1,0 +1,205 @@
+"""From what the user knows, and what the table cannot show, to `Constraints`."""
+
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from itertools import pairwise
+
+import numpy as np
+
+from causalvae._data.computed import find_formulas
+from causalvae._data.presence import never_together
+from causalvae._data.table import Table
+from causalvae._errors import InputError, is_pattern, listed, matching, unknown_name
+from causalvae._graph.dags import descendants
+from causalvae._graph.knowledge import Constraints, Rule, Statements, Tier, arrow, read_knowledge
+from causalvae._settings import Settings
+
+_MOST_REPORTED = 10
+
+
+class NodeFinder:
+    """A column of a vector-valued node stands for that node. A column that was left out stands for none."""
+
+    def __init__(self, table: Table) -> None:
+        position = {node: k for k, node in enumerate(table.nodes)}
+        self._node_of: dict[str, int | None] = {
+            **dict.fromkeys(table.left_out),
+            **{column.name: position[column.node] for column in table.columns},
+            **position,
+        }
+
+    def is_exact(self, name: str) -> bool:
+        return name in self._node_of or name.strip() in self._node_of
+
+    def nodes(self, name: str) -> list[int]:
+        found = {self._node_of[match] for match in matching(name, self._node_of)}
+        return sorted(node for node in found if node is not None)
+
+    def ends(self, rule: Rule) -> tuple[str, str]:
+        """The reading that names the most columns."""
+        return max(rule.readings, key=lambda ends: sum(bool(matching(end, self._node_of)) for end in ends))
+
+    def check_names(self, statements: Statements) -> None:
+        """Report every unknown name at once, so that a file is mended in one pass."""
+        mentions = [(name, tier.where) for tier in statements.tiers for name in tier.names]
+        mentions += [
+            (end, rule.where) for rule in statements.forbidden + statements.required for end in self.ends(rule)
+        ]
+        unknown: dict[str, str] = {}
+        for name, where in mentions:
+            if not matching(name, self._node_of):
+                unknown.setdefault(name.strip(), where)
+        if not unknown:
+            return
+        lines = [f"{where}: {self._problem(name)}" for name, where in list(unknown.items())[:_MOST_REPORTED]]
+        if len(unknown) == 1:
+            raise InputError(lines[0])
+        heading = f"The knowledge has {len(unknown)} names that the table lacks. Correct or delete them:"
+        raise InputError("\n  ".join([heading, *lines]))
+
+    def _problem(self, name: str) -> str:
+        if is_pattern(name):
+            return f"The pattern {name!r} matches no column."
+        return str(unknown_name("column", name, self._node_of))
+
+
+@dataclass(frozen=True)
+class _Edges:
+    """Every edge from one of `causes` to one of `effects`."""
+
+    causes: list[int]
+    effects: list[int]
+    where: str
+
+
+def gather(settings: Settings) -> Statements:
+    filed = Statements() if settings.knowledge is None else read_knowledge(settings.knowledge)
+    return Statements(
+        filed.tiers,
+        (*filed.forbidden, *(arrow(text, f"--forbid {text!r}") for text in settings.forbid)),
+        (*filed.required, *(arrow(text, f"--require {text!r}") for text in settings.require)),
+    )
+
+
+def resolve(statements: Statements, table: Table) -> tuple[Constraints, list[str]]:
+    """The constraints, and notes on them."""
+    finder, nodes = NodeFinder(table), table.nodes
+    finder.check_names(statements)
+    members = _tier_members(statements.tiers, finder, nodes)
+    forbidden = _against_tiers(statements.tiers, members) + _into_set_nodes(table)
+    for rule in statements.forbidden:
+        cause, effect = finder.ends(rule)
+        forbidden.append(_Edges(finder.nodes(cause), finder.nodes(effect), rule.where))
+    required = _required(statements, finder)
+    constraints = Constraints(~_matrix(forbidden, len(nodes)) & ~never_together(table), _matrix(required, len(nodes)))
+    np.fill_diagonal(constraints.allowed, False)
+    _check_agreement(constraints, forbidden, required, nodes)
+    _check_acyclic(constraints.required, required, nodes)
+    notes = _impose_formulas(constraints, table)
+    if members and (free := [node for k, node in enumerate(nodes) if not any(k in tier for tier in members)]):
+        notes.append(f"In no tier, so free to cause or follow any column: {listed(free)}.")
+    return constraints, notes
+
+
+def _impose_formulas(constraints: Constraints, table: Table) -> list[str]:
+    """Make each computed column an effect of its inputs alone, in place, unless the user's knowledge is against it."""
+    overruled = []
+    for formula in find_formulas(table):
+        if not formula.directed:
+            continue
+        target, *inputs = (table.nodes.index(table.columns[column].node) for column in formula.columns)
+        if constraints.allowed[inputs, target].all() and not descendants(constraints.required)[target, inputs].any():
+            constraints.required[inputs, target] = True
+            constraints.allowed[:, target] = constraints.required[:, target]
+        else:
+            overruled.append(table.nodes[target])
+    if not overruled:
+        return []
+    return [
+        f"Computed, but not taken as an effect of its inputs, since your knowledge rules that out: {listed(overruled)}."
+    ]
+
+
+def _tier_members(tiers: tuple[Tier, ...], finder: NodeFinder, nodes: tuple[str, ...]) -> list[list[int]]:
+    """A column named outright is taken from the patterns of other tiers, so "*" can stand for the rest."""
+    tier_of: dict[int, int] = {}
+    for exact in (False, True):
+        placed: dict[int, int] = {}
+        for position, tier in enumerate(tiers):
+            for node in (node for name in tier.names if finder.is_exact(name) == exact for node in finder.nodes(name)):
+                if "*" in tier.names and not exact:
+                    tier_of.setdefault(node, position)
+                elif placed.setdefault(node, position) != position:
+                    first = tiers[placed[node]].where
+                    raise InputError(f"{nodes[node]!r} is in both {first} and {tier.where}. Keep it in one.")
+        tier_of |= placed
+    return [[node for node, own in tier_of.items() if own == position] for position in range(len(tiers))]
+
+
+def _against_tiers(tiers: tuple[Tier, ...], members: list[list[int]]) -> list[_Edges]:
+    edges = []
+    for position, (tier, own) in enumerate(zip(tiers, members, strict=True)):
+        later = [node for others in members[position + 1 :] for node in others]
+        edges.append(_Edges(later, own, f"{tier.where}, which no later tier may cause"))
+        if tier.forbid_within:
+            edges.append(_Edges(own, own, f"{tier.where}, which has no edges within it"))
+        if tier.only_next:
+            beyond = [node for others in members[position + 2 :] for node in others]
+            edges.append(_Edges(own, beyond, f"{tier.where}, which may cause only the next tier"))
+    return edges
+
+
+def _into_set_nodes(table: Table) -> list[_Edges]:
+    """No domain shows the causes of a node that was set by experiment in all of them."""
+    return [
+        _Edges(list(range(len(table.nodes))), [position], f"--intervened, which sets {node!r} in every domain")
+        for position, node in enumerate(table.nodes)
+        if table.domains and all((domain, node) in table.intervened for domain in table.domains)
+    ]
+
+
+def _required(statements: Statements, finder: NodeFinder) -> list[_Edges]:
+    edges = []
+    for rule in statements.required:
+        ends = finder.ends(rule)
+        causes, effects = map(finder.nodes, ends)
+        if not causes or not effects:
+            raise InputError(f"{rule.where}: {ends[bool(causes)]!r} was left out of the graph, so it can have no edge.")
+        if len(causes) == 1 and causes == effects:
+            raise InputError(f"{rule.where}: a node cannot cause itself. Name two different ones.")
+        edges.append(_Edges(causes, effects, rule.where))
+    return edges
+
+
+def _matrix(groups: list[_Edges], size: int) -> np.ndarray:
+    matrix = np.zeros((size, size), dtype=bool)
+    for group in groups:
+        matrix[np.ix_(group.causes, group.effects)] = True
+    np.fill_diagonal(matrix, False)
+    return matrix
+
+
+def _source_of(groups: list[_Edges], cause: int, effect: int) -> str | None:
+    return next((group.where for group in groups if cause in group.causes and effect in group.effects), None)
+
+
+def _check_agreement(
+    constraints: Constraints, forbidden: list[_Edges], required: list[_Edges], nodes: tuple[str, ...]
+) -> None:
+    for cause, effect in np.argwhere(constraints.required & ~constraints.allowed)[:1]:
+        edge = f"{nodes[cause]!r} -> {nodes[effect]!r} is required by {_source_of(required, cause, effect)}"
+        if against := _source_of(forbidden, cause, effect):
+            raise InputError(f"The knowledge contradicts itself: {edge}, but forbidden by {against}. Drop one of them.")
+        raise InputError(f"{edge}, but no row has both columns, so it cannot be fitted. Drop the requirement.")
+
+
+def _check_acyclic(matrix: np.ndarray, required: list[_Edges], nodes: tuple[str, ...]) -> None:
+    try:
+        TopologicalSorter({node: np.flatnonzero(causes).tolist() for node, causes in enumerate(matrix.T)}).prepare()
+    except CycleError as error:
+        cycle = error.args[1]
+        sources = dict.fromkeys(str(_source_of(required, *edge)) for edge in pairwise(cycle))
+        raise InputError(
+            f"The required edges form a cycle: {' -> '.join(nodes[node] for node in cycle)} "
+            f"(from {'; '.join(sources)}). A causal graph has none, so drop one of them."
+        ) from None

@@ -1,0 +1,114 @@
+"""The domain of each row, the reference, and what was set by experiment."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from causalvae._data.cells import Cells, as_number, as_text, is_long_integer
+from causalvae._data.combine import Combined
+from causalvae._data.table import FEWEST_ROWS, Table
+from causalvae._errors import InputError, counted, joined, listed, select, splits, unknown_name
+from causalvae._settings import Settings
+
+MOST_DOMAINS = 100
+_SMALL_DOMAIN = 50  # rows
+
+
+def find_domains(combined: Combined, settings: Settings) -> tuple[tuple[str, ...], np.ndarray | None, list[str]]:
+    """The domains with the reference first, the domain of each row, and notes."""
+    labels = combined.files if settings.domain is None else _labels(combined, settings.domain)
+    if labels is None or len(labels.texts) == 1:
+        if settings.reference is not None or settings.intervened:
+            option = "--intervened" if settings.intervened else "--reference"
+            raise InputError(f"{option} needs two or more domains. Pass --domain COL, or one file for each domain.")
+        single = f"Column {settings.domain!r} has a single domain, so the table is learned as one, with no shifts."
+        return (), None, [] if labels is None else [single]
+    rows = dict(zip(labels.texts, labels.counts().tolist(), strict=True))
+    if len(rows) > MOST_DOMAINS:
+        raise InputError(
+            f"There are {len(rows):,} domains, and the limit is {MOST_DOMAINS}. --domain takes a column that names "
+            "a few sites, batches or conditions."
+        )
+    if tiny := _smaller_than(FEWEST_ROWS, rows):
+        raise InputError(
+            f"Each domain needs {FEWEST_ROWS} rows, but {tiny}. Merge it with another, or delete its rows."
+        )
+    notes = []
+    if settings.domain is None:
+        notes.append(f"The tables share their columns, so each is a domain: {listed(rows)}.")
+    if small := _smaller_than(_SMALL_DOMAIN, rows):
+        notes.append(f"Only large shifts can be seen in a small domain: {small}.")
+    if settings.reference is not None:
+        reference = _named(settings.reference, labels.texts, "--reference")
+    elif settings.domain is None:
+        reference = labels.texts[0]
+    else:
+        reference = max(sorted(rows), key=rows.__getitem__)
+    domains = (reference, *sorted(set(rows) - {reference}))
+    return domains, np.array([domains.index(text) for text in labels.texts])[labels.codes], notes
+
+
+def _smaller_than(least: int, rows: dict[str, int]) -> str:
+    return joined(
+        [f"{domain!r} has {counted(count, 'row')}" for domain, count in sorted(rows.items()) if count < least]
+    )
+
+
+def _labels(combined: Combined, column: str) -> Cells:
+    if column not in combined.frame:
+        raise InputError(f"--domain: {unknown_name('column', column, combined.frame.columns)}")
+    labels = Cells.of(combined.frame[column])
+    if (empty := labels.codes < 0).any():
+        raise InputError(
+            f"The domain column {column!r} is empty in {counted(empty.sum(), 'row')}, first in "
+            f"{combined.place(column, int(np.argmax(empty)))}. Give each row a domain, or delete those rows."
+        )
+    return labels
+
+
+def find_label(text: str, labels: Sequence[str]) -> str | None:
+    """The label that a user means, who may write 01 or 1.0 for the number 1."""
+    if text in labels:
+        return text
+    if (number := as_number(text)) is None or is_long_integer(text):
+        return next((label for label in labels if as_text(label) == as_text(text)), None)
+    return next((label for label in labels if as_number(label) == number), None)
+
+
+def _named(text: str, domains: Sequence[str], where: str) -> str:
+    if (domain := find_label(text.strip(), domains)) is None:
+        raise InputError(f"{where}: {unknown_name('domain', text, domains)} The domains are {listed(sorted(domains))}.")
+    return domain
+
+
+def interventions(options: Sequence[str], table: Table) -> tuple[tuple[str, str], ...]:
+    """The (domain, node) pairs of `--intervened DOMAIN=COL`."""
+    pairs = set()
+    for option in options:
+        if not (cuts := splits(option, "=")):
+            raise InputError(f"--intervened takes DOMAIN=COL, not {option!r}.")
+        domain, pattern = next((cut for cut in reversed(cuts) if find_label(cut[0], table.domains)), cuts[0])
+        where = f"--intervened {option}"
+        if pattern in table.left_out:
+            raise InputError(f"{where}: column {pattern!r} was left out of the graph. Drop this option.")
+        pairs |= {(_named(domain, table.domains, where), node) for node in select(pattern, table.nodes, where)}
+    return tuple(sorted(pairs))
+
+
+def domain_notes(table: Table) -> list[str]:
+    """Columns that a domain lacks, and columns that only tell the domains apart."""
+    notes = []
+    varies = np.zeros(len(table.columns), dtype=bool)
+    names = np.array([column.name for column in table.columns], dtype=object)
+    for position, domain in enumerate(table.domains):
+        values = table.values[table.domain_of_row == position]
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        varies |= high > low
+        if np.isnan(low).any():
+            notes.append(f"Domain {domain!r} lacks {listed(names[np.isnan(low)])}, which counts as a gap there.")
+    if table.domains and not varies.all():
+        notes.append(
+            f"Constant within each domain: {listed(names[~varies])}. The effects of such a column cannot be told "
+            "from any other difference between the domains."
+        )
+    return notes

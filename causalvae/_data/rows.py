@@ -1,0 +1,86 @@
+"""How a table's rows belong together. All sampling, resampling and splitting of rows is here.
+
+None of it depends on units, on the order of rows and columns, or on the names of levels.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from causalvae._data.coding import Coding, shuffled_rows
+from causalvae._data.table import Table
+
+LEADING_ROWS = 2000  # of a balanced order, in which every domain has its share
+
+
+class Rows:
+    """Independent, by subject, or in time."""
+
+    def __init__(self, table: Table) -> None:
+        self._table, self._count = table, len(table.values)
+
+    @cached_property
+    def coding(self) -> Coding:
+        return Coding.of(self._table)
+
+    @cached_property
+    def encoded(self) -> np.ndarray:
+        return self.coding.encode(self._table.values, self._table.domain_of_row)
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """For each row, the number of its independent unit: its subject, its block of time, or itself."""
+        subjects, steps = self._table.subject_of_row, self._table.step_of_row
+        if subjects is None and steps is None:
+            return np.arange(self._count)
+        if subjects is None and steps is not None:  # blocks of √n steps: both their length and their number grow
+            subjects = (steps - steps.min()) // max(round(self._count**0.5), 1)
+        return np.unique(np.asarray(subjects), return_inverse=True)[1]
+
+    @property
+    def effective(self) -> int:
+        """How many independent units there are."""
+        return int(self.units.max(initial=-1)) + 1
+
+    def sample(self, most: int) -> Table:
+        """At most this many rows, in a random order."""
+        return self._table.take(shuffled_rows(self.encoded)[:most])
+
+    def balanced_order(self) -> np.ndarray:
+        """A random order, any leading part of which shows the small domains too."""
+        order, domains = shuffled_rows(self.encoded), len(self._table.domains)
+        for domain in range(domains):
+            early = np.flatnonzero(self.encoded[-1, order] == domain)[: LEADING_ROWS // domains]
+            order = np.concatenate([order[early], np.delete(order, early)])
+        order[:LEADING_ROWS] = np.random.default_rng(0).permutation(order[:LEADING_ROWS])
+        return order
+
+    def halves(self, count: int, seed: int) -> Iterator[Table]:
+        """Half of the units, without replacement, and of independent rows half within each domain."""
+        table, rng = self._table, np.random.default_rng(seed)
+        if self.effective < self._count:
+            for _ in range(count):
+                yield table.take(np.flatnonzero(rng.permutation(self.effective)[self.units] < self.effective // 2))
+            return
+        order = self._sorted()
+        by_domain = (order[np.asarray(table.domain_of_row)[order] == at] for at in range(len(table.domains)))
+        groups = list(by_domain) or [order]
+        for _ in range(count):
+            yield table.take(np.concatenate([rng.permutation(rows)[: len(rows) // 2] for rows in groups]))
+
+    def folds(self, count: int, seed: int) -> np.ndarray:
+        """Each row's fold. A unit's rows stay together."""
+        return (np.random.default_rng(seed).permutation(self.effective) % count)[self.units]
+
+    def _sorted(self) -> np.ndarray:
+        """By value, and levels by how common they are."""
+        table, keys, last_resort = self._table, [], []
+        for position in sorted(range(len(table.columns)), key=lambda position: table.columns[position].name):
+            key = table.values[:, position]
+            if table.columns[position].kind == "category":
+                codes = np.nan_to_num(key + 1).astype(int)
+                key = np.bincount(codes)[codes]
+                last_resort.append(codes)
+            keys.append(key)
+        return np.lexsort(last_resort + keys)

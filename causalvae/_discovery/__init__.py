@@ -1,0 +1,1 @@
+"""The learners: from a table to a graph."""

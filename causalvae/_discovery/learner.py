@@ -1,0 +1,256 @@
+"""The default learner, stage by stage. A stage takes a graph and a score, and never changes the score."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from causalvae._data.hints import hold_codes, without_strays
+from causalvae._data.table import Table
+from causalvae._discovery.blocks import absent_blocks, settle_by_blocks
+from causalvae._discovery.methods import DagGnnSettings
+from causalvae._discovery.orient import Orienter
+from causalvae._discovery.parts import independent_parts, rejoined
+from causalvae._discovery.settle import add_joint_causes, adopt_better_parts, explore, settle, wanting_parents
+from causalvae._graph.dags import Graph, dag_of, parents_of
+from causalvae._graph.knowledge import Constraints
+from causalvae._monitor import Monitor
+from causalvae._scm.adaptors import Adaptors
+from causalvae._scm.all_rows import Refit
+from causalvae._scm.checks import doubtful_edges, lack_of_fit
+from causalvae._scm.data import Data
+from causalvae._scm.fit import (
+    EM_ROUNDS,
+    HELD_ROWS,
+    SAMPLE_ROWS,
+    describe,
+    drop_weak,
+    fitted,
+    gaussian_draw,
+    joined,
+    redrawn,
+)
+from causalvae._scm.record import Fit, Training
+from causalvae._scm.score import Scorer
+
+_FEWEST_TO_TRAIN = 5  # nodes; on fewer, settling tries every order that training could propose
+_EXPLORING_WORK = 0.3e6
+_CATEGORY_EFFORT = 5  # the start sees no interactions between categories, so it is a poorer guide there
+_ALIGNING_ROUNDS = 2
+_BLOCK_ROUNDS = 4
+_MOST_EM_NODES = 100
+
+
+def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor) -> Fit:
+    if settings.device == "cuda":  # refuse now, even if no training turns out to be needed
+        from causalvae._torch import choose_device
+
+        choose_device("cuda", 0)
+    fits: dict[tuple[int, ...], Fit] = {}
+
+    def learn_each(parts: list[np.ndarray]) -> Fit:
+        for part in sorted(parts, key=len, reverse=True):
+            if tuple(part) not in fits:
+                known = Constraints(
+                    *(matrix[np.ix_(part, part)] for matrix in (constraints.allowed, constraints.required))
+                )
+                fits[tuple(part)] = _learn_part(table.only(part), len(table.nodes), known, settings, monitor)
+        return joined(table, parts, [fits[tuple(part)] for part in parts])
+
+    with threadpool_limits(1, "blas"):  # the matrices are small, and one thread keeps the sums in one order
+        table, notes = without_strays(table)
+        fit = learn_each(parts := independent_parts(table, constraints))
+        if len(parts) > 1 and fit.model and fit.graph.edges and not monitor.should_stop():
+            rows = table.take(slice(None, None, 1 + len(table.values) // (5 * HELD_ROWS)))
+            fit = learn_each(rejoined(rows, parts, fit.model.residuals(rows.values, rows.domain_of_row)))
+    return replace(fit, notes=notes)
+
+
+def _learn_part(
+    table: Table, table_nodes: int, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor
+) -> Fit:
+    rng, everything = np.random.default_rng(settings.seed), Data.of(table, constraints)
+    whole, rough, adaptors = _score(everything.take(slice(HELD_ROWS)), table_nodes, settings, rng, monitor)
+    graph, warped, scorer = _start(whole, rough, settings, monitor)
+    graph, scorer, training, figures = _train(graph, scorer, warped, settings, rng, monitor)
+    if "settle" in settings.stages and not monitor.should_stop():
+        monitor.report("Settling")
+        graph, scorer = _settle(graph, scorer, warped, settings.seed, rng, monitor)
+    monitor.report("Orienting the edges")
+    graph = Orienter(scorer, adaptors.cost if adaptors else None, monitor).best_equivalent(graph)
+    graph = drop_weak(scorer, graph, scorer.floor)
+    graph = _searched_on(everything, graph, scorer, warped, settings, monitor)
+    refit = fitted(graph, scorer, everything, monitor)
+    marks = _marks(refit, graph, scorer, table, adaptors, monitor)
+    return replace(describe(table, scorer, refit, adaptors, **marks), training=training, figures=figures)
+
+
+def _score(
+    data: Data, table_nodes: int, settings: DagGnnSettings, rng: np.random.Generator, monitor: Monitor
+) -> tuple[Scorer, Graph | None, Adaptors | None]:
+    """With domains, also the rough graph under which they were aligned, and their adaptors."""
+    adaptors, rough = None, None
+    if data.domains > 1 and settings.adaptors:
+        with monitor.during("Aligning the domains"):
+            adaptors = Adaptors(data, monitor, table_nodes)
+            data, rough = _aligned(data, adaptors, settings, monitor)
+    else:
+        data = data.pooled()
+    linear, floor = settings.mechanism == "linear", settings.min_strength or 0.0
+    return Scorer(data, gaussian_draw(data, rng), linear, floor), rough, adaptors
+
+
+def _marks(
+    refit: Refit, sampled: Graph, scorer: Scorer, table: Table, adaptors: Adaptors | None, monitor: Monitor
+) -> dict[str, np.ndarray]:
+    """Each edge's `oriented_by` and `support`. The score cannot orient an edge that only further rows showed."""
+    graph, strength, late = refit.graph, refit.strength, dag_of(refit.graph) & ~dag_of(sampled)
+    misfit = np.zeros(len(graph)) if monitor.should_stop() else lack_of_fit(scorer, graph)
+    orienter = Orienter(scorer, adaptors.cost if adaptors else None, monitor)
+    labels = orienter.labels(graph, np.where(late, 0, strength), len(table.values), misfit)
+    # Whatever left two columns unmeasured is a hidden cause of both.
+    coded = hold_codes(table)[list(scorer.data.coding.positions)]
+    labels[(np.outer(coded, coded) | late) & (labels == "data")] = "none"
+    doubtful = np.zeros_like(late) if monitor.should_stop() else doubtful_edges(scorer, graph, strength, misfit)
+    return {"oriented_by": labels, "support": np.array(["clear", "doubtful"], object)[doubtful.astype(np.int8)]}
+
+
+def _aligned(data: Data, adaptors: Adaptors, settings: DagGnnSettings, monitor: Monitor) -> tuple[Data, Graph]:
+    """Alternate between the graph and the readings under which the domains share it."""
+    from causalvae._discovery.start import linear_start
+
+    readings, graph = adaptors.standardising(), None
+    for _ in range(_ALIGNING_ROUNDS):
+        found = linear_start(data.read_through(readings), False, settings.min_strength or 0.0, settings.seed, monitor)
+        if graph is None or not monitor.should_stop():  # a search that was cut short is worse than the one before
+            graph = parents_of(found.dag)
+            readings = adaptors.aligning(graph)
+        if monitor.should_stop():
+            break
+    assert graph is not None
+    return data.read_through(readings), graph
+
+
+def _start(
+    whole: Scorer, rough: Graph | None, settings: DagGnnSettings, monitor: Monitor
+) -> tuple[Graph, bool, Scorer]:
+    """The better start, whether it was on normal scores, and the score that the later stages can afford."""
+    data, few = whole.data, whole.head(SAMPLE_ROWS)
+    if data.nodes == 1:
+        return (frozenset(),), False, whole
+    from causalvae._discovery.start import curved_start, linear_start  # numba takes half a second to load
+
+    arguments = whole.floor, settings.seed, monitor
+    scales = (False, True) if not whole.linear and any(variable.warp for variable in data.variables) else (False,)
+    lines, starts = {}, [(rough, False)] if rough else []
+    for warped in scales:
+        if not (starts and monitor.should_stop()):
+            lines[warped] = linear_start(data, warped, *arguments)
+            starts.append((parents_of(lines[warped].dag), warped))
+    if monitor.should_stop():  # the first search got furthest; it saw only lines, so no more is fitted
+        return *starts[0], Scorer(few.data, few.sample.values, True, few.floor)
+    starts = starts[-len(lines) :]
+    monitor.report("Looking for curves")
+    if len(scales) > 1:
+        few = few.narrowed(min(starts, key=lambda start: few.total(start[0]))[0])
+    flexible = min(len(few.unsettled(graph)) for graph, _ in starts) > data.nodes // 10
+    # Where blocks are absent, the normal distribution that stands in for them bends every link to a category.
+    if flexible and not whole.linear and not (data.is_category.any() and len(absent_blocks(data))):
+        wanted = {warped for scales in few.scales for warped in scales} if len(lines) > 1 else {False}
+        with ThreadPoolExecutor(1) as pool:  # the search leaves Python free, and torch takes as long to load
+            searches = {
+                w: pool.submit(curved_start, data, whole.sample, lines[w], w, *arguments) for w in sorted(wanted)
+            }
+            if _trains(few, settings, flexible):
+                import_module("causalvae._discovery.network.train")
+        starts += [(parents_of(search.result().dag), warped) for warped, search in searches.items()]
+    graph, warped = min(starts, key=lambda start: few.total(start[0]))
+    return graph, warped, few if flexible or few.data is data else few.on(data, whole.sample.values)
+
+
+def _trains(scorer: Scorer, settings: DagGnnSettings, flexible: bool) -> bool:
+    """Where every mechanism is linear-Gaussian and nothing is hidden, the start is the optimum."""
+    data = scorer.data
+    curved = flexible and not scorer.linear
+    needed = data.missing.any() or (not data.is_category.all() and (data.domains > 1 or curved))
+    large = data.nodes >= _FEWEST_TO_TRAIN or len(data.modalities) > 1 or "settle" not in settings.stages
+    return "train" in settings.stages and bool(needed) and large
+
+
+def _train(
+    graph: Graph, scorer: Scorer, warped: bool, settings: DagGnnSettings, rng: np.random.Generator, monitor: Monitor
+) -> tuple[Graph, Scorer, Training, dict[str, float]]:
+    """Also gives a score with the trained encoder's draws in the gaps, and the trained adaptors' readings."""
+    data, unsettled = scorer.data, bool(scorer.unsettled(graph))
+    if monitor.should_stop():
+        return graph, scorer, Training("stopped"), {}
+    if data.nodes == 1 or not _trains(scorer, settings, unsettled):
+        return graph, scorer, Training("not needed"), {}
+    from causalvae._discovery.network.train import train  # torch takes over a second to load
+
+    trained = train(data, scorer.sample, dag_of(graph), warped, settings, monitor)
+    if "settle" not in settings.stages:
+        graph = parents_of(trained.dag)
+    elif unsettled:  # otherwise the start's own fits and draws are already exact
+        if data.missing.any():
+            scorer = redrawn(scorer, graph, rng, trained.filled)
+        if data.domains > 1 and settings.adaptors:
+            adapted = data.read_through(trained.readings)
+            scorer = scorer.on(adapted, np.where(data.missing, scorer.sample.values, adapted.values))
+        graph = adopt_better_parts(scorer, graph, parents_of(trained.dag))
+    return graph, scorer, trained.training, trained.figures
+
+
+def _settle(
+    graph: Graph, scorer: Scorer, warped: bool, seed: int, rng: np.random.Generator, monitor: Monitor
+) -> tuple[Graph, Scorer]:
+    """Where there are gaps, it alternates with new draws for them, and gives the score of the last."""
+    data, restless = scorer.data, scorer.unsettled(graph)
+    if data.nodes == 1:
+        return graph, scorer
+    if len(blocks := absent_blocks(data)):
+        if len(restless) > data.nodes // 10 or data.nodes > _MOST_EM_NODES:
+            return _settle_by_blocks(graph, scorer, blocks, rng, monitor)
+        from causalvae._discovery.blocks import StructuralEm
+
+        return parents_of(StructuralEm(data, warped, scorer.floor, seed, monitor).best()), scorer
+    if not scorer.linear:
+        graph = add_joint_causes(scorer, graph, monitor)
+        restless = sorted({*scorer.unsettled(graph), *wanting_parents(scorer, graph, monitor)})
+    if not restless:
+        return graph, scorer
+    graph = settle(scorer, graph, restless, monitor)
+    for _ in range(EM_ROUNDS if data.missing.any() and not monitor.should_stop() else 0):
+        scorer = redrawn(scorer, graph, rng)
+        graph = settle(scorer, graph, restless, monitor)
+    work = _EXPLORING_WORK * (1 if data.is_category.mean() < 0.5 else _CATEGORY_EFFORT) * min(data.nodes / 10, 1)
+    return explore(scorer, graph, scorer.unsettled(graph), work, seed, monitor), scorer
+
+
+def _settle_by_blocks(
+    graph: Graph, scorer: Scorer, blocks: np.ndarray, rng: np.random.Generator, monitor: Monitor
+) -> tuple[Graph, Scorer]:
+    for _ in range(_BLOCK_ROUNDS):
+        before, graph = graph, settle_by_blocks(scorer, graph, blocks, monitor)
+        for _ in range(EM_ROUNDS if not monitor.should_stop() else 0):
+            scorer = redrawn(scorer, graph, rng)
+        if graph == before:
+            break
+    return graph, scorer
+
+
+def _searched_on(
+    everything: Data, graph: Graph, scorer: Scorer, warped: bool, settings: DagGnnSettings, monitor: Monitor
+) -> Graph:
+    """Where the order search is exact, it is cheap enough to run on all rows."""
+    if scorer.data.rows == everything.rows or everything.missing.any() or everything.nodes == 1:
+        return graph
+    if scorer.unsettled(graph) or monitor.should_stop():
+        return graph
+    from causalvae._discovery.start import linear_start
+
+    return parents_of(
+        linear_start(scorer.data.with_rows_of(everything), warped, scorer.floor, settings.seed, monitor).dag
+    )

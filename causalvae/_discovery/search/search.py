@@ -1,0 +1,118 @@
+"""The best DAG for a Gram matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalvae._discovery.search.orders import advance, walk_from
+from causalvae._discovery.search.state import FAMILIES, FULL, Memo, Problem, empty_memo
+from causalvae._graph.dags import descendants, topological_order
+from causalvae._monitor import Monitor
+
+_SLIDE_WORK_BETWEEN_LOOKS = 100_000  # slides × nodes
+_PANEL = 256
+_STAGE = "Searching for a first graph"
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    sizes: np.ndarray  # [parent, child]: the features that each edge uses
+    order: np.ndarray
+    score: float  # −2 log-likelihood plus the costs, up to a constant
+
+    @classmethod
+    def of(cls, dag: np.ndarray) -> "Found":
+        """A graph to start from."""
+        return cls(dag.astype(np.int64), np.array(topological_order(dag)), np.inf)
+
+    @property
+    def dag(self) -> np.ndarray:
+        return self.sizes > 0
+
+
+def best_explained_first(problem: Problem, monitor: Monitor) -> np.ndarray:
+    """An order that always takes the node best predicted by those before it, so that neighbours start close.
+
+    It is a pivoted Cholesky factorisation, in panels so that most of the work is products of matrices.
+    """
+    covariance = problem.gram[np.ix_(problem.first, problem.first)]
+    left, unplaced = np.diag(covariance).copy(), np.arange(len(covariance))
+    below = descendants(problem.required.T)
+    waiting_for = below.sum(axis=0)
+    rank = -np.abs(covariance - np.diag(left)).max(axis=1)
+    order = []
+    while len(unplaced):
+        factor = np.zeros((min(_PANEL, len(unplaced)), len(unplaced)))
+        for step in range(len(factor)):
+            at = np.argmin(np.where(waiting_for == 0, rank, np.inf))
+            order.append(unplaced[at])
+            waiting_for -= below[unplaced[at], unplaced]
+            waiting_for[at] = -1
+            factor[step] = (covariance[at] - factor[:step, at] @ factor[:step]) / np.sqrt(max(left[at], 1e-3))
+            rank = left = left - factor[step] ** 2
+        rest = waiting_for >= 0
+        unplaced, waiting_for, factor = unplaced[rest], waiting_for[rest], factor[:, rest]
+        rank = left = left[rest]
+        if monitor.should_stop():  # a node has more required ancestors than any of them has
+            order += list(unplaced[np.lexsort((rank, waiting_for))])
+            break
+        covariance = covariance[np.ix_(rest, rest)]
+        covariance -= factor.T @ factor
+    return np.array(order, np.int64)
+
+
+def search(
+    problem: Problem,
+    kicks: int,
+    seed: int,
+    monitor: Monitor,
+    start: Found | None = None,
+    budget: float = np.inf,
+    capacity: int | None = None,
+) -> Found:
+    """Iterated local search from `start`.
+
+    Kicking ends early once `budget` families were scored. The memo starts afresh after `capacity` of them.
+    """
+    nodes = len(problem.own)
+    monitor.report(_STAGE, 0)
+    capacity = capacity or min(4000 * nodes + 100_000, 3_000_000)
+    if start is None:
+        order, sizes = best_explained_first(problem, monitor), problem.required * problem.own
+    else:
+        order, sizes = (
+            start.order,
+            np.minimum(np.where(start.dag.T, np.maximum(start.sizes.T, problem.own), 0), problem.width),
+        )
+    if advance.needs_compiling:
+        monitor.report("Compiling the search; this happens once")
+    planned, score = kicks, np.inf
+    slides = 1 + _SLIDE_WORK_BETWEEN_LOOKS // (nodes * max(int(problem.width.max()), 1) ** 2)
+    while True:
+        memo, walk = empty_memo(problem, capacity), walk_from(order, seed + kicks)
+        sizes = np.ascontiguousarray(sizes, np.int64)
+        advance(problem, memo, walk, sizes, 0, kicks)
+        while kicks >= 0 and not memo.used[FULL] and not monitor.should_stop():
+            kicks = advance(problem, memo, walk, sizes, slides, kicks if memo.used[FAMILIES] < budget else 0)
+            monitor.report(_STAGE, 1 - max(kicks, 0) / max(planned, 1))
+        # A slide that a full memo cut short may have left a parent behind its child.
+        reached = _read_out(memo, walk.order, walk.family)
+        found = min(_read_out(memo, walk.best_order, walk.best_family), reached, key=_score_if_ordered)
+        if kicks < 0 or monitor.should_stop() or (found.score >= score and kicks == 0):
+            return found
+        budget -= memo.used[FAMILIES]
+        order, sizes, score, kicks = found.order, found.sizes.T, found.score, max(kicks - 1, 0)
+
+
+def _read_out(memo: Memo, order: np.ndarray, families: np.ndarray) -> Found:
+    sizes = np.zeros((len(order), len(order)), np.int64)
+    for child, family in enumerate(families):
+        parents, counts = memo.member[slice(*memo.members[family])].T
+        sizes[parents, child] = counts
+    return Found(sizes, order.copy(), float(memo.score[families].sum()))
+
+
+def _score_if_ordered(found: Found) -> float:
+    place = np.argsort(found.order)
+    parents, children = np.nonzero(found.sizes)
+    return found.score if (place[parents] < place[children]).all() else np.inf

@@ -1,1 +1,0 @@
-"""What differs between domains: readings, noise and slopes."""

@@ -1,1 +1,0 @@
-"""What changes if a column is set by hand."""

@@ -1,1 +1,0 @@
-"""A result as files: edge lists, graph formats and drawings."""

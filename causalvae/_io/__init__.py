@@ -1,0 +1,1 @@
+"""The saved format, exports, drawings and the report."""

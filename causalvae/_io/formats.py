@@ -1,0 +1,108 @@
+"""The suffix of a file picks its format. The plain ones are written here: CSV, dagitty and GraphML."""
+
+import csv
+import io
+import math
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from causalvae._io.files import as_text, check_output, write_atomically
+from causalvae._io.graphviz import DRAWINGS, printable, require_dot
+from causalvae._io.view import View
+from causalvae._io.wording import describe_nodes
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_SPLITS_A_CELL_SOMEWHERE = set(";\t\r")  # in spreadsheets of other countries, or in other CSV readers
+SUFFIXES = (".csv", ".json", ".html", *DRAWINGS, ".dot", ".dagitty", ".graphml")
+
+
+def to_csv(view: View) -> str:
+    risky = any(_SPLITS_A_CELL_SOMEWHERE.intersection(edge.source + edge.target) for edge in view.edges)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL if risky else csv.QUOTE_MINIMAL)
+    writer.writerow(view.edge_columns)
+    for edge in view.edges:
+        cells = (getattr(edge, column) for column in view.edge_columns)
+        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue()
+
+
+def to_dagitty(view: View) -> str:
+    """dagitty can hold an edge with no direction, but only in a `pdag`."""
+    lines = [_quoted(node) + " [outcome]" * (node == view.target) for node in view.nodes]
+    for edge in view.edges:
+        lines.append(f"{_quoted(edge.source)} {'--' if edge.oriented_by == 'none' else '->'} {_quoted(edge.target)}")
+    kind = "pdag" if any(edge.oriented_by == "none" for edge in view.edges) else "dag"
+    return kind + " {\n" + "".join(f"{line}\n" for line in lines) + "}\n"
+
+
+def _quoted(name: str) -> str:
+    """Its strings hold no control character. A continued line keeps a last backslash from escaping the quote."""
+    text = re.sub("[\x00-\x1f\x7f]", lambda match: f"<U+{ord(match[0]):04X}>", name).replace('"', '\\"')
+    text += " " * bool(re.fullmatch("(graph|node) *", text))  # names that dagitty refuses
+    return '"' + text + "\\\n" * text.endswith("\\") + '"'
+
+
+def to_networkx(view: View) -> "nx.DiGraph":
+    import networkx as nx
+
+    graph = nx.DiGraph()
+    for node in describe_nodes(view):
+        graph.add_node(node.name, type=node.type, **({"modality": node.modality} if node.modality else {}))
+    for edge in view.edges:
+        attributes = {column: getattr(edge, column) for column in view.edge_columns[2:]}
+        graph.add_edge(edge.source, edge.target, **attributes | ({"weight": math.nan} if edge.weight is None else {}))
+    return graph
+
+
+def to_graphml(view: View) -> bytes:
+    import networkx as nx
+
+    graph = nx.relabel_nodes(to_networkx(view), printable)
+    for _, attributes in graph.nodes(data=True):
+        attributes.update({key: printable(text) for key, text in attributes.items()})
+    for _, _, attributes in graph.edges(data=True):
+        if math.isnan(attributes["weight"]):
+            del attributes["weight"]
+    content = io.BytesIO()
+    nx.write_graphml_xml(graph, content, named_key_ids=True)
+    return content.getvalue()
+
+
+def check_outputs(paths: Iterable[Path], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
+    inputs = list(inputs)
+    for path in paths:
+        check_output(path, SUFFIXES, inputs)
+        if path.suffix.lower() in DRAWINGS:
+            require_dot(path)
+
+
+def save(view: View, path: Path) -> None:
+    check_outputs([path], view.record.inputs)
+    write_atomically(path, _content(view, path.suffix.lower()))
+
+
+def _content(view: View, suffix: str) -> bytes | str:
+    """Each format loads its own libraries, so that an edge list waits for none of them."""
+    if suffix == ".csv":
+        return to_csv(view)
+    if suffix == ".json":
+        from causalvae._io.saved import to_json
+
+        return to_json(view.record)
+    if suffix == ".graphml":
+        return to_graphml(view)
+    if suffix == ".dagitty":
+        return to_dagitty(view)
+    if suffix == ".html":
+        from causalvae._io.report import to_html
+
+        return to_html(view)
+    from causalvae._io.dot import draw, to_dot
+
+    return to_dot(view) if suffix == ".dot" else draw(view, suffix)

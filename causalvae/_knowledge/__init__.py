@@ -1,1 +1,0 @@
-"""What the user already knows about the graph."""

@@ -1,0 +1,1 @@
+"""Metrics, the simulator and the benchmark."""

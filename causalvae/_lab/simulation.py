@@ -1,0 +1,155 @@
+"""`simulate`: a table with its true graph, and the same as a folder that `benchmark` reads."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalvae._errors import InputError
+from causalvae._io.files import write_atomically
+from causalvae._lab.recipe import Recipe, random_dag
+from causalvae._lab.system import KIND_OF, Layout, draw_changes, empty_cells, pick_share, read_values, run_system
+
+DOMAIN_COLUMN = "domain"
+DATA, TRUTH, SHIFTS, OPTIONS = "data.csv", "truth.csv", "shifts.csv", "options.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """A simulated table and the truth behind it.
+
+    Attributes:
+        data: The table.
+        truth: One row per edge: `source`, `target`, and the `slope` in the table's units where the edge is linear.
+        shifts: One row per change against the first domain: `domain`, `node`, `kind` (reading, noise or slope),
+            `how` (an entry of the `shifts` option) and `size`.
+        complete: The table before any cell was emptied.
+        options: The keywords that tell `learn` about the table's domains and modalities.
+    """
+
+    data: pd.DataFrame
+    truth: pd.DataFrame
+    shifts: pd.DataFrame
+    complete: pd.DataFrame
+    options: dict[str, Any]
+
+
+def simulate(
+    *,
+    nodes: int = 20,
+    rows: int = 1000,
+    edges_per_node: float = 2.0,
+    graph: str = "erdos-renyi",
+    mechanism: str = "linear",
+    noise: str = "gauss",
+    units: str = "arbitrary",
+    heteroscedastic: float = 0.0,
+    skewed: float = 0.0,
+    outliers: float = 0.0,
+    categorical: float = 0.0,
+    missing: float = 0.0,
+    domains: int = 1,
+    shifts: Sequence[str] = ("mean", "scale", "reading"),
+    shifted: float = 0.1,
+    modalities: int = 1,
+    absent: float = 0.4,
+    seed: int = 0,
+) -> Simulation:
+    """Draw a table from a random causal graph. The graph and its mechanisms do not depend on `rows`.
+
+    Args:
+        nodes: Columns of the table.
+        rows: Rows of the table, over all domains.
+        edges_per_node: The graph has this many edges times `nodes`, or every pair linked if that is fewer.
+        graph: `erdos-renyi` or `scale-free`.
+        mechanism: `linear`, the DAG-GNN paper's `paper-cos` or `paper-sin`, `gp` (a sum of Gaussian-process curves)
+            or `mlp` (parents interact).
+        noise: `gauss`, `uniform`, `laplace`, `exponential`, `gumbel`, `student` (3 degrees of freedom) or `mixed`
+            (a non-Gaussian one for each node).
+        units: `standard` scales each column to variance 1 as it is generated; `arbitrary` then gives it a random
+            unit and origin; `raw` does neither, as in the papers, so variances give the causal order away.
+        heteroscedastic: The noise's spread varies along a cause, from `exp(-heteroscedastic)` to its inverse.
+        skewed: The share of columns read through a monotone map.
+        outliers: The share of readings replaced by a value 5 to 15 standard deviations out.
+        categorical: The share of nodes that are categories with two to four levels.
+        missing: The share of cells emptied at random.
+        domains: With more than one, the rows are split evenly and a `domain` column is added.
+        shifts: What differs from the first domain: the noise's `mean`, `scale` or `skew`, a `slope`, or a reading
+            that is miscalibrated (`reading`) or `bent`.
+        shifted: The share of nodes that each of the `shifts` hits in each later domain.
+        modalities: With more than one, the columns form blocks `m0_*`, `m1_*`, … that are absent together.
+        absent: The share of its modalities that a row lacks.
+        seed: The same seed gives the same table.
+    """
+    shifts = (shifts,) if isinstance(shifts, str) else tuple(shifts)
+    return draw(Recipe(**locals()))
+
+
+def draw(recipe: Recipe) -> Simulation:
+    graph_rng, kind_rng, shift_rng, system_rng, reading_rng, gap_rng = np.random.default_rng(recipe.seed).spawn(6)
+    dag = random_dag(recipe.graph, recipe.nodes, recipe.edges_per_node, graph_rng)
+    is_number = ~pick_share(recipe.nodes, recipe.categorical, kind_rng)
+    changes = draw_changes(dag, is_number, recipe.domains, recipe.shifts, recipe.shifted, shift_rng)
+    layout = Layout(dag, is_number, np.arange(recipe.rows) * recipe.domains // recipe.rows, changes)
+    with np.errstate(over="ignore", invalid="ignore"):
+        state = run_system(recipe, layout, system_rng)
+        readings, units = read_values(state.values, recipe, layout, reading_rng)
+    if not np.isfinite(readings).all():
+        raise InputError("The simulated values overflowed. Use --units standard or fewer --edges-per-node.")
+
+    modality_of_node = np.arange(recipe.nodes) * recipe.modalities // recipe.nodes
+    prefixes = [f"m{modality}_" if recipe.modalities > 1 else "" for modality in modality_of_node]
+    names = np.array([f"{prefix}x{node}" for node, prefix in enumerate(prefixes)])
+    complete = pd.DataFrame(readings.T, columns=names)
+    for node, codes in state.codes.items():
+        complete[names[node]] = np.array(list("abcd"))[codes]
+    data = complete.mask(empty_cells(recipe, modality_of_node, gap_rng))
+
+    options: dict[str, Any] = {}
+    if recipe.domains > 1:
+        labels = pd.DataFrame({DOMAIN_COLUMN: np.char.add("d", layout.domain_of_row.astype(str))})
+        data, complete = pd.concat([data, labels], axis=1), pd.concat([complete, labels], axis=1)
+        options |= {"domain": DOMAIN_COLUMN, "reference": "d0"}
+    if recipe.modalities > 1:
+        options["modality"] = {f"m{modality}": f"m{modality}_*" for modality in range(recipe.modalities)}
+
+    sources, targets = np.nonzero(dag)
+    slopes = state.slopes[sources, targets] * units[targets] / units[sources]
+    truth = pd.DataFrame({"source": names[sources], "target": names[targets]})
+    truth["slope"] = slopes if recipe.mechanism == "linear" else np.nan
+    moved = [(f"d{one.domain}", str(names[one.node]), KIND_OF[one.how], one.how, one.size) for one in changes]
+    shifts = pd.DataFrame(moved, columns=["domain", "node", "kind", "how", "size"])
+    return Simulation(data, truth, shifts, complete, options)
+
+
+def check_folder(folder: Path, overwrite: bool) -> None:
+    """The names are fixed and common, so a file that is there may well be the user's own data."""
+    for name in (DATA, TRUTH, SHIFTS, OPTIONS):
+        if (folder / name).exists() and not overwrite:
+            raise InputError(f"{folder / name} exists. Choose another folder with -o, or add --overwrite.")
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}. Choose another with -o.") from None
+
+
+def write_case(simulation: Simulation, folder: Path) -> list[Path]:
+    texts = {DATA: simulation.data.to_csv(index=False), TRUTH: simulation.truth.to_csv(index=False)}
+    if "domain" in simulation.options:
+        texts[SHIFTS] = simulation.shifts.to_csv(index=False)
+    if simulation.options:
+        texts[OPTIONS] = json.dumps(simulation.options, indent=2) + "\n"
+    make_folder(folder)
+    for name in (DATA, TRUTH, SHIFTS, OPTIONS):
+        if name in texts:
+            write_atomically(folder / name, texts[name])
+        else:
+            (folder / name).unlink(missing_ok=True)  # it would describe the case that this one replaces
+    return [folder / name for name in texts]

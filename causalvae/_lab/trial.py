@@ -1,0 +1,111 @@
+"""One method on one case with one seed, as a worker process runs it."""
+
+import hashlib
+import io
+import time
+import warnings
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from functools import cache, partial
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+from causalvae._lab.cases import Case, Sampled
+from causalvae._lab.evaluation import evaluate
+from causalvae._lab.methods import MATRIX_METHODS, STEPS, Contender, as_matrix, pooled
+from causalvae._lab.simulation import simulate
+from causalvae._monitor import Monitor
+from causalvae._result import Result
+from causalvae._run import run
+from causalvae._settings import DEFAULT_METHOD, Settings
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Trial:
+    case: Case
+    method: Contender
+    seed: int
+
+    @property
+    def heading(self) -> Row:
+        """What names the trial in the results. The key changes with the data, the options and the package's version."""
+        package = f"{self.method.package} {version(self.method.package)}"
+        names = {"family": self.case.family, "case": self.case.name, "method": self.method.label, "seed": self.seed}
+        key = hashlib.sha256(repr((names, self.case.origin, self.method.origin, package)).encode()).hexdigest()[:16]
+        return names | {"package": package, "key": key}
+
+
+def run_trial(trial: Trial) -> Row:
+    """The trial's figures. A method that fails has an `error` instead, and the benchmark goes on."""
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            return _measure(trial)
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # a panic in a peer's Rust code is not an Exception
+        return {"error": " ".join(f"{type(error).__name__}: {error}".split())}
+
+
+def _measure(trial: Trial) -> Row:
+    sampled = trial.case.load()
+    size = {"rows": len(sampled.data)}
+    for step in trial.method.prepare:
+        sampled = STEPS[step](sampled)
+    fit = _ready_to_fit(trial.method, sampled, trial.seed)
+    wall, cpu = time.perf_counter(), time.process_time()
+    graph = fit()
+    clock = {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
+    figures = evaluate(graph, sampled.truth)
+    row: Row = size | figures.to_dict() | {"shd_half": (figures.shd + figures.shd_strict) / 2} | clock
+    if isinstance(graph, Result):
+        row |= {"ending": graph.training.ending, **graph.figures}
+        if sampled.shifts is not None and trial.method.name == DEFAULT_METHOD:
+            row |= _shift_figures(graph.shifts, sampled.shifts)
+    return row
+
+
+def _ready_to_fit(method: Contender, sampled: Sampled, seed: int) -> Callable[[], Any]:
+    """Everything that is not the fit itself happens here, before the clock starts."""
+    if method.name in MATRIX_METHODS:
+        peer, frame = MATRIX_METHODS[method.name], as_matrix(sampled)
+        import_module(peer.module)
+        values, names = frame.to_numpy(float).copy(order="C"), frame.columns
+        return lambda: pd.DataFrame(peer.function(values, seed, **method.options), index=names, columns=names)
+    _warm_up(method.name, method.options.get("mechanism"))
+    if method.name != DEFAULT_METHOD:
+        sampled = pooled(sampled)
+    settings = Settings(**sampled.options | method.options, method=method.name, seed=seed)
+    return partial(_learn, sampled.data, settings, method.ablation)
+
+
+def _learn(data: pd.DataFrame, settings: Settings, ablation: dict[str, Any]) -> Result:
+    return run(data, settings, Monitor(settings.time_limit), ablation=ablation or None, explain=False)
+
+
+@cache
+def _warm_up(method: str, mechanism: str | None) -> None:
+    """Import and compile on tiny tables, once a process."""
+    if method != DEFAULT_METHOD:
+        _learn(simulate(nodes=3, rows=100).data, Settings(method=method, time_limit=0.1), {})
+        return
+    for tiny in (
+        simulate(nodes=4, rows=200, mechanism="gp"),
+        simulate(nodes=4, rows=200, categorical=0.25, missing=0.05),
+    ):
+        _learn(tiny.data, Settings(mechanism=mechanism), {})
+
+
+def _shift_figures(found: pd.DataFrame, real: pd.DataFrame) -> Row:
+    """Over (domain, node) pairs, whatever the kind of shift."""
+    flagged, moved = (set(zip(frame["domain"], frame["node"], strict=True)) for frame in (found, real))
+    row: Row = {"shifts_flagged": len(flagged)}
+    if moved:
+        hits = len(flagged & moved)
+        row |= {"shift_precision": hits / max(len(flagged), 1), "shift_recall": hits / len(moved)}
+    return row

@@ -1,1 +1,0 @@
-"""What every learner takes and returns."""

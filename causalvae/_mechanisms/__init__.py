@@ -1,1 +1,0 @@
-"""One node given its parents: fitting, scoring and decoding."""

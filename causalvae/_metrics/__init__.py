@@ -1,1 +1,0 @@
-"""Comparing an estimated graph with a true one."""

@@ -1,1 +1,0 @@
-"""The variational autoencoder that trains all nodes together."""

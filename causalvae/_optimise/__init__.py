@@ -1,1 +1,0 @@
-"""Optimisation under the acyclicity constraint, shared by every learner."""

@@ -1,1 +1,0 @@
-"""DAG-GNN and NOTEARS as their papers give them."""

@@ -1,0 +1,231 @@
+"""From a user's question to an `Effect` and its 90% interval."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from causalvae._data.table import Column
+from causalvae._errors import InputError, joined, listed
+from causalvae._graph.graph import CausalGraph, Edge
+from causalvae._queries.effect import Amount, Effect, Span
+from causalvae._queries.experiment import Experiment, Question, Response
+from causalvae._queries.values import beyond_the_data, model_of, position_of, value_of
+from causalvae._scm.record import Record
+from causalvae._scm.summaries import Resample
+
+TAIL = 0.05
+_UNSEEN = 4.2  # standard errors: about the root of an edge's cost, and so the largest effect that is left out
+FEW_ROWS = 0.2  # of all
+MOST_PATHS = 100
+SHAKY = 0.5
+BENT = 0.1  # the share of the response's variance that a straight line leaves
+
+
+def total_interval(
+    experiment: Experiment, totals: list[Response], weights: np.ndarray, resamples: Sequence[Resample]
+) -> np.ndarray:
+    """2 × outputs, around all of `totals`."""
+    ends = [end for total in totals for end in _own_interval(total, weights)]
+    if not (experiment.has_moments or experiment.graph.reaches(*experiment.ends)):
+        ends += [sign * _UNSEEN * totals[0].contrast(weights)[1] for sign in (-1, 1)]
+    if len(resamples) > 1 and experiment.has_moments:
+        graphs = (_graph(resample, experiment.graph) for resample in resamples)
+        found = [[total.contrast(weights) for total in experiment.totals_in(graph)] for graph in graphs]
+        # The model's correction of the regression is taken to hold in every graph.
+        shift = totals[0].contrast(weights)[0] - experiment.totals_in(experiment.graph)[0].contrast(weights)[0]
+        for side in (-1, 1):
+            # A resample that leaves the effect open counts with its farthest answer.
+            sizes, errors = np.transpose([_farthest(np.array(answers), side) for answers in found], (1, 0, 2))
+            ends.append(side * upper_end(side * (sizes + shift * (errors > 0)), errors))
+    return np.array([np.min(ends, axis=0), np.max(ends, axis=0)])
+
+
+def upper_end(means: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """For each column, the value that an even mixture of normal distributions exceeds with probability TAIL."""
+    low, high = (means - 2 * errors).min(axis=0), (means + 2 * errors).max(axis=0)
+    for _ in range(50):
+        middle = (low + high) / 2
+        above = ndtr((means - middle) / (errors + 1e-300)).mean(axis=0) > TAIL
+        low, high = np.where(above, middle, low), np.where(above, high, middle)
+    return high
+
+
+def ratio_interval(total: Response, weights: np.ndarray) -> tuple[float, tuple[float, float]] | None:
+    """The risk ratio of a yes/no outcome's second level, and its interval by the delta method."""
+    risk = total.mean[:, 1]
+    if not (risk > 0).all():
+        return None
+    log_ratio = Response(np.log(risk)[:, None], total.covariance[1:] / np.outer(risk, risk), total.freedom)
+    low, high = np.exp(np.clip(_own_interval(log_ratio, weights), -50, 50))[:, 0].tolist()
+    return float(np.exp(np.clip(log_ratio.contrast(weights)[0][0], -50, 50))), (low, high)
+
+
+def _own_interval(total: Response, weights: np.ndarray) -> list[np.ndarray]:
+    size, error = total.contrast(weights)
+    return [size + side * stdtrit(min(total.freedom, 1e9), 1 - TAIL) * error for side in (-1, 1)]
+
+
+def _farthest(answers: np.ndarray, side: int) -> np.ndarray:
+    """From graphs × (size, error) × outputs."""
+    return answers[np.argmax(side * answers[:, 0], axis=0), :, np.arange(answers.shape[2])].T
+
+
+def _graph(resample: Resample, like: CausalGraph) -> CausalGraph:
+    edges = (
+        Edge(like.names[a], like.names[b], oriented_by="none" if loose else "data") for a, b, loose in resample.edges
+    )
+    return CausalGraph(like.nodes, tuple(edges))
+
+
+def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: Any) -> Effect:
+    question = _question(record, cause, outcome, from_, to)
+    source, target = record.columns[question.cause], record.columns[question.outcome]
+    experiment = Experiment(question, record, model_of(record))
+    graph, ends, responses = experiment.graph, experiment.ends, experiment.totals()
+    paths = [[record.nodes[node] for node in path] for path in islice(graph.paths(*ends), MOST_PATHS + 1)]
+    reversed_ = graph.must_reach(ends[1], ends[0])
+    paths = [] if reversed_ else paths
+    totals = np.array([response.contrast(question.weights)[0] for response in responses])
+    if all(len(path) == 2 for path in paths):
+        directs = totals
+    else:
+        directs = np.array([response.contrast(question.weights)[0] for response in experiment.directs()])
+    interval = total_interval(
+        experiment, responses, question.weights, record.summaries.resamples if record.summaries else ()
+    )
+
+    settled, direct_settled = (not np.ptp(found, axis=0).any() for found in (totals, directs))
+    ratio = ratio_interval(responses[0], question.weights) if settled and len(target.levels) == 2 else None
+    settings: list[Any] = [source.levels[int(x)] if source.levels else x for x in question.settings.tolist()]
+    per_unit = from_ is None and not source.levels
+    response = responses[0].mean if settled and paths else np.empty((0, 1))
+    response = np.clip(response, 0, 1) if target.levels else response
+    notes = [
+        *_graph_notes(record, experiment, paths, settled),
+        *filter(None, (beyond_the_data(setting, source, record) for setting in question.settings)),
+        *(_bend_notes(question, response) if per_unit else ()),
+        *_stability_notes(record, paths),
+        *_model_notes(record, {source.name, target.name}, paths),
+    ]
+    steps = dict.fromkeys(step for path in paths[:MOST_PATHS] for step in pairwise(path))
+    held = [] if reversed_ else experiment.held if settled else np.flatnonzero((graph.dag & ~graph.loose)[:, ends[0]])
+    return Effect(
+        cause=source.name,
+        outcome=target.name,
+        from_=None if per_unit else settings[0],
+        to=None if per_unit else settings[1],
+        total=_amount(totals[0], target) if settled else None,
+        direct=_amount(directs[0], target) if direct_settled else None,
+        total_range=None if settled else _span(totals, target),
+        direct_range=None if direct_settled else _span(directs, target),
+        total_interval=_span(interval, target),
+        adjusted_for=[record.nodes[node] for node in held],
+        paths=paths[:MOST_PATHS],
+        open_steps=[[a, b] for a, b in steps if graph.loose[record.graph.position[a], record.graph.position[b]]],
+        curve=list({setting: _amount(mean, target) for setting, mean in zip(settings, response, strict=False)}.items()),
+        notes=notes,
+        risk_ratio=ratio and ratio[0],
+        risk_ratio_interval=ratio and ratio[1],
+    )
+
+
+def _question(record: Record, cause: Any, outcome: Any, from_: Any, to: Any) -> Question:
+    positions = position_of(cause, record), position_of(outcome, record)
+    column = record.columns[positions[0]]
+    if positions[0] == positions[1]:
+        raise InputError(f"The cause and the outcome are both {column.name!r}. Name two different columns.")
+    if (from_ is None) != (to is None):
+        raise InputError("--from and --to go together. Give both, or neither for the change per unit.")
+    if from_ is not None:
+        settings = np.array([value_of(from_, column), value_of(to, column)], dtype=float)
+    elif len(column.levels) == 2 or column.ordered:
+        settings = np.array([0.0, len(column.levels) - 1])
+    elif column.levels:
+        raise InputError(
+            f"{column.name!r} is a category, so it has no unit. Choose two of its levels with --from and --to: "
+            f"{listed(column.levels)}."
+        )
+    else:
+        settings = _usual_values(record, column)
+        centred = settings - settings.mean()
+        return Question(record.columns, *positions, settings, centred / (centred @ centred))
+    return Question(record.columns, *positions, settings, np.array([-1.0, 1.0]))
+
+
+def _usual_values(record: Record, column: Column) -> np.ndarray:
+    spread = record.summaries.spreads.get(column.name) if record.summaries else None
+    if spread is None:
+        raise InputError(f"This result does not hold the usual values of {column.name!r}. Give --from and --to.")
+    return np.array(spread.deciles if np.ptp(spread.deciles) else (spread.low, spread.high))
+
+
+def _amount(values: np.ndarray, outcome: Column) -> Amount:
+    return dict(zip(outcome.levels, values.tolist(), strict=True)) if outcome.levels else float(values[0])
+
+
+def _span(values: np.ndarray, outcome: Column) -> Span:
+    spans = list(zip(values.min(axis=0).tolist(), values.max(axis=0).tolist(), strict=True))
+    return dict(zip(outcome.levels, spans, strict=True)) if outcome.levels else spans[0]
+
+
+def _graph_notes(record: Record, experiment: Experiment, paths: list[list[str]], settled: bool) -> Iterator[str]:
+    graph, (cause, outcome) = experiment.graph, experiment.ends
+    source, target = record.nodes[cause], record.nodes[outcome]
+    absent = f"There is no path from {source} to {target} in the graph"
+    if graph.must_reach(outcome, cause):
+        yield f"{absent}, and there is one from {target} to {source}. If those arrows are right, the effect is zero."
+        return
+    if not paths and experiment.has_moments:
+        yield (
+            f"{absent}: no such edge was clear enough to keep. That does not make the effect zero, so this is the "
+            f"adjusted estimate from the rows. It is an effect only if {target} does not act on {source}."
+        )
+    elif not paths:
+        yield f"{absent}, so the model's effect is zero. The interval holds the effects too weak to have made an edge."
+    elif not experiment.has_moments:
+        yield "This is the fitted model's answer alone: the result holds no moments of the rows to check it against."
+    if (rows := experiment.rows_behind()) < FEW_ROWS * record.rows and not record.domains:
+        yield f"Only {rows:,.0f} rows show both {source} and {target}, so the estimate leans on other columns."
+    if not settled:
+        others = [record.nodes[node] for node in np.flatnonzero(graph.loose[cause])]
+        yield (
+            f"The data do not say which way {source} is linked with {joined(others)}, and the effect depends on it. "
+            "If you know, learn again with --require or --forbid."
+        )
+    if len(paths) > MOST_PATHS:
+        yield f"There are over {MOST_PATHS} paths. The shortest are listed, and the effect counts them all."
+
+
+def _bend_notes(question: Question, response: np.ndarray) -> Iterator[str]:
+    if len(response):
+        centred = response - response.mean(axis=0)
+        line = np.outer(question.settings - question.settings.mean(), question.weights @ response)
+        if ((centred - line) ** 2).sum() > BENT * (centred**2).sum() > 1e-20 * (response**2).sum():
+            yield "The response is not a straight line, so one slope misleads. Read the curve, or use --from and --to."
+
+
+def _stability_notes(record: Record, paths: list[list[str]]) -> Iterator[str]:
+    stability = {frozenset((edge.source, edge.target)): edge.stability for edge in record.edges}
+    for step in pairwise(paths[0]) if paths else ():
+        if (share := stability[frozenset(step)]) is not None and share < SHAKY:
+            yield f"The shortest path needs the link of {joined(step)}, which only {share:.0%} of resamples found."
+
+
+def _model_notes(record: Record, ends: set[str], paths: list[list[str]]) -> Iterator[str]:
+    flagged = [check.node for check in record.checks.nodes if check.flagged] if record.checks else []
+    involved = ends.union(*paths)
+    if doubtful := [node for node in flagged if node in involved]:
+        yield f"The model checks flag {joined(doubtful)}: a hidden common cause or a poor fit may bias this effect."
+    steps = {frozenset(step) for step in pairwise(paths[0])} if paths else set()
+    for edge in record.edges:
+        if edge.support == "doubtful" and frozenset((edge.source, edge.target)) in steps:
+            yield f"The shortest path needs the link of {edge.source} and {edge.target}, which is doubtful."
+    if record.dependent_rows:
+        yield "The rows are not independent, so the interval is too narrow, and the graph is unreliable."
+    if paths and any(edge.oriented_by == "method" for edge in record.edges):
+        yield "This takes the method's arrows as they are. It weighed no graph that points the other way."
+    if paths and record.domains:
+        yield f"This is the effect in the reference domain, {record.domains[0]}."

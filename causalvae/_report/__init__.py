@@ -1,1 +1,0 @@
-"""The report: one HTML file that opens offline. Also the notebook display."""

@@ -1,0 +1,197 @@
+"""The public result. Its methods hand on to the exporters and to effects, which load only when they are used."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, overload
+
+import numpy as np
+import pandas as pd
+
+from causalvae._io import wording
+from causalvae._io.saved import read_record
+from causalvae._io.view import View, view_of
+from causalvae._scm.record import Record, Training
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from causalvae._queries.effect import Effect
+
+
+class Result:
+    """A learned causal graph and its fitted model, from `learn` or `load`.
+
+    A result never changes: each table that it gives you is a fresh copy.
+    """
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+
+    @property
+    def _record(self) -> Record:
+        return self._view.record
+
+    @property
+    def nodes(self) -> list[str]:
+        """The names of the nodes, linked or not, in the table's order."""
+        return list(self._view.nodes)
+
+    @property
+    def edges(self) -> pd.DataFrame:
+        """One row per edge, strongest first: source, target, weight, strength, oriented_by, stability (with a
+        bootstrap) and support."""
+        names = self._view.edge_columns
+        frame = pd.DataFrame({name: [getattr(edge, name) for edge in self._view.edges] for name in names})
+        return frame.astype({name: float if name in ("weight", "strength", "stability") else str for name in names})
+
+    @property
+    def adjacency(self) -> pd.DataFrame:
+        """Nodes × nodes of 0 and 1, where row → column is cause → effect."""
+        position = {node: k for k, node in enumerate(self._view.nodes)}
+        matrix = np.zeros((len(position), len(position)), dtype=int)
+        for edge in self._view.edges:
+            matrix[position[edge.source], position[edge.target]] = 1
+        return pd.DataFrame(matrix, index=self.nodes, columns=self.nodes)
+
+    @property
+    def notes(self) -> list[str]:
+        """Every warning of the run."""
+        return list(self._record.notes)
+
+    @property
+    def columns(self) -> pd.DataFrame:
+        """One row per column that was used: its type, levels, number of gaps, modality and node."""
+        rows = [
+            (column.name, wording.column_type(column), list(column.levels), gaps, column.modality, column.node)
+            for column, gaps in zip(self._record.columns, self._record.gaps, strict=True)
+        ]
+        return pd.DataFrame(rows, columns=["name", "type", "levels", "gaps", "modality", "node"])
+
+    @property
+    def shifts(self) -> pd.DataFrame:
+        """One row per domain and node that moved against the reference: the kind of shift, its size in standard
+        deviations, and whether a shifted reading and shifted noise would look the same there (ambiguous)."""
+        names = ["domain", "node", "kind", "size", "ambiguous"]
+        return pd.DataFrame([[getattr(shift, name) for name in names] for shift in self._record.shifts], columns=names)
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """One row per pair where the model misfits: the residual of `node` depends on its parent `other` (kind
+        `parent`) or on the residual of `other` (kind `residual`)."""
+        names = ["node", "other", "kind", "dependence", "p"]
+        flags = self._record.checks.flags if self._record.checks else ()
+        return pd.DataFrame([[getattr(flag, name) for name in names] for flag in flags], columns=names)
+
+    @property
+    def direction_shares(self) -> pd.DataFrame | None:
+        """With a bootstrap, the share of resamples that hold each arrow row → column, in the graph or not."""
+        shares, nodes = self._record.shares, list(self._record.nodes)
+        return None if shares is None else pd.DataFrame(shares, index=nodes, columns=nodes, copy=True)
+
+    @property
+    def training(self) -> Training:
+        """How training ended (`ending`), its final `h`, and its `history`, one dict per solve."""
+        training = self._record.training
+        return Training(training.ending, training.h, tuple(map(dict, training.history)))
+
+    @property
+    def figures(self) -> dict[str, float]:
+        """With domains, `a_distance_before` and `a_distance_after` adaptation; with modalities, `vrr`."""
+        return dict(self._record.figures)
+
+    def narrow(
+        self,
+        *,
+        target: str | None = None,
+        depth: int | None = None,
+        min_strength: float | None = None,
+        min_stability: float | None = None,
+        hide_doubtful: bool | None = None,
+    ) -> "Result":
+        """The same result, showing only a column's causes and effects, the edges above a floor, or the clear ones.
+
+        `depth` is the most steps from the target. An option that is left out keeps its value. Effects, samples and
+        a saved `.json` still use the whole graph.
+        """
+        view = self._view
+        return Result(
+            view_of(
+                view.record,
+                target=view.target if target is None else target,
+                depth=view.depth if depth is None else depth,
+                min_strength=view.min_strength if min_strength is None else min_strength,
+                min_stability=view.min_stability if min_stability is None else min_stability,
+                hide_doubtful=view.hide_doubtful if hide_doubtful is None else hide_doubtful,
+            )
+        )
+
+    def effect(
+        self, cause: str, outcome: str, *, from_: float | str | None = None, to: float | str | None = None
+    ) -> "Effect":
+        """The change in `outcome` per unit of `cause`, or when `cause` is set to `to` instead of `from_`."""
+        from causalvae._queries.estimate import estimate_effect
+
+        return estimate_effect(self._record, cause, outcome, from_, to)
+
+    def sample(self, n: int, *, do: Mapping[str, float | str] | None = None, seed: int = 0) -> pd.DataFrame:
+        """Draw `n` rows from the fitted model, with the columns in `do` set by intervention."""
+        from causalvae._queries.values import draw_rows
+
+        return draw_rows(self._record, n, do, seed)
+
+    @overload
+    def impute(
+        self, frame: pd.DataFrame, *, uncertainty: Literal[False] = False, domain: str | None = None
+    ) -> pd.DataFrame: ...
+
+    @overload
+    def impute(
+        self, frame: pd.DataFrame, *, uncertainty: Literal[True], domain: str | None = None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]: ...
+
+    def impute(
+        self, frame: pd.DataFrame, *, uncertainty: bool = False, domain: str | None = None
+    ) -> pd.DataFrame | tuple[pd.DataFrame, pd.DataFrame]:
+        """A copy of `frame` with each gap filled by its mean, or its likeliest level, given the rest of its row.
+
+        With `uncertainty`, also a table of standard deviations (for a level, the chance that it is wrong), which is 0
+        where a cell was seen. `domain` names the domain of every row, if no column of `frame` does.
+        """
+        from causalvae._queries.impute import impute
+
+        filled, spread = impute(self._record, frame, domain)
+        return (filled, spread) if uncertainty else filled
+
+    def to_networkx(self) -> "nx.DiGraph":
+        """A DiGraph of all nodes, with the columns of `edges` as edge attributes."""
+        from causalvae._io.formats import to_networkx
+
+        return to_networkx(self._view)
+
+    def to_dot(self) -> str:
+        """The drawing, in Graphviz's DOT language."""
+        from causalvae._io.dot import to_dot
+
+        return to_dot(self._view)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the format that the suffix names: .json (the whole result), .csv, .dot, .graphml, .dagitty, .svg,
+        .png, .pdf or .html (a report)."""
+        from causalvae._io.formats import save
+
+        save(self._view, Path(path))
+
+    def __repr__(self) -> str:
+        table = [self.edges.to_string(max_rows=30, index=False, na_rep="")] if self._view.edges else []
+        return "\n".join([*wording.overview(self._view), *table, *(f"Note: {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        from causalvae._io.report import notebook_html
+
+        return notebook_html(self._view)
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Open a result that was saved as `.json`, by this release or an earlier one."""
+    return Result(view_of(read_record(Path(path))))

@@ -1,0 +1,1 @@
+"""Mechanisms, the local score, and the fitted model with its checks."""

@@ -1,0 +1,183 @@
+"""From any graph to its fitted model, with the weight and strength of each edge."""
+
+from dataclasses import replace
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from causalvae._data.coding import Levels, Numbers
+from causalvae._data.hints import without_strays
+from causalvae._data.table import Table, columns_by_node, graph_nodes
+from causalvae._graph.dags import Graph, Parents, dag_of, parents_of, topological_order
+from causalvae._graph.graph import CausalGraph
+from causalvae._graph.knowledge import Constraints
+from causalvae._monitor import Monitor
+from causalvae._scm.adaptors import Adaptors
+from causalvae._scm.all_rows import Refit, refit_on_all_rows
+from causalvae._scm.data import Data
+from causalvae._scm.gaps import Gaussian, first_draw, lines_with_gaps, redraw
+from causalvae._scm.mechanism import Mechanism
+from causalvae._scm.model import SCM
+from causalvae._scm.record import Fit, Training
+from causalvae._scm.sample import DOMAIN, Sample
+from causalvae._scm.score import Scorer
+from causalvae._scm.terms import lines
+
+SAMPLE_ROWS = 4000  # choose the terms of mechanisms that are not linear, for time's sake
+HELD_ROWS = 20_000  # the most that a score holds, for memory's sake; further rows are read a few at a time
+EM_ROUNDS = 2
+_SLOPE_ROWS = 1000
+_SWEEPS = 4
+_OPTIMISM = 0.25  # about the degrees of freedom in a unit of complexity
+
+
+def mechanisms_of(scorer: Scorer, graph: Graph) -> tuple[Mechanism, ...]:
+    order = topological_order(dag_of(graph))
+    return tuple(fit.mechanism for node in order for fit in scorer.fit(node, graph[node], keep=True))
+
+
+def fit(graph: CausalGraph, table: Table, linear: bool = False, seed: int = 0, monitor: Monitor | None = None) -> Fit:
+    """The model of any graph over the table's nodes. Its edges get weights and strengths, and keep their marks."""
+    monitor, rng = monitor or Monitor(), np.random.default_rng(seed)
+    with threadpool_limits(1, "blas"):
+        table, notes = without_strays(table)
+        everything = Data.of(table, Constraints(graph.dag, graph.dag))
+        data, parents = everything.take(slice(HELD_ROWS)), parents_of(everything.constraints.required)
+        adaptors = Adaptors(data, monitor) if data.domains > 1 else None
+        data = data.read_through(adaptors.aligning(parents)) if adaptors else data
+        scorer = Scorer(data, gaussian_draw(data, rng), linear)
+        scorer = scorer.head(SAMPLE_ROWS) if scorer.head(SAMPLE_ROWS).unsettled(parents) else scorer
+        for _ in range(EM_ROUNDS if data.missing.any() else 0):
+            scorer = redrawn(scorer, parents, rng)
+        found = describe(table, scorer, fitted(parents, scorer, everything, monitor), adaptors)
+    figures = {(edge.source, edge.target): edge for edge in found.graph.edges}
+    pairs = ((edge, figures[edge.source, edge.target]) for edge in graph.edges)
+    edges = tuple(replace(edge, weight=own.weight, strength=own.strength) for edge, own in pairs)
+    return replace(found, graph=replace(graph, edges=edges), notes=notes)
+
+
+def fitted(graph: Graph, scorer: Scorer, everything: Data, monitor: Monitor) -> Refit:
+    """Mechanisms and strengths. Rows beyond the score's may add or delete the edges that knowledge leaves free."""
+    fits = (fit for node, parents in enumerate(graph) for fit in scorer.fit(node, parents, keep=True))
+    sampled = Refit(graph, {fit.mechanism.child: fit.mechanism for fit in fits}, strengths(scorer, graph))
+    if scorer.data.rows == everything.rows:
+        return sampled
+    return refit_on_all_rows(sampled, scorer, scorer.data.with_rows_of(everything), monitor)
+
+
+def describe(table: Table, scorer: Scorer, refit: Refit, adaptors: Adaptors | None, **marks: np.ndarray) -> Fit:
+    """`marks` are further fields of the edges, as matrices in the score's order."""
+    data, dag = scorer.data, dag_of(refit.graph)
+    members = data.coding.members
+    mechanisms = tuple(refit.mechanisms[member] for node in topological_order(dag) for member in members[node])
+    signs = np.array([_sign(node) for node in data.coding.nodes])
+    weight = np.outer(signs, signs)
+    for parent, node in np.argwhere(dag & ~np.isnan(weight)).tolist():
+        mechanism = refit.mechanisms[members[node][0]]
+        weight[parent, node] *= _standard_slope(mechanism, scorer.sample_for(node), members[parent][0])
+    marks |= {"weight": weight, "strength": refit.strength}
+    in_order = {name: data.coding.to_table_order(matrix) for name, matrix in marks.items()}
+    graph = CausalGraph.of(graph_nodes(table.columns), data.coding.to_table_order(dag), **in_order)
+    model = SCM(data.coding, data.variables, mechanisms, data.readings)
+    names = tuple(table.nodes[position] for position in data.coding.positions)
+    return Fit(graph, Training("not needed"), model, adaptors.shifts(model, table.domains, names) if adaptors else ())
+
+
+def joined(table: Table, parts: list[np.ndarray], fits: list[Fit]) -> Fit:
+    """One fit from those of the table's independent parts. Training and its figures are the largest part's."""
+    if len(fits) == 1:
+        return fits[0]
+    of_node = list(columns_by_node(table.columns).values())
+    columns = [sorted(at for node in part for at in of_node[node]) for part in parts]
+    model = SCM.joined([fit.model for fit in fits if fit.model], parts, columns)
+    main = max(fits, key=lambda fit: (fit.training.ending != "not needed", len(fit.graph.nodes)))
+    shifts = sorted((s for fit in fits for s in fit.shifts), key=lambda s: (table.domains.index(s.domain), s.node))
+    graph = CausalGraph(graph_nodes(table.columns), tuple(edge for fit in fits for edge in fit.graph.edges))
+    return replace(main, graph=graph, model=model, shifts=tuple(shifts))
+
+
+def _sign(node: Numbers | Levels) -> float:
+    """Whether the variable rises with the user's column. A yes/no column rises from its first level to its second."""
+    if isinstance(node, Levels):
+        return 1.0 - 2 * node.order[0] if node.levels == 2 else np.nan
+    return node.loadings[0, 0] if len(node.columns) == 1 else np.nan
+
+
+def _standard_slope(mechanism: Mechanism, sample: Sample, parent: int) -> float:
+    """In the reference domain, like curves and effects, or else in the first where both ends vary."""
+    ends, rows = sample.values[[parent, mechanism.child]], np.arange(sample.rows)
+    by_domain = (np.flatnonzero(sample.codes(DOMAIN) == domain) for domain in range(sample.variables[DOMAIN].levels))
+    rows = next((own for own in by_domain if len(own) and np.ptp(ends[:, own], axis=1).all()), rows)
+    cause, effect = ends[:, rows].std(axis=1) + 1e-9
+    return _average_slope(mechanism, sample, rows[:_SLOPE_ROWS], parent) * float(cause / effect)
+
+
+def _average_slope(mechanism: Mechanism, sample: Sample, rows: np.ndarray, parent: int) -> float:
+    """Between values that the parent really takes: a slope at a point can be wild at the ends or between counts."""
+    inputs = [*mechanism.parents, DOMAIN]
+    values = np.empty((len(sample.values), len(rows)))
+    values[inputs] = sample.values[inputs][:, rows]
+    before, step = mechanism.expected(Sample(sample.variables, values)), np.roll(values[parent], 1) - values[parent]
+    values[parent] = np.roll(values[parent], 1)
+    change = np.atleast_2d(mechanism.expected(Sample(sample.variables, values)) - before)[-1]
+    return float(change @ step / max(step @ step, 1e-12))
+
+
+def gaussian_draw(data: Data, rng: np.random.Generator) -> np.ndarray:
+    """From the normal distribution fitted by EM, which assumes no graph."""
+    if not data.missing.any():
+        return data.values
+    gaussian = Gaussian.fit(np.vstack(lines_with_gaps(data.variables, data.values)))
+    return first_draw(data.variables, data.values, gaussian, rng)
+
+
+def redrawn(scorer: Scorer, graph: Graph, rng: np.random.Generator, start: np.ndarray | None = None) -> Scorer:
+    """One step of stochastic EM: a scorer whose gaps are drawn under the graph's mechanisms."""
+    data, filled = scorer.data, scorer.sample.values if start is None else start
+    return scorer.on(data, redraw(data.variables, mechanisms_of(scorer, graph), filled, data.missing, _SWEEPS, rng))
+
+
+def strengths(scorer: Scorer, graph: Graph) -> np.ndarray:
+    matrix = np.zeros((len(graph), len(graph)))
+    for node, parents in enumerate(graph):
+        matrix[sorted(parents), node] = _strengths_into(scorer, node, parents)
+    return matrix
+
+
+def drop_weak(scorer: Scorer, graph: Graph, floor: float) -> Graph:
+    """Delete each node's weakest edge while it is under the floor, since the rest grow stronger without it."""
+    kept, chance = list(graph), -np.expm1(-np.log(scorer.data.rows) / scorer.data.rows)
+    for node in range(len(graph)):
+        while parents := sorted(kept[node]):
+            strength = np.where(
+                scorer.data.constraints.required[parents, node], 1, _strengths_into(scorer, node, kept[node])
+            )
+            if strength.min() >= max(floor, chance):
+                break
+            kept[node] -= {parents[strength.argmin()]}
+    return tuple(kept)
+
+
+def _strengths_into(scorer: Scorer, node: int, parents: Parents) -> np.ndarray:
+    """In the order of the sorted parents."""
+    whole, rows = scorer.family(node, parents), scorer.sample_for(node).rows
+    if whole.linear_gaussian and scorer.data.coding.nodes[node].size == 1 and not scorer.data.coding.nodes[node].levels:
+        return _partial_r_squared(scorer, node, parents, whole.warped)
+    others = [scorer.family(node, parents - {parent}) for parent in sorted(parents)]
+    # Parameters beyond an edge's first gain something by chance, which is taken off.
+    lost = [o.deviance - whole.deviance - _OPTIMISM * (whole.complexity - o.complexity - np.log(rows)) for o in others]
+    return -np.expm1(-np.maximum(lost, 0) / rows)
+
+
+def _partial_r_squared(scorer: Scorer, node: int, parents: Parents, warped: bool) -> np.ndarray:
+    sample, members = scorer.sample_for(node), scorer.data.coding.members
+    blocks = [lines(sample, members[parent], warped) for parent in sorted(parents)]
+    rows = np.vstack([*blocks, sample.line(DOMAIN, False), sample.target(members[node][0], warped)])
+    rows -= rows.mean(axis=1, keepdims=True)
+    precision = np.linalg.inv(rows @ rows.T / sample.rows + 1e-10 * np.eye(len(rows)))
+    ends = np.cumsum([len(block) for block in blocks])
+    spans = [slice(end - len(block), end) for end, block in zip(ends, blocks, strict=True)]
+    return (
+        np.array([precision[-1, s] @ np.linalg.solve(precision[s, s], precision[-1, s]) for s in spans])
+        / precision[-1, -1]
+    )

@@ -1,0 +1,89 @@
+"""What a learner hands back, and everything that a result holds."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from causalvae._data.table import Column, columns_by_node
+from causalvae._graph.graph import CausalGraph, Edge
+
+if TYPE_CHECKING:
+    from causalvae._scm.checks import Checks
+    from causalvae._scm.model import SCM
+    from causalvae._scm.summaries import Summaries
+
+
+@dataclass(frozen=True)
+class Training:
+    ending: Literal["converged", "not converged", "stopped", "not needed"]
+    h: float | None = None
+    history: tuple[dict[str, float], ...] = ()  # one row per solve: "elbo" or "loss", "h", "lambda", "c"
+
+
+@dataclass(frozen=True)
+class Shift:
+    """One node that moved in one domain, against the reference."""
+
+    domain: str
+    node: str
+    kind: Literal["reading", "noise", "slope"]
+    size: float  # in standard deviations
+    ambiguous: bool = False  # at a node without children, a shifted reading and shifted noise look the same
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A graph, and what was found on the way to it. Its nodes are the table's, then those of `added`."""
+
+    graph: CausalGraph
+    training: Training
+    model: "SCM | None" = None
+    shifts: tuple[Shift, ...] = ()
+    figures: dict[str, float] = field(default_factory=dict)  # "a_distance_before", "a_distance_after", "vrr"
+    notes: tuple[str, ...] = ()
+    added: tuple[Column, ...] = ()  # hidden causes
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """Matrices are nodes × nodes in the order of `nodes`. No field holds rows of data."""
+
+    columns: tuple[Column, ...]  # the user's
+    rows: int
+    gaps: tuple[int, ...]  # empty cells in each column
+    graph: CausalGraph  # over `model_columns`, with the strongest edges first
+    training: Training
+    settings: dict[str, Any] = field(default_factory=dict)  # `Settings.to_dict()`
+    sources: tuple[str, ...] = ()  # the data files as the user named them; empty for a table in memory
+    inputs: tuple[str, ...] = ()  # their absolute paths, which no output may replace; not saved
+    notes: tuple[str, ...] = ()
+    dependent_rows: str | None = None  # the note that rows are not independent, which is also the first of `notes`
+    domains: tuple[str, ...] = ()  # the reference comes first
+    domain_rows: tuple[int, ...] = ()
+    intervened: tuple[tuple[str, str], ...] = ()  # (domain, node)
+    shifts: tuple[Shift, ...] = ()
+    seen_together: tuple[tuple[tuple[str, ...], int], ...] = ()  # each combination of modalities, and its rows
+    figures: dict[str, float] = field(default_factory=dict)
+    resamples: int = 0
+    shares: np.ndarray | None = None  # the share of resamples with each arrow
+    model: "SCM | None" = None
+    summaries: "Summaries | None" = None
+    checks: "Checks | None" = None
+    added: tuple[Column, ...] = ()  # what the model holds beyond the user's columns
+
+    @property
+    def model_columns(self) -> tuple[Column, ...]:
+        return self.columns + self.added
+
+    @cached_property
+    def nodes(self) -> tuple[str, ...]:
+        """The user's, which come first in the graph."""
+        return tuple(columns_by_node(self.columns))
+
+    @cached_property
+    def edges(self) -> tuple[Edge, ...]:
+        """Those among the user's nodes."""
+        own = set(self.nodes)
+        return tuple(edge for edge in self.graph.edges if edge.source in own and edge.target in own)

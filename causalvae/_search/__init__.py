@@ -1,1 +1,0 @@
-"""Search over node orders on one Gram matrix."""

@@ -1,1 +1,0 @@
-"""Reading, typing and checking the user's table."""
