@@ -1,13 +1,14 @@
 """The public result. Its methods hand on to the exporters and to effects, which load only when they are used."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, overload
 
 import numpy as np
 import pandas as pd
 
+from causalvae._graph.graph import Edge
 from causalvae._io import wording
 from causalvae._io.saved import read_record
 from causalvae._io.view import View, view_of
@@ -40,10 +41,22 @@ class Result:
     @property
     def edges(self) -> pd.DataFrame:
         """One row per edge, strongest first: source, target, weight, strength, oriented_by, stability (with a
-        bootstrap) and support."""
-        names = self._view.edge_columns
-        frame = pd.DataFrame({name: [getattr(edge, name) for edge in self._view.edges] for name in names})
-        return frame.astype({name: float if name in ("weight", "strength", "stability") else str for name in names})
+        bootstrap), support and confounding."""
+        return _edge_frame(self._view.edges, self._view.edge_columns)
+
+    @property
+    def hidden(self) -> pd.DataFrame:
+        """One row for each column that a hidden cause acts on: hidden, column, weight, strength and, with a bootstrap,
+        stability."""
+        view = self._view
+        edges = [edge for name in view.hidden for edge in view.acting_on_columns[name]]
+        names = ("source", "target", "weight", "strength", *["stability"] * bool(view.record.resamples))
+        return _edge_frame(edges, names).rename(columns={"source": "hidden", "target": "column"})
+
+    @property
+    def hidden_edges(self) -> pd.DataFrame:
+        """The edges into hidden causes, from columns or from each other, with the columns of `edges`."""
+        return _edge_frame(self._view.into_hidden, self._view.edge_columns)
 
     @property
     def adjacency(self) -> pd.DataFrame:
@@ -61,12 +74,14 @@ class Result:
 
     @property
     def columns(self) -> pd.DataFrame:
-        """One row per column that was used: its type, levels, number of gaps, modality and node."""
+        """One row per column that was used: its type, levels, number of gaps, modality, node, and the share of its
+        variance that is noise in the reading (NaN where the data show none)."""
         rows = [
             (column.name, wording.column_type(column), list(column.levels), gaps, column.modality, column.node)
             for column, gaps in zip(self._record.columns, self._record.gaps, strict=True)
         ]
-        return pd.DataFrame(rows, columns=["name", "type", "levels", "gaps", "modality", "node"])
+        frame = pd.DataFrame(rows, columns=["name", "type", "levels", "gaps", "modality", "node"])
+        return frame.assign(reading_noise=[self._record.reading_noise.get(name, np.nan) for name in frame["name"]])
 
     @property
     def shifts(self) -> pd.DataFrame:
@@ -190,6 +205,11 @@ class Result:
         from causalvae._io.report import notebook_html
 
         return notebook_html(self._view)
+
+
+def _edge_frame(edges: Sequence[Edge], names: Sequence[str]) -> pd.DataFrame:
+    frame = pd.DataFrame({name: [getattr(edge, name) for edge in edges] for name in names})
+    return frame.astype({name: float if name in ("weight", "strength", "stability") else str for name in names})
 
 
 def load(path: str | os.PathLike[str]) -> Result:

@@ -149,6 +149,7 @@ def build_result(
     record = Record(
         columns=columns,
         added=table.columns[len(columns) :] + fit.added,
+        reading_noise={name: round(float(share), _DIGITS) for name, share in fit.reading_noise.items()},
         rows=len(table.values),
         gaps=tuple(np.isnan(table.values[:, : len(columns)]).sum(axis=0).tolist()),
         graph=_for_reading(fit.graph, shares),

@@ -62,7 +62,8 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
     if not view.edges:
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    headings = [name for name in view.edge_columns[1:] if name != "support" or view.doubtful]  # width is scarce
+    spared = {"confounding"} if view.doubtful else {"confounding", "support"}  # width is scarce
+    headings = [name for name in view.edge_columns[1:] if name not in spared]
     for heading in ("source", "", *headings):
         numeric = heading in ("weight", "strength", "stability")
         table.add_column(

@@ -48,27 +48,41 @@ def result_with():
     from causalvae._run import build_result
     from causalvae._scm.record import Fit, Training
 
-    def build(columns, edges, *, shares=None, shifts=(), options=None, doubtful=(), dependent_rows=None):
+    def build(
+        columns,
+        edges,
+        *,
+        shares=None,
+        shifts=(),
+        options=None,
+        doubtful=(),
+        dependent_rows=None,
+        hidden=(),
+        reading_noise=None,
+    ):
         columns = tuple(Column(column) if isinstance(column, str) else column for column in columns)
         domains = ("home", *dict.fromkeys(shift.domain for shift in shifts)) if shifts else ()
         domain_of_row = np.arange(60) % len(domains) if domains else None
         table = Table(columns, np.zeros((60, len(columns))), domains, domain_of_row)
-        shape, at = (len(table.nodes),) * 2, table.nodes.index
+        added, names = tuple(Column(name, added="hidden") for name in hidden), (*table.nodes, *hidden)
+        shape, at = (len(names),) * 2, names.index
         dag, weight, strength, by = np.zeros(shape, bool), np.zeros(shape), np.zeros(shape), np.empty(shape, object)
         for source, target, *figures in edges:
             cell = at(source), at(target)
             dag[cell], (weight[cell], strength[cell], by[cell]) = True, figures
         bootstrap = None
         if shares is not None:
-            bootstrap = SimpleNamespace(resamples=20, shares=np.zeros(shape))
+            bootstrap = SimpleNamespace(resamples=20, shares=np.zeros((len(table.nodes),) * 2))
             for (source, target), share in shares.items():
                 bootstrap.shares[at(source), at(target)] = share
         support = np.full(shape, "clear", object)
         for source, target in doubtful:
             support[at(source), at(target)] = "doubtful"
         marks = {"weight": weight, "strength": strength, "oriented_by": by, "support": support}
-        graph = CausalGraph.of(graph_nodes(columns), dag, **marks)
-        fit = Fit(graph, Training("converged", 1e-9), shifts=tuple(shifts))
+        graph = CausalGraph.of(graph_nodes(columns + added), dag, **marks)
+        fit = Fit(
+            graph, Training("converged", 1e-9), shifts=tuple(shifts), added=added, reading_noise=reading_noise or {}
+        )
         return build_result(table, fit, options=options or {}, bootstrap=bootstrap, dependent_rows=dependent_rows)
 
     return build

@@ -33,6 +33,7 @@ class Edge:
     oriented_by: str = "data"  # or "knowledge", "method", or "none" if the direction is open
     stability: float | None = None
     support: str = "clear"  # or "doubtful", if misfit at this edge could account for it
+    confounding: str = "possible"  # or "unlikely", if the graph around the edge rules out a hidden common cause
 
 
 @dataclass(frozen=True, eq=False)

@@ -223,6 +223,7 @@ def _edge(number: int, edge: Edge, labelled: bool) -> dict[str, object]:
         "strength": f"{edge.strength:.6f}",
         "oriented_by": edge.oriented_by,
         "support": edge.support,
+        "confounding": edge.confounding,
     }
     if edge.stability is not None:
         attributes["stability"] = f"{edge.stability:.6f}"

@@ -80,6 +80,7 @@ def _to_dict(record: Record) -> dict[str, Any]:
         "edges": [asdict(edge) for edge in record.edges],
         "added_columns": [asdict(column) for column in record.added],
         "model_edges": [asdict(edge) for edge in record.graph.edges] if record.added else None,
+        "reading_noise": record.reading_noise,
         "notes": record.notes,
         "dependent_rows": record.dependent_rows,
         "training": {
@@ -124,6 +125,7 @@ def _from_dict(saved: dict[str, Any]) -> Record:
         rows=int(saved["rows"]),
         gaps=tuple(int(column["gaps"]) for column in saved["columns"]),
         added=added,
+        reading_noise={name: float(share) for name, share in saved.get("reading_noise", {}).items()},
         graph=CausalGraph(graph_nodes(columns + added), edges),
         training=Training(training["ending"], training["h"], tuple(training["history"])),
         settings=dict(saved["settings"]),
@@ -151,7 +153,7 @@ def _column(saved: dict[str, Any]) -> Column:
 
 def _edge(saved: dict[str, Any]) -> Edge:
     weight, stability = (None if saved[key] is None else float(saved[key]) for key in ("weight", "stability"))
-    marks = saved["oriented_by"], stability, saved.get("support", "clear")
+    marks = saved["oriented_by"], stability, saved.get("support", "clear"), saved.get("confounding", "possible")
     return Edge(saved["source"], saved["target"], weight, float(saved["strength"]), *marks)
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 
 from causalvae._errors import InputError, unknown_name
@@ -21,16 +22,31 @@ class View:
     min_stability: float | None = None
     depth: int | None = None
     hide_doubtful: bool = False
+    hidden: tuple[str, ...] = ()  # the hidden causes, which are not among `nodes`
+    hidden_edges: tuple[Edge, ...] = ()  # those with a hidden cause at either end, which are not among `edges`
 
     @property
     def edge_columns(self) -> tuple[str, ...]:
         stability = ("stability",) if self.record.resamples else ()
-        return ("source", "target", "weight", "strength", "oriented_by", *stability, "support")
+        return ("source", "target", "weight", "strength", "oriented_by", *stability, "support", "confounding")
 
     @property
     def doubtful(self) -> int:
         """How many of the edges shown are doubtful."""
         return sum(edge.support == "doubtful" for edge in self.edges)
+
+    @cached_property
+    def acting_on_columns(self) -> dict[str, list[Edge]]:
+        """Each hidden cause's edges to the user's nodes, strongest first."""
+        edges: dict[str, list[Edge]] = {name: [] for name in self.hidden}
+        for edge in self.hidden_edges:
+            if edge.target not in edges:
+                edges[edge.source].append(edge)
+        return edges
+
+    @property
+    def into_hidden(self) -> tuple[Edge, ...]:
+        return tuple(edge for edge in self.hidden_edges if edge.target in self.acting_on_columns)
 
 
 def view_of(
@@ -52,25 +68,31 @@ def view_of(
         min_stability = record.settings.get("min_stability")
     elif not record.resamples:
         raise InputError("--min-stability needs resamples, and this result has none. Learn it with --bootstrap 20.")
-    nodes = record.nodes
-    edges = tuple(
-        edge
-        for edge in record.edges
-        if edge.strength >= (min_strength or 0)
-        and (edge.stability or 0) >= (min_stability or 0)
-        and not (hide_doubtful and edge.support == "doubtful")
-    )
+
+    def passes(edge: Edge) -> bool:
+        return (
+            edge.strength >= (min_strength or 0)
+            and (edge.stability or 0) >= (min_stability or 0)
+            and not (hide_doubtful and edge.support == "doubtful")
+        )
+
+    nodes, hidden = record.nodes, record.hidden
+    edges, hidden_edges = tuple(filter(passes, record.edges)), tuple(filter(passes, record.hidden_edges))
     if target is not None:
         target = _node_named(record, str(target))
-        related = {edge for down in (True, False) for edge in _reached(edges, target, depth or len(nodes), down)}
+        steps = depth or len(record.graph.nodes)
+        related = {edge for down in (True, False) for edge in _reached(edges + hidden_edges, target, steps, down)}
         edges = tuple(edge for edge in edges if edge in related)
-        kept = {target, *(edge.source for edge in edges), *(edge.target for edge in edges)}
-        nodes = tuple(node for node in nodes if node in kept)
-    return View(record, nodes, edges, target, min_strength, min_stability, depth, hide_doubtful)
+        kept = {target, *(edge.source for edge in related), *(edge.target for edge in related)}
+        nodes, hidden = (tuple(node for node in names if node in kept) for names in (nodes, hidden))
+        # Even off the paths, since a hidden cause of two nodes that are shown confounds them.
+        hidden_edges = tuple(edge for edge in hidden_edges if edge.source in kept and edge.target in kept)
+    return View(record, nodes, edges, target, min_strength, min_stability, depth, hide_doubtful, hidden, hidden_edges)
 
 
 def _node_named(record: Record, name: str) -> str:
-    node_of = {column.name: column.node for column in record.columns} | {node: node for node in record.nodes}
+    node_of = {column.name: column.node for column in record.columns}
+    node_of |= {node: node for node in (*record.nodes, *record.hidden)}
     if name not in node_of:
         raise InputError(f"--target: {unknown_name('column', name, node_of)}")
     return node_of[name]

@@ -44,6 +44,7 @@ class Fit:
     figures: dict[str, float] = field(default_factory=dict)  # "a_distance_before", "a_distance_after", "vrr"
     notes: tuple[str, ...] = ()
     added: tuple[Column, ...] = ()  # hidden causes
+    reading_noise: dict[str, float] = field(default_factory=dict)  # by column, as a share of its variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,7 @@ class Record:
     summaries: "Summaries | None" = None
     checks: "Checks | None" = None
     added: tuple[Column, ...] = ()  # what the model holds beyond the user's columns
+    reading_noise: dict[str, float] = field(default_factory=dict)  # by column, as a share of its variance
 
     @property
     def model_columns(self) -> tuple[Column, ...]:
@@ -81,6 +83,17 @@ class Record:
     def nodes(self) -> tuple[str, ...]:
         """The user's, which come first in the graph."""
         return tuple(columns_by_node(self.columns))
+
+    @cached_property
+    def hidden(self) -> tuple[str, ...]:
+        return tuple(node.name for node in self.graph.nodes if node.hidden)
+
+    @cached_property
+    def hidden_edges(self) -> tuple[Edge, ...]:
+        """Those that join a hidden cause to another, or to one of the user's nodes."""
+        hidden, known = set(self.hidden), {*self.hidden, *self.nodes}
+        ends = ((edge, {edge.source, edge.target}) for edge in self.graph.edges)
+        return tuple(edge for edge, pair in ends if pair & hidden and pair <= known)
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:

@@ -81,6 +81,7 @@ def test_graphml_and_networkx_carry_the_edge_columns(varied, tmp_path):
     varied.save(tmp_path / "g.graphml")
     read, direct = nx.read_graphml(tmp_path / "g.graphml"), varied.to_networkx()
     expected = {"weight": -0.2, "strength": 0.05, "oriented_by": "none", "stability": 0.55, "support": "clear"}
+    expected["confounding"] = "possible"
     assert read.edges["b", "c"] == direct.edges["b", "c"] == expected
     assert "weight" not in read.edges["c", "d"]
     assert math.isnan(direct.edges["c", "d"]["weight"])

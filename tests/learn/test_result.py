@@ -24,7 +24,15 @@ def pairs(result):
 
 def test_edges_come_strongest_first_and_rows_are_causes(result_with):
     result = result_with(NODES, EDGES)
-    assert list(result.edges.columns) == ["source", "target", "weight", "strength", "oriented_by", "support"]
+    assert list(result.edges.columns) == [
+        "source",
+        "target",
+        "weight",
+        "strength",
+        "oriented_by",
+        "support",
+        "confounding",
+    ]
     assert pairs(result) == ["bc", "pq", "ab", "ay", "xc"]
     assert (result.adjacency.loc["a", "b"], result.adjacency.loc["b", "a"]) == (1, 0)
     assert np.array_equal(result.adjacency, nx.to_numpy_array(result.to_networkx(), NODES, weight=None))
@@ -44,7 +52,7 @@ def test_hidden_causes_are_mentioned_once_and_an_empty_graph_is_said(result_with
     empty = result_with(NODES, [])
     assert "No edges were found" in empty.notes[0]
     assert "--threshold" in result_with(NODES, [], options={"method": "notears"}).notes[0]
-    assert empty.edges.shape == (0, 6)
+    assert empty.edges.shape == (0, 7)
     assert list(empty.to_networkx()) == NODES
 
 
@@ -73,7 +81,7 @@ def test_stability_counts_both_directions_and_filters(result_with):
 
 def test_doubtful_edges_are_marked_counted_and_can_be_hidden(result_with):
     result = result_with(NODES, EDGES, shares=SHARES, doubtful=["bc", "xc"])
-    assert list(result.edges.columns[-2:]) == ["stability", "support"]
+    assert list(result.edges.columns[-3:]) == ["stability", "support", "confounding"]
     assert list(result.edges.support) == ["doubtful", "clear", "clear", "clear", "doubtful"]
     assert "Doubtful: 2 of 5 edges" in repr(result)
     clear = result.narrow(hide_doubtful=True)
