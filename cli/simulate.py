@@ -12,9 +12,11 @@ causalvae simulate -o case
 causalvae simulate -o case --nodes 50 --graph scale-free --mechanism gp --noise student
 causalvae simulate -o case --domains 5 --shifts mean --shifts bent --noise exponential
 causalvae simulate -o case --nodes 24 --modalities 4 --mechanism mlp
+causalvae simulate -o case --nodes 40 --wide 2 --hidden 3 --reading-noise 0.2
 """
 
 _GRAPH, _MESS, _GROUPS = "Graph and mechanisms", "Awkward readings (all default to 0)", "Domains and modalities"
+_UNSEEN = "Hidden causes"
 
 
 def _count(name: str, help: str, panel: str) -> Any:
@@ -57,6 +59,13 @@ def simulate(
     outliers: Annotated[float | None, _number("--outliers", "Share of readings that are far off.", _MESS)] = None,
     categorical: Annotated[float | None, _number("--categorical", "Share of nodes that are categories.", _MESS)] = None,
     missing: Annotated[float | None, _number("--missing", "Share of cells left empty.", _MESS)] = None,
+    reading_noise: Annotated[
+        float | None, _number("--reading-noise", "Noise is from X/2 to X of each number's variance.", _MESS)
+    ] = None,
+    hidden: Annotated[int | None, _count("--hidden", "Hidden causes of two to five columns each.", _UNSEEN)] = None,
+    wide: Annotated[int | None, _count("--wide", "Hidden causes of half of the columns or more.", _UNSEEN)] = None,
+    traits: Annotated[int | None, _count("--traits", "Hidden nodes of the graph, behind ratings.", _UNSEEN)] = None,
+    ratings: Annotated[int | None, _count("--ratings", "Columns that rate each trait (default 5).", _UNSEEN)] = None,
     domains: Annotated[int | None, _count("--domains", "Split the rows among shifted domains.", _GROUPS)] = None,
     shifts: Annotated[
         list[str] | None,
@@ -76,6 +85,8 @@ def simulate(
     for name, needed in (("shifts", "domains"), ("shifted", "domains"), ("absent", "modalities")):
         if name in options and options.get(needed, 1) == 1:
             raise InputError(f"--{name} applies only with {needed}. Add --{needed} 3, or drop it.")
+    if "ratings" in options and not traits:
+        raise InputError("--ratings applies only with traits. Add --traits 3, or drop it.")
 
     from causalvae._lab import simulation
 

@@ -14,7 +14,7 @@ from causalvae import datasets
 from causalvae._data.read import read_frame
 from causalvae._errors import InputError, unknown_name
 from causalvae._lab.recipe import Recipe
-from causalvae._lab.simulation import DATA, OPTIONS, SHIFTS, TRUTH, draw, simulate
+from causalvae._lab.simulation import DATA, HIDDEN, OPTIONS, SHIFTS, TRUTH, draw, simulate
 from causalvae._settings import Settings
 
 _PAPER = {"rows": 5000, "edges_per_node": 1.5, "units": "raw"}
@@ -39,6 +39,11 @@ SIMULATIONS: dict[str, dict[str, Any]] = {
     "domains": _SITES,
     "domains-bent": _SITES | {"shifts": ["mean", "scale", "reading", "bent"], "noise": "exponential"},
     "modalities": {"rows": 2000, "nodes": 24, "modalities": 4},
+    "hidden-few": {"rows": 2000, "edges_per_node": 1.5, "hidden": 3},
+    "hidden-wide": {"rows": 2000, "edges_per_node": 1.5, "nodes": 40, "wide": 2},
+    "hidden-curved": {"rows": 2000, "edges_per_node": 1.5, "wide": 2, "mechanism": "gp"},
+    "readings": {"rows": 4000, "edges_per_node": 1.5, "reading_noise": 0.3},
+    "questionnaire": {"rows": 1500, "edges_per_node": 1.5, "nodes": 26, "traits": 4},
     "paper-linear": _PAPER,
     "paper-cos": _PAPER | {"mechanism": "paper-cos"},
     "paper-sin": _PAPER | {"mechanism": "paper-sin"},
@@ -86,6 +91,7 @@ class Sampled:
     truth: Any  # anything that `evaluate` reads
     options: dict[str, Any]  # of `learn`: the domain column, the modalities, …
     shifts: pd.DataFrame | None = None
+    hidden: pd.DataFrame | None = None  # each hidden cause's columns
 
 
 @dataclass(frozen=True)
@@ -142,7 +148,7 @@ def _folder_case(folder: Path, root: Path, label: str | None, given: dict[str, A
     family = folder if alone and not folder.name.isdigit() else folder.parent
     options = _learn_options(_saved_options(family) | _saved_options(folder) | given, str(folder))
     digest = hashlib.sha256(json.dumps(options, sort_keys=True).encode())
-    for name in (DATA, TRUTH):
+    for name in (DATA, TRUTH, *[HIDDEN] * (folder / HIDDEN).is_file()):
         digest.update((folder / name).read_bytes())
     return Case(label or family.name, folder.name, digest.hexdigest(), partial(_from_folder, folder, options))
 
@@ -158,7 +164,8 @@ def _saved_options(folder: Path) -> dict[str, Any]:
 def _simulated(recipe: Recipe) -> Sampled:
     simulation = draw(recipe)
     shifts = simulation.shifts if recipe.domains > 1 else None
-    return Sampled(simulation.data, simulation.truth, simulation.options, shifts)
+    hidden = simulation.hidden if len(simulation.hidden) else None
+    return Sampled(simulation.data, simulation.truth, simulation.options, shifts, hidden)
 
 
 def _bundled(name: str, options: dict[str, Any]) -> Sampled:
@@ -167,6 +174,11 @@ def _bundled(name: str, options: dict[str, Any]) -> Sampled:
 
 
 def _from_folder(folder: Path, options: dict[str, Any]) -> Sampled:
-    shifts = pd.read_csv(folder / SHIFTS, dtype=str, keep_default_na=False) if (folder / SHIFTS).is_file() else None
+    shifts, hidden = (
+        pd.read_csv(path, dtype=str, keep_default_na=False) if path.is_file() else None
+        for path in (folder / SHIFTS, folder / HIDDEN)
+    )
+    if hidden is not None and not {"hidden", "column"} <= set(hidden):
+        raise InputError(f"{folder / HIDDEN} needs the header hidden,column. Add it, or move the file away.")
     rest = {key: value for key, value in options.items() if key not in _READING}
-    return Sampled(read_frame(folder / DATA, Settings(**options)), folder / TRUTH, rest, shifts)
+    return Sampled(read_frame(folder / DATA, Settings(**options)), folder / TRUTH, rest, shifts, hidden)

@@ -64,6 +64,13 @@ def flop(x: np.ndarray, seed: int, restarts: int = 20, penalty: float = 2.0) -> 
     return np.asarray(flopsearch.flop(x, penalty, restarts=restarts)) != 0
 
 
+def fci(x: np.ndarray, seed: int, alpha: float = 0.05) -> np.ndarray:
+    """With Fisher's z. It returns the mark at each end of each edge; two arrowheads are a hidden cause."""
+    from causallearn.search.ConstraintBased.FCI import fci
+
+    return np.asarray(fci(x, alpha=alpha, show_progress=False)[0].graph)
+
+
 def dagma(x: np.ndarray, seed: int) -> np.ndarray:
     from dagma.linear import DagmaLinear
 
@@ -175,6 +182,7 @@ MATRIX_METHODS = {
     "empty": MatrixMethod(empty, OURS, "numpy"),
     "sort-and-regress": MatrixMethod(sort_and_regress, OURS, "sklearn.linear_model"),
     "flop": MatrixMethod(flop, "flopsearch", "flopsearch"),
+    "fci": MatrixMethod(fci, "causal-learn", "causallearn.search.ConstraintBased.FCI"),
     "dagma": MatrixMethod(dagma, "dagma", "dagma.linear"),
     "dagma-mlp": MatrixMethod(dagma_mlp, "dagma", "dagma.nonlinear"),
     "gcastle-notears": MatrixMethod(gcastle_notears, "gcastle", "castle.algorithms"),

@@ -54,6 +54,11 @@ class Recipe:
     shifted: float
     modalities: int
     absent: float
+    hidden: int
+    wide: int
+    traits: int
+    ratings: int
+    reading_noise: float
     seed: int
 
     def __post_init__(self) -> None:
@@ -70,6 +75,15 @@ class Recipe:
         self._check_range("seed", 0, math.inf, whole=True)
         self._check_range("edges_per_node", 0, MOST_NODES)
         self._check_range("heteroscedastic", 0, 5)
+        for causes in ("hidden", "wide", "traits"):
+            self._check_range(causes, 0, self.nodes, whole=True)
+        self._check_range("ratings", 1, MOST_NODES, whole=True)
+        self._check_range("reading_noise", 0, 0.9)
+        if (rated := self.traits * self.ratings) > self.nodes:
+            raise InputError(
+                f"--traits {self.traits} with --ratings {self.ratings} takes {rated} columns, and there are "
+                f"{self.nodes}. Raise --nodes."
+            )
         for share in ("skewed", "outliers", "categorical", "missing", "shifted", "absent"):
             self._check_range(share, 0, 1)
 

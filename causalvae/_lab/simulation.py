@@ -11,11 +11,12 @@ import pandas as pd
 
 from causalvae._errors import InputError
 from causalvae._io.files import write_atomically
-from causalvae._lab.recipe import Recipe, random_dag
+from causalvae._lab.recipe import Recipe
 from causalvae._lab.system import KIND_OF, Layout, draw_changes, empty_cells, pick_share, read_values, run_system
+from causalvae._lab.unseen import as_rating, draw_graph, with_reading_noise
 
 DOMAIN_COLUMN = "domain"
-DATA, TRUTH, SHIFTS, OPTIONS = "data.csv", "truth.csv", "shifts.csv", "options.json"
+FILES = DATA, TRUTH, SHIFTS, HIDDEN, OPTIONS = "data.csv", "truth.csv", "shifts.csv", "hidden.csv", "options.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +25,16 @@ class Simulation:
 
     Attributes:
         data: The table.
-        truth: One row per edge: `source`, `target`, and the `slope` in the table's units where the edge is linear.
+        truth: One row per edge between columns: `source`, `target`, and the `slope` in the table's units where the
+            edge is linear.
         shifts: One row per change against the first domain: `domain`, `node`, `kind` (reading, noise or slope),
             `how` (an entry of the `shifts` option) and `size`.
         complete: The table before any cell was emptied.
         options: The keywords that tell `learn` about the table's domains and modalities.
+        hidden: One row for each `column` that a `hidden` cause acts on.
+        hidden_edges: The edges into traits, from columns or from each other: `source` and `target`.
+        hidden_scores: Each row's value of each hidden cause.
+        reading_noise: For each column that is read with noise, the share of its variance that the noise is.
     """
 
     data: pd.DataFrame
@@ -36,6 +42,10 @@ class Simulation:
     shifts: pd.DataFrame
     complete: pd.DataFrame
     options: dict[str, Any]
+    hidden: pd.DataFrame
+    hidden_edges: pd.DataFrame
+    hidden_scores: pd.DataFrame
+    reading_noise: dict[str, float]
 
 
 def simulate(
@@ -57,6 +67,11 @@ def simulate(
     shifted: float = 0.1,
     modalities: int = 1,
     absent: float = 0.4,
+    hidden: int = 0,
+    wide: int = 0,
+    traits: int = 0,
+    ratings: int = 5,
+    reading_noise: float = 0.0,
     seed: int = 0,
 ) -> Simulation:
     """Draw a table from a random causal graph. The graph and its mechanisms do not depend on `rows`.
@@ -83,6 +98,12 @@ def simulate(
         shifted: The share of nodes that each of the `shifts` hits in each later domain.
         modalities: With more than one, the columns form blocks `m0_*`, `m1_*`, … that are absent together.
         absent: The share of its modalities that a row lacks.
+        hidden: Hidden causes of two to five columns each. They act through the `mechanism`.
+        wide: Hidden causes of 50% to 80% of the columns each, like batch effects.
+        traits: Hidden nodes of the graph, which may have causes and act on each other and on columns.
+        ratings: The columns, of the `nodes`, that rate each trait from 1 to 5.
+        reading_noise: Each number is read with noise that makes up between half of this share of its variance and
+            all of it. Its effects do not feel that noise.
         seed: The same seed gives the same table.
     """
     shifts = (shifts,) if isinstance(shifts, str) else tuple(shifts)
@@ -90,14 +111,19 @@ def simulate(
 
 
 def draw(recipe: Recipe) -> Simulation:
-    graph_rng, kind_rng, shift_rng, system_rng, reading_rng, gap_rng = np.random.default_rng(recipe.seed).spawn(6)
-    dag = random_dag(recipe.graph, recipe.nodes, recipe.edges_per_node, graph_rng)
-    is_number = ~pick_share(recipe.nodes, recipe.categorical, kind_rng)
-    changes = draw_changes(dag, is_number, recipe.domains, recipe.shifts, recipe.shifted, shift_rng)
-    layout = Layout(dag, is_number, np.arange(recipe.rows) * recipe.domains // recipe.rows, changes)
+    rng, seen = np.random.default_rng(recipe.seed), slice(recipe.nodes)
+    graph_rng, kind_rng, shift_rng, system_rng, reading_rng, gap_rng = rng.spawn(6)
+    hidden_rng, rating_rng, error_rng = rng.spawn(3)
+    whole, is_rating = draw_graph(recipe, graph_rng, hidden_rng)
+    dag, is_number, is_plain = whole[seen, seen], np.ones(len(whole), bool), ~is_rating[seen]
+    is_number[seen][is_plain] = ~pick_share(int(is_plain.sum()), recipe.categorical, kind_rng)
+    changes = draw_changes(dag, is_number[seen], recipe.domains, recipe.shifts, recipe.shifted, shift_rng)
+    layout = Layout(whole, is_number, is_rating, np.arange(recipe.rows) * recipe.domains // recipe.rows, changes)
+    reference, is_noisy = layout.domain_of_row == 0, is_number[seen] & is_plain
     with np.errstate(over="ignore", invalid="ignore"):
         state = run_system(recipe, layout, system_rng)
-        readings, units = read_values(state.values, recipe, layout, reading_rng)
+        values, noise = with_reading_noise(state.values[seen], is_noisy, recipe.reading_noise, reference, error_rng)
+        readings, units = read_values(values, recipe, layout, reading_rng)
     if not np.isfinite(readings).all():
         raise InputError("The simulated values overflowed. Use --units standard or fewer --edges-per-node.")
 
@@ -107,6 +133,8 @@ def draw(recipe: Recipe) -> Simulation:
     complete = pd.DataFrame(readings.T, columns=names)
     for node, codes in state.codes.items():
         complete[names[node]] = np.array(list("abcd"))[codes]
+    for node in np.flatnonzero(is_rating):
+        complete[names[node]] = as_rating(readings[node], reference, rating_rng)
     data = complete.mask(empty_cells(recipe, modality_of_node, gap_rng))
 
     options: dict[str, Any] = {}
@@ -123,12 +151,26 @@ def draw(recipe: Recipe) -> Simulation:
     truth["slope"] = slopes if recipe.mechanism == "linear" else np.nan
     moved = [(f"d{one.domain}", str(names[one.node]), KIND_OF[one.how], one.how, one.size) for one in changes]
     shifts = pd.DataFrame(moved, columns=["domain", "node", "kind", "how", "size"])
-    return Simulation(data, truth, shifts, complete, options)
+    noisy = dict(zip(names[noise > 0].tolist(), noise[noise > 0].tolist(), strict=True))
+    return Simulation(data, truth, shifts, complete, options, *_hidden_truth(whole, names, state.values), noisy)
+
+
+def _hidden_truth(
+    dag: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    count = len(columns)
+    names = np.array([*columns, *(f"h{cause}" for cause in range(len(dag) - count))])
+    (causes, children), (sources, traits) = np.nonzero(dag[count:, :count]), np.nonzero(dag[:, count:])
+    return (
+        pd.DataFrame({"hidden": names[count + causes], "column": names[children]}),
+        pd.DataFrame({"source": names[sources], "target": names[count + traits]}),
+        pd.DataFrame(values[count:].T, columns=names[count:]),
+    )
 
 
 def check_folder(folder: Path, overwrite: bool) -> None:
     """The names are fixed and common, so a file that is there may well be the user's own data."""
-    for name in (DATA, TRUTH, SHIFTS, OPTIONS):
+    for name in FILES:
         if (folder / name).exists() and not overwrite:
             raise InputError(f"{folder / name} exists. Choose another folder with -o, or add --overwrite.")
 
@@ -144,10 +186,12 @@ def write_case(simulation: Simulation, folder: Path) -> list[Path]:
     texts = {DATA: simulation.data.to_csv(index=False), TRUTH: simulation.truth.to_csv(index=False)}
     if "domain" in simulation.options:
         texts[SHIFTS] = simulation.shifts.to_csv(index=False)
+    if len(simulation.hidden):
+        texts[HIDDEN] = simulation.hidden.to_csv(index=False)
     if simulation.options:
         texts[OPTIONS] = json.dumps(simulation.options, indent=2) + "\n"
     make_folder(folder)
-    for name in (DATA, TRUTH, SHIFTS, OPTIONS):
+    for name in FILES:
         if name in texts:
             write_atomically(folder / name, texts[name])
         else:

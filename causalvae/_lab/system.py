@@ -1,17 +1,11 @@
 """Run a simulated system: its shifts, each node from its parents and its noise, and what the instruments read."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from causalvae._graph.dags import topological_order
 from causalvae._lab.recipe import KIND_OF, MECHANISMS, NOISES, Recipe, random_weights
-
-if TYPE_CHECKING:
-    from causalvae._lab.recipe import Recipe
-
-# Each way to shift, and the kind that a learner should report for it.
 
 
 @dataclass(frozen=True)
@@ -52,8 +46,9 @@ def _draw_change(domain: int, node: int, how: str, dag: np.ndarray, rng: np.rand
 class Layout:
     """The parts of a simulation that are settled before any value is drawn."""
 
-    dag: np.ndarray
+    dag: np.ndarray  # over the columns, then any hidden causes
     is_number: np.ndarray
+    is_rating: np.ndarray
     domain_of_row: np.ndarray
     changes: list[Change]
 
@@ -70,9 +65,9 @@ class State:
 
 
 def run_system(recipe: "Recipe", layout: Layout, rng: np.random.Generator) -> State:
-    state = State(np.empty((recipe.nodes, recipe.rows)), {}, np.zeros(layout.dag.shape))
+    state = State(np.empty((len(layout.dag), recipe.rows)), {}, np.zeros(layout.dag.shape))
     reference = layout.domain_of_row == 0
-    streams = rng.spawn(recipe.nodes)
+    streams = rng.spawn(len(layout.dag))
     for node in topological_order(layout.dag):
         # Separate streams keep the model the same whatever the number of rows.
         model_rng, noise_rng = streams[node].spawn(2)
@@ -81,7 +76,10 @@ def run_system(recipe: "Recipe", layout: Layout, rng: np.random.Generator) -> St
         causes, changes = state.values[parents].T, layout.changes_at(node)
         value = _shifted_noise(recipe, changes, noise_rng)
         if len(parents):
-            signal = MECHANISMS[recipe.mechanism](causes, weights, _gains(parents, changes), model_rng)
+            mechanism = (
+                "linear" if layout.is_rating[node] else recipe.mechanism
+            )  # a rating rises or falls with its trait
+            signal = MECHANISMS[mechanism](causes, weights, _gains(parents, changes), model_rng)
             value = signal + value * _spread(causes, reference, recipe.heteroscedastic, model_rng)
         if not layout.is_number[node]:
             state.codes[node], value = _cut_into_levels(value, reference, model_rng)
@@ -145,7 +143,7 @@ def pick_share(count: int, share: float, rng: np.random.Generator) -> np.ndarray
 def read_values(
     values: np.ndarray, recipe: Recipe, layout: Layout, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The readings (nodes × rows), and their units per unit of value: NaN for a skewed reading or a category."""
+    """The readings (nodes × rows), and their units per unit of value: NaN for a skewed reading or for levels."""
     readings, units = np.empty_like(values), np.ones(recipe.nodes)
     skewed, reference = pick_share(recipe.nodes, recipe.skewed, rng), layout.domain_of_row == 0
     for node, stream in enumerate(rng.spawn(recipe.nodes)):
@@ -165,7 +163,7 @@ def read_values(
         readings[node] = centre + scale * standard
         if recipe.units == "arbitrary":
             readings[node], units[node] = unit * (readings[node] + origin), unit
-    return readings, np.where(skewed | ~layout.is_number, np.nan, units)
+    return readings, np.where(skewed | (layout.is_rating | ~layout.is_number)[: recipe.nodes], np.nan, units)
 
 
 def empty_cells(recipe: Recipe, modality_of_node: np.ndarray, rng: np.random.Generator) -> np.ndarray:

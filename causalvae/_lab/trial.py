@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from functools import cache, partial
 from importlib import import_module
 from importlib.metadata import version
+from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
+from causalvae._io.read_graph import read_graph
 from causalvae._lab.cases import Case, Sampled
 from causalvae._lab.evaluation import evaluate
 from causalvae._lab.methods import MATRIX_METHODS, STEPS, Contender, as_matrix, pooled
@@ -67,6 +69,8 @@ def _measure(trial: Trial) -> Row:
         row |= {"ending": graph.training.ending, **graph.figures}
         if sampled.shifts is not None and trial.method.name == DEFAULT_METHOD:
             row |= _shift_figures(graph.shifts, sampled.shifts)
+    if sampled.hidden is not None:
+        row["f1_hidden"] = _f1_hidden(graph, sampled.hidden)
     return row
 
 
@@ -99,6 +103,20 @@ def _warm_up(method: str, mechanism: str | None) -> None:
         simulate(nodes=4, rows=200, categorical=0.25, missing=0.05),
     ):
         _learn(tiny.data, Settings(mechanism=mechanism), {})
+
+
+def _f1_hidden(graph: Any, real: pd.DataFrame) -> float:
+    """Over the pairs of columns that share a hidden cause. A peer claims one by a bidirected edge."""
+
+    def sharing(hidden: pd.DataFrame) -> set[frozenset[str]]:
+        return {frozenset(pair) for _, own in hidden.groupby("hidden") for pair in combinations(own["column"], 2)}
+
+    if isinstance(graph, Result):
+        found = sharing(graph.hidden)
+    else:
+        found = {frozenset(graph.columns[list(pair)]) for pair in read_graph(graph, "the estimate").bidirected}
+    wanted = sharing(real)
+    return 2 * len(found & wanted) / (len(found) + len(wanted)) if found or wanted else 1.0
 
 
 def _shift_figures(found: pd.DataFrame, real: pd.DataFrame) -> Row:
