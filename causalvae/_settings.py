@@ -1,9 +1,12 @@
-"""The options of one run, checked. Each field is the flag of the same name."""
+"""The options of a run. One field of `Settings` gives the flag, the keyword, the help, the check and the saved setting.
+
+After adding or changing one, run `python tests/write_stub.py`, which tells editors and type checkers.
+"""
 
 import math
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,111 +15,145 @@ from causalvae._errors import InputError
 DEFAULT_METHOD = "dag-gnn"
 PUBLISHED_METHODS = ("dag-gnn-2019", "notears", "notears-mlp")
 METHODS = (DEFAULT_METHOD, *PUBLISHED_METHODS)
+_OURS = (DEFAULT_METHOD,)
 
-_CHOICES = {
-    "method": METHODS,
-    "mechanism": ("auto", "linear"),
-    "device": ("auto", "cpu", "cuda"),
-    "form": ("paper", "code"),
-    "loss": ("l2", "logistic", "poisson"),
-    "decimal": (".", ","),
-    "cml": ("confidence", "entropy", "off"),
-}
-# The type, the least and the most of each numeric option.
-_RANGES: dict[str, tuple[type, float, float]] = {
-    "seed": (int, 0, 2**32 - 1),
-    "skip_rows": (int, 0, math.inf),
-    "bootstrap": (int, 0, 10_000),
-    "jobs": (int, -1, math.inf),
-    "min_strength": (float, 0, 1),
-    "min_stability": (float, 0, 1),
-    "threshold": (float, 0, math.inf),
-    "alpha": (float, 0, math.inf),
-    "l1": (float, 0, math.inf),
-    "l2": (float, 0, math.inf),
-    "eta": (float, 1, math.inf),
-    "gamma": (float, 0, 1),
-    "time_limit": (float, 0, math.inf),
-}
-_METHODS_HONOURING = {
-    **dict.fromkeys(("mechanism", "cml", "domain", "reference", "intervened", "modality", "node"), (DEFAULT_METHOD,)),
-    "min_strength": (DEFAULT_METHOD,),
-    "threshold": PUBLISHED_METHODS,
-    "standardize": PUBLISHED_METHODS,
-    **dict.fromkeys(("form", "alpha", "eta", "gamma"), ("dag-gnn-2019",)),
-    "loss": ("notears",),
-    "l1": ("notears", "notears-mlp"),
-    "l2": ("notears-mlp",),
-}
-# Repeatable options, and what joins a pair that Python callers give as a tuple or a dict item.
-_JOINER = {
-    **dict.fromkeys(("ignore", "categorical", "continuous"), ""),
-    **dict.fromkeys(("missing", "intervened", "modality", "node"), "="),
-    **dict.fromkeys(("forbid", "require"), "->"),
-}
-_NAMES = ("target", "sheet", "domain", "reference", "id")
-_PYTHON_ONLY = ("alpha", "eta", "gamma", "l1", "l2")
-_WHERE_IT_RUNS = ("jobs", "scheduler")  # never saved, since the result does not depend on them
+# The panels of --help.
+METHOD = "Method"
+COLUMNS = "Columns"
+READING = "Reading the file"
+KNOWLEDGE = "What you already know"
+STABILITY = "Stability"
+DOMAINS = "Domains: one system at several sites or under several conditions"
+MODALITIES = "Modalities: groups of columns that are present or absent together"
+PUBLISHED = "Published methods only"
+
+
+@dataclass(frozen=True)
+class Option:
+    metavar: str | None  # None for an option that only Python has, and "" for a switch
+    help: str
+    panel: str | None = None
+    kind: type = str  # int, float, bool, str, os.PathLike, or object for a name, which Python may give as a number
+    choices: tuple[str, ...] = ()
+    within: tuple[float, float] = (0, math.inf)
+    joiner: str | None = None  # if repeatable: what joins a pair given as a tuple or a dict item, or "" for no pairs
+    methods: tuple[str, ...] = METHODS  # those that honour it
+    saved: bool = True  # False if the result does not depend on it
+    in_fit: bool | None = None  # by default, unless its panel is about the search for a graph
+
+    def taken_by(self, command: str) -> bool:
+        in_fit = self.panel not in (METHOD, KNOWLEDGE, PUBLISHED) if self.in_fit is None else self.in_fit
+        return command == "learn" or in_fit
+
+
+def _option(metavar: str | None, help: str, panel: str | None = None, *, default: Any = None, **more: Any) -> Any:
+    option = Option(metavar, help, panel, **more)
+    return field(default=default if option.joiner is None else (), metadata={"option": option})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """None means "not given": the method's own default applies."""
+    """None means "not given": the method's own default applies. The order is that of --help."""
 
-    method: str = DEFAULT_METHOD
-    seed: int = 0
-    mechanism: str | None = None
-    min_strength: float | None = None
-    target: str | None = None
-    time_limit: float | None = None
-    device: str = "auto"
-    threshold: float | None = None
-    standardize: bool = False
-    form: str | None = None
-    loss: str | None = None
-    alpha: float | None = None
-    eta: float | None = None
-    gamma: float | None = None
-    l1: float | None = None
-    l2: float | None = None
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    skip_rows: int | None = None
-    sheet: str | None = None
-    ignore: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    continuous: tuple[str, ...] = ()
-    missing: tuple[str, ...] = ()  # "VALUE" or "COL=VALUE"
-    knowledge: str | None = None
-    forbid: tuple[str, ...] = ()  # "A->B"
-    require: tuple[str, ...] = ()
-    bootstrap: int = 0
-    min_stability: float | None = None
-    jobs: int | None = None
-    scheduler: str | None = None
-    domain: str | None = None
-    reference: str | None = None
-    intervened: tuple[str, ...] = ()  # "DOMAIN=COL"
-    modality: tuple[str, ...] = ()  # "NAME=PATTERN"
-    id: str | None = None
-    node: tuple[str, ...] = ()  # "NAME=PATTERN"
-    cml: str | None = None
+    # fmt: off
+    target: str | None = _option(
+        "COL", "Show only this column's causes and effects, direct or not. The model stays whole.", kind=object)
+    seed: int = _option("N", "Seed of every random choice (default 0).", default=0, kind=int, within=(0, 2**32 - 1))
+
+    method: str = _option(
+        "NAME", "dag-gnn (default), dag-gnn-2019, notears or notears-mlp.", METHOD, default=DEFAULT_METHOD,
+        choices=METHODS)
+    mechanism: str | None = _option(
+        "auto|linear", "linear is faster, and fits straight lines only.", METHOD, choices=("auto", "linear"),
+        methods=_OURS)
+    min_strength: float | None = _option(
+        "X", "Drop edges weaker than this, from 0 to 1 (default: set from the data).", METHOD, kind=float,
+        within=(0, 1), methods=_OURS)
+    time_limit: float | None = _option(
+        "SECONDS", "Stop after this many seconds, with the best graph so far.", METHOD, kind=float)
+    device: str = _option(
+        "auto|cpu|cuda", "Where torch trains.", METHOD, default="auto", choices=("auto", "cpu", "cuda"))
+
+    ignore: tuple[str, ...] = _option("COL", "Leave out a column, or a pattern such as 'rna_*'.", COLUMNS, joiner="")
+    categorical: tuple[str, ...] = _option("COL", "Treat numbers as the codes of levels.", COLUMNS, joiner="")
+    continuous: tuple[str, ...] = _option("COL", "Treat a two-valued column as a number.", COLUMNS, joiner="")
+    missing: tuple[str, ...] = _option(
+        "[COL=]VALUE", "A value that stands for a gap, in one column or in all.", COLUMNS, joiner="=")
+
+    sep: str | None = _option("S", "The character between cells.", READING)
+    decimal: str | None = _option("C", "The decimal mark: . or ,", READING, choices=(".", ","))
+    encoding: str | None = _option("E", "The text encoding, such as cp1252.", READING)
+    skip_rows: int | None = _option("N", "Lines above the header.", READING, kind=int)
+    sheet: str | None = _option("NAME", "The sheet of an Excel file.", READING, kind=object)
+
+    knowledge: str | None = _option(
+        "FILE", "A file of tiers and edges, in TOML or Tetrad's format.", KNOWLEDGE, kind=os.PathLike)
+    forbid: tuple[str, ...] = _option("'A->B'", "Rule an edge out; * is a wildcard.", KNOWLEDGE, joiner="->")
+    require: tuple[str, ...] = _option("'A->B'", "Insist on an edge.", KNOWLEDGE, joiner="->")
+
+    bootstrap: int = _option(
+        "N", "Repeat on this many resamples, to give each edge its stability and each effect its interval.",
+        STABILITY, default=0, kind=int, within=(0, 10_000))
+    min_stability: float | None = _option(
+        "X", "Show only edges at least this stable, from 0 to 1.", STABILITY, kind=float, within=(0, 1), in_fit=False)
+    jobs: int | None = _option(
+        "N", "Resamples to run at once; -1 for every core.", STABILITY, kind=int, within=(-1, math.inf), saved=False)
+    scheduler: str | None = _option("ADDRESS", "Run the resamples on this Dask cluster.", STABILITY, saved=False)
+
+    domain: str | None = _option("COL", "The column that names each row's domain.", DOMAINS, kind=object, methods=_OURS)
+    reference: str | None = _option(
+        "DOMAIN", "The domain that shifts are measured against (default: the largest, or the first file).", DOMAINS,
+        kind=object, methods=_OURS)
+    intervened: tuple[str, ...] = _option(
+        "DOMAIN=COL", "A column that was set by experiment in a domain.", DOMAINS, joiner="=", methods=_OURS)
+
+    modality: tuple[str, ...] = _option(
+        "NAME=PATTERN", "The columns of a modality, as in 'rna=rna_*'.", MODALITIES, joiner="=", methods=_OURS)
+    id: str | None = _option("COL", "The column that joins one file to another.", MODALITIES, kind=object)
+    node: tuple[str, ...] = _option(
+        "NAME=PATTERN", "Make a block of columns one node.", MODALITIES, joiner="=", methods=_OURS)
+    cml: str | None = _option(
+        "FORM", "Calibration loss: confidence (default), entropy or off.", MODALITIES,
+        choices=("confidence", "entropy", "off"), methods=_OURS, in_fit=False)
+
+    threshold: float | None = _option(
+        "X", "Drop weights smaller than this (default 0.3).", PUBLISHED, kind=float, methods=PUBLISHED_METHODS)
+    standardize: bool = _option(
+        "", "Scale every column to unit variance.", PUBLISHED, default=False, kind=bool, methods=PUBLISHED_METHODS)
+    form: str | None = _option(
+        "paper|code", "dag-gnn-2019 as in the paper, or as in the authors' code.", PUBLISHED,
+        choices=("paper", "code"), methods=("dag-gnn-2019",))
+    loss: str | None = _option(
+        "NAME", "l2, logistic or poisson, for notears.", PUBLISHED, choices=("l2", "logistic", "poisson"),
+        methods=("notears",))
+    alpha: float | None = _option(
+        None, "α in `h(A)` (default: one over the number of nodes).", PUBLISHED, kind=float, methods=("dag-gnn-2019",))
+    eta: float | None = _option(
+        None, "The factor by which `c` is raised (default 10).", PUBLISHED, kind=float, within=(1, math.inf),
+        methods=("dag-gnn-2019",))
+    gamma: float | None = _option(
+        None, "`c` is raised unless `h` fell to this share of its last value (default 0.25).", PUBLISHED, kind=float,
+        within=(0, 1), methods=("dag-gnn-2019",))
+    l1: float | None = _option(
+        None, "The weight of the L1 penalty (default 0.1 in notears, and 0.01 in notears-mlp).", PUBLISHED, kind=float,
+        methods=("notears", "notears-mlp"))
+    l2: float | None = _option(
+        None, "The weight of the L2 penalty (default 0.01).", PUBLISHED, kind=float, methods=("notears-mlp",))
+    # fmt: on
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = getattr(self, field.name)
-            object.__setattr__(self, field.name, field.default if value is None else _checked(field.name, value))
-        given = self._given()
-        for option, methods in _METHODS_HONOURING.items():
-            if option in given and self.method not in methods:
+        for each in fields(self):
+            value = getattr(self, each.name)
+            object.__setattr__(self, each.name, each.default if value is None else _checked(each.name, value))
+        for name in self._given():
+            option = OPTIONS[name]
+            if self.method not in option.methods:
                 raise InputError(
-                    f"{flag(option)} does not apply to --method {self.method}. "
-                    f"Drop it, or use --method {' or '.join(methods)}."
+                    f"{flag(name)} does not apply to --method {self.method}. "
+                    f"Drop it, or use --method {' or '.join(option.methods)}."
                 )
-        for option in ("min_stability", *_WHERE_IT_RUNS):
-            if option in given and not self.bootstrap:
-                raise InputError(f"{flag(option)} needs resamples. Add --bootstrap 20, or drop it.")
+            if option.panel == STABILITY and not self.bootstrap:
+                raise InputError(f"{flag(name)} needs resamples. Add --bootstrap 20, or drop it.")
         if self.method == "notears" and self.device == "cuda":
             raise InputError("--device cuda does not apply to --method notears, which runs on the CPU. Drop it.")
         if self.bootstrap == 1:
@@ -135,39 +172,46 @@ class Settings:
         return {
             option: list(value) if isinstance(value, tuple) else value
             for option, value in given.items()
-            if option not in _WHERE_IT_RUNS
+            if OPTIONS[option].saved
         }
 
 
-def flag(option: str) -> str:
-    return option if option in _PYTHON_ONLY else "--" + option.replace("_", "-")
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings)}
 
 
-def _checked(option: str, value: Any) -> Any:
-    if option in _JOINER:
-        return _repeated(option, value)
-    if option in _RANGES:
-        return _in_range(option, value)
-    if option == "standardize":
+def options_of(command: str) -> list[str]:
+    return [name for name, option in OPTIONS.items() if option.taken_by(command)]
+
+
+def flag(name: str) -> str:
+    return name if name in OPTIONS and OPTIONS[name].metavar is None else "--" + name.replace("_", "-")
+
+
+def _checked(name: str, value: Any) -> Any:
+    option = OPTIONS[name]
+    if option.joiner is not None:
+        return _repeated(name, value, option.joiner)
+    if option.kind in (int, float):
+        return _in_range(name, value, option.kind, *option.within)
+    if option.kind is bool:
         if value not in (True, False):
-            raise InputError(f"standardize is True or False, not {value!r}.")
+            raise InputError(f"{name} is True or False, not {value!r}.")
         return bool(value)
-    if option in _NAMES:
+    if option.kind is object:
         return str(value)
     if not isinstance(value, str | os.PathLike):
-        raise InputError(f"{flag(option)} takes {'a path' if option == 'knowledge' else 'text'}, not {value!r}.")
+        raise InputError(f"{flag(name)} takes {'text' if option.kind is str else 'a path'}, not {value!r}.")
     value = os.fspath(value)
-    if option in _CHOICES and value not in _CHOICES[option]:
-        raise InputError(f"{flag(option)} takes one of {', '.join(map(repr, _CHOICES[option]))}, not {value!r}.")
+    if option.choices and value not in option.choices:
+        raise InputError(f"{flag(name)} takes one of {', '.join(map(repr, option.choices))}, not {value!r}.")
     return value
 
 
-def _in_range(option: str, value: Any) -> float:
-    kind, least, most = _RANGES[option]
+def _in_range(name: str, value: Any, kind: type, least: float, most: float) -> float:
     numeric = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
     if not numeric or not least <= value <= most or math.isinf(value):
         bounds = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
-        raise InputError(f"{flag(option)} takes a {'whole ' * (kind is int)}number {bounds}, not {value!r}.")
+        raise InputError(f"{flag(name)} takes a {'whole ' * (kind is int)}number {bounds}, not {value!r}.")
     return kind(value)
 
 
@@ -175,15 +219,14 @@ def _several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
-def _repeated(option: str, value: Any) -> tuple[str, ...]:
+def _repeated(name: str, value: Any, joiner: str) -> tuple[str, ...]:
     """One text, several, pairs or a dict, all as the texts that the command line would give."""
-    joiner = _JOINER[option]
     if joiner and isinstance(value, Mapping):
         value = [(key, item) for key, items in value.items() for item in _several(items)]
     texts = []
     for item in _several(value):
         parts = _several(item) if joiner else [item]
         if len(parts) not in (1, 2):
-            raise InputError(f"{flag(option)} takes texts or pairs, not {item!r}.")
+            raise InputError(f"{flag(name)} takes texts or pairs, not {item!r}.")
         texts.append(joiner.join(map(str, parts)))
     return tuple(sorted(texts) if isinstance(value, set | frozenset) else texts)

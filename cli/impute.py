@@ -2,11 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from causalvae._errors import InputError
+from causalvae._settings import READING
 
 from . import options
 from .options import option
@@ -18,6 +19,7 @@ causalvae impute result.json rna.csv scans.csv -o joined.parquet
 """
 
 
+@options.with_settings(options.in_panels(READING))
 def impute(
     saved: options.SavedResult,
     data: Annotated[
@@ -40,11 +42,7 @@ def impute(
         str | None, option(metavar="DOMAIN", help="The domain of every row, if no column names it.")
     ] = None,
     quiet: options.Quiet = False,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    skip_rows: options.SkipRows = None,
-    sheet: options.Sheet = None,
+    **given: Any,
 ) -> None:
     """Fill a table's gaps from a saved result."""
     from causalvae._errors import counted, listed
@@ -58,9 +56,8 @@ def impute(
         check_output(path, TABLE_SUFFIXES, [saved, *data])
     if output and uncertainty and output.resolve() == uncertainty.resolve():
         raise InputError(f"-o and --uncertainty both name {output}. Give each its own file.")
-    reading = {"sep": sep, "decimal": decimal, "encoding": encoding, "skip_rows": skip_rows, "sheet": sheet}
     text = output is None or output.suffix.lower() not in TYPED_SUFFIXES
-    filled = impute_files(read_record(saved), data, reading, from_domain, text)
+    filled = impute_files(read_record(saved), data, given, from_domain, text)
     csv_sep = ";" if filled.decimal == "," else ","
     if output:
         write_table(filled.table, output, csv_sep)

@@ -1,15 +1,46 @@
 """Options that several commands share."""
 
+import inspect
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from causalvae._errors import InputError
+from causalvae._settings import OPTIONS, flag
 
 
 def option(*names: str, metavar: str | None = None, help: str, panel: str | None = None) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+
+def _flag_of(name: str) -> Any:
+    declared = OPTIONS[name]
+    help = declared.help + " Repeatable." * (declared.joiner is not None)
+    return option(flag(name), metavar=declared.metavar or None, help=help, panel=declared.panel)
+
+
+def in_panels(*panels: str) -> list[str]:
+    return [name for name, declared in OPTIONS.items() if declared.panel in panels]
+
+
+def with_settings(names: Iterable[str]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command these fields of `Settings` as flags, unless it has its own. They arrive in its `**given`."""
+
+    def parameter(name: str) -> inspect.Parameter:
+        kind: Any = OPTIONS[name].kind if OPTIONS[name].kind in (int, float, bool) else str
+        annotation = Annotated[(kind if OPTIONS[name].joiner is None else list[str]) | None, _flag_of(name)]
+        return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+    def decorate(command: Any) -> Callable[..., None]:
+        signature = inspect.signature(command)
+        flags = [name for name in names if OPTIONS[name].metavar is not None and name not in signature.parameters]
+        own = list(signature.parameters.values())[:-1]
+        command.__signature__ = signature.replace(parameters=[*own, *map(parameter, flags)])
+        return command
+
+    return decorate
 
 
 def one_target(given: list[str] | None) -> str | None:
@@ -22,9 +53,15 @@ def one_target(given: list[str] | None) -> str | None:
     return targets[0] if targets else None
 
 
-READING = "Reading the file"
-COLUMNS = "Columns"
-
+Data = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="DATA...",
+        help="A table (CSV, TSV, Excel, Parquet, gzip, or - for standard input). Several files are domains if they "
+        "share their columns, and modalities if they share none.",
+        show_default=False,
+    ),
+]
 SavedResult = Annotated[
     Path, typer.Argument(metavar="RESULT.json", help="A result saved by learn.", show_default=False)
 ]
@@ -38,39 +75,13 @@ Outputs = Annotated[
         "or .dagitty. Repeatable.",
     ),
 ]
-Target = Annotated[
-    list[str] | None,  # a list only so that a repeat is seen; see `one_target`
-    option("--target", metavar="COL", help="Show only this column's causes and effects, direct or not."),
-]
-Seed = Annotated[int, option("--seed", metavar="N", help="Seed of every random choice (default 0).")]
+Target = Annotated[list[str] | None, _flag_of("target")]  # a list only so that a repeat is seen; see `one_target`
+Seed = Annotated[int, _flag_of("seed")]
 Quiet = Annotated[bool, option("--quiet", "-q", help="No progress and no summary; warnings still appear.")]
 AsJson = Annotated[bool, option("--json", help="Print JSON.")]
 
-Sep = Annotated[str | None, option("--sep", metavar="S", help="The character between cells.", panel=READING)]
-Decimal = Annotated[str | None, option("--decimal", metavar="C", help="The decimal mark: . or ,", panel=READING)]
-Encoding = Annotated[
-    str | None, option("--encoding", metavar="E", help="The text encoding, such as cp1252.", panel=READING)
-]
-SkipRows = Annotated[int | None, option("--skip-rows", metavar="N", help="Lines above the header.", panel=READING)]
-Sheet = Annotated[str | None, option("--sheet", metavar="NAME", help="The sheet of an Excel file.", panel=READING)]
-
-Ignore = Annotated[
-    list[str] | None, option("--ignore", metavar="COL", help="Leave a column out. Repeatable.", panel=COLUMNS)
-]
-Categorical = Annotated[
-    list[str] | None,
-    option("--categorical", metavar="COL", help="Treat numbers as the codes of levels. Repeatable.", panel=COLUMNS),
-]
-Continuous = Annotated[
-    list[str] | None,
-    option("--continuous", metavar="COL", help="Treat a two-valued column as a number. Repeatable.", panel=COLUMNS),
-]
-Missing = Annotated[
-    list[str] | None,
-    option(
-        "--missing",
-        metavar="[COL=]VALUE",
-        help="A value that stands for a gap, in one column or in all. Repeatable.",
-        panel=COLUMNS,
-    ),
-]
+Sep = Annotated[str | None, _flag_of("sep")]
+Decimal = Annotated[str | None, _flag_of("decimal")]
+Encoding = Annotated[str | None, _flag_of("encoding")]
+SkipRows = Annotated[int | None, _flag_of("skip_rows")]
+Sheet = Annotated[str | None, _flag_of("sheet")]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from causalvae._errors import InputError
+from causalvae._settings import COLUMNS, READING, Settings
 
 from . import options
 from .options import option
@@ -25,6 +26,7 @@ causalvae shift data.csv --domain hospital --label outcome --reference north -o 
 _LABELS = "Predicting a label in the other domains, with DANN"
 
 
+@options.with_settings(options.in_panels(COLUMNS, READING))
 def shift(
     data: Annotated[
         list[str], typer.Argument(metavar="DATA...", help="A table, or one file per domain.", show_default=False)
@@ -46,31 +48,19 @@ def shift(
         option(metavar="X", help="Your bound on the summed risks of the best classifier for both.", panel=_LABELS),
     ] = None,
     device: Annotated[str | None, option(metavar="auto|cpu|cuda", help="Where torch trains.", panel=_LABELS)] = None,
-    ignore: options.Ignore = None,
-    categorical: options.Categorical = None,
-    continuous: options.Continuous = None,
-    missing: options.Missing = None,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    skip_rows: options.SkipRows = None,
-    sheet: options.Sheet = None,
+    **given: Any,
 ) -> None:
     """Measure how far apart domains are, and carry a label from one to the others."""
     from causalvae._io.files import TABLE_SUFFIXES, check_output, write_table
     from causalvae._queries.distances import load_domains, pair_distances
     from causalvae._queries.transfer import transfer_labels, with_predictions
-    from causalvae._settings import Settings
 
     from .console import err, out, plain, progress
 
     _check_label_options(label, reference, beta, {"-o": output, "--beta": beta, "--device": device})
     if output:
         check_output(output, TABLE_SUFFIXES, data)
-    given: dict[str, Any] = {"domain": domain, "reference": reference, "seed": seed, "device": device}
-    given |= {"ignore": ignore, "categorical": categorical, "continuous": continuous, "missing": missing}
-    given |= {"sep": sep, "decimal": decimal, "encoding": encoding, "skip_rows": skip_rows, "sheet": sheet}
-    settings = Settings(**given)
+    settings = Settings(**given, domain=domain, reference=reference, seed=seed, device=device or "auto")
     table, frame = load_domains(data, settings, label)
 
     transfers: list[Transfer] = []

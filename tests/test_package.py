@@ -1,5 +1,6 @@
 """What is installed, and what may be imported from where."""
 
+import runpy
 import subprocess
 import sys
 import tomllib
@@ -38,10 +39,9 @@ def test_every_public_name_resolves_and_is_documented():
     assert [name for name in cv.__all__ if not getattr(cv, name).__doc__] == []
 
 
-def test_the_type_stub_declares_the_public_names():
-    declared = {}
-    exec((ROOT / "causalvae" / "__init__.pyi").read_text(encoding="utf-8"), declared)
-    assert {name: declared[name] for name in declared["__all__"]} == {name: getattr(cv, name) for name in cv.__all__}
+def test_the_type_stub_is_current():
+    writer = runpy.run_path(str(ROOT / "tests" / "write_stub.py"))
+    assert writer["PATH"].read_text(encoding="utf-8") == writer["stub"](), "Run python tests/write_stub.py"
 
 
 def modules_loaded_by(*arguments, folder=None):
