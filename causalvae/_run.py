@@ -18,6 +18,7 @@ from causalvae._discovery.bootstrap import bootstrap, check_enough_rows, cluster
 from causalvae._discovery.methods import Learner
 from causalvae._errors import InputError, unknown_name
 from causalvae._graph.graph import CausalGraph, Edge
+from causalvae._graph.knowledge import Barred
 from causalvae._io.view import view_of
 from causalvae._io.wording import HIDDEN_CAUSES, no_edges
 from causalvae._monitor import Monitor
@@ -92,6 +93,7 @@ def run(
         summaries=summarise(table, fit, stability.kept if stability else ()) if explain else None,
         checks=check_model(table, fit) if explain else None,
         dependent_rows=table.dependent_rows,
+        barred=constraints.barred(table.nodes) if statements.tiers or statements.forbidden else (),
     )
 
 
@@ -139,6 +141,7 @@ def build_result(
     summaries: "Summaries | None" = None,
     checks: "Checks | None" = None,
     dependent_rows: str | None = None,
+    barred: tuple[Barred, ...] = (),
 ) -> Result:
     """`options` is `Settings.to_dict()`. Its target narrows this result but is not saved, so a file is always whole."""
     shares = None if bootstrap is None or not bootstrap.resamples else np.round(bootstrap.shares, _DIGITS)
@@ -174,6 +177,7 @@ def build_result(
         model=fit.model,
         summaries=summaries,
         checks=checks,
+        barred=barred,
     )
     return Result(view_of(record, target=options.get("target")))
 

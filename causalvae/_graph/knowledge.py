@@ -2,14 +2,16 @@
 
 import re
 import tomllib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations, dropwhile, product
+from itertools import combinations, compress, dropwhile, product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from causalvae._errors import InputError, splits, unknown_name
+from causalvae._graph.dags import descendants
 
 _TOML_KEYS = ("tiers", "forbid_within", "forbid", "require")
 _TETRAD_SECTIONS = ("addtemporal", "tierstructure", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")
@@ -19,6 +21,7 @@ _SPACED_NAME = re.compile(r'"([^"]*)"(?!\S)|(\S+)')
 _COMMA_NAME = re.compile(r'"([^"]*)"(?=\s*(?:,|$))|([^,\s][^,]*)')
 
 _Line = tuple[str, list[str]]  # where it stands, and its names
+Barred = tuple[tuple[str, ...], tuple[str, ...]]  # no path may lead from any of the first nodes to any of the second
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,21 @@ class Constraints:
     @classmethod
     def none(cls, nodes: int) -> "Constraints":
         return cls(~np.eye(nodes, dtype=bool), np.zeros((nodes, nodes), dtype=bool))
+
+    def barred(self, names: Sequence[str]) -> tuple[Barred, ...]:
+        """Every pair with no allowed path. Causes that cannot reach the same nodes, as in a tier, go together."""
+        from scipy.sparse.csgraph import connected_components
+
+        count, part = connected_components(self.allowed, connection="strong")
+        causes, effects = np.nonzero(self.allowed & (part[:, None] != part))
+        between = np.zeros((count, count), bool)
+        between[part[causes], part[effects]] = True
+        reach = descendants(between) | np.diag(np.bincount(part) > 1)
+        groups: dict[tuple[str, ...], list[str]] = {}
+        beyond = [tuple(compress(names, ~reached[part])) for reached in reach]
+        for name, own in zip(names, part, strict=True):
+            groups.setdefault(beyond[own], []).append(name)
+        return tuple((tuple(causes), effects) for effects, causes in groups.items() if effects)
 
 
 @dataclass(frozen=True)

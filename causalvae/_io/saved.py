@@ -81,6 +81,7 @@ def _to_dict(record: Record) -> dict[str, Any]:
         "added_columns": [asdict(column) for column in record.added],
         "model_edges": [asdict(edge) for edge in record.graph.edges] if record.added else None,
         "reading_noise": record.reading_noise,
+        "barred": record.barred,
         "notes": record.notes,
         "dependent_rows": record.dependent_rows,
         "training": {
@@ -130,6 +131,7 @@ def _from_dict(saved: dict[str, Any]) -> Record:
         training=Training(training["ending"], training["h"], tuple(training["history"])),
         settings=dict(saved["settings"]),
         sources=tuple(saved["sources"]),
+        barred=tuple((tuple(causes), tuple(effects)) for causes, effects in saved.get("barred", ())),
         notes=tuple(saved["notes"]),
         dependent_rows=saved.get("dependent_rows"),
         domains=tuple(domain["name"] for domain in saved["domains"]),

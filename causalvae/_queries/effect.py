@@ -1,6 +1,6 @@
 """The answer to one question about a cause and an outcome."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -31,6 +31,9 @@ class Effect:
     notes: list[str]
     risk_ratio: float | None = None  # for a yes/no outcome, of its second level
     risk_ratio_interval: tuple[float, float] | None = None
+    estimator: str = "regression"
+    hidden: list[str] = field(default_factory=list)  # the hidden causes that the answer rests on
+    instruments: list[str] = field(default_factory=list)  # those that the graph offers
 
     def to_dict(self) -> dict[str, Any]:
         """What `causalvae effect --json` prints."""

@@ -9,7 +9,7 @@ from scipy.special import ndtr, stdtrit
 
 from causalvae._data.table import Column
 from causalvae._errors import InputError, joined, listed
-from causalvae._graph.graph import CausalGraph, Edge
+from causalvae._graph.graph import CausalGraph, Edge, Node
 from causalvae._queries.effect import Amount, Effect, Span
 from causalvae._queries.experiment import Experiment, Question, Response
 from causalvae._queries.values import beyond_the_data, model_of, position_of, value_of
@@ -29,7 +29,7 @@ def total_interval(
 ) -> np.ndarray:
     """2 × outputs, around all of `totals`."""
     ends = [end for total in totals for end in _own_interval(total, weights)]
-    if not (experiment.has_moments or experiment.graph.reaches(*experiment.ends)):
+    if not (experiment.has_moments or experiment.barred or experiment.graph.reaches(*experiment.ends)):
         ends += [sign * _UNSEEN * totals[0].contrast(weights)[1] for sign in (-1, 1)]
     if len(resamples) > 1 and experiment.has_moments:
         graphs = (_graph(resample, experiment.graph) for resample in resamples)
@@ -74,10 +74,14 @@ def _farthest(answers: np.ndarray, side: int) -> np.ndarray:
 
 
 def _graph(resample: Resample, like: CausalGraph) -> CausalGraph:
+    """A resample has hidden causes of its own, after the nodes that all share."""
+    nodes = [node for node in like.nodes if not node.hidden]
+    count = 1 + max((max(a, b) for a, b, _ in resample.edges), default=0)
+    nodes += [Node(f"\0{at}", hidden=True) for at in range(len(nodes), count)]
     edges = (
-        Edge(like.names[a], like.names[b], oriented_by="none" if loose else "data") for a, b, loose in resample.edges
+        Edge(nodes[a].name, nodes[b].name, oriented_by="none" if loose else "data") for a, b, loose in resample.edges
     )
-    return CausalGraph(like.nodes, tuple(edges))
+    return CausalGraph(tuple(nodes), tuple(edges))
 
 
 def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: Any) -> Effect:
@@ -85,9 +89,8 @@ def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: An
     source, target = record.columns[question.cause], record.columns[question.outcome]
     experiment = Experiment(question, record, model_of(record))
     graph, ends, responses = experiment.graph, experiment.ends, experiment.totals()
-    paths = [[record.nodes[node] for node in path] for path in islice(graph.paths(*ends), MOST_PATHS + 1)]
-    reversed_ = graph.must_reach(ends[1], ends[0])
-    paths = [] if reversed_ else paths
+    paths = [[graph.names[node] for node in path] for path in islice(graph.paths(*ends), MOST_PATHS + 1)]
+    paths = [] if experiment.is_zero else paths
     totals = np.array([response.contrast(question.weights)[0] for response in responses])
     if all(len(path) == 2 for path in paths):
         directs = totals
@@ -104,14 +107,17 @@ def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: An
     response = responses[0].mean if settled and paths else np.empty((0, 1))
     response = np.clip(response, 0, 1) if target.levels else response
     notes = [
-        *_graph_notes(record, experiment, paths, settled),
+        *_graph_notes(record, experiment, paths),
+        *(() if experiment.is_zero else unmeasured_notes(record, experiment, experiment.held)),
         *filter(None, (beyond_the_data(setting, source, record) for setting in question.settings)),
         *(_bend_notes(question, response) if per_unit else ()),
         *_stability_notes(record, paths),
         *_model_notes(record, {source.name, target.name}, paths),
     ]
     steps = dict.fromkeys(step for path in paths[:MOST_PATHS] for step in pairwise(path))
-    held = [] if reversed_ else experiment.held if settled else np.flatnonzero((graph.dag & ~graph.loose)[:, ends[0]])
+    held = [] if experiment.is_zero else experiment.held
+    if held and graph.total_is_open(*ends):
+        held = np.flatnonzero((graph.dag & ~graph.loose)[:, ends[0]] & ~experiment.doors.hidden).tolist()
     return Effect(
         cause=source.name,
         outcome=target.name,
@@ -122,13 +128,16 @@ def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: An
         total_range=None if settled else _span(totals, target),
         direct_range=None if direct_settled else _span(directs, target),
         total_interval=_span(interval, target),
-        adjusted_for=[record.nodes[node] for node in held],
+        adjusted_for=[graph.names[node] for node in held],
         paths=paths[:MOST_PATHS],
         open_steps=[[a, b] for a, b in steps if graph.loose[record.graph.position[a], record.graph.position[b]]],
         curve=list({setting: _amount(mean, target) for setting, mean in zip(settings, response, strict=False)}.items()),
         notes=notes,
         risk_ratio=ratio and ratio[0],
         risk_ratio_interval=ratio and ratio[1],
+        estimator="graph" if experiment.is_zero else "regression" if experiment.has_moments else "model",
+        hidden=[] if experiment.is_zero else [graph.names[node] for node in experiment.doors.confounders(held)],
+        instruments=[] if experiment.is_zero else [graph.names[node] for node in experiment.doors.instruments()],
     )
 
 
@@ -151,8 +160,8 @@ def _question(record: Record, cause: Any, outcome: Any, from_: Any, to: Any) -> 
     else:
         settings = _usual_values(record, column)
         centred = settings - settings.mean()
-        return Question(record.columns, *positions, settings, centred / (centred @ centred))
-    return Question(record.columns, *positions, settings, np.array([-1.0, 1.0]))
+        return Question(record.model_columns, *positions, settings, centred / (centred @ centred))
+    return Question(record.model_columns, *positions, settings, np.array([-1.0, 1.0]))
 
 
 def _usual_values(record: Record, column: Column) -> np.ndarray:
@@ -171,10 +180,16 @@ def _span(values: np.ndarray, outcome: Column) -> Span:
     return dict(zip(outcome.levels, spans, strict=True)) if outcome.levels else spans[0]
 
 
-def _graph_notes(record: Record, experiment: Experiment, paths: list[list[str]], settled: bool) -> Iterator[str]:
+def _graph_notes(record: Record, experiment: Experiment, paths: list[list[str]]) -> Iterator[str]:
     graph, (cause, outcome) = experiment.graph, experiment.ends
-    source, target = record.nodes[cause], record.nodes[outcome]
+    source, target = graph.names[cause], graph.names[outcome]
     absent = f"There is no path from {source} to {target} in the graph"
+    if experiment.barred:
+        yield (
+            f"{absent}: what you gave as known rules out every one. So the effect is zero by that assumption, and "
+            "is no finding from the rows."
+        )
+        return
     if graph.must_reach(outcome, cause):
         yield f"{absent}, and there is one from {target} to {source}. If those arrows are right, the effect is zero."
         return
@@ -189,14 +204,45 @@ def _graph_notes(record: Record, experiment: Experiment, paths: list[list[str]],
         yield "This is the fitted model's answer alone: the result holds no moments of the rows to check it against."
     if (rows := experiment.rows_behind()) < FEW_ROWS * record.rows and not record.domains:
         yield f"Only {rows:,.0f} rows show both {source} and {target}, so the estimate leans on other columns."
-    if not settled:
-        others = [record.nodes[node] for node in np.flatnonzero(graph.loose[cause])]
-        yield (
-            f"The data do not say which way {source} is linked with {joined(others)}, and the effect depends on it. "
-            "If you know, learn again with --require or --forbid."
-        )
+    if experiment.other_sets(graph):
+        yield open_note(graph, cause)
     if len(paths) > MOST_PATHS:
         yield f"There are over {MOST_PATHS} paths. The shortest are listed, and the effect counts them all."
+
+
+def open_note(graph: CausalGraph, cause: int) -> str:
+    others = [graph.names[node] for node in np.flatnonzero(graph.loose[cause])]
+    return (
+        f"The data do not say which way {graph.names[cause]} is linked with {joined(others)}, and the effect depends "
+        "on it. If you know, learn again with --require or --forbid."
+    )
+
+
+def unmeasured_notes(record: Record, experiment: Experiment, held: list[int]) -> Iterator[str]:
+    """On the hidden causes and noisy readings that adjusting for `held` does not get round."""
+    doors, names = experiment.doors, experiment.graph.names
+    source, target = (names[end] for end in experiment.ends)
+    if untold := doors.untold(held):
+        yield (
+            f"The effect cannot be told from the data: {source} and {target} share a hidden cause "
+            f"({joined([names[node] for node in untold])}), and too few other columns show it. The range runs from "
+            "no effect to the whole association, and the truth may lie outside it. An experiment or an instrument "
+            "would tell."
+        )
+    elif confounders := doors.confounders(held):
+        offered = [names[node] for node in doors.instruments()]
+        yield (
+            f"This answer rests on a hidden cause of {source} and {target} "
+            f"({joined([names[node] for node in confounders])}), which no set of columns fully adjusts for. The "
+            "model corrects for the rest, and the interval is widened for that."
+            + (f" To do without the model, try --data with --instrument {offered[0]}." if offered else "")
+        )
+    if noisy := experiment.noisy(held):
+        shares = joined([f"{name} ({record.reading_noise[name]:.0%} noise)" for name in noisy])
+        yield (
+            f"This answer rests on the noisy reading of {shares}. The model corrects for that noise, and the "
+            "interval is widened for it."
+        )
 
 
 def _bend_notes(question: Question, response: np.ndarray) -> Iterator[str]:
@@ -210,7 +256,7 @@ def _bend_notes(question: Question, response: np.ndarray) -> Iterator[str]:
 def _stability_notes(record: Record, paths: list[list[str]]) -> Iterator[str]:
     stability = {frozenset((edge.source, edge.target)): edge.stability for edge in record.edges}
     for step in pairwise(paths[0]) if paths else ():
-        if (share := stability[frozenset(step)]) is not None and share < SHAKY:
+        if (share := stability.get(frozenset(step))) is not None and share < SHAKY:
             yield f"The shortest path needs the link of {joined(step)}, which only {share:.0%} of resamples found."
 
 

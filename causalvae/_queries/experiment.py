@@ -9,6 +9,7 @@ import numpy as np
 from causalvae._data.table import Column, columns_by_node
 from causalvae._graph.dags import steps_to
 from causalvae._graph.graph import CausalGraph
+from causalvae._queries.identify import BackDoors
 from causalvae._scm.gaps import Gaussian
 from causalvae._scm.moments import Basis
 from causalvae._scm.record import Record
@@ -22,6 +23,7 @@ _CELLS = 100_000  # in one draw
 _FEWEST_ROWS, _MOST_ROWS = 400, 20_000
 _ADJUSTMENT_ROWS = 5  # times as many, since a regression cannot cancel the noise between two settings
 _NO_OVERLAP = 10.0  # a standard error this many times larger means that the cause's causes explain 99% of it
+_MODEL_DOUBT = 0.5  # the standard error of a correction for what was not measured, as a share of its size
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,10 @@ class Response:
     def contrast(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A weighted sum over the settings, and its standard error."""
         return weights @ self.mean, np.sqrt(np.maximum(weights @ self.covariance @ weights, 0))
+
+    def __add__(self, other: "Response") -> "Response":
+        """Of independent estimates."""
+        return Response(self.mean + other.mean, self.covariance + other.covariance, min(self.freedom, other.freedom))
 
     @classmethod
     def of_rows(cls, rows: np.ndarray) -> "Response":
@@ -73,8 +79,10 @@ class Adjustment:
         spread = variances[:, None, None] * (1 + moves @ precision @ moves.T)
         return Response(offset + (mean[self._outcome] + moves @ slopes) @ units, spread, freedom)
 
-    def checked(self, drawn: np.ndarray, expected: np.ndarray, truth: Response, weights: np.ndarray) -> Response:
-        """The response, allowing for what the fitted model knows and an additive regression does not.
+    def checked(
+        self, drawn: np.ndarray, expected: np.ndarray, truth: Response, weights: np.ndarray
+    ) -> tuple[Response, Response]:
+        """The response, and what to add for all that the fitted model knows and an additive regression does not.
 
         The same regression is run on rows `drawn` from the model, where `truth` is known, and `expected` is each row's
         mean outcome. That shows its bias from interactions and fine curves, and how uneven noise changes its error.
@@ -95,11 +103,7 @@ class Adjustment:
         even = (residual(noisy) ** 2).mean(axis=0) * ((weights @ influence) ** 2).sum()
         uneven = np.where(even > 0, weights @ sandwich(noisy) @ weights / (even + 1e-300), 1)
         response = replace(response, covariance=response.covariance * uneven[:, None, None])
-        bias = Response(truth.mean - influence @ expected, truth.covariance + sandwich(expected))
-        tests = (bias.contrast(row) for row in (weights, *(np.eye(len(weights)) - 1 / len(weights))))
-        if not any((np.abs(size) > _CLEAR_BIAS * error).any() for size, error in tests):
-            return response
-        return Response(response.mean + bias.mean, response.covariance + bias.covariance, response.freedom)
+        return response, Response(truth.mean - influence @ expected, truth.covariance + sandwich(expected))
 
     def _moves(self, mean: np.ndarray) -> np.ndarray:
         """Settings × inputs: how far each setting moves the cause's functions from their mean."""
@@ -134,11 +138,16 @@ class Adjustment:
 class Question:
     """The effect is `weights` times the mean outcome at each of the cause's `settings`."""
 
-    columns: tuple[Column, ...]
+    columns: tuple[Column, ...]  # the model's
     cause: int  # positions in `columns`
     outcome: int
     settings: np.ndarray
     weights: np.ndarray
+
+
+def _doubted(bias: Response) -> Response:
+    doubt = _MODEL_DOUBT**2 * bias.mean.T[:, :, None] * bias.mean.T[:, None, :]
+    return Response(bias.mean, bias.covariance + doubt)
 
 
 class Experiment:
@@ -150,6 +159,7 @@ class Experiment:
         self._positions = list(columns_by_node(question.columns).values())
         self._cause, self._outcome = (self._positions.index([at]) for at in (question.cause, question.outcome))
         self.ends = self._cause, self._outcome
+        self.doors = BackDoors(self.graph, *self.ends)
         ancestors = np.isfinite(steps_to(self._outcome, self.graph.dag)) | np.isfinite(
             steps_to(self._cause, self.graph.dag)
         )
@@ -173,30 +183,55 @@ class Experiment:
     @cached_property
     def held(self) -> list[int]:
         """The nodes that the total effect is adjusted for."""
-        both, fewer = (self.graph.adjustment_set(*self.ends, double) for double in (True, False))
+        both, fewer = (self.doors.adjustment_set(double) for double in (True, False))
         errors = [self._adjustment(held).response().contrast(self._question.weights)[1].max() for held in (both, fewer)]
         return fewer if errors[0] > _NO_OVERLAP * errors[1] and self.graph.reaches(*self.ends) else both
 
+    @cached_property
+    def barred(self) -> bool:
+        """Whether the user ruled out every path from the cause to the outcome."""
+        cause, outcome = (self.graph.names[end] for end in self.ends)
+        return any(cause in causes and outcome in outcomes for causes, outcomes in self._record.barred)
+
+    @property
+    def is_zero(self) -> bool:
+        return self.barred or self.graph.must_reach(self._outcome, self._cause)
+
+    def noisy(self, held: list[int]) -> list[str]:
+        """The noisy readings that bias an adjustment: the cause's, and those of nodes that close a back door."""
+        names, doors = self.graph.names, self.doors
+        read = [node for node in (self._cause, *held) if names[node] in self._record.reading_noise]
+        return [names[node] for node in read if node == self._cause or not doors.closed_by(set(held) - {node})]
+
+    def correction(self, held: list[int]) -> Response | None:
+        """What the model adds for hidden causes and noisy readings, if adjusting for `held` leaves any."""
+        if not (self.doors.confounders(held) or self.noisy(held)):
+            return None
+        return _doubted(self._compared(held, self._simulated(direct=False))[1])
+
     def totals(self) -> list[Response]:
         """In this graph, and then in each equivalent one that may differ."""
-        if self.graph.must_reach(self._outcome, self._cause):
+        if self.is_zero:
             return [self.nothing]
         others = self._others(self.graph)
         if others and not self.graph.reaches(*self.ends):
             return [self.nothing, *others]
+        if self.doors.untold(self.held):  # the hidden cause may account for none of the association, or all of it
+            others += [self._adjustment(self.held).response(), self.nothing]
         return [self._checked(self.held, self._simulated(direct=False)), *others]
 
     def totals_in(self, graph: CausalGraph) -> list[Response]:
         """By regression alone, in the graph of a resample."""
-        if graph.must_reach(self._outcome, self._cause):
+        if self.barred or graph.must_reach(self._outcome, self._cause):
             return [self.nothing]
         others = self._others(graph)
-        own = self._adjustment(graph.adjustment_set(*self.ends)).response()
+        own = self._adjustment(BackDoors(graph, *self.ends).adjustment_set()).response()
         return [self.nothing if others and not graph.reaches(*self.ends) else own, *others]
 
     def directs(self) -> list[Response]:
         def other_causes(dag: np.ndarray) -> list[int]:
-            return [node for node in np.flatnonzero(dag[:, self._outcome]).tolist() if node != self._cause]
+            causes = np.flatnonzero(dag[:, self._outcome] & ~self.doors.hidden).tolist()
+            return [node for node in causes if node != self._cause]
 
         edge, dag = (self._cause, self._outcome), self.graph.dag
         directs = [self._checked(other_causes(dag), self._simulated(direct=True)) if dag[edge] else self.nothing]
@@ -211,20 +246,30 @@ class Experiment:
             return record.summaries.moments.pooled(ends, self._alike_domains(()))[1]
         return record.rows * float(np.prod([1 - record.gaps[at] / record.rows for at in ends]))
 
-    def _others(self, graph: CausalGraph) -> list[Response]:
+    def other_sets(self, graph: CausalGraph) -> list[list[int] | None]:
+        """What to adjust for in each equivalent graph that may differ; None where the cause has no effect."""
         dags = graph.others(self._cause) if graph.total_is_open(*self.ends) else []
         graphs = (CausalGraph.of(graph.nodes, dag) for dag in dags)
-        return [
-            self._adjustment(one.adjustment_set(*self.ends)).response() if one.reaches(*self.ends) else self.nothing
-            for one in graphs
-        ]
+        return [BackDoors(one, *self.ends).adjustment_set() if one.reaches(*self.ends) else None for one in graphs]
+
+    def _others(self, graph: CausalGraph) -> list[Response]:
+        return [self.nothing if held is None else self._adjustment(held).response() for held in self.other_sets(graph)]
 
     def _checked(self, held: list[int], truth: Response) -> Response:
+        response, bias = self._compared(held, truth)
+        weights = self._question.weights
+        tests = (bias.contrast(row) for row in (weights, *(np.eye(len(weights)) - 1 / len(weights))))
+        if self.doors.confounders(held) or self.noisy(held):
+            response += _doubted(bias)
+        elif any((np.abs(size) > _CLEAR_BIAS * error).any() for size, error in tests):
+            response += bias
+        return response if self.has_moments else Response(truth.mean, response.covariance, response.freedom)
+
+    def _compared(self, held: list[int], truth: Response) -> tuple[Response, Response]:
         columns = self._columns(held)
         family = [at for node in np.flatnonzero(self.graph.dag[:, self._outcome]) for at in self._positions[node]]
         rows = self._draw(_ADJUSTMENT_ROWS * self._rows, None, [*columns, *family])
-        response = self._adjustment(held).checked(rows[:, columns], self._expected(rows), truth, self._question.weights)
-        return response if self.has_moments else Response(truth.mean, response.covariance, response.freedom)
+        return self._adjustment(held).checked(rows[:, columns], self._expected(rows), truth, self._question.weights)
 
     def _simulated(self, direct: bool) -> Response:
         """Every setting gets the same noise, so their differences have little of it.
@@ -258,10 +303,9 @@ class Experiment:
         """The reference, and the domains in which this regression is the same."""
         record, below = self._record, np.isfinite(steps_to(self._cause, self.graph.possible.T))
         on_the_way = below & np.isfinite(steps_to(self._outcome, self.graph.possible))
-        after = {record.nodes[node] for node in (*np.flatnonzero(on_the_way), self._outcome)} - {
-            record.nodes[self._cause]
-        }
-        read = {record.nodes[node] for node in (self._cause, *held)}
+        names = self.graph.names
+        after = {names[node] for node in (*np.flatnonzero(on_the_way), self._outcome)} - {names[self._cause]}
+        read = {names[node] for node in (self._cause, *held)}
         unlike = {s.domain for s in record.shifts if s.node in after or (s.node in read and s.kind == "reading")}
         unlike |= {domain for domain, node in record.intervened if node in after}
         return {0, *(at for at, domain in enumerate(record.domains) if domain not in unlike)}

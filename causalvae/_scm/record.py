@@ -8,6 +8,7 @@ import numpy as np
 
 from causalvae._data.table import Column, columns_by_node
 from causalvae._graph.graph import CausalGraph, Edge
+from causalvae._graph.knowledge import Barred
 
 if TYPE_CHECKING:
     from causalvae._scm.checks import Checks
@@ -74,6 +75,7 @@ class Record:
     checks: "Checks | None" = None
     added: tuple[Column, ...] = ()  # what the model holds beyond the user's columns
     reading_noise: dict[str, float] = field(default_factory=dict)  # by column, as a share of its variance
+    barred: tuple[Barred, ...] = ()  # by the user's knowledge
 
     @property
     def model_columns(self) -> tuple[Column, ...]:

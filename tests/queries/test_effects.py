@@ -222,3 +222,13 @@ def test_a_path_that_few_resamples_found_gets_a_note():
     noise -= a * (a @ noise) / (a @ a)
     result = cv.learn(pd.DataFrame({"a": a, "b": 0.14 * a + noise}), mechanism="linear", bootstrap=10, jobs=1)
     assert f"only {result.edges.stability[0]:.0%} of resamples" in str(result.effect("a", "b"))
+
+
+def test_knowledge_that_bars_every_path_is_no_finding(cli):
+    shared, *noise = np.random.default_rng(0).normal(size=(4, 500))
+    table = pd.DataFrame({"a": 0.3 * shared + noise[0], "b": shared + noise[1], "c": noise[2]})
+    cv.learn(table, forbid=["a->b", "b->*", "a->c"]).save("r.json")
+    result = cv.load("r.json")
+    barred, allowed = result.effect("a", "b"), result.effect("c", "b")
+    assert (barred.total, barred.total_interval, barred.estimator) == (0, (0, 0), "graph")
+    assert "rules out every one" in barred.notes[0] and allowed.total and allowed.estimator == "regression"
