@@ -40,6 +40,7 @@ nav:
       - What you already know: knowledge.md
       - How far to trust a graph: trust.md
       - Model checks: checks.md
+      - Hidden causes: hidden.md
       - Domains: domains.md
       - Modalities: modalities.md
       - Effects: effects.md

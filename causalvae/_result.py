@@ -105,6 +105,12 @@ class Result:
         return None if shares is None else pd.DataFrame(shares, index=nodes, columns=nodes, copy=True)
 
     @property
+    def hidden_shares(self) -> pd.DataFrame | None:
+        """With a bootstrap, the share of resamples in which each pair of nodes has a hidden cause in common."""
+        record, nodes = self._record, list(self._record.nodes)
+        return pd.DataFrame(record.hidden_shares, index=nodes, columns=nodes, copy=True) if record.resamples else None
+
+    @property
     def training(self) -> Training:
         """How training ended (`ending`), its final `h`, and its `history`, one dict per solve."""
         training = self._record.training
@@ -179,7 +185,7 @@ class Result:
         return (filled, spread) if uncertainty else filled
 
     def to_networkx(self) -> "nx.DiGraph":
-        """A DiGraph of all nodes, with the columns of `edges` as edge attributes."""
+        """A DiGraph of all nodes, with the columns of `edges` as edge attributes. Hidden causes are `observed="no"`."""
         from causalvae._io.formats import to_networkx
 
         return to_networkx(self._view)
@@ -199,7 +205,8 @@ class Result:
 
     def __repr__(self) -> str:
         table = [self.edges.to_string(max_rows=30, index=False, na_rep="")] if self._view.edges else []
-        return "\n".join([*wording.overview(self._view), *table, *(f"Note: {note}" for note in self.notes)])
+        hidden = [wording.hidden_cause(self._view, name, most=10) for name in self._view.hidden]
+        return "\n".join([*wording.overview(self._view), *table, *hidden, *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
         from causalvae._io.report import notebook_html

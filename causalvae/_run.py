@@ -20,7 +20,7 @@ from causalvae._errors import InputError, unknown_name
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Barred
 from causalvae._io.view import view_of
-from causalvae._io.wording import HIDDEN_CAUSES, no_edges
+from causalvae._io.wording import no_edges, standing_note
 from causalvae._monitor import Monitor
 from causalvae._result import Result
 from causalvae._scm.checks import check_model
@@ -73,6 +73,7 @@ def run(
                 constraints,
                 settings,
                 monitor,
+                graph=fit.graph,
                 client=client,
                 started=started,
                 fit_seconds=seconds,
@@ -147,7 +148,7 @@ def build_result(
     shares = None if bootstrap is None or not bootstrap.resamples else np.round(bootstrap.shares, _DIGITS)
     columns = tuple(column for column in table.columns if not column.added)
     emptiness = () if fit.graph.edges else (no_edges(options.get("method", DEFAULT_METHOD), fit.training),)
-    notes = (*filter(None, [dependent_rows]), *table.notes, *fit.notes, *emptiness, HIDDEN_CAUSES)
+    notes = (*filter(None, [dependent_rows]), *table.notes, *fit.notes, *emptiness, standing_note(options))
     has_modalities = any(column.modality for column in table.columns)
     record = Record(
         columns=columns,
@@ -173,7 +174,8 @@ def build_result(
         seen_together=tuple(seen_together(table)) if has_modalities else (),
         figures=fit.figures,
         resamples=0 if bootstrap is None else bootstrap.resamples,
-        shares=shares,
+        shares=None if shares is None else shares[: len(table.nodes), : len(table.nodes)],
+        resampled_hidden=bootstrap.hidden if bootstrap else (),
         model=fit.model,
         summaries=summaries,
         checks=checks,

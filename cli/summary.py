@@ -45,6 +45,8 @@ def print_summary(view: View, console: Console) -> None:
         console.print(plain(sentence))
     sections = {
         "Columns": _columns(record),
+        "Hidden causes": _capped([wording.hidden_cause(view, name, _MOST_NAMES) for name in view.hidden], _MOST_LINES),
+        "Noisy readings": list(filter(None, [wording.noisy_readings(view, _MOST_NAMES)])),
         "Domains": _domains(record),
         "Shifted": _shifts(record),
         "Modalities": _modalities(record),
@@ -62,8 +64,9 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
     if not view.edges:
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    spared = {"confounding"} if view.doubtful else {"confounding", "support"}  # width is scarce
-    headings = [name for name in view.edge_columns[1:] if name not in spared]
+    # Width is scarce, so a mark that is the same for all edges is left out.
+    told_apart = {"support": view.doubtful, "confounding": wording.confounding(view)}
+    headings = [name for name in view.edge_columns[1:] if told_apart.get(name, True)]
     for heading in ("source", "", *headings):
         numeric = heading in ("weight", "strength", "stability")
         table.add_column(
@@ -83,6 +86,7 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
             edge.oriented_by,
             *([] if edge.stability is None else [figures["stability"]]),
             *([edge.support] if view.doubtful else []),
+            *([edge.confounding] if "confounding" in headings else []),
             style="dim" if edge.support == "doubtful" else None,
         )
     console.print()
@@ -93,7 +97,7 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
 
 def print_notes(view: View, console: Console, quiet: bool) -> None:
     """Quiet keeps the warnings about this run, and drops the caution that holds for every run."""
-    notes = [note for note in view.record.notes if not quiet or note != wording.HIDDEN_CAUSES]
+    notes = [note for note in view.record.notes if not quiet or note not in wording.STANDING_NOTES]
     if notes and not quiet:
         console.print()
     for note in notes:
@@ -108,8 +112,7 @@ def _print_wrapped(console: Console, prefix: str, text: str) -> None:
 
 
 def _listed(names: Iterable[str], most: int = _MOST_NAMES) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+    return wording.listed(names, most)
 
 
 def _capped(lines: list[str], most: int) -> list[str]:

@@ -72,7 +72,7 @@ def result_with():
             dag[cell], (weight[cell], strength[cell], by[cell]) = True, figures
         bootstrap = None
         if shares is not None:
-            bootstrap = SimpleNamespace(resamples=20, shares=np.zeros((len(table.nodes),) * 2))
+            bootstrap = SimpleNamespace(resamples=20, shares=np.zeros(shape), hidden=())
             for (source, target), share in shares.items():
                 bootstrap.shares[at(source), at(target)] = share
         support = np.full(shape, "clear", object)

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing import resource_tracker
 from typing import Any, TypeVar
@@ -22,6 +22,7 @@ from causalvae._data.rows import Rows
 from causalvae._data.table import FEWEST_ROWS, Table
 from causalvae._discovery.methods import Learner
 from causalvae._errors import InputError
+from causalvae._graph.graph import CausalGraph
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
 from causalvae._scm.summaries import Resample, keep_resample
@@ -131,6 +132,7 @@ class Bootstrap:
     resamples: int
     kept: tuple[Resample | None, ...] = ()  # for the intervals of effects
     notes: tuple[str, ...] = ()
+    hidden: tuple[list[list[int]], ...] = ()  # by resample and hidden cause, the nodes that it acts on
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,6 +141,7 @@ class _Outcome:
     arrows: np.ndarray | None = None  # None if the fit failed or was stopped
     kept: Resample | None = None
     failure: str | None = None
+    hidden: list[list[int]] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +152,7 @@ class _Task:
     method: Learner
     table: Table
     constraints: Constraints
+    graph: CausalGraph  # learned from all rows
     seconds_left: float | None
     keep: bool
 
@@ -164,9 +168,36 @@ class _Task:
             return _Outcome(self.number, failure=_in_words(error))
         if monitor.stopped_by:
             return _Outcome(self.number)
+        hidden = [np.flatnonzero(row).tolist() for row in _acts_on(fit.graph)]
+        fit = replace(fit, graph=on_nodes_of(self.graph, fit.graph))
         open_edges = 0.5 * fit.graph.undirected
         arrows = (fit.graph.dag - open_edges + open_edges.T).astype(np.float16)
-        return _Outcome(self.number, arrows, keep_resample(fit) if self.keep else None)
+        return _Outcome(self.number, arrows, keep_resample(fit) if self.keep else None, hidden=hidden)
+
+
+def _acts_on(graph: CausalGraph) -> np.ndarray:
+    """Hidden causes × nodes, true where a node that is not hidden is the effect."""
+    is_hidden = np.array([node.hidden for node in graph.nodes])
+    return graph.dag[is_hidden][:, ~is_hidden]
+
+
+def on_nodes_of(whole: CausalGraph, resample: CausalGraph) -> CausalGraph:
+    """The resample's graph with its hidden causes named as the result's, and without those that the result lacks.
+
+    They are paired for the greatest overlap (Jaccard) in what they act on. Partners have a pair of columns in common.
+    """
+    ours, theirs = ([node.name for node in graph.nodes if node.hidden] for graph in (whole, resample))
+    name = {node.name: node.name for node in resample.nodes if not node.hidden}
+    if ours and theirs:
+        from scipy.optimize import linear_sum_assignment
+
+        first, second = _acts_on(whole).astype(float), _acts_on(resample).astype(float)
+        common, sizes = first @ second.T, first.sum(axis=1, keepdims=True)
+        overlap = common * (common >= np.minimum(sizes, 2)) / np.maximum(sizes + second.sum(axis=1) - common, 1)
+        pairs = zip(*linear_sum_assignment(overlap, maximize=True), strict=True)
+        name |= {theirs[j]: ours[i] for i, j in pairs if overlap[i, j]}
+    kept = (edge for edge in resample.edges if edge.source in name and edge.target in name)
+    return CausalGraph(whole.nodes, tuple(replace(e, source=name[e.source], target=name[e.target]) for e in kept))
 
 
 def _in_words(error: Exception) -> str:
@@ -198,12 +229,16 @@ def bootstrap(
     settings: Settings,
     monitor: Monitor,
     *,
+    graph: CausalGraph,
     client: Any,
     started: float,
     fit_seconds: float,
     keep: bool,
 ) -> Bootstrap:
-    """`started` is when the time limit began, by `time.monotonic`. `client` is a Dask client or None."""
+    """`started` is when the time limit began, by `time.monotonic`. `client` is a Dask client or None.
+
+    The shares, and the graphs that are kept, are over the nodes of `graph`, which was learned from all rows.
+    """
     outcomes: dict[int, _Outcome] = {}
 
     def tasks() -> Iterator[_Task]:
@@ -212,7 +247,7 @@ def bootstrap(
                 return
             if number not in outcomes:
                 left = None if settings.time_limit is None else started + settings.time_limit - time.monotonic()
-                yield _Task(number, method, half, constraints, left, keep)
+                yield _Task(number, method, half, constraints, graph, left, keep)
 
     workers, deaths, notes = workers_for(settings.jobs, settings.bootstrap, fit_seconds), 0, []
     monitor.report("Resampling", 0)
@@ -229,7 +264,7 @@ def bootstrap(
         except Exception as error:  # such as a cluster that is gone, or a system that will start no more processes
             notes.append(f"Resampling ended early. {_in_words(error)}")
             break
-    return _tally([outcomes[number] for number in sorted(outcomes)], settings.bootstrap, len(table.nodes), notes)
+    return _tally([outcomes[number] for number in sorted(outcomes)], settings.bootstrap, len(graph.nodes), notes)
 
 
 def _tally(outcomes: list[_Outcome], asked: int, nodes: int, notes: list[str]) -> Bootstrap:
@@ -242,4 +277,5 @@ def _tally(outcomes: list[_Outcome], asked: int, nodes: int, notes: list[str]) -
     if len(done) < asked:
         notes.append(f"Stability rests on {len(done)} resamples, not the {asked} that were asked for.")
     shares = np.sum([outcome.arrows for outcome in outcomes if outcome.arrows is not None], axis=0, dtype=float)
-    return Bootstrap(shares / len(done), len(done), tuple(outcome.kept for outcome in done), tuple(notes))
+    kept, hidden = tuple(outcome.kept for outcome in done), tuple(outcome.hidden or [] for outcome in done)
+    return Bootstrap(shares / len(done), len(done), kept, tuple(notes), hidden)

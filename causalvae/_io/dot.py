@@ -6,13 +6,16 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from itertools import cycle
 from statistics import fmean
 
+from causalvae._graph.dags import walk
 from causalvae._graph.graph import Edge
 from causalvae._io import dot as looks
 from causalvae._io import wording
 from causalvae._io.graphviz import label, printable, quoted, render
+from causalvae._io.tags import Tags, no_tags, tags_of
 from causalvae._io.view import View
 from causalvae._io.wording import Node, describe_nodes
 
@@ -20,6 +23,7 @@ from causalvae._io.wording import Node, describe_nodes
 RAISES, LOWERS, UNSIGNED = "#1f66b0", "#cf4418", "#6b7280"
 INK, FAINT_INK, OUTLINE, SHIFTED = "#1f2430", "#6b7280", "#9aa3b2", "#a8700a"
 CAUTION = "#9a3412"
+HIDDEN, _HIDDEN_FILL = "#6d3fb3", "#f1ebfb"
 _PLAIN_FILL, _TARGET_FILL = "#f6f7f9", "#ffe9a3"
 _MODALITY_FILLS = ("#dcebf9", "#dff2df", "#f3e3f5", "#fde8d7", "#d9f2f0", "#f1f0cf", "#fadfe4", "#e4e2fa")
 STABLE = 0.8
@@ -56,6 +60,7 @@ class NodeLook:
     width: float
     ink: str
     oval: bool
+    dashed: bool
 
 
 def edge_look(edge: Edge) -> EdgeLook:
@@ -72,22 +77,31 @@ def edge_look(edge: Edge) -> EdgeLook:
 def node_looks(view: View, nodes: list[Node]) -> list[NodeLook]:
     modalities = dict.fromkeys(column.modality for column in view.record.columns if column.modality)
     fills: dict[str | None, str] = dict(zip(modalities, cycle(_MODALITY_FILLS)))
-    return [
-        NodeLook(
-            fill=_TARGET_FILL if node.name == view.target else fills.get(node.modality, _PLAIN_FILL),
-            outline=SHIFTED if node.shifted_in else OUTLINE,
-            width=3 if node.shifted_in else 1,
-            ink=INK if node.linked or not view.edges else FAINT_INK,
+
+    def look(node: Node) -> NodeLook:
+        hidden = node.type == "hidden"
+        fill = _HIDDEN_FILL if hidden else fills.get(node.modality, _PLAIN_FILL)
+        return NodeLook(
+            fill=_TARGET_FILL if node.name == view.target else fill,
+            outline=SHIFTED if node.shifted_in else HIDDEN if hidden else OUTLINE,
+            width=3 if node.shifted_in else 1.6 if hidden else 1,
+            ink=HIDDEN if hidden else INK if node.linked or not view.all_edges else FAINT_INK,
             oval=node.type not in ("number", "vector"),
+            dashed=hidden,
         )
-        for node in nodes
-    ]
+
+    return list(map(look, nodes))
 
 
-def key(view: View, nodes: list[Node]) -> list[tuple[str, str]]:
+def tag_colour(edge: Edge | None) -> str:
+    return HIDDEN if edge is None else edge_look(edge).stroke
+
+
+def key(view: View, nodes: list[Node], tags: Tags) -> list[tuple[str, str]]:
     """A colour and a phrase for each convention that this drawing uses."""
-    looks = [edge_look(edge) for edge in view.edges]
-    colours = {look.colour for look in looks}
+    looks = [edge_look(edge) for edge in tags.drawn.values()]
+    colours = {edge_look(edge).colour for edge in view.all_edges}
+    tag = next(iter(tags.of_cause.values()), "")
     entries = [
         (RAISES in colours, RAISES, "blue: raises"),
         (LOWERS in colours, LOWERS, "red: lowers"),
@@ -96,7 +110,9 @@ def key(view: View, nodes: list[Node]) -> list[tuple[str, str]]:
         (not all(look.arrowhead for look in looks), INK, "no arrowhead: direction open"),
         (any(look.faint for look in looks), INK, "faint: doubtful"),
         (any(look.dashed for look in looks), INK, f"dashed: stability under {STABLE:.0%}"),
-        (any(node.type not in ("number", "vector") for node in nodes), INK, "oval: category"),
+        (any(node.type not in ("number", "vector", "hidden") for node in nodes), INK, "oval: category"),
+        (bool(view.hidden), HIDDEN, "dashed oval: hidden cause"),
+        (bool(tag), HIDDEN, f"{tag} under a name: an arrow from {tag}"),
         (any(node.shifted_in for node in nodes), SHIFTED, "gold border: shifted between domains"),
     ]
     return [(colour, phrase) for used, colour, phrase in entries if used]
@@ -104,33 +120,34 @@ def key(view: View, nodes: list[Node]) -> list[tuple[str, str]]:
 
 def to_dot(view: View) -> str:
     """Its nodes and edges are exactly the result's, so other programs can read it as data."""
-    return _source(view, quoted, key=True, tile_unlinked=False)
+    return _source(view, quoted, key=True, picture=False)
 
 
 def draw(view: View, suffix: str, *, key: bool = True) -> bytes:
     # Graphviz copies whatever looks like an entity from an identifier into the SVG, which can make it ill-formed.
-    source = _source(view, lambda name: quoted(name.replace("&", "&amp;")), key=key, tile_unlinked=True)
+    source = _source(view, lambda name: quoted(name.replace("&", "&amp;")), key=key, picture=True)
     if suffix.lower() == ".png":
         inches = round(max(20, 2 * math.sqrt(len(view.nodes))))  # at most
         source = source.replace("graph [", f'graph [dpi=144, size="{inches},{inches}", ', 1)
     return render(source, suffix)
 
 
-def _source(view: View, identifier: Callable[[str], str], *, key: bool, tile_unlinked: bool) -> str:
-    nodes = describe_nodes(view)
+def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture: bool) -> str:
+    """Only a `picture` may leave edges out, or add invisible ones."""
+    nodes, tags = describe_nodes(view), tags_of(view) if picture else no_tags(view)
     groups, members = defaultdict(list), Counter(node.modality for node in nodes)
     for node in nodes:
         if node.modality and (node.modality != node.name or members[node.modality] > 1):  # else it names itself
             groups[node.modality].append(identifier(node.name))
     size = round(13 * _enlargement(nodes))
     lines = [
-        f"graph {_attributes(_layout(view) | _caption(view, nodes, key))}",
+        f"graph {_attributes(_layout(view, len(tags.drawn)) | _caption(view, nodes, tags, key))}",
         f'node [shape=box, style="rounded,filled", fontname={_FONT}, fontsize={size}, {_NODE_SIZE}]',
         f"edge [fontname={_FONT}, fontsize={size * 4 // 5}, arrowsize={0.75 * _enlargement(nodes) ** 0.7:.2f}]",
     ]
     # Every node is declared outside the clusters, since networkx's pydot reader does not look inside them.
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
-        lines.append(f"{identifier(node.name)} {_attributes(_node(number, node, look))}")
+        lines.append(f"{identifier(node.name)} {_attributes(_node(number, node, look, tags, size))}")
     for number, (modality, inside) in enumerate(groups.items()):
         frame = {
             "label": label(modality),
@@ -141,12 +158,13 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, tile_unl
         }
         frame |= {"color": f'"{looks.OUTLINE}"', "class": "modality"}
         lines += [f"subgraph cluster_{number} {{", f"  graph {_attributes(frame)}", *(f"  {m}" for m in inside), "}"]
-    labelled = len(view.edges) <= _MOST_LABELLED_EDGES
-    for number, edge in enumerate(view.edges):
+    labelled = len(tags.drawn) <= _MOST_LABELLED_EDGES
+    for number, edge in tags.drawn.items():
         attributes = _attributes(_edge(number, edge, labelled))
         lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
-    if tile_unlinked:
-        lines += [f"{identifier(a)} -> {identifier(b)} [style=invis]" for a, b in _tiling(nodes)]
+    if picture:
+        stacked = _stacked(nodes, list(tags.drawn.values()), _runs_downwards(view.nodes))
+        lines += [f"{identifier(a)} -> {identifier(b)} [style=invis]" for a, b in stacked]
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"  # DoWhy refuses a graph with a name
 
 
@@ -159,14 +177,14 @@ def _attributes(attributes: dict[str, object]) -> str:
     return "[" + ", ".join(f"{name}={value}" for name, value in attributes.items()) + "]"
 
 
-def _layout(view: View) -> dict[str, object]:
+def _layout(view: View, edges: int) -> dict[str, object]:
     common = {"fontname": _FONT, "fontcolor": f'"{looks.INK}"', "pad": 0.2, "outputorder": "edgesfirst"}
-    if len(view.edges) > _MOST_LAYERED_EDGES:
+    if edges > _MOST_LAYERED_EDGES:
         return common | {"layout": "sfdp", "overlap": "false"}
     return common | {
         "rankdir": "TB" if _runs_downwards(view.nodes) else "LR",
         "nodesep": 0.16 if len(view.nodes) <= _SMALL_GRAPH else 0.08,
-        "ranksep": round(0.45 * max(1, len(view.edges) / 20) ** 0.4, 2),  # room for edges to cross between layers
+        "ranksep": round(0.45 * max(1, edges / 20) ** 0.4, 2),  # room for edges to cross between layers
         "newrank": "true",
         "nslimit": 20,
     }
@@ -177,15 +195,17 @@ def _runs_downwards(names: Sequence[str]) -> bool:
     return len(names) <= _SMALL_GRAPH or fmean(map(len, names)) <= _SHORT_NAME
 
 
-def _caption(view: View, nodes: list[Node], key: bool) -> dict[str, object]:
+def _caption(view: View, nodes: list[Node], tags: Tags, key: bool) -> dict[str, object]:
     """The caveat and the key. They are not nodes, so that the graph holds nothing but the user's columns."""
     rows = []
     if caveat := wording.caveat(view):
         rows.append(f'<font color="{looks.CAUTION}">{_markup(caveat)}</font>')
     if key:
-        if remark := wording.narrowing(view) if view.record.edges else "No edges were found.":
+        if remark := wording.narrowing(view) if view.record.graph.edges else "No edges were found.":
             rows.append(_markup(remark))
-        phrases = [f'<font color="{colour}">{phrase}</font>' for colour, phrase in looks.key(view, nodes)]
+        phrases = [
+            f'<font color="{colour}">{_markup(phrase)}</font>' for colour, phrase in looks.key(view, nodes, tags)
+        ]
         rows += ["  ·  ".join(phrases[start : start + 4]) for start in range(0, len(phrases), 4)]
     size = round(10 * _enlargement(nodes) ** 1.3)
     return {"label": f"< <br/>{'<br/>'.join(rows)}>", "labelloc": "b", "fontsize": size} if rows else {}
@@ -195,17 +215,24 @@ def _markup(text: str) -> str:
     return html.escape(printable(text), quote=False).replace("\\", "\\\\")
 
 
-def _node(number: int, node: Node, look: looks.NodeLook) -> dict[str, object]:
-    long = len(node.name) > _LONGEST_LINE
+def _node(number: int, node: Node, look: looks.NodeLook, tags: Tags, size: int) -> dict[str, object]:
+    name = textwrap.fill(node.name, _LONGEST_LINE * 2 // 3) if len(node.name) > _LONGEST_LINE else node.name
+    below = [
+        " ".join(f'<font color="{tag_colour(edge)}">{_markup(text)} </font>' for text, edge in line)
+        for line in tags.lines(node.name)
+    ]
+    small = (f'<font point-size="{size * 3 // 4}">{line}</font>' for line in below)
     attributes: dict[str, object] = {
         "id": f"node{number}",
-        "label": label(textwrap.fill(node.name, _LONGEST_LINE * 2 // 3) if long else node.name),
+        "label": f"<{'<br/>'.join([*map(_markup, name.splitlines()), *small])}>" if below else label(name),
         "fillcolor": f'"{look.fill}"',
         "color": f'"{look.outline}"',
         "fontcolor": f'"{look.ink}"',
     }
     if look.oval or node.type == "vector":
         attributes |= {"shape": "ellipse" if look.oval else "box3d", "style": "filled"}
+    if look.dashed:  # `observed` is DoWhy's mark
+        attributes |= {"style": '"filled,dashed"', "penwidth": look.width, "observed": '"no"', "type": "hidden"}
     if node.shifted_in:
         attributes |= {"penwidth": look.width, "shifted": "true"}
     return attributes
@@ -232,15 +259,35 @@ def _edge(number: int, edge: Edge, labelled: bool) -> dict[str, object]:
     return attributes
 
 
-def _tiling(nodes: list[Node]) -> list[tuple[str, str]]:
-    """Invisible edges that fold the unlinked nodes of each modality into a block, instead of one long line."""
-    unlinked = defaultdict(list)
-    for node in nodes:
-        if not node.linked:
-            unlinked[node.modality].append(node.name)
-    pairs: list[tuple[str, str]] = []
-    downwards = _runs_downwards([node.name for node in nodes])
-    for names in unlinked.values():
-        chains = math.ceil(math.sqrt(len(names)) * (1 if downwards else 1.3))
-        pairs += zip(names, names[chains:], strict=False)
+def _stacked(nodes: list[Node], edges: list[Edge], downwards: bool) -> list[tuple[str, str]]:
+    """Invisible edges that fold the separate pieces of each modality into a block, instead of one long line."""
+    causes, neighbours = defaultdict(list), defaultdict(list)
+    for edge in edges:
+        causes[edge.target].append(edge.source)
+        neighbours[edge.target].append(edge.source)
+        neighbours[edge.source].append(edge.target)
+    layer: dict[str, int] = {}
+    try:
+        order = list(TopologicalSorter({node.name: causes[node.name] for node in nodes}).static_order())
+    except CycleError:  # through time
+        return _stacked([node for node in nodes if node.name not in neighbours], [], downwards)
+    for name in order:
+        layer[name] = 1 + max((layer[cause] for cause in causes[name]), default=0)
+    left, pieces = {node.name: node.modality for node in nodes}, defaultdict(list)
+    for node in sorted(nodes, key=lambda node: node.type != "hidden"):
+        if node.name in left:
+            piece = sorted(walk(node.name, neighbours.__getitem__), key=layer.__getitem__)
+            if len({left.pop(name) for name in piece}) == 1:
+                pieces[node.modality].append(piece)
+    pairs = []
+    for own in pieces.values():
+        room = max(math.sqrt(sum(map(len, own))) / (1 if downwards else 1.3), *(layer[piece[-1]] for piece in own))
+        bottom, used = "", math.inf
+        for piece in sorted(own, key=lambda piece: -len(piece)):
+            used += layer[piece[-1]]
+            if used > room:
+                used = layer[piece[-1]]
+            else:
+                pairs += [(bottom, name) for name in piece if layer[name] == 1]
+            bottom = piece[-1]
     return pairs

@@ -35,9 +35,10 @@ def to_csv(view: View) -> str:
 def to_dagitty(view: View) -> str:
     """dagitty can hold an edge with no direction, but only in a `pdag`."""
     lines = [_quoted(node) + " [outcome]" * (node == view.target) for node in view.nodes]
-    for edge in view.edges:
+    lines += [_quoted(cause) + ' [latent,type="hidden"]' for cause in view.hidden]
+    for edge in view.all_edges:
         lines.append(f"{_quoted(edge.source)} {'--' if edge.oriented_by == 'none' else '->'} {_quoted(edge.target)}")
-    kind = "pdag" if any(edge.oriented_by == "none" for edge in view.edges) else "dag"
+    kind = "pdag" if any(edge.oriented_by == "none" for edge in view.all_edges) else "dag"
     return kind + " {\n" + "".join(f"{line}\n" for line in lines) + "}\n"
 
 
@@ -54,7 +55,8 @@ def to_networkx(view: View) -> "nx.DiGraph":
     graph = nx.DiGraph()
     for node in describe_nodes(view):
         graph.add_node(node.name, type=node.type, **({"modality": node.modality} if node.modality else {}))
-    for edge in view.edges:
+    graph.add_nodes_from(view.hidden, observed="no")  # DoWhy's mark
+    for edge in view.all_edges:
         attributes = {column: getattr(edge, column) for column in view.edge_columns[2:]}
         graph.add_edge(edge.source, edge.target, **attributes | ({"weight": math.nan} if edge.weight is None else {}))
     return graph

@@ -47,6 +47,11 @@ def is_latent(attributes: dict[str, object]) -> bool:
     return flagged or str(attributes.get("observed")).lower() in ("no", "false", "0")
 
 
+def is_inferred(attributes: dict[str, object]) -> bool:
+    """Our own files mark a hidden cause so."""
+    return attributes.get("type") == "hidden" and is_latent(attributes)
+
+
 @dataclass
 class _Scope:
     """The defaults in force between two braces, and the nodes named there."""
@@ -79,7 +84,8 @@ class _DotReader:
         name = self._names()
         links = [replace(link, first=name[link.first], second=name[link.second]) for link in self._links]
         latent = [name[node] for node, attributes in self._nodes.items() if is_latent({**attributes})]
-        return from_links(links, list(name.values()), self._side, latent)
+        inferred = frozenset(name[node] for node, attributes in self._nodes.items() if is_inferred({**attributes}))
+        return replace(from_links(links, list(name.values()), self._side, latent), inferred=inferred)
 
     def _names(self) -> dict[str, str]:
         """Identifiers, unless they only count the nodes and labels name them, as causal-learn writes."""

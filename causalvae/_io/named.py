@@ -33,6 +33,7 @@ class NamedGraph:
     bidirected: tuple[tuple[int, int], ...] = ()  # positions of pairs with a hidden common cause; not among `arcs`
     circled: tuple[tuple[int, int], ...] = ()  # positions of pairs whose edge has a circle; among `arcs`
     notes: tuple[str, ...] = ()  # on how it was read
+    inferred: frozenset[str] = frozenset()  # the latent nodes that are a result's hidden causes
 
     @property
     def marks(self) -> np.ndarray:
@@ -84,6 +85,7 @@ def align(estimate: NamedGraph, truth: NamedGraph) -> tuple[NamedGraph, NamedGra
             "them. Give matrices of one size, or label their rows and columns."
         )
     estimate, truth = _named(estimate, truth, "estimate"), _named(truth, estimate, "truth")
+    estimate, truth = _among_columns(estimate), _among_columns(truth)
     notes = [*_reading_notes(estimate, truth, "estimate"), *_reading_notes(truth, estimate, "truth")]
     estimate, truth = _without(estimate, _unmatched(estimate, truth)), _without(truth, _unmatched(truth, estimate))
     ours, theirs = estimate.names or (), truth.names or ()
@@ -107,6 +109,15 @@ def align(estimate: NamedGraph, truth: NamedGraph) -> tuple[NamedGraph, NamedGra
     for matrix in (estimate.arcs, estimate.left_open, truth.arcs, truth.left_open):
         np.fill_diagonal(matrix, False)
     return estimate, truth, notes
+
+
+def _among_columns(graph: NamedGraph) -> NamedGraph:
+    """A result's drawing is scored as its edge list is: without its hidden causes, or paths through them."""
+    if not graph.inferred:
+        return graph
+    names = tuple(name for name in graph.names or () if name not in graph.inferred)
+    kept = np.ix_(*2 * [[name not in graph.inferred for name in graph.names or ()]])
+    return replace(graph, names=names, arcs=graph.arcs[kept], left_open=graph.left_open[kept])
 
 
 def _reading_notes(graph: NamedGraph, other: NamedGraph, side: str) -> list[str]:

@@ -49,7 +49,8 @@ def _from_networkx(graph: nx.Graph, side: str) -> NamedGraph:
     head = ARROW if graph.is_directed() else TAIL
     links = [Link(str(a), str(b), TAIL, head, data.get("oriented_by") == "none") for a, b, data in graph.edges.data()]
     latent = [str(node) for node, data in graph.nodes.data() if text.is_latent(data)]
-    return from_links(links, map(str, graph.nodes), side, latent)
+    inferred = frozenset(str(node) for node, data in graph.nodes.data() if text.is_inferred(data))
+    return replace(from_links(links, map(str, graph.nodes), side, latent), inferred=inferred)
 
 
 def _is_pair(item: Any) -> bool:

@@ -13,6 +13,7 @@ from causalvae._io.dot import draw, key
 from causalvae._io.graphviz import has_dot
 from causalvae._io.plots import LEVEL_COLOURS, curve_images, history_images, numbered_levels
 from causalvae._io.sketch import sketch
+from causalvae._io.tags import tags_of
 from causalvae._io.view import View
 from causalvae._io.wording import Node, describe_nodes, figures
 
@@ -28,7 +29,7 @@ def _environment() -> Environment:
 
 
 def inline_svg(view: View) -> str:
-    """Its groups `node0`, `node1`, … and `edge0`, `edge1`, … follow the order of the view."""
+    """Its groups `node0`, `node1`, … and `edge0`, `edge1`, … follow the order of the view. A tagged edge has none."""
     if not has_dot():
         return sketch(view)
     document = draw(view, ".svg", key=False).decode()
@@ -36,7 +37,7 @@ def inline_svg(view: View) -> str:
 
 
 def notebook_html(view: View) -> str:
-    return render("notebook.html", view=view, svg=inline_svg(view), key=key(view, describe_nodes(view)))
+    return render("notebook.html", view=view, svg=inline_svg(view), key=key(view, describe_nodes(view), tags_of(view)))
 
 
 def to_html(view: View) -> str:
@@ -47,7 +48,7 @@ def to_html(view: View) -> str:
         record=record,
         title=", ".join(PurePath(source).name for source in record.sources if source != "-"),
         svg=inline_svg(view),
-        key=key(view, nodes),
+        key=key(view, nodes, tags_of(view)),
         graph=_graph_for_script(view, nodes),
         curves=_curves(view),
         level_colours=LEVEL_COLOURS,
@@ -60,11 +61,12 @@ def _graph_for_script(view: View, nodes: list[Node]) -> dict[str, Any]:
     number = {node.name: k for k, node in enumerate(nodes)}
     checks = view.record.checks
     flagged = {check.node for check in checks.nodes if check.flagged} if checks else set()
+    noise = {name: f"{share:.0%}" for name, share in view.record.reading_noise.items()}
     return {
-        "nodes": [asdict(node) | {"flagged": node.name in flagged} for node in nodes],
+        "nodes": [asdict(node) | {"flagged": node.name in flagged, "noise": noise.get(node.name)} for node in nodes],
         "edges": [
             asdict(edge) | {"source": number[edge.source], "target": number[edge.target], "figures": figures(edge)}
-            for edge in view.edges
+            for edge in view.all_edges
         ],
     }
 

@@ -110,7 +110,7 @@ def _bootstrap_to_dict(record: Record) -> dict[str, Any] | None:
         {"source": record.nodes[i], "target": record.nodes[j], "share": float(record.shares[i, j])}
         for i, j in np.argwhere(record.shares)
     ]
-    return {"resamples": record.resamples, "shares": arrows}
+    return {"resamples": record.resamples, "shares": arrows, "hidden": record.resampled_hidden}
 
 
 def _from_dict(saved: dict[str, Any]) -> Record:
@@ -142,6 +142,7 @@ def _from_dict(saved: dict[str, Any]) -> Record:
         figures=dict(saved["figures"]),
         resamples=int(bootstrap["resamples"]) if bootstrap else 0,
         shares=_shares(bootstrap["shares"], columns) if bootstrap else None,
+        resampled_hidden=bootstrap.get("hidden", ()) if bootstrap else (),
         model=saved["model"] and SCM.from_dict(saved["model"]),
         summaries=saved["summaries"] and Summaries.from_dict(saved["summaries"]),
         checks=saved["checks"] and Checks.from_dict(saved["checks"]),

@@ -9,20 +9,23 @@ import networkx as nx
 from causalvae._io import dot as looks
 from causalvae._io import wording
 from causalvae._io.graphviz import printable
+from causalvae._io.tags import Tags, tags_of
 from causalvae._io.view import View
 from causalvae._io.wording import Node, describe_nodes
 
 _ROW, _GAP, _HEIGHT, _LETTER, _PADDING = 46, 70, 26, 7.5, 24
+_TAG_SIZE, _TAG_LETTER, _TAG_LINE = 10, 6, 11
 _GOLDEN = 0.618
 _CAPTION_SIZE, _CAPTION_LETTER = 11, 5.2
 
 
 def sketch(view: View) -> str:
     """The same identifiers and classes as Graphviz's drawing, so that the report can work with either."""
-    nodes = describe_nodes(view)
-    width = {node.name: _LETTER * len(node.name) + _PADDING for node in nodes}
-    layers = _layers(view, nodes)
-    height = _ROW * max(max(map(len, layers)) + 1, round(1.3 * len(layers)))
+    nodes, tags = describe_nodes(view), tags_of(view)
+    width = {node.name: _width(node, tags) for node in nodes}
+    layers = _layers(nodes, tags)
+    row = _ROW + _TAG_LINE * max(len(tags.lines(node.name)) for node in nodes)
+    height = row * max(max(map(len, layers)) + 1, round(1.3 * len(layers)))
     centre, left = {}, _GAP / 4
     for depth, layer in enumerate(layers):
         widest = max(width[name] for name in layer)
@@ -31,11 +34,12 @@ def sketch(view: View) -> str:
             centre[name] = complex(left + widest / 2, _HEIGHT + (height - 2 * _HEIGHT) * (place + stagger) / len(layer))
         left += widest + _GAP
     parts = []
-    for number, edge in enumerate(view.edges):
+    for number, edge in tags.drawn.items():
         start, end = centre[edge.source] + width[edge.source] / 2, centre[edge.target] - width[edge.target] / 2
         parts.append(f'<g id="edge{number}" class="edge">{_arrow(start, end, looks.edge_look(edge))}</g>')
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
-        parts.append(f'<g id="node{number}" class="node">{_box(node, centre[node.name], width[node.name], look)}</g>')
+        box = _box(node, centre[node.name], width[node.name], look, tags)
+        parts.append(f'<g id="node{number}" class="node">{box}</g>')
     if caveat := wording.caveat(view):
         left, height = max(left, _CAPTION_LETTER * len(caveat) + _GAP / 2), height + _HEIGHT
         parts.append(
@@ -48,9 +52,15 @@ def sketch(view: View) -> str:
     )
 
 
-def _layers(view: View, nodes: list[Node]) -> list[list[str]]:
+def _width(node: Node, tags: Tags) -> float:
+    below = (_TAG_LETTER * len(" ".join(text for text, _ in line)) for line in tags.lines(node.name))
+    return max([_LETTER * len(node.name), *below]) + _PADDING * (1 + (node.name in tags.of_cause))
+
+
+def _layers(nodes: list[Node], tags: Tags) -> list[list[str]]:
     """Causes before effects, each node near its causes, and the unlinked nodes last."""
-    graph = nx.DiGraph([(edge.source, edge.target) for edge in view.edges])
+    graph = nx.DiGraph([(edge.source, edge.target) for edge in tags.drawn.values()])
+    graph.add_nodes_from(tags.of_cause)
     modality = {node.name: node.modality or "" for node in nodes}
     layers: list[list[str]] = []
     level: dict[str, float] = {}
@@ -58,7 +68,7 @@ def _layers(view: View, nodes: list[Node]) -> list[list[str]]:
         near = {name: fmean([level[cause] for cause in graph.predecessors(name)] or [0]) for name in generation}
         layers.append(sorted(generation, key=lambda name: (modality[name], near[name])))
         level |= {name: (place + 0.5) / len(generation) for place, name in enumerate(layers[-1])}
-    unlinked = sorted((node.name for node in nodes if not node.linked), key=modality.__getitem__)
+    unlinked = sorted((node.name for node in nodes if node.name not in graph), key=modality.__getitem__)
     depth = max([math.ceil(math.sqrt(2 * len(unlinked))), *map(len, layers)])
     return layers + [unlinked[start : start + depth] for start in range(0, len(unlinked), depth)]
 
@@ -80,10 +90,22 @@ def _arrow(start: complex, end: complex, look: looks.EdgeLook) -> str:
     return line + head * look.arrowhead
 
 
-def _box(node: Node, centre: complex, width: float, look: looks.NodeLook) -> str:
+def _box(node: Node, centre: complex, width: float, look: looks.NodeLook, tags: Tags) -> str:
+    lines = tags.lines(node.name)
+    height = _HEIGHT + _TAG_LINE * len(lines)
+    top, dashes = centre.imag - height / 2, ' stroke-dasharray="5,3"' * look.dashed
+    below = "".join(
+        f'<text x="{centre.real:.1f}" y="{top + 18.5 + _TAG_LINE * number:.1f}" text-anchor="middle"'
+        f' font-size="{_TAG_SIZE}">'
+        + " ".join(
+            f'<tspan fill="{looks.tag_colour(edge)}">{html.escape(printable(text))}</tspan>' for text, edge in line
+        )
+        + "</text>"
+        for number, line in enumerate(lines, 1)
+    )
     return (
-        f'<rect x="{centre.real - width / 2:.1f}" y="{centre.imag - _HEIGHT / 2:.1f}" width="{width}"'
-        f' height="{_HEIGHT}" rx="{width / 2 if look.oval else 6}" fill="{look.fill}" stroke="{look.outline}"'
-        f' stroke-width="{look.width}"/><text x="{centre.real:.1f}" y="{centre.imag + 4.5:.1f}" text-anchor="middle"'
-        f' fill="{look.ink}">{html.escape(printable(node.name))}</text>'
+        f'<rect x="{centre.real - width / 2:.1f}" y="{top:.1f}" width="{width}"'
+        f' height="{height}" rx="{width / 2 if look.oval else 6}" fill="{look.fill}" stroke="{look.outline}"'
+        f' stroke-width="{look.width}"{dashes}/><text x="{centre.real:.1f}" y="{top + 17.5:.1f}" text-anchor="middle"'
+        f' fill="{look.ink}">{html.escape(printable(node.name))}</text>{below}'
     )

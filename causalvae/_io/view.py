@@ -35,6 +35,10 @@ class View:
         """How many of the edges shown are doubtful."""
         return sum(edge.support == "doubtful" for edge in self.edges)
 
+    @property
+    def all_edges(self) -> tuple[Edge, ...]:
+        return self.edges + self.hidden_edges
+
     @cached_property
     def acting_on_columns(self) -> dict[str, list[Edge]]:
         """Each hidden cause's edges to the user's nodes, strongest first."""
@@ -87,6 +91,8 @@ def view_of(
         nodes, hidden = (tuple(node for node in names if node in kept) for names in (nodes, hidden))
         # Even off the paths, since a hidden cause of two nodes that are shown confounds them.
         hidden_edges = tuple(edge for edge in hidden_edges if edge.source in kept and edge.target in kept)
+    linked = {target, *(end for edge in hidden_edges for end in (edge.source, edge.target))}
+    hidden = tuple(cause for cause in hidden if cause in linked)
     return View(record, nodes, edges, target, min_strength, min_stability, depth, hide_doubtful, hidden, hidden_edges)
 
 

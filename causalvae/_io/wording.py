@@ -2,8 +2,11 @@
 
 import shlex
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from causalvae._data.table import Column, columns_by_node
 from causalvae._errors import counted
@@ -16,6 +19,11 @@ if TYPE_CHECKING:
     from causalvae._scm.checks import Checks
 
 HIDDEN_CAUSES = "A hidden common cause, one that is not in the table, can look like an edge."
+HIDDEN_CAUSES_LEFT = (
+    "Not every hidden common cause shows in the data. One could still account for an edge whose confounding is "
+    '"possible".'
+)
+STANDING_NOTES = (HIDDEN_CAUSES, HIDDEN_CAUSES_LEFT)
 
 _ORIENTATIONS = {
     "data": "from the data",
@@ -23,6 +31,12 @@ _ORIENTATIONS = {
     "method": "from the method, which weighs no alternative",
     "none": "left open",
 }
+
+
+def standing_note(settings: dict[str, Any]) -> str:
+    """The caution that holds for every run, by whether it looked for hidden causes."""
+    looked = settings.get("method", DEFAULT_METHOD) == DEFAULT_METHOD and settings.get("hidden") not in ("off", 0)
+    return HIDDEN_CAUSES_LEFT if looked else HIDDEN_CAUSES
 
 
 def no_edges(method: str, training: Training) -> str:
@@ -50,11 +64,63 @@ def narrowing(view: View) -> str | None:
         *([f"of stability {view.min_stability:g} or more"] if view.min_stability else []),
         *(["with clear support"] if view.hide_doubtful else []),
     ]
-    if not conditions or not view.record.edges:
+    if not conditions or not (view.record.edges or view.record.hidden_edges):
         return None
-    if not view.edges:
+    if not view.all_edges:
         return f"There are no edges {' and '.join(conditions)}."
-    return f"Showing the {counted(len(view.edges), 'edge')} {' and '.join(conditions)}."
+    hidden = f", {len(view.hidden_edges):,} of them at hidden causes" if view.hidden_edges else ""
+    return f"Showing the {counted(len(view.all_edges), 'edge')} {' and '.join(conditions)}{hidden}."
+
+
+def hidden_causes(view: View) -> str | None:
+    record = view.record
+    if not record.hidden:
+        return None
+    columns = {edge.target for edge in record.hidden_edges}.difference(record.hidden)
+    causes = "One hidden cause acts" if len(record.hidden) == 1 else f"{len(record.hidden):,} hidden causes act"
+    return f"{causes} on {len(columns):,} of the {counted(len(record.nodes), 'node')}."
+
+
+def hidden_cause(view: View, name: str, most: int) -> str:
+    """What it acts on, strongest first and up to `most` names, and what else it is linked to."""
+    record, shown = view.record, view.acting_on_columns[name]
+    columns = [edge.target for edge in record.hidden_edges if edge.source == name and edge.target in record.nodes]
+    names = listed([edge.target for edge in shown], most)
+    if not shown:
+        sentences = [f"{name} acts on {counted(len(columns), 'column')}."]
+    elif len(shown) < len(columns):
+        sentences = [f"{name} acts on {counted(len(columns), 'column')}, among them {names}."]
+    else:
+        sentences = [f"{name} acts on {f'these {len(shown):,} columns: ' * (len(shown) > 1)}{names}."]
+    links = defaultdict(list)
+    for edge in view.into_hidden:
+        if name in (edge.source, edge.target):
+            way = "It depends on {}." if edge.target == name else "It acts on {} too."
+            way = "It is linked to {}, with the direction open." if edge.oriented_by == "none" else way
+            links[way].append(edge.source if edge.target == name else edge.target)
+    sentences += [way.format(listed(others, most)) for way, others in links.items()]
+    if record.resamples and len(columns) > 1:
+        at = [record.graph.position[column] for column in columns]
+        pairs = record.hidden_shares[np.ix_(at, at)].sum() / (len(at) * (len(at) - 1))
+        sentences.append(f"A pair of its columns shares a hidden cause in {pairs:.0%} of resamples, on average.")
+    return " ".join(sentences)
+
+
+def noisy_readings(view: View, most: int) -> str | None:
+    shown = {column.name for column in view.record.columns if column.node in view.nodes}
+    noisiest = sorted(view.record.reading_noise.items(), key=lambda item: -item[1])
+    names = [f"{name} ({share:.0%})" for name, share in noisiest if name in shown]
+    return f"Share of the variance that is noise in the reading: {listed(names, most)}." if names else None
+
+
+def listed(names: Iterable[str], most: int) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def confounding(view: View) -> str | None:
+    unlikely = sum(edge.confounding == "unlikely" for edge in view.edges)
+    return f"Confounding is unlikely at {unlikely:,} of {counted(len(view.edges), 'edge')}." if unlikely else None
 
 
 def orientations(view: View) -> str | None:
@@ -82,7 +148,8 @@ def caveat(view: View) -> str | None:
 
 
 def overview(view: View) -> list[str]:
-    return [sentence for sentence in (headline(view), narrowing(view), orientations(view), doubt(view)) if sentence]
+    parts = (headline, hidden_causes, narrowing, orientations, doubt, confounding)
+    return [sentence for part in parts if (sentence := part(view))]
 
 
 def share(value: float) -> str:
@@ -174,16 +241,17 @@ def _command_line(arguments: list[str], options: dict[str, Any]) -> str:
 @dataclass(frozen=True)
 class Node:
     name: str
-    type: str  # a column's type, or "vector" for a block of columns
+    type: str  # a column's type, "vector" for a block of columns, or "hidden"
     modality: str | None
     linked: bool  # by an edge of the view
     shifted_in: tuple[str, ...]  # domains
 
 
 def describe_nodes(view: View) -> list[Node]:
+    """The user's, then the hidden causes."""
     record = view.record
     first_column = {node: record.columns[first] for node, (first, *_) in columns_by_node(record.columns).items()}
-    linked = {name for edge in view.edges for name in (edge.source, edge.target)}
+    linked = {name for edge in view.all_edges for name in (edge.source, edge.target)}
     shifted_in: dict[str, dict[str, None]] = defaultdict(dict)
     for shift in record.shifts:
         shifted_in[shift.node][shift.domain] = None
@@ -196,4 +264,4 @@ def describe_nodes(view: View) -> list[Node]:
             shifted_in=tuple(shifted_in[name]),
         )
         for name in view.nodes
-    ]
+    ] + [Node(name, "hidden", None, name in linked, tuple(shifted_in[name])) for name in view.hidden]

@@ -1,5 +1,6 @@
 """What a learner hands back, and everything that a result holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -70,6 +71,7 @@ class Record:
     figures: dict[str, float] = field(default_factory=dict)
     resamples: int = 0
     shares: np.ndarray | None = None  # the share of resamples with each arrow
+    resampled_hidden: Sequence[Sequence[Sequence[int]]] = ()  # by resample and hidden cause, the nodes that it acts on
     model: "SCM | None" = None
     summaries: "Summaries | None" = None
     checks: "Checks | None" = None
@@ -96,6 +98,18 @@ class Record:
         hidden, known = set(self.hidden), {*self.hidden, *self.nodes}
         ends = ((edge, {edge.source, edge.target}) for edge in self.graph.edges)
         return tuple(edge for edge, pair in ends if pair & hidden and pair <= known)
+
+    @cached_property
+    def hidden_shares(self) -> np.ndarray:
+        """The share of resamples in which each pair of nodes has a hidden cause in common."""
+        counts = np.zeros((len(self.nodes),) * 2)
+        for causes in self.resampled_hidden:
+            together = np.zeros(counts.shape, bool)
+            for nodes in causes:
+                together[np.ix_(nodes, nodes)] = True
+            counts += together
+        np.fill_diagonal(counts, 0)
+        return counts / max(self.resamples, 1)
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:

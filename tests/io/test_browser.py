@@ -352,3 +352,23 @@ def test_on_a_phone_no_cell_lies_off_the_screen(opened):
     assert max(sides) <= PHONE["width"]
     label = page.eval_on_selector("#edge-table td:nth-child(5)", "cell => getComputedStyle(cell, '::before').content")
     assert "oriented_by" in label
+
+
+@with_either_layout
+def test_a_wide_hidden_cause_lights_its_columns_and_opens_its_edges(opened, result_with, graphviz, monkeypatch):
+    if not graphviz:
+        monkeypatch.setenv("PATH", "")
+    names = [f"x{k}" for k in range(16)]
+    edges = [
+        ("x0", "x15", 0.5, 0.9, "data"),
+        *((MARKUP, name, 0.5, 0.5 - k / 50, "data") for k, name in enumerate(names[:14])),
+    ]
+    page = opened(result_with(names, edges, hidden=[MARKUP], reading_noise={"x1": 0.3}))
+    page.locator("#node16").click()
+    assert texts(page, "#panel .effects button") == names[:14] and page.locator(".node.dim").count() == 2
+    page.locator("#hidden-table tbody tr").nth(1).click()
+    assert texts(page, "#panel h3 button") == [MARKUP, "x1"]
+    page.locator("#panel h3 button").last.click()
+    assert "30% of its variance is noise" in page.inner_text("#panel") and page.title() == "Causal graph"
+    page.fill("#min-strength", "0.45")
+    assert page.locator("#hidden-table tbody tr:visible").count() == 3

@@ -106,7 +106,8 @@ function aboutNode(node) {
     return [element("h4", title), items.length ? element("ul", items, { className }) : element("small", "none shown")];
   };
   const facts = [
-    node.type,
+    node.type === "hidden" ? "hidden cause, not in the table" : node.type,
+    node.noise && `${node.noise} of its variance is noise in the reading`,
     node.modality && `in ${node.modality}`,
     node.shifted_in.length && `shifted in ${node.shifted_in.join(", ")}`,
     node.flagged && "flagged by the model checks",
@@ -123,6 +124,7 @@ function aboutNode(node) {
 
 function aboutEdge(edge) {
   const items = [...figuresOf(edge), ["oriented by", edge.oriented_by], ["support", edge.support]];
+  if (edge.from.type !== "hidden" && edge.to.type !== "hidden") items.push(["confounding", edge.confounding]);
   return [
     element("h3", [nodeButton(edge.from), isOpen(edge) ? " — " : " → ", nodeButton(edge.to)]),
     element("ul", items.map(([name, value]) => element("li", [element("span", name), element("span", value)]))),
@@ -187,7 +189,8 @@ for (const part of document.querySelectorAll("[data-edge]")) {
   edges[part.dataset.edge][part.tagName === "TR" ? "row" : "figure"] = part;
 }
 edges.forEach((edge, k) => {
-  Object.assign(edge, { shape: byId(`edge${k}`), from: nodes[edge.source], to: nodes[edge.target] });
+  // An edge of a wide hidden cause may have a tag in place of a line.
+  Object.assign(edge, { shape: byId(`edge${k}`) ?? element("span"), from: nodes[edge.source], to: nodes[edge.target] });
   edge.grip = edge.shape.querySelector("path")?.cloneNode() ?? document.createElementNS(svg.namespaceURI, "path");
   edge.grip.classList.add("grip");
   edge.grip.style.strokeWidth = `${GRIP}px`;

@@ -1,0 +1,56 @@
+"""The arrows of a wide hidden cause would bury a drawing, so its columns carry a tag in their place."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from causalvae._graph.graph import Edge
+from causalvae._io.view import View
+
+_MOST_ARROWS = 8  # from one hidden cause; by eye, where a fan starts to cross the whole drawing
+_MOST_ITEMS = 12  # the longest scales of common questionnaires
+_SHORT_NAME = 4  # letters
+_TAGS_IN_A_LINE = 4
+
+
+@dataclass(frozen=True)
+class Tags:
+    drawn: dict[int, Edge]  # by their place in `View.all_edges`
+    of_cause: dict[str, str]
+    on_column: dict[str, list[Edge]]  # the edges that are not drawn, in the order of their causes
+    reach: dict[str, int]  # how many columns each cause with a tag acts on
+
+    def lines(self, name: str) -> list[list[tuple[str, Edge | None]]]:
+        """What stands under a node's name: pieces of text, each with the edge that it stands for."""
+        if name in self.of_cause:
+            tag = self.of_cause[name]
+            return [[(f"{tag}: " * (tag != name) + f"acts on {self.reach[name]:,} columns", None)]]
+        edges = self.on_column.get(name, [])
+        starts = range(0, len(edges), _TAGS_IN_A_LINE)
+        return [[(self.of_cause[edge.source], edge) for edge in edges[at : at + _TAGS_IN_A_LINE]] for at in starts]
+
+
+def tags_of(view: View) -> Tags:
+    """A trait keeps the arrows to its own items: a few that are their strongest edges, and most of its strength."""
+    strongest: dict[str, float] = defaultdict(float)
+    for edge in view.all_edges:
+        for end in (edge.source, edge.target):
+            strongest[end] = max(strongest[end], edge.strength)
+    of_cause, on_column, reach = {}, defaultdict(list), {}
+    for cause, edges in view.acting_on_columns.items():
+        if len(edges) <= _MOST_ARROWS or cause == view.target:
+            continue
+        own = [edge for edge in edges if edge.strength == strongest[edge.target]]
+        is_trait = len(own) <= _MOST_ITEMS and 2 * sum(e.strength for e in own) > sum(e.strength for e in edges)
+        of_cause[cause], reach[cause] = cause, len(edges)
+        for edge in edges:
+            if not (is_trait and edge in own):
+                on_column[edge.target].append(edge)
+    if any(len(cause) > _SHORT_NAME for cause in of_cause):
+        of_cause = {cause: f"H{view.record.hidden.index(cause) + 1}" for cause in of_cause}
+    tagged = {edge for edges in on_column.values() for edge in edges}
+    drawn = {number: edge for number, edge in enumerate(view.all_edges) if edge not in tagged}
+    return Tags(drawn, of_cause, dict(on_column), reach)
+
+
+def no_tags(view: View) -> Tags:
+    return Tags(dict(enumerate(view.all_edges)), {}, {}, {})
