@@ -30,7 +30,8 @@ def with_settings(names: Iterable[str]) -> Callable[[Callable[..., None]], Calla
 
     def parameter(name: str) -> inspect.Parameter:
         kind: Any = OPTIONS[name].kind if OPTIONS[name].kind in (int, float, bool) else str
-        annotation = Annotated[(kind if OPTIONS[name].joiner is None else list[str]) | None, _flag_of(name)]
+        kind = (kind if OPTIONS[name].joiner is None else list[str]) | None
+        annotation: Any = Annotated[kind, _flag_of(name)]
         return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
     def decorate(command: Any) -> Callable[..., None]:

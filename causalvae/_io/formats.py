@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import math
 import os
 import re
@@ -16,19 +17,30 @@ from causalvae._io.wording import describe_nodes
 
 if TYPE_CHECKING:
     import networkx as nx
+    import pandas as pd
 
 _SPLITS_A_CELL_SOMEWHERE = set(";\t\r")  # in spreadsheets of other countries, or in other CSV readers
 SUFFIXES = (".csv", ".json", ".html", *DRAWINGS, ".dot", ".dagitty", ".graphml")
 
 
 def to_csv(view: View) -> str:
-    risky = any(_SPLITS_A_CELL_SOMEWHERE.intersection(edge.source + edge.target) for edge in view.edges)
+    return _csv(view.edge_columns, [[getattr(edge, column) for column in view.edge_columns] for edge in view.edges])
+
+
+def table_to_csv(frame: "pd.DataFrame") -> str:
+    """A list in a cell is written as JSON."""
+    rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+    return _csv(
+        frame.columns, [[json.dumps(c, ensure_ascii=False) if isinstance(c, list) else c for c in r] for r in rows]
+    )
+
+
+def _csv(header: Iterable[str], rows: list[list[object]]) -> str:
+    risky = any(isinstance(cell, str) and _SPLITS_A_CELL_SOMEWHERE.intersection(cell) for row in rows for cell in row)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL if risky else csv.QUOTE_MINIMAL)
-    writer.writerow(view.edge_columns)
-    for edge in view.edges:
-        cells = (getattr(edge, column) for column in view.edge_columns)
-        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in cells)
+    writer.writerow(header)
+    writer.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     return text.getvalue()
 
 

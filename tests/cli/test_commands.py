@@ -12,6 +12,7 @@ import causalvae as cv
 from causalvae._io.wording import command, overview
 from causalvae.cli.learn import learn
 from causalvae.cli.main import COMMANDS
+from causalvae.cli.show import TABLES
 from causalvae.cli.summary import print_edges
 
 QUICK = ("--mechanism", "linear")
@@ -150,3 +151,12 @@ def test_the_python_options_mirror_the_flags():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_has_examples(cli, name):
     assert f"causalvae {name}" in cli(name, "--help").out.split("Examples:")[1]
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_show_prints_each_table_as_csv(cli, name):
+    wanted = getattr(cv.load(EXAMPLE), name.replace("-", "_"))
+    printed = pd.read_csv(io.StringIO(cli("show", EXAMPLE, "--table", name).out))
+    assert (list(printed.columns), len(printed)) == (list(wanted.columns), len(wanted))
+    assert cli("show", EXAMPLE, "--table", "edges").out == cli("show", EXAMPLE).out
+    assert "takes one of edges" in cli("show", EXAMPLE, "--table", "edge").err
