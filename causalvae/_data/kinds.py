@@ -75,7 +75,7 @@ class LeftOut:
     reason: str  # completes "Left out 'a' and 'b': …"
 
 
-_CONSTANT = LeftOut("constant")
+CONSTANT = LeftOut("constant")
 _SPARSE = LeftOut(f"empty, or with fewer than {FEWEST_VALUES} values")
 _INDEX = LeftOut("a saved index")
 _ID = LeftOut("an ID or a row counter (--continuous keeps it as a number)")
@@ -125,6 +125,11 @@ def _without_gap_words(column: pd.Series, missing: Collection[str]) -> Cells:
     return Cells.of(column, {*missing, *filter(is_gap_word, Cells.of(column).texts)})
 
 
+def only_value(column: pd.Series, missing: Collection[str]) -> str:
+    """Of a constant column."""
+    return (_without_gap_words(column, missing).texts or Cells.of(column, missing).texts)[0]
+
+
 def _words_are_slips(counts: np.ndarray, values: list[float | None], is_word: np.ndarray) -> bool:
     """Tell a number column with typos or remarks from a category such as 1, 2, "3+" and from IDs such as 17, "A4"."""
     if sum(value is not None and not value.is_integer() for value in values) > 10:
@@ -166,7 +171,7 @@ def _from_numbers(name: str, numbers: np.ndarray, asked: Kind | None, place: Pla
         return _SPARSE
     low, high = seen.min(), seen.max()
     if high - low <= 4 * np.spacing(abs(high)):  # 0.3 and 0.1 + 0.2 are one value
-        return _CONSTANT
+        return CONSTANT
     if asked == "category" or (asked is None and ((seen == low) | (seen == high)).all()):
         return _from_words(name, Cells.of(pd.Series(numbers)), "category", ordered=False)
     if (
@@ -200,7 +205,7 @@ def _from_words(name: str, cells: Cells, asked: Kind | None, ordered: bool) -> T
     if counts.sum() < FEWEST_VALUES:
         return _SPARSE
     if len(counts) == 1:
-        return _CONSTANT
+        return CONSTANT
     rare = rare_levels(counts)
     if asked is None and not (ordered and len(counts) <= MOST_LEVELS):
         if 2 * sum(_DATE.fullmatch(text) is not None for text in cells.texts) > len(counts):

@@ -12,7 +12,7 @@ from causalvae._data.dependence import dependence_note
 from causalvae._data.domains import domain_notes, find_domains, interventions
 from causalvae._data.hints import nesting_notes, typing_notes
 from causalvae._data.indicators import indicator_notes, join_indicators
-from causalvae._data.kinds import Kind, LeftOut, typed_column
+from causalvae._data.kinds import CONSTANT, Kind, LeftOut, only_value, typed_column
 from causalvae._data.presence import presence_notes
 from causalvae._data.sums import sum_notes
 from causalvae._data.table import FEWEST_ROWS, Column, Table, columns_by_node
@@ -101,6 +101,7 @@ def typed_table(combined: Combined, settings: Settings, vector_nodes: bool) -> T
         tuple(columns),
         np.ascontiguousarray(values[: len(columns)].T),
         left_out=tuple(name for name in everything if name not in kept),
+        constants=tuple((name, only_value(frame[name], missing[name])) for name in left_out.get(CONSTANT.reason, ())),
     )
     notes = [f"Left out {listed(group, most=20)}: {reason}." for reason, group in left_out.items()]
     for option in settings.missing:

@@ -87,6 +87,7 @@ class Table:
     intervened: tuple[tuple[str, str], ...] = ()  # (domain, node) pairs that were set by experiment
     notes: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()  # the user's columns that are not in `columns`
+    constants: tuple[tuple[str, str], ...] = ()  # those of them that hold one value, with that value
     dependent_rows: str | None = None  # the note that rows are not independent
     subject_of_row: np.ndarray | None = None  # numbered from 0
     step_of_row: np.ndarray | None = None  # whole steps of time

@@ -9,6 +9,7 @@ import numpy as np
 from causalvae._data.hints import without_strays
 from causalvae._data.rows import Rows
 from causalvae._data.table import Column, Table, columns_by_node
+from causalvae._scm.baseline import Baseline
 from causalvae._scm.moments import Moments
 from causalvae._scm.record import Fit
 
@@ -64,10 +65,13 @@ class Summaries:
     curves: tuple[Curve, ...]
     resamples: tuple[Resample, ...] = ()
     moments: Moments | None = None
+    baseline: Baseline | None = None
 
     def to_dict(self) -> dict[str, Any]:
         plain = asdict(Summaries(self.spreads, self.curves))
         resamples = [vars(resample) for resample in self.resamples]
+        plain = {key: plain[key] for key in ("spreads", "curves")}
+        plain |= {"baseline": self.baseline.to_dict()} if self.baseline else {}
         return plain | {"resamples": resamples, "moments": self.moments and self.moments.to_dict()}
 
     @classmethod
@@ -75,7 +79,8 @@ class Summaries:
         spreads = {name: Spread(s["low"], s["high"], tuple(s["deciles"])) for name, s in saved["spreads"].items()}
         curves = tuple(_saved_curve(curve) for curve in saved["curves"])
         moments = Moments.from_dict(saved["moments"]) if saved.get("moments") else None
-        return cls(spreads, curves, tuple(Resample(**resample) for resample in saved["resamples"]), moments)
+        baseline = Baseline.from_dict(saved["baseline"]) if saved.get("baseline") else None
+        return cls(spreads, curves, tuple(Resample(**resample) for resample in saved["resamples"]), moments, baseline)
 
 
 def _saved_curve(saved: dict[str, Any]) -> Curve:
@@ -110,9 +115,8 @@ def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ())
         parents = [position for parent in np.flatnonzero(fit.graph.dag[:, node]) for position in positions[parent]]
         if parents and table.columns[target].block is None:
             curves += _curves_into(target, parents, values, table.columns, fit.model)
-    return Summaries(
-        spreads, tuple(curves), tuple(filter(None, resamples))[:MOST_RESAMPLES], Moments.of(without_strays(table)[0])
-    )
+    kept, table = tuple(filter(None, resamples))[:MOST_RESAMPLES], without_strays(table)[0]
+    return Summaries(spreads, tuple(curves), kept, Moments.of(table), Baseline.of(table, fit.model))
 
 
 def _spread(table: Table, position: int) -> Spread:

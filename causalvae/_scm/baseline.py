@@ -1,0 +1,171 @@
+"""What a saved result keeps of normal running, to hold new rows against: ranges, means, and how residuals behave."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri, ndtri_exp
+
+from causalvae._data.table import Column, Table
+from causalvae._scm.mechanism import QUADRATURE, CategoryMechanism, Mechanism, apply_readings
+from causalvae._scm.model import SCM
+from causalvae._scm.sample import Sample, Warp
+
+_MOST_ROWS = 20_000
+_FEWEST_ROWS = 30  # with fewer whole families, the model's own draws describe a residual better
+_KNOTS = 13
+_LEAST_SCALE = 0.2  # of the usual one, where a point mass leaves a residual no spread
+_LEVEL_VARIANCE = 0.02  # added to p(1 − p), so that one row of a rare level counts for at most 7 deviations
+_TAIL = 0.05  # the share of rows from which a tail's power law is read
+_DIGITS = 6
+
+
+def predicted(mechanism: Mechanism, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the scale of each output given the parents, as outputs × rows."""
+    if isinstance(mechanism, CategoryMechanism):
+        chances = mechanism.expected(sample)
+        return chances, np.sqrt(chances * (1 - chances) + _LEVEL_VARIANCE)
+    if mechanism.warp:
+        draws = mechanism.decode(sample, QUADRATURE[:, None])
+        return draws.mean(axis=0)[None], draws.std(axis=0)[None]
+    return mechanism.mean(sample)[None], np.exp(mechanism.log_scale(sample))[None]
+
+
+def outputs(cells: np.ndarray, levels: int) -> np.ndarray:
+    """A number itself, or an indicator of each level."""
+    return 1.0 * (np.arange(levels)[:, None] == cells) if levels else cells[None]
+
+
+@dataclass(frozen=True)
+class Usual:
+    """How one output's residuals were spread. Beyond `unit`, figures are of residuals as `standard` gives them."""
+
+    rows: int
+    least_scale: float
+    median: float
+    unit: float  # the interquartile range, as a normal deviation
+    quantiles: tuple[float, ...]
+    mean: float = 0.0
+    deviation: float = 1.0
+    tamed_mean: float = 0.0
+    tamed_deviation: float = 1.0
+    size: float = 1.0  # the mean of the absolute tamed residual
+    size_deviation: float = 1.0
+    persistence: float = 0.0  # the correlation of one row's with the next's
+
+    @classmethod
+    def of(cls, residual: np.ndarray, scale: np.ndarray, in_order: bool, is_level: bool) -> "Usual":
+        least = max(_LEAST_SCALE * float(np.sqrt(np.mean(scale**2))), 1e-5)
+        scaled = residual / np.maximum(scale, least)
+        low, median, high = np.quantile(scaled, [0.25, 0.5, 0.75])
+        median, unit = (0, 1) if is_level else (median, max((high - low) / 1.349, _LEAST_SCALE * scaled.std(), 0.01))
+        standard = (scaled - median) / unit
+        head = len(residual), *_short([least, median, unit]), _short(Warp.to_normal(standard, _KNOTS).values)
+        tamed = standard if is_level else cls(*head).tamed(standard)  # type: ignore[arg-type]
+        centred = tamed - tamed.mean()
+        persistence = centred[1:] @ centred[:-1] / max(centred @ centred, 1e-12) if in_order else 0
+        moments = [moment for part in (standard, tamed, np.abs(tamed)) for moment in (part.mean(), part.std())]
+        return cls(*head, *_short([*moments, persistence * (persistence > 2 / len(residual) ** 0.5)]))  # type: ignore[arg-type]
+
+    def standard(self, residual: np.ndarray, scale: np.ndarray) -> np.ndarray:
+        return (residual / np.maximum(scale, self.least_scale) - self.median) / self.unit
+
+    def tamed(self, standard: np.ndarray) -> np.ndarray:
+        """The normal score of each residual's rank, where that is nearer zero: no tail is left heavier than normal.
+
+        Beyond the rows that were seen, a tail goes on as the power law that leads to its last quantile.
+        """
+        warp, size = self._warp, np.abs(standard)
+        score = np.abs(warp.forward(np.clip(standard, warp.values[0], warp.values[-1])))
+        for side, end in ((-1, 0), (1, -1)):
+            last, share = max(side * warp.values[end], 1.0), ndtr(-warp.scores[-1])
+            inner = np.clip(side * warp.inverse(-side * ndtri(max(_TAIL, 4 * share))), 0.1 * last, 0.8 * last)
+            power = np.log(max(_TAIL, 4 * share) / share) / np.log(last / inner)
+            beyond = side * standard > last
+            score[beyond] = -ndtri_exp(np.log(share) - power * np.log(size[beyond] / last))
+        return np.sign(standard) * np.minimum(size, score)
+
+    @cached_property
+    def _warp(self) -> Warp:
+        reach = -ndtri(0.75 / self.rows)
+        return Warp(np.array(self.quantiles), np.linspace(-reach, reach, len(self.quantiles)))
+
+
+def usual_residuals(mechanism: Mechanism, sample: Sample, in_order: bool = False) -> tuple[Usual, ...]:
+    mean, scale = predicted(mechanism, sample)
+    levels = sample.variables[mechanism.child].levels
+    residuals = outputs(sample.values[mechanism.child], levels) - mean
+    return tuple(Usual.of(*pair, in_order, bool(levels)) for pair in zip(residuals, scale, strict=True))
+
+
+def family_of(mechanism: Mechanism, model: SCM, values: np.ndarray, rows: np.ndarray | slice) -> Sample:
+    """Only the family's variables are copied, so that the work does not grow with the table's width."""
+    family = [mechanism.child, *mechanism.parents, -1]
+    own = values[family][:, rows]
+    taken = np.empty((len(values), own.shape[1]))
+    taken[family] = own
+    return Sample(model.variables, taken)
+
+
+def column_means(cells: np.ndarray, column: Column) -> tuple[float, ...]:
+    """A number's mean, or each level's share. Empty if no cell is seen."""
+    seen = cells[~np.isnan(cells)]
+    return tuple(outputs(seen, len(column.levels)).mean(axis=1).tolist()) if len(seen) else ()
+
+
+@dataclass(frozen=True)
+class Baseline:
+    ranges: tuple[tuple[float, ...], ...]  # of each of the model's variables; empty if it is never seen
+    usual: tuple[tuple[Usual, ...], ...]  # of each variable's outputs; empty if its family is seldom seen whole
+    means: tuple[tuple[tuple[float, ...], ...], ...]  # the user's columns × domains × outputs
+    constants: dict[str, str]  # the one value of each column that was left out for having no other
+
+    @classmethod
+    def of(cls, table: Table, model: SCM) -> "Baseline":
+        width, domains = len(table.columns), table.domain_of_row
+        in_order = table.dependent_rows is not None or table.subject_of_row is not None or table.step_of_row is not None
+        # Runs of rows from all over the table, so that neighbours stay neighbours.
+        kept = np.flatnonzero(np.arange(len(table.values)) // 50 % -(-len(table.values) // _MOST_ROWS) == 0)
+        values = np.full((len(kept), model.width), np.nan)
+        values[:, :width] = table.values[kept]
+        encoded = apply_readings(
+            model.readings, model.coding.encode(values, None if domains is None else domains[kept])
+        )
+        seen, usual = ~np.isnan(encoded), dict[int, tuple[Usual, ...]]()
+        for mechanism in model.mechanisms:
+            if (whole := seen[[mechanism.child, *mechanism.parents]].all(axis=0)).sum() >= _FEWEST_ROWS:
+                usual[mechanism.child] = usual_residuals(
+                    mechanism, family_of(mechanism, model, encoded, whole), in_order
+                )
+        groups = [domains == at for at in range(len(table.domains))] or [slice(None)]
+        return cls(
+            tuple(
+                _short([np.nanmin(row), np.nanmax(row)]) if own.any() else ()
+                for row, own in zip(encoded, seen, strict=True)
+            ),
+            tuple(usual.get(variable, ()) for variable in range(len(encoded))),
+            tuple(
+                tuple(column_means(table.values[rows, at], column) for rows in groups)
+                for at, column in enumerate(table.columns)
+                if not column.added
+            ),
+            dict(table.constants),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        names = Usual.__dataclass_fields__
+        usual = [[[getattr(output, name) for name in names] for output in variable] for variable in self.usual]
+        return {"ranges": self.ranges, "usual": usual, "means": self.means, "constants": self.constants}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Baseline":
+        def frozen(part: Any) -> Any:
+            return tuple(map(frozen, part)) if isinstance(part, list | tuple) else part
+
+        usual = tuple(tuple(Usual(*output) for output in variable) for variable in frozen(saved["usual"]))
+        return cls(frozen(saved["ranges"]), usual, frozen(saved["means"]), dict(saved["constants"]))
+
+
+def _short(numbers: Any) -> tuple[float, ...]:
+    return tuple(float(f"{number:.{_DIGITS}g}") for number in numbers)
