@@ -58,6 +58,9 @@ def learn(
     min_stability: float | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
+    time: Names = (),
+    lags: int | None = None,
+    subject: str | None = None,
     domain: str | None = None,
     reference: str | None = None,
     intervened: Pairs = (),
@@ -106,6 +109,9 @@ def learn(
         min_stability: Show only edges at least this stable, from 0 to 1.
         jobs: Resamples to run at once; -1 for every core.
         scheduler: Run the resamples on this Dask cluster.
+        time: The column of dates or steps, or several, as in 'year,quarter'. Edges then have a lag.
+        lags: The most steps from cause to effect (default: chosen from the data).
+        subject: The column that says whose row each is: a patient, a school, a machine.
         domain: The column that names each row's domain.
         reference: The domain that shifts are measured against (default: the largest, or the first file).
         intervened: A column that was set by experiment in a domain. Each is "DOMAIN=COL".

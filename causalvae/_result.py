@@ -41,7 +41,7 @@ class Result:
     @property
     def edges(self) -> pd.DataFrame:
         """One row per edge, strongest first: source, target, weight, strength, oriented_by, stability (with a
-        bootstrap), support and confounding."""
+        bootstrap), support, confounding and lag (with `time`)."""
         return _edge_frame(self._view.edges, self._view.edge_columns)
 
     @property
@@ -102,7 +102,7 @@ class Result:
     def direction_shares(self) -> pd.DataFrame | None:
         """With a bootstrap, the share of resamples that hold each arrow row → column, in the graph or not."""
         shares, nodes = self._record.shares, list(self._record.nodes)
-        return None if shares is None else pd.DataFrame(shares, index=nodes, columns=nodes, copy=True)
+        return None if shares is None else pd.DataFrame(shares[: len(nodes), : len(nodes)], nodes, nodes, copy=True)
 
     @property
     def hidden_shares(self) -> pd.DataFrame | None:
@@ -216,7 +216,8 @@ class Result:
 
 def _edge_frame(edges: Sequence[Edge], names: Sequence[str]) -> pd.DataFrame:
     frame = pd.DataFrame({name: [getattr(edge, name) for edge in edges] for name in names})
-    return frame.astype({name: float if name in ("weight", "strength", "stability") else str for name in names})
+    types = {"weight": float, "strength": float, "stability": float, "lag": int}
+    return frame.astype({name: types.get(name, str) for name in names})
 
 
 def load(path: str | os.PathLike[str]) -> Result:

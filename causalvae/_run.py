@@ -14,6 +14,7 @@ from causalvae._data.hints import without_strays
 from causalvae._data.load import load_table
 from causalvae._data.presence import seen_together
 from causalvae._data.table import Table
+from causalvae._data.unroll import time_notes, unroll
 from causalvae._discovery.bootstrap import bootstrap, check_enough_rows, cluster_at
 from causalvae._discovery.methods import Learner
 from causalvae._errors import InputError, unknown_name
@@ -24,6 +25,7 @@ from causalvae._io.wording import no_edges, standing_note
 from causalvae._monitor import Monitor
 from causalvae._result import Result
 from causalvae._scm.checks import check_model
+from causalvae._scm.lines import with_lines
 from causalvae._scm.record import Fit, Record
 from causalvae._scm.summaries import summarise
 from causalvae._settings import DEFAULT_METHOD, Settings
@@ -52,7 +54,10 @@ def run(
     monitor.report("Reading")
     table = load_table(data, settings)
     _check_against_table(settings, table)
-    constraints, notes = resolve(statements, table)
+    if table.timeline:
+        table, constraints, notes = unroll(table, statements, settings.lags)
+    else:
+        constraints, notes = resolve(statements, table)
 
     with cluster_at(settings.scheduler) as client:
         method.load()  # importing is no part of a fit's time
@@ -83,6 +88,9 @@ def run(
                 notes.append(f"{_why_stopped(monitor)} while resampling. The graph itself is complete.")
             notes += stability.notes
 
+    if table.timeline:
+        table = with_lines(table, fit.graph)
+        notes += time_notes(table, fit.graph)
     if explain:
         monitor.report("Checking the model")
     return build_result(
@@ -154,6 +162,7 @@ def build_result(
         columns=columns,
         added=table.columns[len(columns) :] + fit.added,
         reading_noise={name: round(float(share), _DIGITS) for name, share in fit.reading_noise.items()},
+        timeline=table.timeline,
         rows=len(table.values),
         gaps=tuple(np.isnan(table.values[:, : len(columns)]).sum(axis=0).tolist()),
         graph=_for_reading(fit.graph, shares),

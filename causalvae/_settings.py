@@ -25,6 +25,7 @@ KNOWLEDGE = "What you already know"
 STABILITY = "Stability"
 DOMAINS = "Domains: one system at several sites or under several conditions"
 MODALITIES = "Modalities: groups of columns that are present or absent together"
+TIME = "Time and subjects: rows that are not independent"
 PUBLISHED = "Published methods only"
 
 
@@ -100,6 +101,16 @@ class Settings:
         "N", "Resamples to run at once; -1 for every core.", STABILITY, kind=int, within=(-1, math.inf), saved=False)
     scheduler: str | None = _option("ADDRESS", "Run the resamples on this Dask cluster.", STABILITY, saved=False)
 
+    time: tuple[str, ...] = _option(
+        "COL", "The column of dates or steps, or several, as in 'year,quarter'. Edges then have a lag.", TIME,
+        joiner="", methods=_OURS)
+    lags: int | None = _option(
+        "N", "The most steps from cause to effect (default: chosen from the data).", TIME, kind=int, within=(0, 400),
+        methods=_OURS, in_fit=False)
+    subject: str | None = _option(
+        "COL", "The column that says whose row each is: a patient, a school, a machine.", TIME, kind=object,
+        methods=_OURS)
+
     domain: str | None = _option("COL", "The column that names each row's domain.", DOMAINS, kind=object, methods=_OURS)
     reference: str | None = _option(
         "DOMAIN", "The domain that shifts are measured against (default: the largest, or the first file).", DOMAINS,
@@ -156,6 +167,8 @@ class Settings:
                 raise InputError(f"{flag(name)} needs resamples. Add --bootstrap 20, or drop it.")
         if self.method == "notears" and self.device == "cuda":
             raise InputError("--device cuda does not apply to --method notears, which runs on the CPU. Drop it.")
+        if self.lags is not None and not self.time:
+            raise InputError("--lags needs to know the order of the rows. Name its column with --time, or drop it.")
         if self.bootstrap == 1:
             raise InputError("--bootstrap needs at least 2 resamples; 20 is a good start.")
         if self.jobs == 0:

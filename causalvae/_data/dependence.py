@@ -1,13 +1,15 @@
 """Rows that are not independent: they follow from their predecessors, or several belong to one subject."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from causalvae._data.kinds import MOST_LEVELS
+from causalvae._data.survey import constant_within
 from causalvae._data.table import Table
+from causalvae._data.within import centred
 from causalvae._errors import listed
 
 # Limits on the work.
@@ -28,21 +30,34 @@ _ID_WORDS = {"id", "uuid", "nr", "subject", "subj", "patient", "participant", "p
 
 def dependence_note(table: Table, written: pd.DataFrame) -> str | None:
     """`written` holds the same rows as they were read, with the columns that were left out."""
-    subject, series = _repeating_id(table, written), _series(table, written)
+    has_time, has_subjects = table.step_of_row is not None, table.subject_of_row is not None
+    if has_time and not has_subjects:  # no time repeats, so there is one series
+        return None
+    subject = None if has_subjects else _repeating_id(table, written)
+    series = [] if has_time else _series(_within_subjects(table) if has_subjects else table, written)
     if subject and not (series and subject.is_plain_number):  # the years of a monthly series are no ID
         finding = (
             f"{subject.name!r} looks like an ID, with {subject.count:,} values that repeat, and rows that share one "
             f"are alike in {listed(subject.alike, most=3)}"
         )
-        remedy = "Keep one row for each, or take each one's means."
+        remedy = f"Pass --subject {subject.name!r}, and --time too if a column says when each row was taken."
     elif series:
         finding = f"each follows from those before it in {listed(series, most=3)}, as in a time series"
-        remedy = "Learn from the changes between rows, or from rows far apart."
+        remedy = "Name the column of dates or steps with --time."
     else:
         return None
     return (
         f"The rows are not independent: {finding}. The graph is unreliable, since unrelated columns can then look "
         f"linked, and stably so. {remedy}"
+    )
+
+
+def _within_subjects(table: Table) -> Table:
+    """Neighbours that are alike only because they are one subject's are no series."""
+    numbers = [not column.levels for column in table.columns]
+    values = np.where(numbers, centred(table.values, np.asarray(table.subject_of_row)), np.nan)
+    return replace(
+        table, values=np.where(constant_within(table.values, np.asarray(table.subject_of_row)), np.nan, values)
     )
 
 

@@ -13,9 +13,11 @@ from causalvae._data.domains import domain_notes, find_domains, interventions
 from causalvae._data.hints import nesting_notes, typing_notes
 from causalvae._data.indicators import indicator_notes, join_indicators
 from causalvae._data.kinds import CONSTANT, Kind, LeftOut, only_value, typed_column
+from causalvae._data.ordering import order_rows
 from causalvae._data.presence import presence_notes
 from causalvae._data.sums import sum_notes
 from causalvae._data.table import FEWEST_ROWS, Column, Table, columns_by_node
+from causalvae._data.timeline import Timeline
 from causalvae._errors import InputError, counted, listed, select
 from causalvae._settings import Settings
 
@@ -50,8 +52,13 @@ def load_table(data: Any, settings: Settings) -> Table:
     if (rows := len(combined.frame)) < FEWEST_ROWS:
         raise InputError(f"Too few rows: {combined.origin} has {rows}. Learning a graph needs at least {FEWEST_ROWS}.")
     domains, domain_of_row, notes_on_domains = find_domains(combined, settings)
-    table = typed_table(combined, settings, vector_nodes=getattr(data, "ndim", 2) == 3)
-    table = replace(table, domains=domains, domain_of_row=domain_of_row)
+    ordering = None
+    if settings.time or settings.subject is not None:
+        timeline, key = Timeline(settings.time, settings.subject), settings.subject or settings.time[0]
+        ordering = order_rows(combined.frame, timeline, domain_of_row, lambda row: combined.place(key, row))
+    keys = (*ordering.timeline.time, ordering.timeline.subject) if ordering else ()
+    table = typed_table(combined, settings, vector_nodes=getattr(data, "ndim", 2) == 3, keys=keys)
+    table = replace(table, domains=domains, domain_of_row=domain_of_row, **(vars(ordering) if ordering else {}))
     notes = [
         *combined.notes,
         *table.notes,
@@ -71,11 +78,12 @@ def load_table(data: Any, settings: Settings) -> Table:
     return replace(table, intervened=interventions(settings.intervened, table), notes=tuple(notes))
 
 
-def typed_table(combined: Combined, settings: Settings, vector_nodes: bool) -> Table:
+def typed_table(combined: Combined, settings: Settings, vector_nodes: bool, keys: Collection[str | None] = ()) -> Table:
+    """`keys` are the columns of time and subject, which place rows and are no nodes."""
     frame = combined.frame
     everything = list(frame.columns)
     ignored = {name for pattern in settings.ignore for name in select(pattern, everything, "--ignore")}
-    names = [name for name in everything if name not in ignored and name not in (settings.id, settings.domain)]
+    names = [name for name in everything if name not in ignored and name not in (settings.id, settings.domain, *keys)]
     asked = _asked_kinds(settings, everything)
     missing = missing_codes(settings.missing, everything)
     modality_of = combined.modality_of | group_of_column(settings.modality, everything, "--modality")

@@ -88,9 +88,17 @@ def _from_memory(data: Any, origin: str, settings: Settings) -> Source:
     if not isinstance(frame, pd.DataFrame):
         frame = _frame_of_array(data)
     check_size(origin, *frame.shape)
-    if keys := [key for key in (settings.id, settings.domain) if key in frame.index.names and key not in frame and key]:
-        frame = frame.reset_index(keys)
+    frame = with_index(frame, (settings.id, settings.domain, settings.subject, *settings.time))
     return Source(origin, frame.set_axis(column_names(frame.columns, origin), axis=1))
+
+
+def with_index(frame: pd.DataFrame, keys: Iterable[str | None]) -> pd.DataFrame:
+    """The levels of the index that `keys` name, as columns. An index without a name is called "index"."""
+    keys = list(dict.fromkeys(keys))
+    if "index" in keys and "index" not in frame and frame.index.nlevels == 1:
+        return frame.rename_axis("index").reset_index()
+    named = [key for key in keys if key and key in frame.index.names and key not in frame]
+    return frame.reset_index(named) if named else frame
 
 
 def _frame_of_array(data: Any) -> pd.DataFrame:

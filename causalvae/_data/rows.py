@@ -9,9 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from causalvae._data.coding import Coding, shuffled_rows
-from causalvae._data.table import Table
+from causalvae._data.table import Table, graph_nodes
 
 LEADING_ROWS = 2000  # of a balanced order, in which every domain has its share
+_OWN_PAST = 0.6  # a column's last step is no surprise as a cause, so it pays about BIC alone and not for sparsity
+_FEWEST_SUBJECTS = 10  # fewer give no usable error or half, so their series are cut into blocks too
 
 
 class Rows:
@@ -34,14 +36,33 @@ class Rows:
         subjects, steps = self._table.subject_of_row, self._table.step_of_row
         if subjects is None and steps is None:
             return np.arange(self._count)
-        if subjects is None and steps is not None:  # blocks of √n steps: both their length and their number grow
-            subjects = (steps - steps.min()) // max(round(self._count**0.5), 1)
+        count = 1 if subjects is None else len(np.unique(subjects))
+        if steps is not None and count < _FEWEST_SUBJECTS:
+            # Blocks of √n steps: both their length and their number grow.
+            blocks = (steps - steps.min()) // max(round((self._count / count) ** 0.5), 1)
+            subjects = blocks if subjects is None else subjects * (blocks.max() + 1) + blocks
         return np.unique(np.asarray(subjects), return_inverse=True)[1]
 
     @property
     def effective(self) -> int:
         """How many independent units there are."""
         return int(self.units.max(initial=-1)) + 1
+
+    @property
+    def caution(self) -> np.ndarray:
+        """Nodes × nodes: by how much an edge must beat the evidence that independent rows would ask of it."""
+        nodes, subjects = graph_nodes(self._table.columns), self._table.subject_of_row
+        # Each subject's level uses up one of its rows.
+        share = 1.0 if subjects is None else max(1 - len(np.unique(subjects)) / self._count, 0.5)
+        caution = np.full((len(nodes),) * 2, 1 / share)
+        position = {node.name: at for at, node in enumerate(nodes)}
+        for at, node in enumerate(nodes):
+            if node.lag:  # correcting a short panel's lags costs as much again
+                caution[at] = caution[:, at] = 1 / share**2
+        for at, node in enumerate(nodes):
+            if node.lag == 1 and (own := position.get(node.of or "")) is not None:
+                caution[at, own] = caution[own, at] = _OWN_PAST / share**2
+        return caution
 
     def sample(self, most: int) -> Table:
         """At most this many rows, in a random order."""

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from causalvae._errors import InputError
 from causalvae._graph.graph import Node
+
+if TYPE_CHECKING:
+    from causalvae._data.timeline import Timeline
 
 FEWEST_ROWS = 10
 MOST_ROWS = 5_000_000
@@ -91,6 +94,8 @@ class Table:
     dependent_rows: str | None = None  # the note that rows are not independent
     subject_of_row: np.ndarray | None = None  # numbered from 0
     step_of_row: np.ndarray | None = None  # whole steps of time
+    series_of_row: np.ndarray | None = None  # with steps: the subject, or the domain if domains run side by side
+    timeline: "Timeline | None" = None  # with --time or --subject
 
     @cached_property
     def nodes(self) -> tuple[str, ...]:
@@ -98,7 +103,7 @@ class Table:
         return tuple(columns_by_node(self.columns))
 
     def take(self, rows: np.ndarray | slice) -> "Table":
-        by_row = ("values", "domain_of_row", "subject_of_row", "step_of_row")
+        by_row = ("values", "domain_of_row", "subject_of_row", "step_of_row", "series_of_row")
         return replace(self, **{name: own[rows] for name in by_row if (own := getattr(self, name)) is not None})
 
     def only(self, nodes: np.ndarray) -> "Table":

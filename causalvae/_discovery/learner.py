@@ -155,7 +155,7 @@ def _start(
     monitor.report("Looking for curves")
     if len(scales) > 1:
         few = few.narrowed(min(starts, key=lambda start: few.total(start[0]))[0])
-    flexible = min(len(few.unsettled(graph)) for graph, _ in starts) > data.nodes // 10
+    flexible = min(len(few.unsettled(graph)) for graph, _ in starts) > (data.nodes - len(data.given)) // 10
     # Where blocks are absent, the normal distribution that stands in for them bends every link to a category.
     if flexible and not whole.linear and not (data.is_category.any() and len(absent_blocks(data))):
         wanted = {warped for scales in few.scales for warped in scales} if len(lines) > 1 else {False}
@@ -175,6 +175,7 @@ def _trains(scorer: Scorer, settings: DagGnnSettings, flexible: bool) -> bool:
     data = scorer.data
     curved = flexible and not scorer.linear
     needed = data.missing.any() or (not data.is_category.all() and (data.domains > 1 or curved))
+    needed = needed and not data.given  # the network would spend itself on rebuilding them
     large = data.nodes >= _FEWEST_TO_TRAIN or len(data.modalities) > 1 or "settle" not in settings.stages
     return "train" in settings.stages and bool(needed) and large
 

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from importlib import import_module
 from typing import Any, Literal
 
 from causalvae._data.table import Table
+from causalvae._discovery.subjects import learn_in_time
 from causalvae._errors import InputError
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
@@ -104,13 +106,18 @@ class Learner:
         chosen = own(**{name: value for name, value in given.items() if value is not None})
         return cls(settings.method, replace(chosen, **(ablation or {})))
 
-    def load(self) -> Callable[[Table, Constraints, Any, Monitor], Fit]:
+    def load(self) -> Callable[..., Fit]:
         module, function, _ = _LEARNERS[self.name]
         return getattr(import_module(module), function)
 
     def fit(self, table: Table, constraints: Constraints, monitor: Monitor) -> Fit:
         """The learner's graph with a model. The default learner brings its own, from the score that it ended with."""
-        found = self.load()(table, constraints, self.settings, monitor)
+        learn = partial(self.load(), settings=self.settings, monitor=monitor)
+        found = (
+            learn(table, constraints)
+            if table.timeline is None
+            else learn_in_time(learn, table, constraints, self.settings.mechanism == "linear", self.settings.seed)
+        )
         if found.model:
             return found
         fitted = fit(found.graph, table)

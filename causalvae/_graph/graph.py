@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -30,10 +30,11 @@ class Edge:
     target: str
     weight: float | None = None  # None where a category or a vector-valued node is involved
     strength: float = 0.0
-    oriented_by: str = "data"  # or "knowledge", "method", or "none" if the direction is open
+    oriented_by: str = "data"  # or "knowledge", "method", "time", or "none" if the direction is open
     stability: float | None = None
     support: str = "clear"  # or "doubtful", if misfit at this edge could account for it
     confounding: str = "possible"  # or "unlikely", if the graph around the edge rules out a hidden common cause
+    lag: int = 0  # steps from cause to effect; only where a graph in time is folded onto the table's columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,12 @@ class CausalGraph:
     @cached_property
     def position(self) -> dict[str, int]:
         return {name: position for position, name in enumerate(self.names)}
+
+    @cached_property
+    def folded(self) -> tuple[Edge, ...]:
+        """The edges, with each earlier step as its own node and a lag."""
+        sources = ((edge, self.nodes[self.position[edge.source]]) for edge in self.edges)
+        return tuple(replace(edge, source=node.of, lag=node.lag) if node.of else edge for edge, node in sources)
 
     def matrix(self, mark: str, absent: Any = 0.0) -> np.ndarray:
         """Nodes × nodes of a field of `Edge`."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from causalvae._data.table import Column, graph_nodes
+from causalvae._data.timeline import Timeline
 from causalvae._errors import InputError
 from causalvae._graph.dags import is_dag
 from causalvae._graph.graph import CausalGraph, Edge
@@ -68,6 +69,10 @@ def _finite(figures: dict[str, float]) -> dict[str, float]:
     return {name: float(value) for name, value in figures.items() if math.isfinite(value)}
 
 
+def _plain(edge: Edge, with_lag: bool = False) -> dict[str, Any]:
+    return {key: value for key, value in asdict(edge).items() if with_lag or key != "lag"}
+
+
 def _to_dict(record: Record) -> dict[str, Any]:
     training = record.training
     return {
@@ -77,11 +82,12 @@ def _to_dict(record: Record) -> dict[str, Any]:
         "settings": record.settings,
         "rows": record.rows,
         "columns": [{**asdict(column), "gaps": gaps} for column, gaps in zip(record.columns, record.gaps, strict=True)],
-        "edges": [asdict(edge) for edge in record.edges],
+        "edges": [_plain(edge, record.in_time) for edge in record.edges],
         "added_columns": [asdict(column) for column in record.added],
-        "model_edges": [asdict(edge) for edge in record.graph.edges] if record.added else None,
+        "model_edges": [_plain(edge) for edge in record.graph.edges] if record.added else None,
         "reading_noise": record.reading_noise,
         "barred": record.barred,
+        "timeline": record.timeline and record.timeline.to_dict(),
         "notes": record.notes,
         "dependent_rows": record.dependent_rows,
         "training": {
@@ -107,7 +113,7 @@ def _bootstrap_to_dict(record: Record) -> dict[str, Any] | None:
     if record.shares is None:
         return None
     arrows = [
-        {"source": record.nodes[i], "target": record.nodes[j], "share": float(record.shares[i, j])}
+        {"source": record.graph.names[i], "target": record.graph.names[j], "share": float(record.shares[i, j])}
         for i, j in np.argwhere(record.shares)
     ]
     return {"resamples": record.resamples, "shares": arrows, "hidden": record.resampled_hidden}
@@ -126,6 +132,7 @@ def _from_dict(saved: dict[str, Any]) -> Record:
         rows=int(saved["rows"]),
         gaps=tuple(int(column["gaps"]) for column in saved["columns"]),
         added=added,
+        timeline=Timeline.from_dict(saved["timeline"]) if saved.get("timeline") else None,
         reading_noise={name: float(share) for name, share in saved.get("reading_noise", {}).items()},
         graph=CausalGraph(graph_nodes(columns + added), edges),
         training=Training(training["ending"], training["h"], tuple(training["history"])),
@@ -141,8 +148,10 @@ def _from_dict(saved: dict[str, Any]) -> Record:
         seen_together=tuple((tuple(group["modalities"]), int(group["rows"])) for group in saved["seen_together"]),
         figures=dict(saved["figures"]),
         resamples=int(bootstrap["resamples"]) if bootstrap else 0,
-        shares=_shares(bootstrap["shares"], columns) if bootstrap else None,
         resampled_hidden=bootstrap.get("hidden", ()) if bootstrap else (),
+        shares=_shares(bootstrap["shares"], columns + tuple(c for c in added if c.added == "given"))
+        if bootstrap
+        else None,
         model=saved["model"] and SCM.from_dict(saved["model"]),
         summaries=saved["summaries"] and Summaries.from_dict(saved["summaries"]),
         checks=saved["checks"] and Checks.from_dict(saved["checks"]),

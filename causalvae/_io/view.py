@@ -28,7 +28,8 @@ class View:
     @property
     def edge_columns(self) -> tuple[str, ...]:
         stability = ("stability",) if self.record.resamples else ()
-        return ("source", "target", "weight", "strength", "oriented_by", *stability, "support", "confounding")
+        lag = ("lag",) if self.record.in_time else ()
+        return ("source", "target", "weight", "strength", "oriented_by", *stability, "support", "confounding", *lag)
 
     @property
     def doubtful(self) -> int:

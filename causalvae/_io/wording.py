@@ -27,6 +27,7 @@ STANDING_NOTES = (HIDDEN_CAUSES, HIDDEN_CAUSES_LEFT)
 
 _ORIENTATIONS = {
     "data": "from the data",
+    "time": "from the order of time",
     "knowledge": "following from your knowledge",
     "method": "from the method, which weighs no alternative",
     "none": "left open",

@@ -10,6 +10,7 @@ from causalvae._data.basis import rank_basis
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table, columns_by_node
 from causalvae._graph.dags import Graph
+from causalvae._scm.lines import repeated_cells
 from causalvae._scm.record import Fit
 from causalvae._scm.score import Scorer
 
@@ -99,6 +100,9 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     node_of = np.array([index[column.node] for column in table.columns])
     is_parent = fit.graph.dag[np.ix_(node_of, node_of)].T  # [a column, its parent]
     unlinked = (node_of[:, None] != node_of) & ~is_parent & ~is_parent.T
+    if table.timeline:
+        unlinked &= np.array([column.added != "given" for column in table.columns])[:, None]
+        noise[repeated_cells(sample)] = np.nan
     residuals = _Features(noise)
     p_reading, on_reading = _test(residuals, _Features(sample.values), is_parent)
     p_residual, on_residual = _test(residuals, residuals, is_parent | unlinked)
@@ -123,6 +127,7 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     nodes = (
         NodeCheck(node, _smallest(to_parent[0][rows]), _smallest(to_residual[0][rows]), bool(flagged[rows].any()))
         for node, rows in positions.items()
+        if table.columns[rows[0]].added != "given"
     )
     flags = sorted(strongest.values(), key=lambda flag: -flag.dependence)
     return Checks(tuple(nodes), tuple(flags[:MOST_FLAGS]), len(sample.values))

@@ -30,6 +30,8 @@ class Data:
     constraints: Constraints
     readings: tuple[Reading, ...] = ()
     is_pooled: bool = False
+    given: frozenset[int] = frozenset()  # nodes that have no causes, and whose own mechanisms are of no interest
+    caution: np.ndarray | float = 1.0  # by how much each pair's edge is dearer than between independent rows
 
     @classmethod
     def of(cls, table: Table, constraints: Constraints, most_rows: int | None = None) -> "Data":
@@ -42,7 +44,11 @@ class Data:
         kept = np.ascontiguousarray(rows.encoded[:, rows.balanced_order()[:most_rows]])
         of_node = [table.columns[node.columns[0]].modality for node in coding.nodes]
         modalities = np.array([[own == name for own in of_node] for name in dict.fromkeys(filter(None, of_node))])
-        return cls(coding, kept, kept[-1].astype(np.intp), domains, intervened[:, coding.positions], modalities, coded)
+        data = cls(coding, kept, kept[-1].astype(np.intp), domains, intervened[:, coding.positions], modalities, coded)
+        if table.timeline is None:
+            return data
+        given = frozenset(at for at, node in enumerate(coding.nodes) if table.columns[node.columns[0]].added == "given")
+        return replace(data, given=given, caution=coding.from_table_order(rows.caution))
 
     def read_through(self, readings: tuple[Reading, ...]) -> "Data":
         return replace(self, readings=readings)
@@ -83,6 +89,11 @@ class Data:
     @cached_property
     def missing(self) -> np.ndarray:
         return np.isnan(self.as_read)
+
+    @cached_property
+    def modelled_gaps(self) -> np.ndarray:
+        """Those that the graph can speak to. A given node keeps its first draw, which follows all other nodes."""
+        return self.missing & ~np.isin(np.append(self.node_of_variable, -1), list(self.given))[:, None]
 
     @cached_property
     def node_of_variable(self) -> np.ndarray:
@@ -130,7 +141,7 @@ class Data:
     @cached_property
     def inflation(self) -> np.ndarray:
         """Rows over the effective sample size of each pair: how much filled-in gaps overstate its evidence."""
-        return self.rows / np.maximum(self.rows_together, 1)
+        return self.caution * self.rows / np.maximum(self.rows_together, 1)
 
     @cached_property
     def allowed(self) -> np.ndarray:

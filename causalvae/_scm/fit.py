@@ -134,7 +134,9 @@ def gaussian_draw(data: Data, rng: np.random.Generator) -> np.ndarray:
 def redrawn(scorer: Scorer, graph: Graph, rng: np.random.Generator, start: np.ndarray | None = None) -> Scorer:
     """One step of stochastic EM: a scorer whose gaps are drawn under the graph's mechanisms."""
     data, filled = scorer.data, scorer.sample.values if start is None else start
-    return scorer.on(data, redraw(data.variables, mechanisms_of(scorer, graph), filled, data.missing, _SWEEPS, rng))
+    return scorer.on(
+        data, redraw(data.variables, mechanisms_of(scorer, graph), filled, data.modelled_gaps, _SWEEPS, rng)
+    )
 
 
 def strengths(scorer: Scorer, graph: Graph) -> np.ndarray:

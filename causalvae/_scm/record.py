@@ -12,6 +12,7 @@ from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Barred
 
 if TYPE_CHECKING:
+    from causalvae._data.timeline import Timeline
     from causalvae._scm.checks import Checks
     from causalvae._scm.model import SCM
     from causalvae._scm.summaries import Summaries
@@ -78,6 +79,11 @@ class Record:
     added: tuple[Column, ...] = ()  # what the model holds beyond the user's columns
     reading_noise: dict[str, float] = field(default_factory=dict)  # by column, as a share of its variance
     barred: tuple[Barred, ...] = ()  # by the user's knowledge
+    timeline: "Timeline | None" = None  # with --time or --subject
+
+    @property
+    def in_time(self) -> bool:
+        return bool(self.timeline and self.timeline.clock)
 
     @property
     def model_columns(self) -> tuple[Column, ...]:
@@ -113,6 +119,6 @@ class Record:
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
-        """Those among the user's nodes."""
+        """Those among the user's nodes, at any lag."""
         own = set(self.nodes)
-        return tuple(edge for edge in self.graph.edges if edge.source in own and edge.target in own)
+        return tuple(edge for edge in self.graph.folded if edge.source in own and edge.target in own)

@@ -161,7 +161,7 @@ class Scorer:
         return [
             node
             for node, parents in enumerate(graph)
-            if special[node] or not self.family(node, parents).linear_gaussian
+            if node not in self.data.given and (special[node] or not self.family(node, parents).linear_gaussian)
         ]
 
     def sample_for(self, node: int) -> Sample:

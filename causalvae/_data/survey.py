@@ -1,0 +1,158 @@
+"""A first look at each series, by least squares: what time sets, what wanders, its seasons and its memory."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from causalvae._data.table import Column, Table
+from causalvae._data.timeline import Feature, History, Walk, features_of, means_by
+from causalvae._data.within import centred, lag_correction
+
+_MOST_ROWS = 20_000
+_FEWEST_TO_WANDER = 20  # steps of a series; in fewer, a walk cannot be told from a level of the subject's own
+_SLOW = 0.85  # a column that keeps less of itself from step to step is left as it is, whatever the test's power
+_UNIT_ROOT = -1.5, -2.46  # the mean of the Dickey–Fuller statistic, and from there to its 1% point with a trend
+_GROWTH_GAIN = 10.0  # in twice the log-likelihood
+_SEASON_CHANCE = 1e-3
+_DEPTH_CHANCE = 0.05  # that any lag in the whole table seems useful and is not
+_MOST_CHOSEN = 30
+
+
+def features(columns: Sequence[Column], positions: Sequence[int]) -> list[Feature]:
+    """Each number, and the indicators of each category's levels but the first."""
+    return [(at, level) for at in positions for level in (range(1, len(columns[at].levels)) or (-1,))]
+
+
+def constant_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The columns with one value in each group, where that is more than a lack of rows."""
+    by_group = pd.DataFrame(values).groupby(groups)
+    return ((by_group.max() - by_group.min()).max() == 0).to_numpy() & (
+        (by_group.count() - 1).clip(0).sum() >= 5
+    ).to_numpy()
+
+
+def scheduled(table: Table, history: History) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that time sets (a field of the date, a counter, a single switch), and those that subjects share."""
+    assert table.timeline and table.timeline.clock and table.step_of_row is not None
+    values, steps, clock = table.values, table.step_of_row, table.timeline.clock
+    changes = values - history.earlier(values, 1)
+    with np.errstate(invalid="ignore"):
+        found = np.fmax.reduce(changes) - np.fmin.reduce(changes) <= 1e-9 * np.fmax.reduce(np.abs(changes))
+    of_time = constant_within(values, steps) if len(np.unique(steps)) < len(steps) else np.ones(len(found), bool)
+    in_order = pd.DataFrame(values[np.argsort(steps, kind="stable")]).ffill().bfill().to_numpy()
+    found |= of_time & ((np.diff(in_order, axis=0) != 0).sum(axis=0) == 1)
+    if clock.seconds:
+        dates = pd.DatetimeIndex(clock.times(steps))
+        for part in (dates.year, dates.month, dates.day, dates.weekday, dates.hour):
+            if 2 * part.nunique() <= len(np.unique(steps)):
+                found |= constant_within(values, np.asarray(part))
+    return found, of_time & (len(np.unique(steps)) < len(steps))
+
+
+def _design(parts: Sequence[np.ndarray], subjects: np.ndarray | None) -> list[np.ndarray]:
+    """The rows that show all parts, centred."""
+    rows = np.flatnonzero(~np.any([np.isnan(part).any(axis=1) for part in parts], axis=0))[:_MOST_ROWS]
+    groups = np.zeros(len(rows), np.intp) if subjects is None else subjects[rows]
+    return [centred(part[rows], groups) if len(rows) else part[rows] for part in parts]
+
+
+def _left(target: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    inputs = inputs / (np.sqrt((inputs**2).sum(axis=0)) + 1e-300)
+    return target - inputs @ np.linalg.solve(inputs.T @ inputs + 1e-10 * np.eye(inputs.shape[1]), inputs.T @ target)
+
+
+def walk_of(cells: np.ndarray, calendar: np.ndarray, history: History, series: np.ndarray) -> Walk | None:
+    """By the augmented Dickey–Fuller test beside the calendar, averaged over series as by Im, Pesaran and Shin."""
+    count = len(np.unique(series))
+    if len(cells) < _FEWEST_TO_WANDER * count:
+        return None
+    walk = Walk(float(np.nanmedian(cells)), False)
+    if np.nanmin(cells) > 0:
+        plain, logged = (own - history.earlier(own, 1) for own in (cells, np.log(cells)))
+        if (seen := ~np.isnan(plain)).any() and plain[seen].var() > 0 < logged[seen].var():
+            gain = seen.sum() * np.log(plain[seen].var() / logged[seen].var()) - 2 * np.log(cells[seen]).sum()
+            walk = Walk(walk.typical, bool(gain > _GROWTH_GAIN))
+    past = [history.earlier(walk.scaled(cells), lag) for lag in range(4)]
+    changes = -np.diff(np.column_stack(past), axis=1)
+    change, level, others = _design([changes[:, :1], past[1][:, None], np.hstack([changes[:, 1:], calendar])], series)
+    if (freedom := len(change) - others.shape[1] - count - 1) < _FEWEST_TO_WANDER / 2:
+        return None
+    change, level = _left(np.hstack([change, level]), others).T
+    pull = change @ level / (level @ level + 1e-300)
+    error = np.sqrt(((change - pull * level) ** 2).sum() / freedom / (level @ level + 1e-300))
+    count = len(np.unique(series[:_MOST_ROWS]))
+    return walk if pull > _SLOW - 1 and pull > error * (_UNIT_ROOT[0] * count**0.5 + _UNIT_ROOT[1]) else None
+
+
+def seasons_of(
+    target: np.ndarray, terms: list[np.ndarray], others: np.ndarray, history: History, subjects: np.ndarray | None
+) -> list[int]:
+    """The calendar terms that a column follows beyond its own last step and `others`, by backward elimination."""
+    target, own, *terms = _design([target, np.hstack([history.earlier(target, 1), others]), *terms], subjects)
+    kept = list(range(len(terms)))
+    freedom = len(target) - own.shape[1] - (1 if subjects is None else len(np.unique(subjects[:_MOST_ROWS])))
+
+    def squares(chosen: list[int]) -> np.ndarray:
+        return (_left(target, np.hstack([own, *(terms[at] for at in chosen)])) ** 2).sum(axis=0) + 1e-300
+
+    while kept and (spare := freedom - sum(terms[at].shape[1] for at in kept)) > 0:
+        whole = squares(kept)
+        gains = [spare * np.log(squares([other for other in kept if other != at]) / whole).sum() for at in kept]
+        chances = chdtrc([terms[at].shape[1] * target.shape[1] for at in kept], np.maximum(gains, 0))
+        if chances.max() < _SEASON_CHANCE:
+            return kept
+        kept.pop(int(chances.argmax()))
+    return []
+
+
+def useful_lags(
+    table: Table, moving: list[int], calendar: np.ndarray, history: History, deepest: int
+) -> set[tuple[int, int]]:
+    """The (column, lag) pairs that stepwise regression of each moving column on the past of all keeps."""
+    own, subjects = features(table.columns, moving), table.subject_of_row
+    lines = pd.DataFrame(features_of(table.values, own)).ffill().bfill().fillna(0).to_numpy()
+    lines = np.clip((lines - lines.mean(axis=0)) / (lines.std(axis=0) + 1e-300), -6, 6)
+    bends = np.abs(lines[:, [level < 0 for _, level in own]])  # these show a cause whose curve has no slope
+    owners = [column for column, _ in own] + [column for column, level in own if level < 0]
+    rows, lags = np.flatnonzero(history.has(range(1, deepest + 1)))[:_MOST_ROWS], range(1, deepest + 1)
+    groups = np.zeros(len(rows), np.intp) if subjects is None else subjects[rows]
+    offers = np.hstack([lines, bends])
+    y, x = lines[rows], np.hstack([*(offers[history.before(lag)[rows]] for lag in lags), np.nan_to_num(calendar[rows])])
+    y, x = (part - (part.mean(axis=0) if subjects is None else means_by(groups, part)[groups]) for part in (y, x))
+    if subjects is not None and table.step_of_row is not None:
+        straight = [len(owners) * (lag - 1) + at for lag in lags for at in range(len(own))]
+        past_of = np.array([(at, lag) for lag in lags for at in range(len(own))] + [(0, 0)] * calendar.shape[1])
+        given = x[:, [*straight, *range(len(owners) * deepest, x.shape[1])]]
+        y = y + lag_correction(y, given, past_of, groups, table.step_of_row[rows])
+    x, y = (_left(part, x[:, len(owners) * deepest :]) for part in (x[:, : len(owners) * deepest], y))
+    gram, freedom = x.T @ x, len(rows) - len(np.unique(groups)) - calendar.shape[1]
+    cost = 2 * np.log(len(gram) * len(own) / _DEPTH_CHANCE) * panel_caution(groups)
+    chosen = {at for target in y.T for at in _stepwise(gram, x.T @ target, target @ target, freedom, cost)}
+    return {(owners[at % len(owners)], 1 + at // len(owners)) for at in chosen}
+
+
+def panel_caution(subjects: np.ndarray) -> float:
+    """By how much the correction of a short panel's lags raises their variance: 1 / (1 − 1/T)² at no persistence."""
+    return float(1 - min(len(np.unique(subjects)) / len(subjects), 0.5)) ** -2
+
+
+def _stepwise(gram: np.ndarray, cross: np.ndarray, total: float, rows: int, cost: float) -> list[int]:
+    chosen: list[int] = []
+    for _ in range(min(_MOST_CHOSEN, rows // 4)):
+        weights = np.linalg.solve(gram[np.ix_(chosen, chosen)], gram[chosen])
+        free, agreement = gram.diagonal() - (weights * gram[chosen]).sum(axis=0), cross - cross[chosen] @ weights
+        left = total - cross[chosen] @ np.linalg.solve(gram[np.ix_(chosen, chosen)], cross[chosen])
+        gains = np.where(free > 1e-6 * rows, agreement**2 / np.maximum(free, 1e-6), 0)
+        if left < 1e-6 * rows or gains.max() <= left * -np.expm1(-cost / rows):
+            break
+        chosen.append(int(gains.argmax()))
+    while chosen:
+        inverse = np.linalg.inv(gram[np.ix_(chosen, chosen)])
+        slopes = inverse @ cross[chosen]
+        losses = slopes**2 / inverse.diagonal()
+        if losses.min() > (total - slopes @ cross[chosen]) * np.expm1(cost / rows):
+            break
+        chosen.pop(int(losses.argmin()))
+    return chosen

@@ -1,0 +1,152 @@
+"""Each column's least-squares line on its causes, within subjects and with errors that count independent units.
+
+The lines give each subject its levels, and each effect over time its interval.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalvae._data.hints import without_strays
+from causalvae._data.rows import Rows
+from causalvae._data.survey import features
+from causalvae._data.table import Table, columns_by_node
+from causalvae._data.timeline import Feature, Line, features_of, means_by, with_levels
+from causalvae._data.within import centred, lag_correction
+from causalvae._graph.graph import CausalGraph
+
+_MOST_OTHERS = 20_000  # pairs of features that get a slope though they have no edge, for the saved file's sake
+_DIGITS = 7
+
+
+def level_columns(table: Table) -> list[int]:
+    return [line.level for line in table.timeline.lines if line.level is not None] if table.timeline else []
+
+
+def corrected(table: Table) -> Table:
+    """With the numbers of the present moved so that fitting within subjects no longer biases lags."""
+    timeline, subjects = table.timeline, table.subject_of_row
+    if not (timeline and timeline.lags) or subjects is None or table.step_of_row is None:
+        return table
+    own = len(table.columns) - len(timeline.given)
+    present = features(table.columns, sorted({given.source for given in timeline.given if given.lag}))
+    added = [own + at for at, given in enumerate(timeline.given) if given.kind != "level"]
+    given = features(table.columns, [*added, *timeline.scheduled])
+    past_of = np.zeros((len(given), 2), int)
+    for row, (column, level) in enumerate(given):
+        if lag := table.columns[column].lag:
+            past_of[row] = present.index((timeline.given[column - own].source, level)), lag
+    subjects = np.unique(subjects, return_inverse=True)[1]
+    y, x = (centred(features_of(table.values, part), subjects) for part in (present, given))
+    shift, values = lag_correction(y, x, past_of, subjects, table.step_of_row), table.values.copy()
+    for at, (column, level) in enumerate(present):
+        values[:, column] += shift[:, at] * (level < 0)
+    return replace(table, values=values)
+
+
+def with_lines(table: Table, graph: CausalGraph) -> Table:
+    """The table with the lines of this graph in its timeline, and with the subjects' levels that they leave."""
+    timeline = table.timeline
+    assert timeline
+    nodes, levels = list(columns_by_node(table.columns).values()), set(level_columns(table))
+    level_of = {line.target: line.level for line in timeline.lines}
+    own = [at for at, column in enumerate(table.columns) if not column.added]
+    targets = features(table.columns, own)
+    offers = targets + features(table.columns, [at for at, column in enumerate(table.columns) if column.lag == 1])
+    regressions, lines = _Regressions(corrected(without_strays(table)[0])), []
+    for node, positions in enumerate(nodes):
+        causes = [at for parent in np.flatnonzero(graph.dag[: len(nodes), node]) for at in nodes[parent]]
+        inputs = features(table.columns, [at for at in causes if at not in levels])
+        others = [offer for offer in offers if offer[0] not in (*positions, *causes)]
+        for target in features(table.columns, positions) if positions[0] in own else ():
+            line = regressions.line(target, inputs, others if len(targets) * len(offers) <= _MOST_OTHERS else [])
+            lines.append(replace(line, level=level_of.get(target)))
+    subjects = None if table.subject_of_row is None else np.unique(table.subject_of_row, return_inverse=True)[1]
+    values = table.values if subjects is None else with_levels(table.values.copy(), lines, subjects)
+    return replace(table, values=values, timeline=replace(timeline, lines=tuple(lines), units=Rows(table).effective))
+
+
+class _Regressions:
+    def __init__(self, table: Table) -> None:
+        assert table.timeline
+        self._values, self._units, self._lasting = table.values, Rows(table).units, set(table.timeline.lasting)
+        self._by_subject = table.subject_of_row is not None
+        self._subjects = (
+            np.unique(table.subject_of_row, return_inverse=True)[1] if self._by_subject else 0 * self._units
+        )
+        # Domains differ in level too. Within subjects that is seldom so, and is left to the levels.
+        self._groups = self._subjects if self._by_subject or table.domain_of_row is None else table.domain_of_row
+        # The correction of a short panel's lags adds to their variance.
+        self._caution = 1 / max(1 - (self._subjects.max() + 1) / len(self._units), 0.5) if table.timeline.lags else 1.0
+
+    def line(self, target: Feature, inputs: list[Feature], others: list[Feature]) -> Line:
+        """What changes is fitted within subjects. What lasts is then fitted to the subjects' mean residuals."""
+        moving, lasting = ([f for f in inputs if (f[0] in self._lasting) == side] for side in (False, True))
+        rivals = [[f for f in others if (f[0] in self._lasting) == side] for side in (False, True)]
+        if target[0] in self._lasting:
+            moving, lasting, rivals = [], inputs, [[], others]
+        cells = features_of(self._values, [target, *moving, *rivals[0]])
+        slopes, covariance, added = _least_squares(cells, len(moving), self._groups, self._units)
+        covariance, found = covariance * self._caution, list(zip(rivals[0], added, strict=True))
+        if lasting or rivals[1]:
+            left = cells[:, : len(moving) + 1] @ np.append(1, -slopes)
+            means = means_by(self._subjects, np.column_stack([left, features_of(self._values, lasting + rivals[1])]))
+            more, spread, added = _least_squares(means, len(lasting), np.zeros(len(means), int), np.arange(len(means)))
+            slopes, found = np.append(slopes, more), found + list(zip(rivals[1], added, strict=True))
+            covariance = np.block(
+                [[covariance, np.zeros((len(moving), len(more)))], [np.zeros((len(more), len(moving))), spread]]
+            )
+        extra = tuple((*feature, *_short(figures)) for feature, figures in found if np.isfinite(figures).all())
+        return Line(target, (*moving, *lasting), _short(slopes), tuple(map(_short, covariance)), extra)  # type: ignore[arg-type]
+
+
+def _short(numbers: np.ndarray) -> tuple[float, ...]:
+    return tuple(float(f"{number:.{_DIGITS}g}") for number in numbers)
+
+
+def _least_squares(
+    cells: np.ndarray, count: int, groups: np.ndarray, units: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of the first column on the next `count`, within groups: slopes and their cluster-robust covariance.
+
+    Also, for each further column, its slope and standard error if it were added alone.
+    """
+    rows = ~np.isnan(cells[:, : count + 1]).any(axis=1)
+    if rows.sum() <= count + 1:
+        return np.zeros(count), np.zeros((count, count)), np.full((cells.shape[1] - count - 1, 2), np.nan)
+    cells, units, groups = np.nan_to_num(centred(cells[rows], groups[rows])), units[rows], groups[rows]
+    x, rest = cells[:, 1 : count + 1], np.delete(cells, np.s_[1 : count + 1], axis=1)
+    scale = np.sqrt((x**2).sum(axis=0)) + 1e-300
+    inverse = (
+        np.linalg.pinv((x / scale).T @ (x / scale), 1e-10, hermitian=True) / scale / scale[:, None]
+        if count
+        else np.zeros((0, 0))
+    )
+    weights = inverse @ (x.T @ rest)
+    before, rest = (rest**2).sum(axis=0), rest - x @ weights
+    left, clusters = rest[:, 0], np.count_nonzero(np.bincount(units))
+    small = clusters / max(clusters - 1, 1) * (len(left) - 1) / max(len(left) - count - 1, 1)
+    noise = left @ left / max(len(left) - count - np.count_nonzero(np.bincount(groups)), 1)
+
+    def sums(scores: np.ndarray) -> np.ndarray:
+        return np.array([np.bincount(units, own) for own in scores.T]).reshape(-1, units.max() + 1)
+
+    pulls = inverse @ sums(x * left[:, None])
+    robust = small * pulls @ pulls.T
+    # A cause that varies in few units, as a single switch does, makes the robust error too small.
+    robust += np.diag(np.maximum(noise * inverse.diagonal() - robust.diagonal(), 0))
+    sizes = (rest[:, 1:] ** 2).sum(axis=0)
+    sizes = np.where(sizes > 1e-9 * before[1:], sizes, np.nan)
+    slopes = left @ rest[:, 1:] / sizes
+    variances = small * (sums(rest[:, 1:] * (left[:, None] - slopes * rest[:, 1:])) ** 2).sum(axis=1) / sizes**2
+    return weights[:, 0], robust, np.column_stack([slopes, np.sqrt(np.maximum(variances, noise / sizes))])
+
+
+def repeated_cells(table: Table) -> np.ndarray:
+    """Rows × columns: the residuals that are no fresh evidence, since their subject's other rows fix them."""
+    repeated = np.zeros(table.values.shape, bool)
+    if table.timeline and table.subject_of_row is not None:
+        repeated[np.unique(table.subject_of_row, return_index=True)[1]] = True
+        constant = [*table.timeline.lasting, *level_columns(table)]
+        repeated[:, constant] = ~repeated[:, constant]
+    return repeated
