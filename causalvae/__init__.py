@@ -8,6 +8,7 @@ from causalvae._lazy import lazy_names
 _HOME_OF = {
     "Evaluation": "causalvae._lab.evaluation",
     "evaluate": "causalvae._lab.evaluation",
+    "fit": "causalvae._learn",
     "learn": "causalvae._learn",
     "DagGnn": "causalvae._estimators",
     "DagGnn2019": "causalvae._estimators",

@@ -27,10 +27,76 @@ __all__ = [
     "Result",
     "Simulation",
     "evaluate",
+    "fit",
     "learn",
     "load",
     "simulate",
 ]
+
+def fit(
+    data: Any,
+    graph: Any,
+    *,
+    hidden: Names = (),
+    target: str | None = None,
+    seed: int = 0,
+    mechanism: Literal["auto", "linear"] | None = None,
+    ignore: Names = (),
+    categorical: Names = (),
+    continuous: Names = (),
+    missing: Pairs | float | Iterable[float] = (),
+    sep: str | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    skip_rows: int | None = None,
+    sheet: str | None = None,
+    bootstrap: int = 0,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    time: Names = (),
+    subject: str | None = None,
+    domain: str | None = None,
+    reference: str | None = None,
+    intervened: Pairs = (),
+    modality: Pairs = (),
+    id: str | None = None,
+    node: Pairs = (),
+) -> Result:
+    """Fit a graph of your own, and test whether the data contradict it. The answer is the result's `verdict`.
+
+    Nothing is added to the graph or taken from it. Columns that it omits are left out.
+
+    Args:
+        data: Anything that `learn` takes.
+        graph: Anything that `evaluate` takes, such as a list of (cause, effect) pairs, a networkx graph or a file.
+        hidden: Nodes of the graph that were not measured.
+        target: Show only this column's causes and effects, direct or not. The model stays whole.
+        seed: Seed of every random choice (default 0).
+        mechanism: linear is faster, and fits straight lines only.
+        ignore: Leave out a column, or a pattern such as 'rna_*'.
+        categorical: Treat numbers as the codes of levels.
+        continuous: Treat a two-valued column as a number.
+        missing: A value that stands for a gap, in one column or in all. Each is "[COL=]VALUE".
+        sep: The character between cells.
+        decimal: The decimal mark: . or ,
+        encoding: The text encoding, such as cp1252.
+        skip_rows: Lines above the header.
+        sheet: The sheet of an Excel file.
+        bootstrap: Repeat on this many resamples, to give each edge its stability and each effect its interval.
+        jobs: Resamples to run at once; -1 for every core.
+        scheduler: Run the resamples on this Dask cluster.
+        time: The column of dates or steps, or several, as in 'year,quarter'. Edges then have a lag.
+        subject: The column that says whose row each is: a patient, a school, a machine.
+        domain: The column that names each row's domain.
+        reference: The domain that shifts are measured against (default: the largest, or the first file).
+        intervened: A column that was set by experiment in a domain. Each is "DOMAIN=COL".
+        modality: The columns of a modality, as in 'rna=rna_*'. Each is "NAME=PATTERN".
+        id: The column that joins one file to another.
+        node: Make a block of columns one node. Each is "NAME=PATTERN".
+
+    Raises:
+        InputError: The data, the graph or an option cannot be used. The message names it and the remedy.
+    """
 
 def learn(
     data: Any,

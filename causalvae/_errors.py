@@ -1,6 +1,7 @@
 """The error for input that the user can put right, and how options and messages name columns."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -18,6 +19,17 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0)
     hint = f" The nearest is {by_folded[nearest[0]]!r}." if nearest else ""
     return InputError(f"There is no {kind} {name!r}.{hint}")
+
+
+def lacking_node(name: str, usable: Iterable[str], left_out: Collection[str], notes: Iterable[str]) -> InputError:
+    """The error for a node of the user's graph that the table does not supply."""
+    if name in left_out:
+        why = next((note for note in notes if repr(name) in note), "An option, such as --ignore or --domain, takes it.")
+        return InputError(f"The graph has {name!r}, but that column is no node. {why} Remove it from the graph.")
+    return InputError(
+        f"The graph has a node that the table lacks. {unknown_name('column', name, [*usable, *left_out])} "
+        f"If it was not measured, declare it with --hidden {shlex.quote(name)}."
+    )
 
 
 def is_pattern(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""`causalvae.learn`. Its keywords and their help are the fields of `Settings`."""
+"""`causalvae.learn` and `causalvae.fit`. Their keywords and their help are the fields of `Settings`."""
 
 import inspect
 import os
@@ -71,3 +71,22 @@ def learn(data: Any, **options: Any) -> Result:
         InputError: The data or an option cannot be used. The message names it and the remedy.
     """
     return run(data, Settings(**options))
+
+
+@_with_options
+def fit(data: Any, graph: Any, *, hidden: Names = (), **options: Any) -> Result:
+    """Fit a graph of your own, and test whether the data contradict it. The answer is the result's `verdict`.
+
+    Nothing is added to the graph or taken from it. Columns that it omits are left out.
+
+    Args:
+        data: Anything that `learn` takes.
+        graph: Anything that `evaluate` takes, such as a list of (cause, effect) pairs, a networkx graph or a file.
+        hidden: Nodes of the graph that were not measured.
+
+    Raises:
+        InputError: The data, the graph or an option cannot be used. The message names it and the remedy.
+    """
+    from causalvae._io.drawing import Drawing
+
+    return run(data, Settings(**options), drawing=Drawing.read(graph, hidden))

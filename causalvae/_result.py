@@ -18,10 +18,11 @@ if TYPE_CHECKING:
     import networkx as nx
 
     from causalvae._queries.effect import Effect
+    from causalvae._scm.verdict import Verdict
 
 
 class Result:
-    """A learned causal graph and its fitted model, from `learn` or `load`.
+    """A learned causal graph and its fitted model, from `learn`, `fit` or `load`.
 
     A result never changes: each table that it gives you is a fresh copy.
     """
@@ -97,6 +98,12 @@ class Result:
         names = ["node", "other", "kind", "dependence", "p"]
         flags = self._record.checks.flags if self._record.checks else ()
         return pd.DataFrame([[getattr(flag, name) for name in names] for flag in flags], columns=names)
+
+    @property
+    def verdict(self) -> "Verdict | None":
+        """After `fit`: `contradicted`, the number of `tests`, the `missing` and the `needless` edges (each with its
+        `source`, `target`, `strength` and `p`), and the `reversible` arrows."""
+        return self._record.verdict
 
     @property
     def direction_shares(self) -> pd.DataFrame | None:

@@ -16,10 +16,12 @@ from causalvae._data.presence import seen_together
 from causalvae._data.table import Table
 from causalvae._data.unroll import time_notes, unroll
 from causalvae._discovery.bootstrap import bootstrap, check_enough_rows, cluster_at
+from causalvae._discovery.given import Given
 from causalvae._discovery.methods import Learner
 from causalvae._errors import InputError, unknown_name
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Barred
+from causalvae._io.verdict import CONTRADICTED
 from causalvae._io.view import view_of
 from causalvae._io.wording import no_edges, standing_note
 from causalvae._monitor import Monitor
@@ -27,11 +29,13 @@ from causalvae._result import Result
 from causalvae._scm.checks import check_model
 from causalvae._scm.lines import with_lines
 from causalvae._scm.record import Fit, Record
-from causalvae._scm.summaries import summarise
+from causalvae._scm.summaries import keep_resample, summarise
+from causalvae._scm.verdict import Verdict, judge
 from causalvae._settings import DEFAULT_METHOD, Settings
 
 if TYPE_CHECKING:
     from causalvae._discovery.bootstrap import Bootstrap
+    from causalvae._io.drawing import Drawing
     from causalvae._scm.checks import Checks
     from causalvae._scm.summaries import Summaries
 
@@ -45,19 +49,26 @@ def run(
     *,
     ablation: Mapping[str, Any] | None = None,
     explain: bool = True,
+    drawing: "Drawing | None" = None,
 ) -> Result:
-    """`ablation` overrides the learner's own settings. Without `explain`, there are no summaries or checks."""
+    """`ablation` overrides the learner's own settings. Without `explain`, there are no summaries or checks.
+
+    A `drawing` is fitted and tested, in the place of a learned graph.
+    """
     started = time.monotonic()
     monitor = monitor or Monitor(settings.time_limit)
     method = Learner.of(settings, ablation)
     statements = gather(settings)
     monitor.report("Reading")
-    table = load_table(data, settings)
+    table = load_table(data, settings, drawing and drawing.observed)
     _check_against_table(settings, table)
     if table.timeline:
         table, constraints, notes = unroll(table, statements, settings.lags)
     else:
         constraints, notes = resolve(statements, table)
+    if drawing:
+        method = Given(method.name, method.settings, drawing.on(table))
+        notes += drawing.notes
 
     with cluster_at(settings.scheduler) as client:
         method.load()  # importing is no part of a fit's time
@@ -73,7 +84,7 @@ def run(
         if settings.bootstrap:
             graph_is_final = monitor.stopped_by is None
             stability = bootstrap(
-                method,
+                method.on_resamples(),
                 table,
                 constraints,
                 settings,
@@ -87,6 +98,13 @@ def run(
             if graph_is_final and stability.resamples < settings.bootstrap and monitor.should_stop():
                 notes.append(f"{_why_stopped(monitor)} while resampling. The graph itself is complete.")
             notes += stability.notes
+            if drawing:  # effects keep to the graph that was given
+                stability = replace(stability, kept=(keep_resample(fit),) * stability.resamples)
+    verdict = None
+    if drawing:
+        monitor.report("Testing the graph")
+        verdict = replace(judge(fit.graph, without_strays(table)[0]), arguments=drawing.arguments)
+        notes += [CONTRADICTED] * verdict.contradicted
 
     if table.timeline:
         table = with_lines(table, fit.graph)
@@ -101,6 +119,7 @@ def run(
         bootstrap=stability,
         summaries=summarise(table, fit, stability.kept if stability else ()) if explain else None,
         checks=check_model(table, fit) if explain else None,
+        verdict=verdict,
         dependent_rows=table.dependent_rows,
         barred=constraints.barred(table.nodes) if statements.tiers or statements.forbidden else (),
     )
@@ -149,13 +168,14 @@ def build_result(
     bootstrap: "Bootstrap | None" = None,
     summaries: "Summaries | None" = None,
     checks: "Checks | None" = None,
+    verdict: "Verdict | None" = None,
     dependent_rows: str | None = None,
     barred: tuple[Barred, ...] = (),
 ) -> Result:
     """`options` is `Settings.to_dict()`. Its target narrows this result but is not saved, so a file is always whole."""
     shares = None if bootstrap is None or not bootstrap.resamples else np.round(bootstrap.shares, _DIGITS)
     columns = tuple(column for column in table.columns if not column.added)
-    emptiness = () if fit.graph.edges else (no_edges(options.get("method", DEFAULT_METHOD), fit.training),)
+    emptiness = () if fit.graph.edges or verdict else (no_edges(options.get("method", DEFAULT_METHOD), fit.training),)
     notes = (*filter(None, [dependent_rows]), *table.notes, *fit.notes, *emptiness, standing_note(options))
     has_modalities = any(column.modality for column in table.columns)
     record = Record(
@@ -188,6 +208,7 @@ def build_result(
         model=fit.model,
         summaries=summaries,
         checks=checks,
+        verdict=verdict,
         barred=barred,
     )
     return Result(view_of(record, target=options.get("target")))

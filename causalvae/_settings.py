@@ -66,7 +66,7 @@ class Settings:
         choices=METHODS)
     mechanism: str | None = _option(
         "auto|linear", "linear is faster, and fits straight lines only.", METHOD, choices=("auto", "linear"),
-        methods=_OURS)
+        methods=_OURS, in_fit=True)
     min_strength: float | None = _option(
         "X", "Drop edges weaker than this, from 0 to 1 (default: set from the data).", METHOD, kind=float,
         within=(0, 1), methods=_OURS)

@@ -1,11 +1,16 @@
 """causalvae learn"""
 
 import sys
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from causalvae._settings import Settings, options_of
 
 from . import options
+
+if TYPE_CHECKING:
+    from causalvae._io.drawing import Drawing
+    from causalvae._result import Result
 
 EXAMPLES = """
 causalvae learn data.csv
@@ -30,15 +35,22 @@ def learn(
     With no -o, a terminal gets a summary and the edges, and a pipe gets the edges as CSV.
     Ctrl-C stops early and keeps the best graph so far.
     """
+    from .summary import deliver
+
+    outputs = list(dict.fromkeys(outputs or []))
+    deliver(run_for(data, Settings(**given, target=options.one_target(target)), outputs, quiet), outputs, quiet)
+
+
+def run_for(
+    data: list[str], settings: Settings, outputs: list[Path], quiet: bool, drawing: "Drawing | None" = None
+) -> "Result":
+    """The run behind `learn` and `fit`, with as much detail as its outputs will show."""
     from causalvae._io.formats import check_outputs
     from causalvae._monitor import Monitor
 
     from .console import progress, stopping_on_interrupt
-    from .summary import deliver
 
-    settings = Settings(**given, target=options.one_target(target))
-    outputs = list(dict.fromkeys(outputs or []))
-    check_outputs(outputs, [*data, *([settings.knowledge] if settings.knowledge else [])])
+    check_outputs(outputs, [*data, *filter(None, [settings.knowledge, drawing and drawing.path])])
     explain = any(path.suffix.lower() in (".json", ".html") for path in outputs) or (sys.stdout.isatty() and not quiet)
 
     with progress(quiet) as report:
@@ -46,5 +58,4 @@ def learn(
         with stopping_on_interrupt(monitor):
             from causalvae._run import run
 
-            result = run(data[0] if len(data) == 1 else data, settings, monitor, explain=explain)
-    deliver(result, outputs, quiet)
+            return run(data[0] if len(data) == 1 else data, settings, monitor, explain=explain, drawing=drawing)

@@ -19,6 +19,7 @@ from causalvae._errors import InputError
 # Each is a function of that name in the module of that name, next to an EXAMPLES text.
 COMMANDS = [
     "learn",
+    "fit",
     "show",
     "effect",
     "impute",

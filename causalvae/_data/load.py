@@ -18,7 +18,7 @@ from causalvae._data.presence import presence_notes
 from causalvae._data.sums import sum_notes
 from causalvae._data.table import FEWEST_ROWS, Column, Table, columns_by_node
 from causalvae._data.timeline import Timeline
-from causalvae._errors import InputError, counted, listed, select
+from causalvae._errors import InputError, counted, lacking_node, listed, select
 from causalvae._settings import Settings
 
 
@@ -46,8 +46,8 @@ def check_blocks(columns: tuple[Column, ...]) -> None:
             raise InputError(f"--node {node} spans the modalities {listed(sorted(modalities))}. Keep it within one.")
 
 
-def load_table(data: Any, settings: Settings) -> Table:
-    """Read, type and check. Rows keep their order."""
+def load_table(data: Any, settings: Settings, nodes: Collection[str] | None = None) -> Table:
+    """Read, type and check. Rows keep their order. Given a graph's `nodes`, other columns are left out."""
     combined = combine(data, settings)
     if (rows := len(combined.frame)) < FEWEST_ROWS:
         raise InputError(f"Too few rows: {combined.origin} has {rows}. Learning a graph needs at least {FEWEST_ROWS}.")
@@ -57,7 +57,7 @@ def load_table(data: Any, settings: Settings) -> Table:
         timeline, key = Timeline(settings.time, settings.subject), settings.subject or settings.time[0]
         ordering = order_rows(combined.frame, timeline, domain_of_row, lambda row: combined.place(key, row))
     keys = (*ordering.timeline.time, ordering.timeline.subject) if ordering else ()
-    table = typed_table(combined, settings, vector_nodes=getattr(data, "ndim", 2) == 3, keys=keys)
+    table = typed_table(combined, settings, vector_nodes=getattr(data, "ndim", 2) == 3, keys=keys, nodes=nodes)
     table = replace(table, domains=domains, domain_of_row=domain_of_row, **(vars(ordering) if ordering else {}))
     notes = [
         *combined.notes,
@@ -78,7 +78,13 @@ def load_table(data: Any, settings: Settings) -> Table:
     return replace(table, intervened=interventions(settings.intervened, table), notes=tuple(notes))
 
 
-def typed_table(combined: Combined, settings: Settings, vector_nodes: bool, keys: Collection[str | None] = ()) -> Table:
+def typed_table(
+    combined: Combined,
+    settings: Settings,
+    vector_nodes: bool,
+    keys: Collection[str | None] = (),
+    nodes: Collection[str] | None = None,
+) -> Table:
     """`keys` are the columns of time and subject, which place rows and are no nodes."""
     frame = combined.frame
     everything = list(frame.columns)
@@ -90,10 +96,12 @@ def typed_table(combined: Combined, settings: Settings, vector_nodes: bool, keys
     block_of = {name: name.partition("[")[0] for name in names if vector_nodes}
     node_of = group_of_column(settings.node, everything, "--node")
     block_of |= node_of
+    omitted = [name for name in names if nodes is not None and block_of.get(name, name) not in nodes]
+    names = [name for name in names if name not in omitted]
 
     columns: list[Column] = []
     values = np.empty((len(names), len(frame)))
-    left_out: dict[str, list[str]] = {}
+    left_out: dict[str, list[str]] = {"not in the graph": omitted} if omitted else {}
     for name in names:
         in_block = name in block_of and holds_plain_numbers(frame[name])  # two values there are still coordinates
         kind = asked.get(name, "number" if in_block else None)
@@ -119,6 +127,8 @@ def typed_table(combined: Combined, settings: Settings, vector_nodes: bool, keys
     vectors = {node for name, node in node_of.items() if asked.get(name) == "number"}
     table = join_indicators(table, set(node_of.values()) - vectors)
     if len(table.nodes) < 2:
+        for name in (name for name in nodes or () if name not in table.nodes):
+            raise lacking_node(name, table.nodes, table.left_out, notes)
         hint = "If its columns are split by an unusual mark, pass --sep." if len(everything) == 1 else " ".join(notes)
         raise InputError(
             f"Too few columns: a graph needs at least 2, and {combined.origin} has "

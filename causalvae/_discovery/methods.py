@@ -106,6 +106,9 @@ class Learner:
         chosen = own(**{name: value for name, value in given.items() if value is not None})
         return cls(settings.method, replace(chosen, **(ablation or {})))
 
+    def on_resamples(self) -> "Learner":
+        return self
+
     def load(self) -> Callable[..., Fit]:
         module, function, _ = _LEARNERS[self.name]
         return getattr(import_module(module), function)

@@ -82,6 +82,19 @@ def is_dag(graph: np.ndarray) -> bool:
     return len(topological_order(graph)) == len(graph)
 
 
+def find_cycle(arcs: np.ndarray) -> list[int]:
+    """The nodes of a cycle, in the order of its arrows; none if there is no cycle."""
+    stuck = np.ones(len(arcs), bool)
+    stuck[topological_order(arcs)] = False
+    path = np.flatnonzero(stuck)[:1].tolist()
+    while path:  # every node that no order takes has a parent of the same kind
+        parent = int(np.argmax(arcs[:, path[0]] & stuck))
+        if parent in path:
+            return [parent, *path[: path.index(parent)]]
+        path.insert(0, parent)
+    return []
+
+
 def descendants(dag: np.ndarray) -> np.ndarray:
     """`[i, j]` is true where a directed path of at least one edge leads from i to j."""
     reach = dag.astype(bool)
@@ -99,6 +112,22 @@ def d_connected(dag: np.ndarray, source: int, given: np.ndarray) -> np.ndarray:
         if (up == rising).all() and (down == falling).all():
             return (rising | falling) & ~given
         rising, falling = up, down
+
+
+def separator(graph: Graph, node: int, other: int, hidden: frozenset[int]) -> tuple[int, ...] | None:
+    """The observed nodes nearest to `node` that d-separate it from `other`, which is not its descendant, if any do.
+
+    They are its neighbours, through hidden nodes, in the moral graph of the pair's ancestors (Tian et al. 1998).
+    """
+    near = set(graph[node])
+    if near & hidden:
+        families = [graph[each] | {each} for each in above(graph, node) | above(graph, other)]
+
+        def neighbours(at: int) -> set[int]:
+            return set().union(*(family for family in families if at in family and (at == node or at in hidden)))
+
+        near = set(walk(node, neighbours)) - hidden - {node}
+    return None if other in near else tuple(sorted(near))
 
 
 def heaviest_dag(weights: np.ndarray, required: np.ndarray | None = None) -> np.ndarray:

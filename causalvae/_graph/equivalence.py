@@ -48,20 +48,30 @@ def reversed_within_class(dag: np.ndarray, fixed: np.ndarray, source: int, targe
 
 
 def redirected(dag: np.ndarray, undirected: np.ndarray, arrows: list[tuple[int, int]]) -> np.ndarray | None:
-    """The DAG with these `arrows`, which meet, for some of its `undirected` edges, and the rest turned to suit.
-
-    Sinks that make no v-structure are peeled off as in Dor and Tarsi (1992), the latest in the DAG's own order first.
-    """
+    """The DAG with these `arrows`, which meet, for some of its `undirected` edges, and the rest turned to suit."""
     loose = undirected | undirected.T
     # Only the undirected edges that are connected to these can be affected.
     group = list(walk(arrows[0][1], lambda node: np.flatnonzero(loose[node]).tolist()))
     within = np.ix_(group, group)
     own, loose = dag[within], loose[within]
-    directed, near = own & ~loose, own | own.T | np.eye(len(group), dtype=bool)
+    directed = own & ~loose
     for source, target in (map(group.index, arrow) for arrow in arrows):
         loose[source, target] = loose[target, source] = False
         directed[source, target] = True
-    waiting, alive = topological_order(own)[::-1], np.ones(len(group), bool)
+    if (extended := extension(directed, loose, topological_order(own))) is None:
+        return None
+    turned = dag.copy()
+    turned[within] = extended
+    return turned if is_dag(turned) else None  # knowledge can tie the group to nodes outside it
+
+
+def extension(directed: np.ndarray, loose: np.ndarray, order: list[int] | None = None) -> np.ndarray | None:
+    """A DAG that directs the `loose` edges and makes no new v-structure, if there is one.
+
+    Sinks are peeled off as in Dor and Tarsi (1992), the latest in `order` first.
+    """
+    directed, near = directed.copy(), directed | directed.T | loose | np.eye(len(loose), dtype=bool)
+    waiting, alive = (order or topological_order(directed))[::-1], np.ones(len(loose), bool)
 
     def can_be_last(node: int) -> bool:
         return not (directed[node] & alive).any() and near[np.ix_(loose[node] & alive, near[node] & alive)].all()
@@ -72,6 +82,4 @@ def redirected(dag: np.ndarray, undirected: np.ndarray, arrows: list[tuple[int, 
         directed[loose[last] & alive, last] = True
         alive[last] = False
         waiting.remove(last)
-    turned = dag.copy()
-    turned[within] = directed
-    return turned if is_dag(turned) else None  # knowledge can tie the group to nodes outside it
+    return directed

@@ -18,11 +18,12 @@ from causalvae._io.graphviz import label, printable, quoted, render
 from causalvae._io.tags import Tags, no_tags, tags_of
 from causalvae._io.view import View
 from causalvae._io.wording import Node, describe_nodes
+from causalvae._scm.verdict import Finding
 
 # Blue and vermilion stay apart under every common colour blindness.
 RAISES, LOWERS, UNSIGNED = "#1f66b0", "#cf4418", "#6b7280"
 INK, FAINT_INK, OUTLINE, SHIFTED = "#1f2430", "#6b7280", "#9aa3b2", "#a8700a"
-CAUTION = "#9a3412"
+CAUTION, MISSING = "#9a3412", "#b5179e"
 HIDDEN, _HIDDEN_FILL = "#6d3fb3", "#f1ebfb"
 _PLAIN_FILL, _TARGET_FILL = "#f6f7f9", "#ffe9a3"
 _MODALITY_FILLS = ("#dcebf9", "#dff2df", "#f3e3f5", "#fde8d7", "#d9f2f0", "#f1f0cf", "#fadfe4", "#e4e2fa")
@@ -102,6 +103,7 @@ def key(view: View, nodes: list[Node], tags: Tags) -> list[tuple[str, str]]:
     looks = [edge_look(edge) for edge in tags.drawn.values()]
     colours = {edge_look(edge).colour for edge in view.all_edges}
     tag = next(iter(tags.of_cause.values()), "")
+    judged = [_judged(view, edge) for edge in view.edges]
     entries = [
         (RAISES in colours, RAISES, "blue: raises"),
         (LOWERS in colours, LOWERS, "red: lowers"),
@@ -111,6 +113,9 @@ def key(view: View, nodes: list[Node], tags: Tags) -> list[tuple[str, str]]:
         (any(look.faint for look in looks), INK, "faint: doubtful"),
         (any(look.dashed for look in looks), INK, f"dashed: stability under {STABLE:.0%}"),
         (any(node.type not in ("number", "vector", "hidden") for node in nodes), INK, "oval: category"),
+        (bool(_missing(view)), MISSING, "dotted: missing edge, with its strength"),
+        (any("label" in marks for marks in judged), CAUTION, "×: not needed"),
+        (any("arrowhead" in marks for marks in judged), INK, "hollow head: reversible"),
         (bool(view.hidden), HIDDEN, "dashed oval: hidden cause"),
         (bool(tag), HIDDEN, f"{tag} under a name: an arrow from {tag}"),
         (any(node.shifted_in for node in nodes), SHIFTED, "gold border: shifted between domains"),
@@ -160,12 +165,30 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture:
         lines += [f"subgraph cluster_{number} {{", f"  graph {_attributes(frame)}", *(f"  {m}" for m in inside), "}"]
     labelled = len(tags.drawn) <= _MOST_LABELLED_EDGES
     for number, edge in tags.drawn.items():
-        attributes = _attributes(_edge(number, edge, labelled))
+        attributes = _attributes(_edge(number, edge, labelled) | (_judged(view, edge) if picture else {}))
         lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
     if picture:
+        for finding in _missing(view):
+            look = f'color="{MISSING}", fontcolor="{MISSING}", style=dotted, penwidth=2.4, class=missing'
+            look += f', label=" {finding.strength:.2f}"' + ", dir=none" * finding.either_way
+            lines.append(f"{identifier(finding.source)} -> {identifier(finding.target)} [{look}]")
         stacked = _stacked(nodes, list(tags.drawn.values()), _runs_downwards(view.nodes))
         lines += [f"{identifier(a)} -> {identifier(b)} [style=invis]" for a, b in stacked]
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"  # DoWhy refuses a graph with a name
+
+
+def _missing(view: View) -> list[Finding]:
+    missing = view.record.verdict.missing if view.record.verdict else ()
+    return [finding for finding in missing if finding.source in view.nodes and finding.target in view.nodes]
+
+
+def _judged(view: View, edge: Edge) -> dict[str, object]:
+    """The marks of `fit`'s verdict on an edge."""
+    verdict, pair = view.record.verdict, (edge.source, edge.target)
+    marks: dict[str, object] = {"arrowhead": "empty"} if verdict and pair in verdict.reversible else {}
+    if verdict and any(pair == (finding.source, finding.target) for finding in verdict.needless):
+        marks |= {"label": '" ×"', "fontcolor": f'"{CAUTION}"'}
+    return marks
 
 
 def _enlargement(nodes: list[Node]) -> float:
@@ -201,6 +224,8 @@ def _caption(view: View, nodes: list[Node], tags: Tags, key: bool) -> dict[str, 
     if caveat := wording.caveat(view):
         rows.append(f'<font color="{looks.CAUTION}">{_markup(caveat)}</font>')
     if key:
+        if view.record.verdict and not view.record.verdict.contradicted:
+            rows.append(_markup((wording.verdict.outcome(view.record) or "").partition(":")[0].rstrip(".") + "."))
         if remark := wording.narrowing(view) if view.record.graph.edges else "No edges were found.":
             rows.append(_markup(remark))
         phrases = [

@@ -27,7 +27,7 @@ class Link:
 class NamedGraph:
     names: tuple[str, ...] | None  # None for a bare array
     arcs: np.ndarray  # as written; row → column, and both ways for an undirected edge
-    left_open: np.ndarray  # the arcs that are marked `none`
+    left_open: np.ndarray  # the arcs that are marked `none`; both ways if written with no arrowhead, unlike a cycle
     lists_every_node: bool = True  # an edge list leaves out its unlinked nodes
     latent: frozenset[str] = frozenset()  # the nodes that are marked as unobserved
     bidirected: tuple[tuple[int, int], ...] = ()  # positions of pairs with a hidden common cause; not among `arcs`
@@ -61,6 +61,8 @@ def from_links(links: list[Link], nodes: Iterable[str] | None, side: str, latent
         arcs[a, b] |= link.at_first != ARROW
         arcs[b, a] |= link.at_second != ARROW
         left_open[a, b] |= link.left_open
+        if ARROW not in (link.at_first, link.at_second):
+            left_open[a, b] = left_open[b, a] = a != b
         if link.at_first == link.at_second == ARROW:
             bidirected.add((min(a, b), max(a, b)))
         if CIRCLE in (link.at_first, link.at_second):

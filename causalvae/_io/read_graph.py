@@ -16,7 +16,8 @@ from causalvae._errors import InputError
 from causalvae._io import graph_text as text
 from causalvae._io.files import from_text
 from causalvae._io.named import ARROW, CIRCLE, TAIL, Link, NamedGraph, distinct, from_links
-from causalvae._result import Result, load
+from causalvae._io.saved import read_record
+from causalvae._io.view import View, view_of
 
 EDGE_HEADERS = (("source", "target"), ("cause", "effect"), ("from", "to"))
 _FORMS = "an edge list with the header source,target, or a square matrix"
@@ -28,12 +29,14 @@ _CAUSAL_LEARN_MARKS = {-1: TAIL, 1: ARROW, 2: CIRCLE, 4: TAIL, 5: ARROW}  # at t
 _PCALG_MARKS = {1: CIRCLE, 2: ARROW, 3: TAIL}  # at the column's node
 
 
-def read_graph(graph: Any, side: str) -> NamedGraph:
-    """`side` names the graph in messages, unless it has a file name."""
+def read_graph(graph: Any, side: str, with_hidden: bool = False) -> NamedGraph:
+    """`side` names the graph in messages, unless it has a file name. `with_hidden` keeps a result's hidden causes."""
     if isinstance(graph, str | os.PathLike):
-        return _from_file(Path(graph))
-    if isinstance(graph, Result):
-        return from_links(_edges_of(graph.edges, "source", "target", side), graph.nodes, side)
+        return _from_file(Path(graph), with_hidden)
+    if isinstance(view := getattr(graph, "_view", graph), View):  # a Result
+        hidden, edges = (view.hidden, view.all_edges) if with_hidden else ((), view.edges)
+        links = [Link(edge.source, edge.target, left_open=edge.oriented_by == "none") for edge in edges]
+        return from_links(links, (*view.nodes, *hidden), side, hidden)
     if isinstance(graph, nx.Graph):
         return _from_networkx(graph, side)
     if hasattr(general := getattr(graph, "G", graph), "get_node_names"):  # causal-learn's CausalGraph or GeneralGraph
@@ -59,12 +62,12 @@ def _is_pair(item: Any) -> bool:
     return is_edge and len(item) == 2
 
 
-def _from_file(path: Path) -> NamedGraph:
+def _from_file(path: Path, with_hidden: bool) -> NamedGraph:
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
     suffix = path.suffix.lower()
     if suffix == ".json":
-        return read_graph(load(path), str(path))
+        return read_graph(view_of(read_record(path)), str(path), with_hidden)
     try:
         if suffix == ".graphml":
             return read_graph(nx.read_graphml(path), str(path))

@@ -104,6 +104,7 @@ def _to_dict(record: Record) -> dict[str, Any]:
         "figures": _finite(record.figures),
         "bootstrap": _bootstrap_to_dict(record),
         "checks": record.checks and record.checks.to_dict(),
+        "verdict": record.verdict and record.verdict.to_dict(),
         "summaries": record.summaries and record.summaries.to_dict(),
         "model": record.model and record.model.to_dict(),
     }
@@ -123,6 +124,7 @@ def _from_dict(saved: dict[str, Any]) -> Record:
     from causalvae._scm.checks import Checks
     from causalvae._scm.model import SCM
     from causalvae._scm.summaries import Summaries
+    from causalvae._scm.verdict import Verdict
 
     columns, added = (tuple(map(_column, saved.get(key, ()))) for key in ("columns", "added_columns"))
     edges = tuple(map(_edge, saved["model_edges" if added else "edges"]))
@@ -154,6 +156,7 @@ def _from_dict(saved: dict[str, Any]) -> Record:
         else None,
         model=saved["model"] and SCM.from_dict(saved["model"]),
         summaries=saved["summaries"] and Summaries.from_dict(saved["summaries"]),
+        verdict=Verdict.from_dict(saved["verdict"]) if saved.get("verdict") else None,
         checks=saved["checks"] and Checks.from_dict(saved["checks"]),
     )
 

@@ -11,6 +11,7 @@ import numpy as np
 from causalvae._data.table import Column, columns_by_node
 from causalvae._errors import counted
 from causalvae._graph.graph import Edge
+from causalvae._io import verdict
 from causalvae._io.view import View
 from causalvae._scm.record import Record, Shift, Training
 from causalvae._settings import DEFAULT_METHOD, flag
@@ -50,9 +51,10 @@ def no_edges(method: str, training: Training) -> str:
 
 def headline(view: View) -> str:
     record = view.record
+    how = "fitted as given to" if record.verdict else f"learned by {record.settings.get('method', DEFAULT_METHOD)} from"
     return (
         f"{counted(len(record.edges), 'edge')} among {counted(len(record.nodes), 'node')}, "
-        f"learned by {record.settings.get('method', DEFAULT_METHOD)} from {counted(record.rows, 'row')}."
+        f"{how} {counted(record.rows, 'row')}."
     )
 
 
@@ -141,6 +143,7 @@ def caveat(view: View) -> str | None:
     record, doubtful = view.record, view.doubtful
     flagged = sum(node.flagged for node in record.checks.nodes) if record.checks else 0
     reasons = [
+        *(["the data contradict the graph"] if record.verdict and record.verdict.contradicted else []),
         *(["the rows are not independent, so the graph is unreliable"] if record.dependent_rows else []),
         *([f"the model misfits at {flagged} of {counted(len(record.nodes), 'node')}"] if flagged else []),
         *([f"{counted(doubtful, 'edge')} could be misfit (drawn faintly)"] if doubtful else []),
@@ -150,7 +153,8 @@ def caveat(view: View) -> str | None:
 
 def overview(view: View) -> list[str]:
     parts = (headline, hidden_causes, narrowing, orientations, doubt, confounding)
-    return [sentence for part in parts if (sentence := part(view))]
+    tested = [verdict.outcome(view.record), *verdict.details(view.record)]
+    return [sentence for sentence in (*(part(view) for part in parts), *tested) if sentence]
 
 
 def share(value: float) -> str:
@@ -219,6 +223,8 @@ def checks_outcome(checks: "Checks") -> str:
 def command(view: View) -> str:
     """The shell commands that learn the same result and show the same part of it, one a line."""
     learn, settings = ["learn", *(view.record.sources or ("DATA.csv",))], view.record.settings
+    if view.record.verdict:
+        learn = ["fit", *learn[1:], *view.record.verdict.arguments]
     in_either = {"target": view.target, "min_stability": view.min_stability}
     # learn has no --depth, and its --min-strength would change the model.
     in_show = {"depth": view.depth, "min_strength": view.min_strength, "hide_doubtful": view.hide_doubtful or None}

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from causalvae._scm.checks import Checks
     from causalvae._scm.model import SCM
     from causalvae._scm.summaries import Summaries
+    from causalvae._scm.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Record:
     model: "SCM | None" = None
     summaries: "Summaries | None" = None
     checks: "Checks | None" = None
+    verdict: "Verdict | None" = None  # only of a graph that was given to `fit`
     added: tuple[Column, ...] = ()  # what the model holds beyond the user's columns
     reading_noise: dict[str, float] = field(default_factory=dict)  # by column, as a share of its variance
     barred: tuple[Barred, ...] = ()  # by the user's knowledge

@@ -1,0 +1,35 @@
+"""A given graph in the place of a learner, so that `fit` runs as `learn` does."""
+
+from dataclasses import dataclass
+
+from causalvae._data.hints import without_strays
+from causalvae._data.table import Table
+from causalvae._discovery.methods import Learner
+from causalvae._graph.graph import CausalGraph
+from causalvae._graph.knowledge import Constraints
+from causalvae._monitor import Monitor
+from causalvae._scm.fit import fit
+from causalvae._scm.record import Fit, Training
+from causalvae._scm.verdict import needed_edges
+
+
+@dataclass(frozen=True)
+class Given(Learner):
+    graph: CausalGraph
+
+    def fit(self, table: Table, constraints: Constraints, monitor: Monitor) -> Fit:
+        monitor.report("Fitting")
+        return fit(self.graph, table, self.settings.mechanism == "linear", self.settings.seed, monitor)
+
+    def load(self) -> None:  # type: ignore[override]
+        """It needs no heavy library."""
+
+    def on_resamples(self) -> Learner:
+        return _Needed(self.name, self.settings, self.graph)
+
+
+class _Needed(Given):
+    """The graph is the same in every resample, so an edge's stability is how often the rows need it."""
+
+    def fit(self, table: Table, constraints: Constraints, monitor: Monitor) -> Fit:
+        return Fit(needed_edges(self.graph, without_strays(table)[0]), Training("not needed"))
