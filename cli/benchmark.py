@@ -40,6 +40,7 @@ def benchmark(
 ) -> None:
     """Compare methods on cases with a known graph. Run it again to resume, or to add methods or cases."""
     from causalvae._lab.benchmark import PLOT, RESULTS, TABLE, run_benchmark
+    from causalvae._run import run
 
     from .console import err, plain, progress
 
@@ -48,6 +49,7 @@ def benchmark(
             cases or ["gauss", "gp", "sachs-baseline"],
             methods or ["dag-gnn"],
             folder,
+            run,
             draws=draws,
             seeds=seeds,
             jobs=jobs,

@@ -1,12 +1,19 @@
 """What is installed, and what may be imported from where."""
 
+import ast
+import importlib
+import inspect
 import runpy
 import subprocess
 import sys
 import tomllib
+from operator import attrgetter
 from pathlib import Path
 
+import typer
+
 import causalvae as cv
+from causalvae.cli.main import build_app
 
 ROOT = Path(__file__).parents[1]
 SETUPTOOLS = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
@@ -42,6 +49,46 @@ def test_every_public_name_resolves_and_is_documented():
 def test_the_type_stub_is_current():
     writer = runpy.run_path(str(ROOT / "tests" / "write_stub.py"))
     assert writer["PATH"].read_text(encoding="utf-8") == writer["stub"](), "Run python tests/write_stub.py"
+
+
+BASE = ["_errors", "_lazy", "_settings", "_monitor", "_torch"]
+SEVEN = ["_graph", "_data", "_scm", "_discovery", "_queries", "_io", "_lab"]
+LAYERS = [*BASE, "_graph", "_data", "_classifiers", "dann", "cml", *SEVEN[2:-1], "bundled", "datasets", "_lab"]
+LAYERS += ["_result", "_run", "_learn", "_estimators", "cdt", "__init__", "cli"]
+
+
+def imports():
+    """(importer, imported) for every import of our own, those inside functions and for type checkers included."""
+    for package, path in source_files():
+        for node in ast.walk(ast.parse(path.read_bytes())) if path.suffix == ".py" else ():
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                start = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                names = (f"{start}{alias.name}".split(".") for alias in node.names)
+                for name in (name for name in names if name[0] == "causalvae"):
+                    yield f"{package}.{path.stem}", name[1] if name[1:] and name[1] in LAYERS else "__init__"
+
+
+def test_imports_point_down_the_layers():
+    upwards = [(a, b) for a, b in imports() if LAYERS.index(b) > LAYERS.index(a.split(".")[1])]
+    assert upwards == []
+    classifiers = {b for a, b in imports() if a.split(".")[1] in ("dann", "cml", "_classifiers")}
+    assert classifiers & set(SEVEN) <= {"_data"}
+
+
+# Each line is a public name and its arguments, or a command and its flags.
+FIRST_RELEASE = (ROOT / "tests" / "public-0.1.txt").read_text(encoding="utf-8").splitlines()
+
+
+def test_every_name_argument_and_flag_of_the_first_release_still_exists():
+    commands = typer.main.get_command(build_app()).commands
+    for module in ("dann", "cml", "datasets", "cdt"):
+        importlib.import_module(f"causalvae.{module}")
+    for name, *words in map(str.split, FIRST_RELEASE):
+        if name == "causalvae":
+            assert set(words[1:]) <= {flag for option in commands[words[0]].params for flag in option.opts}
+        else:
+            found = attrgetter(name)(cv)
+            assert not words or set(words) <= set(inspect.signature(found).parameters), name
 
 
 def modules_loaded_by(*arguments, folder=None):

@@ -20,7 +20,7 @@ from causalvae._lab.evaluation import MEANINGS
 from causalvae._lab.methods import find_methods
 from causalvae._lab.plot import draw_plot
 from causalvae._lab.simulation import make_folder
-from causalvae._lab.trial import Row, Trial, run_trial
+from causalvae._lab.trial import Row, Run, Trial, run_trial
 from causalvae._monitor import Progress
 
 _NAMES = ("family", "case", "method")
@@ -187,6 +187,7 @@ def run_benchmark(
     cases: Sequence[str],
     methods: Sequence[str],
     folder: Path,
+    run: Run,
     *,
     draws: int = 3,
     seeds: int = 1,
@@ -199,7 +200,7 @@ def run_benchmark(
             raise InputError(f"{option} must be at least 1, not {value}.")
     if metric not in METRICS:
         raise unknown_name("--metric", metric, METRICS)
-    trials = [Trial(*parts) for parts in product(find_cases(cases, draws), find_methods(methods), range(seeds))]
+    trials = [Trial(*parts, run) for parts in product(find_cases(cases, draws), find_methods(methods), range(seeds))]
     make_folder(folder)
     for name in (RESULTS, TABLE, PLOT):
         check_output(folder / name, (".csv", ".md", ".png"))

@@ -20,12 +20,10 @@ from causalvae._lab.cases import Case, Sampled
 from causalvae._lab.evaluation import evaluate
 from causalvae._lab.methods import MATRIX_METHODS, STEPS, Contender, as_matrix, pooled
 from causalvae._lab.simulation import simulate
-from causalvae._monitor import Monitor
-from causalvae._result import Result
-from causalvae._run import run
 from causalvae._settings import DEFAULT_METHOD, Settings
 
 Row = dict[str, Any]
+Run = Callable[..., Any]  # `causalvae._run.run`, which lies above this package
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,7 @@ class Trial:
     case: Case
     method: Contender
     seed: int
+    run: Run
 
     @property
     def heading(self) -> Row:
@@ -59,13 +58,13 @@ def _measure(trial: Trial) -> Row:
     size = {"rows": len(sampled.data)}
     for step in trial.method.prepare:
         sampled = STEPS[step](sampled)
-    fit = _ready_to_fit(trial.method, sampled, trial.seed)
+    fit = _ready_to_fit(trial, sampled)
     wall, cpu = time.perf_counter(), time.process_time()
     graph = fit()
     clock = {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
     figures = evaluate(graph, sampled.truth)
     row: Row = size | figures.to_dict() | {"shd_half": (figures.shd + figures.shd_strict) / 2} | clock
-    if isinstance(graph, Result):
+    if not isinstance(graph, pd.DataFrame):
         row |= {"ending": graph.training.ending, **graph.figures}
         if sampled.shifts is not None and trial.method.name == DEFAULT_METHOD:
             row |= _shift_figures(graph.shifts, sampled.shifts)
@@ -74,35 +73,32 @@ def _measure(trial: Trial) -> Row:
     return row
 
 
-def _ready_to_fit(method: Contender, sampled: Sampled, seed: int) -> Callable[[], Any]:
+def _ready_to_fit(trial: Trial, sampled: Sampled) -> Callable[[], Any]:
     """Everything that is not the fit itself happens here, before the clock starts."""
+    method, seed = trial.method, trial.seed
     if method.name in MATRIX_METHODS:
         peer, frame = MATRIX_METHODS[method.name], as_matrix(sampled)
         import_module(peer.module)
         values, names = frame.to_numpy(float).copy(order="C"), frame.columns
         return lambda: pd.DataFrame(peer.function(values, seed, **method.options), index=names, columns=names)
-    _warm_up(method.name, method.options.get("mechanism"))
+    _warm_up(trial.run, method.name, method.options.get("mechanism"))
     if method.name != DEFAULT_METHOD:
         sampled = pooled(sampled)
     settings = Settings(**sampled.options | method.options, method=method.name, seed=seed)
-    return partial(_learn, sampled.data, settings, method.ablation)
-
-
-def _learn(data: pd.DataFrame, settings: Settings, ablation: dict[str, Any]) -> Result:
-    return run(data, settings, Monitor(settings.time_limit), ablation=ablation or None, explain=False)
+    return partial(trial.run, sampled.data, settings, ablation=method.ablation or None, explain=False)
 
 
 @cache
-def _warm_up(method: str, mechanism: str | None) -> None:
+def _warm_up(run: Run, method: str, mechanism: str | None) -> None:
     """Import and compile on tiny tables, once a process."""
     if method != DEFAULT_METHOD:
-        _learn(simulate(nodes=3, rows=100).data, Settings(method=method, time_limit=0.1), {})
+        run(simulate(nodes=3, rows=100).data, Settings(method=method, time_limit=0.1), explain=False)
         return
     for tiny in (
         simulate(nodes=4, rows=200, mechanism="gp"),
         simulate(nodes=4, rows=200, categorical=0.25, missing=0.05),
     ):
-        _learn(tiny.data, Settings(mechanism=mechanism), {})
+        run(tiny.data, Settings(mechanism=mechanism), explain=False)
 
 
 def _f1_hidden(graph: Any, real: pd.DataFrame) -> float:
@@ -111,7 +107,7 @@ def _f1_hidden(graph: Any, real: pd.DataFrame) -> float:
     def sharing(hidden: pd.DataFrame) -> set[frozenset[str]]:
         return {frozenset(pair) for _, own in hidden.groupby("hidden") for pair in combinations(own["column"], 2)}
 
-    if isinstance(graph, Result):
+    if not isinstance(graph, pd.DataFrame):
         found = sharing(graph.hidden)
     else:
         found = {frozenset(graph.columns[list(pair)]) for pair in read_graph(graph, "the estimate").bidirected}

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import betainc, chdtrc, ndtri
 
-from causalvae._data.basis import standardised
+from causalvae._data.basis import mid_ranks, standardised
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
 
@@ -107,7 +107,7 @@ class Independence:
         else:
             left = unexplained(standardised(values))
             if values.shape[1] == 1:  # the column or its normal scores, whichever is the better explained
-                left = min(left, unexplained(_normal_scores(values)), key=np.std)
+                left = min(left, unexplained(standardised(ndtri(mid_ranks(values)))), key=np.std)
                 left = np.hstack([left, unexplained(np.sqrt(np.abs(left) / np.sqrt(room[:, None])))])
             left = left / np.where(left.any(axis=0), left.std(axis=0), 1)
             covariance = np.tile(left.T @ left / room.sum(), (len(rows), 1, 1))
@@ -152,33 +152,20 @@ def _quadratic(total: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.
     return squares.sum(axis=1), np.maximum(live.sum(axis=1), 1)
 
 
-def _ranks(x: np.ndarray) -> np.ndarray:
-    """From 0 to 1, with ties together."""
-    ordered = np.sort(x, axis=0).T
-    ends = [
-        np.searchsorted(own, column) + np.searchsorted(own, column, "right")
-        for own, column in zip(ordered, x.T, strict=True)
-    ]
-    return np.reshape(ends, x.T.shape).T / (2 * len(x))
-
-
-def _normal_scores(x: np.ndarray) -> np.ndarray:
-    return standardised(ndtri(_ranks(x)))
-
-
 def _features(values: np.ndarray, levels: int) -> np.ndarray:
     """The functions of a node through which it may act. Code 0 is the commonest level."""
     if levels:
         return standardised((values == np.arange(1, min(levels, _FEATURES + 1))).astype(float))
     line = np.clip(standardised(values), -_FARTHEST, _FARTHEST)
-    cosines = np.cos(np.pi * _ranks(values[:, :1]) * np.array([2, 1, 3, 4]))
+    cosines = np.cos(np.pi * mid_ranks(values[:, :1]) * np.array([2, 1, 3, 4]))
     return standardised(np.hstack([line, cosines])[:, :_FEATURES])
 
 
 def _basis(numbers: np.ndarray, codes: list[np.ndarray]) -> np.ndarray:
     """Orthonormal columns: lines and levels, then as many curves, cells, products and bumps as the rows afford."""
     rows = len(numbers)
-    lines, scores = standardised(numbers), _normal_scores(numbers)
+    ranks = mid_ranks(numbers)
+    lines, scores = standardised(numbers), standardised(ndtri(ranks))
     levels = [own[:, None] == np.unique(own)[1:] for own in codes]
     always = np.hstack([np.ones((rows, 1)), lines, scores, *levels])
     most = min(max(rows // _ROWS_PER_FUNCTION, 4), _MOST_FUNCTIONS)
@@ -186,7 +173,7 @@ def _basis(numbers: np.ndarray, codes: list[np.ndarray]) -> np.ndarray:
     if numbers.size:
         knots = int(np.clip(most // (2 * numbers.shape[1]), 2, _KNOTS * 2))
         further.append(lines**2)
-        further += [np.cos(np.pi * k * _ranks(numbers)) for k in range(1, knots + 1)]
+        further += [np.cos(np.pi * k * ranks) for k in range(1, knots + 1)]
         further.append(lines**3)
     if len(codes) > 1:
         _, cell, counts = np.unique(np.column_stack(codes), axis=0, return_inverse=True, return_counts=True)

@@ -14,12 +14,13 @@ from causalvae._lab import trial
 from causalvae._lab.cases import SIMULATIONS, find_cases
 from causalvae._lab.methods import STEPS, as_matrix, find_methods, sort_and_regress
 from causalvae._lab.trial import Trial, run_trial
+from causalvae._run import run
 
 SMALL = "nodes=5,rows=200"
 
 
-def one_trial(case, method):
-    return Trial(find_cases([case], 1)[0], find_methods([method])[-1], 0)
+def one_trial(case, method, run=run):
+    return Trial(find_cases([case], 1)[0], find_methods([method])[-1], 0, run)
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def test_a_failure_is_recorded_and_the_rest_goes_on(cli, in_this_process):
 
 
 def test_workers_agree_with_this_process_and_one_that_dies_fails_only_its_trial():
-    good = Trial(find_cases([f"gauss:{SMALL}"], 1)[0], find_methods([])[0], 0)
+    good = Trial(find_cases([f"gauss:{SMALL}"], 1)[0], find_methods([])[0], 0, run)
     fatal = replace(good, case=replace(good.case, load=partial(os._exit, 1)))
     finished = dict(runner._finish_all([fatal, good], jobs=2))
     assert "died" in finished[fatal]["error"]
@@ -75,11 +76,15 @@ def test_workers_agree_with_this_process_and_one_that_dies_fails_only_its_trial(
 
 
 def test_ablations_and_case_options_reach_the_learner(cli, tmp_path, monkeypatch):
-    calls, real = [], trial.run
+    calls = []
     monkeypatch.setattr(trial, "_warm_up", lambda *_: None)
-    monkeypatch.setattr(trial, "run", lambda *given, **more: calls.append((given[1], more)) or real(*given, **more))
+
+    def watched(data, settings, **more):
+        calls.append((settings, more))
+        return run(data, settings, **more)
+
     cli("simulate", "-o", "sites", "--nodes", 4, "--rows", 400, "--domains", 2)
-    row = run_trial(one_trial("sites:ignore=x0", "dag-gnn:stages=none,adversary=false,mechanism=linear"))
+    row = run_trial(one_trial("sites:ignore=x0", "dag-gnn:stages=none,adversary=false,mechanism=linear", watched))
     ((settings, more),) = calls
     assert (settings.domain, settings.ignore, settings.mechanism) == ("domain", ("x0",), "linear")
     assert more["ablation"] == {"stages": (), "adversary": False}

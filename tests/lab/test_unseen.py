@@ -8,6 +8,7 @@ import causalvae as cv
 from causalvae._lab.cases import find_cases
 from causalvae._lab.methods import find_methods
 from causalvae._lab.trial import Trial, _f1_hidden, run_trial
+from causalvae._run import run
 
 
 def residuals(simulation, with_hidden):
@@ -66,12 +67,12 @@ def test_a_written_case_keeps_its_hidden_causes(cli, tmp_path):
     assert cli("simulate", "-o", "case", "--nodes", 6, "--hidden", 2).status == 0
     (case,) = find_cases([str(tmp_path / "case")], 1)
     assert case.load().hidden.to_numpy().tolist() == cv.simulate(nodes=6, hidden=2).hidden.to_numpy().tolist()
-    assert run_trial(Trial(case, find_methods([])[0], 0))["f1_hidden"] == 0
+    assert run_trial(Trial(case, find_methods([])[0], 0, run))["f1_hidden"] == 0
     assert cli("simulate", "-o", "case", "--overwrite").status == 0 and not (tmp_path / "case/hidden.csv").exists()
 
 
 def test_fci_is_a_peer():
     pytest.importorskip("causallearn")
     (case,) = find_cases(["hidden-few:nodes=10,edges_per_node=0.5,hidden=2"], 1)
-    row = run_trial(Trial(case, find_methods(["fci"])[-1], 0))
+    row = run_trial(Trial(case, find_methods(["fci"])[-1], 0, run))
     assert row["recall"] > 0.5 and "f1_hidden" in row
