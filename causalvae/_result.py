@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -155,12 +157,35 @@ class Result:
         )
 
     def effect(
-        self, cause: str, outcome: str, *, from_: float | str | None = None, to: float | str | None = None
+        self,
+        cause: str,
+        outcome: str,
+        *,
+        from_: float | str | None = None,
+        to: float | str | None = None,
+        data: Any = None,
+        on: Literal["all", "treated"] = "all",
+        by: str | None = None,
+        weights: str | None = None,
+        adjust: str | Sequence[str] | None = None,
+        instrument: str | None = None,
+        **reading: Any,
     ) -> "Effect":
-        """The change in `outcome` per unit of `cause`, or when `cause` is set to `to` instead of `from_`."""
-        from causalvae._queries.estimate import estimate_effect
+        """The change in `outcome` per unit of `cause`, or when `cause` is set to `to` instead of `from_`.
 
-        return estimate_effect(self._record, cause, outcome, from_, to)
+        With `data`, a table or a path, the estimate is doubly robust, and comes with its checks. It can then be `on`
+        the treated, `by` the groups of a column, or under a column of survey `weights`. `adjust` replaces the graph's
+        choice of columns, and `instrument` names a column that moves the cause alone. `reading` takes `sep`,
+        `decimal`, `encoding`, `skip_rows` and `sheet`, for a file.
+        """
+        from causalvae._data.combine import paths_in
+        from causalvae._io.effect_page import save_effect
+        from causalvae._queries.from_rows import Options, answer
+
+        effect = answer(
+            self._record, cause, outcome, from_, to, data, Options(on, by, weights, adjust, instrument, reading)
+        )
+        return replace(effect, _writer=partial(save_effect, self._record, [] if data is None else paths_in(data)))
 
     def sample(self, n: int, *, do: Mapping[str, float | str] | None = None, seed: int = 0) -> pd.DataFrame:
         """Draw `n` rows from the fitted model, with the columns in `do` set by intervention."""
@@ -203,12 +228,12 @@ class Result:
 
         return to_dot(self._view)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, effects: Sequence["Effect"] = ()) -> None:
         """Write the format that the suffix names: .json (the whole result), .csv, .dot, .graphml, .dagitty, .svg,
-        .png, .pdf or .html (a report)."""
+        .png, .pdf or .html (a report, with any `effects` at its top)."""
         from causalvae._io.formats import save
 
-        save(self._view, Path(path))
+        save(replace(self._view, effects=(*self._view.effects, *effects)), Path(path))
 
     def __repr__(self) -> str:
         table = [self.edges.to_string(max_rows=30, index=False, na_rep="")] if self._view.edges else []

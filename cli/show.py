@@ -13,6 +13,7 @@ causalvae show result.json
 causalvae show result.json --target G3 --depth 2 -o g3.svg
 causalvae show result.json --min-stability 0.8 -o stable.csv -o report.html
 causalvae show result.json --table checks > checks.csv
+causalvae show result.json --effect 'dose->recovery' --effect effect.json -o report.html
 """
 
 # Each is the property of `Result` with that name.
@@ -36,12 +37,17 @@ def show(
         bool, option("--hide-doubtful", help="Hide the edges that misfit could account for.")
     ] = False,
     table: Annotated[str | None, option(metavar="NAME", help=f"Print a table as CSV: {', '.join(TABLES)}.")] = None,
+    effect: Annotated[
+        list[str] | None,
+        option(metavar="A->B|FILE", help="Put this effect, or one saved by effect -o, atop the report. Repeatable."),
+    ] = None,
     quiet: options.Quiet = False,
 ) -> None:
     """Print, narrow or redraw a saved result, without learning again."""
     from causalvae._io.formats import check_outputs, table_to_csv
     from causalvae._result import load
 
+    from .effect import with_effects
     from .summary import deliver
 
     column = options.one_target(target)
@@ -54,6 +60,8 @@ def show(
     result = load(saved).narrow(
         target=column, depth=depth, min_strength=min_strength, min_stability=min_stability, hide_doubtful=hide_doubtful
     )
+    if effect:
+        result = with_effects(result, effect, outputs)
     if table:
         sys.stdout.buffer.write(table_to_csv(getattr(result, table.replace("-", "_"))).encode())
         sys.stdout.buffer.flush()

@@ -1,5 +1,6 @@
 """Columns and cells that were typed by the rules, but perhaps not as the user meant them."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -19,6 +20,12 @@ _SCREENED_ROWS = 200  # nearly every pair is ruled out on these alone
 _FEWEST_REPEATS = 10  # rows beyond one a level; with fewer, a pair may be nested by chance
 _LEAP = 20.0  # times as far from the median as the next cell
 _LARGEST_SHARE = 0.005
+# Names from survey programs and public surveys, and those that may as well be a body's or a parcel's weight.
+_SURVEY_WEIGHT = re.compile(
+    r"((sampl(e|ing)|samp|survey|svy|design|final|fnl|person|per|hh|pop|post(strat)?|p|ip)(w|wt|wgt|wght|weights?))\d*"
+    r"|wt(mec|int|ss|fa)\w*|\w*(wgt|wght)\w*"
+)
+_ANY_WEIGHT = re.compile(r"w|wt|weights?")
 
 
 def typing_notes(columns: tuple[Column, ...], values: np.ndarray, settled: set[str]) -> list[str]:
@@ -47,6 +54,11 @@ def typing_notes(columns: tuple[Column, ...], values: np.ndarray, settled: set[s
             "nothing was measured, they can add edges and turn arrows: "
             f"pass --missing {example!r}, once for each column."
         )
+    if weights := [own.name for own, cells in zip(columns, values.T, strict=True) if _looks_like_weights(own, cells)]:
+        notes.append(
+            f"These look like sampling weights: {listed(weights)}. The graph takes them as a variable, and weighs all "
+            f"rows alike. If they are weights, pass --ignore {weights[0]!r} here, and --weights to effect --data."
+        )
     if gap_words:
         notes.append(f"Read as a level, not as a gap: {joined(gap_words)}. --missing makes it a gap.")
     if repeats := _repeated_rows(values):
@@ -58,6 +70,15 @@ def typing_notes(columns: tuple[Column, ...], values: np.ndarray, settled: set[s
     if unnamed := [column.name for column in columns if is_unnamed(column.name)]:
         notes.append(f"Columns without a name are called {listed(unnamed)}.")
     return notes
+
+
+def _looks_like_weights(column: Column, cells: np.ndarray) -> bool:
+    """A plain "weight" must also average 1, or spread more widely than bodies do."""
+    name = re.sub(r"[\s_.-]", "", column.name.casefold())
+    named = bool(_SURVEY_WEIGHT.fullmatch(name))
+    if column.levels or not (named or _ANY_WEIGHT.fullmatch(name)) or not (cells >= 0).all():
+        return False
+    return named or abs(cells.mean() - 1) < 0.01 or (name != "w" and cells.std() > 0.5 * cells.mean())
 
 
 def _repeated_rows(values: np.ndarray) -> int:

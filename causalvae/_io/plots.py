@@ -20,7 +20,7 @@ from causalvae._io.graphviz import printable
 from causalvae._scm.summaries import Curve
 
 LEVEL_COLOURS = (RAISES, "#d97706", "#15803d", "#9333ea")
-_STYLE: dict[str, Any] = {
+STYLE: dict[str, Any] = {
     "svg.fonttype": "none",  # text stays text, and the browser finds a font for any script
     "svg.hashsalt": "causalvae",  # the same bytes every time
     "text.parse_math": False,
@@ -48,7 +48,7 @@ def curve_images(curves: Sequence[Curve]) -> list[str]:
             for line in list(axes.lines):
                 line.remove()
             _plot_curve(axes, curve)
-            images.append(_image(axes))
+            images.append(embedded(axes))
     return images
 
 
@@ -72,13 +72,13 @@ def history_images(history: Sequence[dict[str, float]]) -> list[tuple[str, str]]
                 axes.set_yscale("log", nonpositive="mask")
                 axes.yaxis.set_major_formatter("{x:.0e}")
                 axes.minorticks_off()
-            images.append((_HISTORY_TITLES.get(name, name), _image(axes)))
+            images.append((_HISTORY_TITLES.get(name, name), embedded(axes)))
     return images
 
 
 @contextmanager
 def _axes() -> Iterator[Axes]:
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         axes = Figure(figsize=(3.2, 2.4)).add_axes((0.22, 0.26, 0.75, 0.68))
         axes.xaxis.set_label_coords(0.5, -0.16)
@@ -100,9 +100,9 @@ def _plot_curve(axes: Axes, curve: Curve) -> None:
         axes.plot(x, observed, "o", color=dots, markersize=2.5)
     axes.relim()
     axes.autoscale()
-    axes.set_xlabel(_axis_name(curve.source))
+    axes.set_xlabel(axis_name(curve.source))
     axes.xaxis.set_label_coords(0.5, -0.28 if by_level else -0.16)  # levels may slant, or take two lines
-    axes.set_ylabel(_axis_name(curve.target if curve.series[0].level is None else f"probability ({curve.target})"))
+    axes.set_ylabel(axis_name(curve.target if curve.series[0].level is None else f"probability ({curve.target})"))
     if by_level:
         labels, slanted = _level_labels(list(map(str, curve.bins))) or ([str(k + 1) for k in x], False)
         step = -(-len(x) // _MOST_TICKS)
@@ -125,13 +125,13 @@ def _level_labels(levels: Sequence[str]) -> tuple[list[str], bool] | None:
     return (labels, True) if max(map(len, labels)) <= _SLANTED_LETTERS else None
 
 
-def _axis_name(name: str) -> str:
+def axis_name(name: str) -> str:
     """A long name keeps both its ends. The caption has it whole."""
     name, half = " ".join(printable(name).split()), _LABEL_LETTERS // 2
     return name if len(name) <= _LABEL_LETTERS else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def _image(axes: Axes) -> str:
+def embedded(axes: Axes) -> str:
     text = io.StringIO()
     no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
     axes.figure.savefig(text, format="svg", transparent=True, metadata=no_metadata)  # type: ignore[union-attr]

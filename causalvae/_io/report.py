@@ -10,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from causalvae._io import wording
 from causalvae._io.dot import draw, key
+from causalvae._io.effect_page import headline
 from causalvae._io.graphviz import has_dot
 from causalvae._io.plots import LEVEL_COLOURS, curve_images, history_images, numbered_levels
 from causalvae._io.sketch import sketch
@@ -46,6 +47,7 @@ def to_html(view: View) -> str:
         "report.html",
         view=view,
         record=record,
+        effects=list(map(headline, view.effects)),
         title=", ".join(PurePath(source).name for source in record.sources if source != "-"),
         svg=inline_svg(view),
         key=key(view, nodes, tags_of(view)),

@@ -5,11 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
+from typing import TYPE_CHECKING
 
 from causalvae._errors import InputError, unknown_name
 from causalvae._graph.dags import walk
 from causalvae._graph.graph import Edge
 from causalvae._scm.record import Record
+
+if TYPE_CHECKING:
+    from causalvae._queries.effect import Effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +28,7 @@ class View:
     hide_doubtful: bool = False
     hidden: tuple[str, ...] = ()  # the hidden causes, which are not among `nodes`
     hidden_edges: tuple[Edge, ...] = ()  # those with a hidden cause at either end, which are not among `edges`
+    effects: "tuple[Effect, ...]" = ()  # for the top of the report
 
     @property
     def edge_columns(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """From a user's question to an `Effect` and its 90% interval."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice, pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ from causalvae._errors import InputError, joined, listed
 from causalvae._graph.graph import CausalGraph, Edge, Node
 from causalvae._queries.effect import Amount, Effect, Span
 from causalvae._queries.experiment import Experiment, Question, Response
+from causalvae._queries.remarks import methods
 from causalvae._queries.values import beyond_the_data, model_of, position_of, value_of
 from causalvae._scm.record import Record
 from causalvae._scm.summaries import Resample
@@ -22,6 +24,8 @@ FEW_ROWS = 0.2  # of all
 MOST_PATHS = 100
 SHAKY = 0.5
 BENT = 0.1  # the share of the response's variance that a straight line leaves
+_CLEAR_BEND = 2.0  # times the squares that chance would leave about a line
+DEPENDENT_ROWS = "The rows are not independent, so the interval is too narrow, and the graph is unreliable."
 
 
 def total_interval(
@@ -85,7 +89,7 @@ def _graph(resample: Resample, like: CausalGraph) -> CausalGraph:
 
 
 def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: Any) -> Effect:
-    question = _question(record, cause, outcome, from_, to)
+    question = question_of(record, cause, outcome, from_, to)
     source, target = record.columns[question.cause], record.columns[question.outcome]
     experiment = Experiment(question, record, model_of(record))
     graph, ends, responses = experiment.graph, experiment.ends, experiment.totals()
@@ -104,34 +108,33 @@ def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: An
     ratio = ratio_interval(responses[0], question.weights) if settled and len(target.levels) == 2 else None
     settings: list[Any] = [source.levels[int(x)] if source.levels else x for x in question.settings.tolist()]
     per_unit = from_ is None and not source.levels
-    response = responses[0].mean if settled and paths else np.empty((0, 1))
-    response = np.clip(response, 0, 1) if target.levels else response
+    curve = responses[0] if settled and paths else None
     notes = [
         *_graph_notes(record, experiment, paths),
         *(() if experiment.is_zero else unmeasured_notes(record, experiment, experiment.held)),
         *filter(None, (beyond_the_data(setting, source, record) for setting in question.settings)),
-        *(_bend_notes(question, response) if per_unit else ()),
-        *_stability_notes(record, paths),
-        *_model_notes(record, {source.name, target.name}, paths),
+        *(bend_notes(question, curve) if per_unit and curve else ()),
+        *doubt_notes(record, {source.name, target.name}, paths),
+        *_setting_notes(record, paths),
     ]
     steps = dict.fromkeys(step for path in paths[:MOST_PATHS] for step in pairwise(path))
     held = [] if experiment.is_zero else experiment.held
     if held and graph.total_is_open(*ends):
         held = np.flatnonzero((graph.dag & ~graph.loose)[:, ends[0]] & ~experiment.doors.hidden).tolist()
-    return Effect(
+    effect = Effect(
         cause=source.name,
         outcome=target.name,
         from_=None if per_unit else settings[0],
         to=None if per_unit else settings[1],
-        total=_amount(totals[0], target) if settled else None,
-        direct=_amount(directs[0], target) if direct_settled else None,
-        total_range=None if settled else _span(totals, target),
-        direct_range=None if direct_settled else _span(directs, target),
-        total_interval=_span(interval, target),
+        total=amount(totals[0], target) if settled else None,
+        direct=amount(directs[0], target) if direct_settled else None,
+        total_range=None if settled else span(totals, target),
+        direct_range=None if direct_settled else span(directs, target),
+        total_interval=span(interval, target),
         adjusted_for=[graph.names[node] for node in held],
         paths=paths[:MOST_PATHS],
         open_steps=[[a, b] for a, b in steps if graph.loose[record.graph.position[a], record.graph.position[b]]],
-        curve=list({setting: _amount(mean, target) for setting, mean in zip(settings, response, strict=False)}.items()),
+        **(curve_of(question, curve, stdtrit(min(curve.freedom, 1e9), 1 - TAIL)) if curve else {"curve": []}),
         notes=notes,
         risk_ratio=ratio and ratio[0],
         risk_ratio_interval=ratio and ratio[1],
@@ -139,9 +142,22 @@ def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: An
         hidden=[] if experiment.is_zero else [graph.names[node] for node in experiment.doors.confounders(held)],
         instruments=[] if experiment.is_zero else [graph.names[node] for node in experiment.doors.instruments()],
     )
+    return replace(effect, methods=methods(effect, record))
 
 
-def _question(record: Record, cause: Any, outcome: Any, from_: Any, to: Any) -> Question:
+def curve_of(question: Question, curve: Response, reach: float) -> dict[str, Any]:
+    """The fields of an `Effect` that hold the mean outcome at each distinct setting."""
+    source, target = question.columns[question.cause], question.columns[question.outcome]
+    errors = np.sqrt(np.maximum(curve.covariance.diagonal(0, 1, 2).T, 0))
+    values = curve.mean[:, None] + reach * errors[:, None] * np.array([[0], [-1], [1]])
+    at = dict(zip(question.settings.tolist(), np.clip(values, 0, 1) if target.levels else values, strict=True))
+    return {
+        "curve": [(source.levels[int(x)] if source.levels else x, amount(own[0], target)) for x, own in at.items()],
+        "curve_interval": [span(own, target) for own in at.values()],
+    }
+
+
+def question_of(record: Record, cause: Any, outcome: Any, from_: Any, to: Any) -> Question:
     positions = position_of(cause, record), position_of(outcome, record)
     column = record.columns[positions[0]]
     if positions[0] == positions[1]:
@@ -171,11 +187,11 @@ def _usual_values(record: Record, column: Column) -> np.ndarray:
     return np.array(spread.deciles if np.ptp(spread.deciles) else (spread.low, spread.high))
 
 
-def _amount(values: np.ndarray, outcome: Column) -> Amount:
+def amount(values: np.ndarray, outcome: Column) -> Amount:
     return dict(zip(outcome.levels, values.tolist(), strict=True)) if outcome.levels else float(values[0])
 
 
-def _span(values: np.ndarray, outcome: Column) -> Span:
+def span(values: np.ndarray, outcome: Column) -> Span:
     spans = list(zip(values.min(axis=0).tolist(), values.max(axis=0).tolist(), strict=True))
     return dict(zip(outcome.levels, spans, strict=True)) if outcome.levels else spans[0]
 
@@ -245,22 +261,22 @@ def unmeasured_notes(record: Record, experiment: Experiment, held: list[int]) ->
         )
 
 
-def _bend_notes(question: Question, response: np.ndarray) -> Iterator[str]:
-    if len(response):
-        centred = response - response.mean(axis=0)
-        line = np.outer(question.settings - question.settings.mean(), question.weights @ response)
-        if ((centred - line) ** 2).sum() > BENT * (centred**2).sum() > 1e-20 * (response**2).sum():
-            yield "The response is not a straight line, so one slope misleads. Read the curve, or use --from and --to."
+def bend_notes(question: Question, curve: Response) -> Iterator[str]:
+    centring = np.eye(len(curve.mean)) - 1 / len(curve.mean)
+    off_line = centring - np.outer(centring @ question.settings, question.weights)
+    bend, chance = ((off_line @ curve.mean) ** 2).sum(), np.einsum("ij,kjl,il", off_line, curve.covariance, off_line)
+    if (
+        bend > BENT * ((centring @ curve.mean) ** 2).sum() > 1e-20 * (curve.mean**2).sum()
+        and bend > _CLEAR_BEND * chance
+    ):
+        yield "The response is not a straight line, so one slope misleads. Read the curve, or use --from and --to."
 
 
-def _stability_notes(record: Record, paths: list[list[str]]) -> Iterator[str]:
+def doubt_notes(record: Record, ends: set[str], paths: list[list[str]]) -> Iterator[str]:
     stability = {frozenset((edge.source, edge.target)): edge.stability for edge in record.edges}
     for step in pairwise(paths[0]) if paths else ():
         if (share := stability.get(frozenset(step))) is not None and share < SHAKY:
             yield f"The shortest path needs the link of {joined(step)}, which only {share:.0%} of resamples found."
-
-
-def _model_notes(record: Record, ends: set[str], paths: list[list[str]]) -> Iterator[str]:
     flagged = [check.node for check in record.checks.nodes if check.flagged] if record.checks else []
     involved = ends.union(*paths)
     if doubtful := [node for node in flagged if node in involved]:
@@ -269,9 +285,12 @@ def _model_notes(record: Record, ends: set[str], paths: list[list[str]]) -> Iter
     for edge in record.edges:
         if edge.support == "doubtful" and frozenset((edge.source, edge.target)) in steps:
             yield f"The shortest path needs the link of {edge.source} and {edge.target}, which is doubtful."
-    if record.dependent_rows:
-        yield "The rows are not independent, so the interval is too narrow, and the graph is unreliable."
     if paths and any(edge.oriented_by == "method" for edge in record.edges):
         yield "This takes the method's arrows as they are. It weighed no graph that points the other way."
+
+
+def _setting_notes(record: Record, paths: list[list[str]]) -> Iterator[str]:
+    if record.dependent_rows:
+        yield DEPENDENT_ROWS
     if paths and record.domains:
         yield f"This is the effect in the reference domain, {record.domains[0]}."

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _BEND_COST = 3.0  # for each knot, in twice the log-likelihood; chance pays for five knots once in a hundred
 _CLEAR_BIAS = 3.5  # standard errors of the simulation that measured it
 _CELLS = 100_000  # in one draw
+_PER_ROW = 5  # drawn for each row of the data, beside whose own error the draw's is then small
 _FEWEST_ROWS, _MOST_ROWS = 400, 20_000
 _ADJUSTMENT_ROWS = 5  # times as many, since a regression cannot cancel the noise between two settings
 _NO_OVERLAP = 10.0  # a standard error this many times larger means that the cause's causes explain 99% of it
@@ -163,9 +164,10 @@ class Experiment:
         ancestors = np.isfinite(steps_to(self._outcome, self.graph.dag)) | np.isfinite(
             steps_to(self._cause, self.graph.dag)
         )
-        self._rows = int(np.clip(_CELLS / ancestors.sum(), _FEWEST_ROWS, _MOST_ROWS))
+        self._rows = int(np.clip(min(_CELLS / ancestors.sum(), _PER_ROW * record.rows), _FEWEST_ROWS, _MOST_ROWS))
         outputs, settings = len(question.columns[question.outcome].levels) or 1, len(question.settings)
         self.nothing = Response(np.zeros((settings, outputs)), np.zeros((outputs, settings, settings)))
+        self._family = [at for node in np.flatnonzero(self.graph.dag[:, self._outcome]) for at in self._positions[node]]
         self._adjustments: dict[tuple[int, ...], Adjustment] = {}
 
     @cached_property
@@ -267,8 +269,7 @@ class Experiment:
 
     def _compared(self, held: list[int], truth: Response) -> tuple[Response, Response]:
         columns = self._columns(held)
-        family = [at for node in np.flatnonzero(self.graph.dag[:, self._outcome]) for at in self._positions[node]]
-        rows = self._draw(_ADJUSTMENT_ROWS * self._rows, None, [*columns, *family])
+        rows = self._draw(_ADJUSTMENT_ROWS * self._rows, None, [*columns, *self._family])
         return self._adjustment(held).checked(rows[:, columns], self._expected(rows), truth, self._question.weights)
 
     def _simulated(self, direct: bool) -> Response:
@@ -278,9 +279,9 @@ class Experiment:
         """
         question, means = self._question, []
         still = direct or not self.graph.reaches(*self.ends)
-        rows = self._draw(self._rows, question.settings[(len(question.settings) - 1) // 2], [question.outcome])
+        rows = self._draw(self._rows, question.settings[(len(question.settings) - 1) // 2], self._family)
         for setting in question.settings:
-            rows = rows if still else self._draw(self._rows, setting, [question.outcome])
+            rows = rows if still else self._draw(self._rows, setting, self._family)
             rows[:, question.cause] = setting
             means.append(self._expected(rows))
         return Response.of_rows(np.array(means))

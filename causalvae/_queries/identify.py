@@ -56,14 +56,15 @@ class BackDoors:
             return seen
         # If any set of seen nodes closes them, the seen ancestors do (van der Zander, Liśkiewicz and Textor 2019).
         above = np.isfinite(np.minimum(*(steps_to(end, self.graph.dag) for end in (self.cause, self.outcome))))
-        ancestors = np.flatnonzero(above & self._usable).tolist()
+        ancestors = np.flatnonzero(above & self.usable).tolist()
         if self.closed_by(wider := sorted({*seen, *ancestors})):
             return wider
         proxies = (proxy for node in self.confounders(seen) for proxy in self.proxies(node)[:_MOST_PROXIES])
         return sorted({*seen, *proxies})
 
     @cached_property
-    def _usable(self) -> np.ndarray:
+    def usable(self) -> np.ndarray:
+        """The nodes that are seen, and follow from neither end."""
         return ~(self.hidden | self.below(self.cause) | self.below(self.outcome))
 
     def confounders(self, held: Iterable[int]) -> list[int]:
@@ -82,7 +83,7 @@ class BackDoors:
         """A hidden cause's other seen effects, strongest first."""
         name, position = self.graph.names[hidden], self.graph.position
         edges = sorted((edge for edge in self.graph.edges if edge.source == name), key=lambda edge: -edge.strength)
-        return [position[edge.target] for edge in edges if self._usable[position[edge.target]]]
+        return [position[edge.target] for edge in edges if self.usable[position[edge.target]]]
 
     def untold(self, held: Iterable[int]) -> list[int]:
         """The confounders whose share of the association no data can give.
@@ -107,13 +108,22 @@ class BackDoors:
         below = self.below(self.cause) | self.below(self.outcome)
         return [node for node in nodes if below[node]]
 
+    def still_needed(self, held: Iterable[int]) -> list[int]:
+        """A few nodes, seen if possible, that would close the back doors that `held` leaves open."""
+        kept, wanted = set(held), self.adjustment_set()
+        added = [node for node in (*wanted, *self.confounders(wanted)) if node not in kept]
+        for node in list(added):
+            if self.closed_by(kept | set(added) - {node}):
+                added.remove(node)
+        return added
+
     def beside_instrument(self, instrument: int | None) -> list[int]:
         """What to adjust for with an instrument, which may be no node: its causes too, and none of its effects."""
         held = self._mask(self.graph.adjustment_set(self.cause, self.outcome))
         if instrument is not None:
             held |= self.graph.possible[:, instrument]
             held &= ~self.below(instrument, self.graph.dag & ~self.graph.undirected)
-        return np.flatnonzero(held & self._usable).tolist()
+        return np.flatnonzero(held & self.usable).tolist()
 
     def excludes(self, instrument: int, held: Iterable[int]) -> bool:
         """Whether the instrument's only link with the outcome is through the cause."""
@@ -122,5 +132,5 @@ class BackDoors:
     def instruments(self) -> list[int]:
         """The cause's own causes that the graph offers as instruments."""
         graph = self.graph
-        causes = np.flatnonzero((graph.dag & ~graph.undirected)[:, self.cause] & self._usable).tolist()
+        causes = np.flatnonzero((graph.dag & ~graph.undirected)[:, self.cause] & self.usable).tolist()
         return [node for node in causes if self.excludes(node, self.beside_instrument(node))]

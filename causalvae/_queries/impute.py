@@ -1,6 +1,7 @@
 """Filling a table's gaps from a fitted model."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -46,7 +47,7 @@ def _filled(record: Record, frame: pd.DataFrame, domain: str | list[str] | None)
     columns, missing = record.columns, tuple(record.settings.get("missing", ()))
     names, label_of = [column.name for column in own_columns(columns)], labels_in(frame, columns)
     seen = encode_own(frame, columns, missing)
-    estimates = record.model.impute(encode(frame, columns, missing), _domain_of_row(record, frame, domain))
+    estimates = record.model.impute(encode(frame, columns, missing), domain_of_rows(record, frame, domain))
     values, spread = in_own_layout(seen, *estimates, columns)
     return Filled(
         fill(frame, values, columns, missing),
@@ -57,9 +58,20 @@ def _filled(record: Record, frame: pd.DataFrame, domain: str | list[str] | None)
 
 
 def impute_files(record: Record, data: Any, reading: dict[str, Any], domain: str | None, text: bool = False) -> Filled:
-    """Files are joined or stacked as for learning, and those that were learned from are read the same way again.
+    """With `text`, for a text file, every cell that was not a gap is as it was written; else numbers are numbers."""
+    combined, settings, domains = read_like_learned(record, data, reading, domain, keep_written=True)
+    filled = _filled(record, combined.frame.reset_index(drop=True), domains)
+    if len(combined.parts) == 1 and combined.parts[0][0].written is None:
+        return filled
+    return _as_written(filled, combined, settings, text)
 
-    With `text`, for a text file, every cell that was not a gap is as it was written. Otherwise numbers are numbers.
+
+def read_like_learned(
+    record: Record, data: Any, reading: Mapping[str, Any], domain: str | None, keep_written: bool = False
+) -> tuple[Combined, Settings, str | list[str] | None]:
+    """The rows, how they were read, and their domains if files name them.
+
+    Files are joined or stacked as for learning, and those that were learned from are read the same way again.
     """
     paths = paths_in(data)
     if paths and set(paths) <= set(record.sources):
@@ -68,17 +80,14 @@ def impute_files(record: Record, data: Any, reading: dict[str, Any], domain: str
     keys = {key: record.settings[key] for key in ("id", "domain", "ignore") if several and key in record.settings}
     numbers = tuple(column.name for column in record.columns if column.kind == "number")
     settings = Settings(**reading, **keys, categorical=_kept_as_text(record), continuous=numbers)
-    combined = combine(data, settings, keep_written=True)
+    combined = combine(data, settings, keep_written)
     domains: str | list[str] | None = domain
     if domain is None and record.domains and "domain" not in record.settings:  # domains are named after their files
         if combined.files is not None:
             domains = [combined.files.texts[code] for code in combined.files.codes]
         elif paths and PurePath(paths[0]).stem in record.domains:
             domains = PurePath(paths[0]).stem
-    filled = _filled(record, combined.frame.reset_index(drop=True), domains)
-    if len(combined.parts) == 1 and combined.parts[0][0].written is None:
-        return filled
-    return _as_written(filled, combined, settings, text)
+    return combined, settings, domains
 
 
 def _kept_as_text(record: Record) -> tuple[str, ...]:
@@ -122,7 +131,7 @@ def _spelled(value: Any, decimal: str) -> Any:
     return as_text(value).replace(".", decimal) if isinstance(value, float) else value
 
 
-def _domain_of_row(record: Record, frame: pd.DataFrame, domain: str | list[str] | None) -> np.ndarray | None:
+def domain_of_rows(record: Record, frame: pd.DataFrame, domain: str | list[str] | None) -> np.ndarray | None:
     if not record.domains:
         if domain is not None:
             raise InputError("This result was learned without domains. Drop the domain.")

@@ -173,16 +173,25 @@ class SCM:
             encoded = np.tile(
                 self._encode(values[rows], None if domain_of_row is None else domain_of_row[rows]), _DRAWS
             )
-            drawn = first_draw(self.variables, encoded, self._gaussian, rng)
-            if not all(mechanism.is_gaussian for mechanism in self.mechanisms):
-                drawn = redraw(self.variables, self.mechanisms, drawn, np.isnan(encoded), _SWEEPS, rng)
-            drawn = apply_readings(self.readings, drawn, undo=True)
+            drawn = apply_readings(self.readings, self._posterior(encoded, rng), undo=True)
             for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
                 cells = np.ix_(rows, np.array(codec.columns))
                 best, doubt = _summarise(codec, codec.decode(drawn[list(members)]).reshape(_DRAWS, len(rows), -1))
                 gaps = np.isnan(values[cells])
                 filled[cells], uncertainty[cells] = np.where(gaps, best, values[cells]), np.where(gaps, doubt, 0)
         return filled, uncertainty
+
+    def draw_gaps(self, values: np.ndarray, domain_of_row: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
+        """The rows with one joint draw of their gaps, for multiple imputation."""
+        return np.where(
+            np.isnan(values), self._decode(self._posterior(self._encode(values, domain_of_row), rng)), values
+        )
+
+    def _posterior(self, encoded: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        drawn = first_draw(self.variables, encoded, self._gaussian, rng)
+        if all(mechanism.is_gaussian for mechanism in self.mechanisms):
+            return drawn
+        return redraw(self.variables, self.mechanisms, drawn, np.isnan(encoded), _SWEEPS, rng)
 
     def to_dict(self) -> dict[str, Any]:
         plain: dict[str, Any] = _to_plain(self)

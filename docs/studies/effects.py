@@ -1,91 +1,161 @@
-"""How close effects come to the truth, and how often their intervals cover it.
+"""How close effects come to the truth, and how often their intervals cover it. Every graph is learned.
 
-python docs/studies/effects.py [accuracy] [coverage] [dose]
+python docs/studies/effects.py [STUDY[=DRAWS]]...      arms, dose, instrument, subjects, faint, peers, scale
+
+`peers` needs DoubleML.
 """
 
+import resource
 import sys
-from itertools import permutations
-from pathlib import Path
+import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from scipy.special import expit
 
 import causalvae as cv
 
-
-def learn_with_true_graph(simulation, **options):
-    edges = set(zip(simulation.truth.source, simulation.truth.target, strict=True))
-    others = set(permutations(simulation.data.columns, 2)) - edges
-    return cv.learn(simulation.data, require=edges, forbid=others, **options)
+ROWS = 1000
+CONFOUNDERS = ["a", "b", "c"]
 
 
-def true_effects(simulation):
-    """The sum over paths of the products of slopes, for each pair with a path, and the same in standard units."""
-    names, spread = simulation.data.columns, simulation.data.std()
-    slopes = simulation.truth.pivot(index="source", columns="target", values="slope")
-    slopes = slopes.reindex(index=names, columns=names).fillna(0).to_numpy()
-    totals = sum(np.linalg.matrix_power(slopes, length) for length in range(1, len(names)))
-    for i, j in np.argwhere(totals):
-        yield names[i], names[j], totals[i, j], totals[i, j] * spread.iloc[i] / spread.iloc[j]
+def confounders(rng, rows):
+    """Three columns, and their curved pull on the cause and on the outcome."""
+    a, b, c = rng.normal(size=(3, rows))
+    return {"a": a, "b": b, "c": c}, np.sin(1.5 * a) + 0.6 * np.abs(b) + 0.3 * a * c - 0.5, a + b**2 + 0.7 * a * c
 
 
-def accuracy():
+def skewed(rng, rows):
+    return rng.lognormal(0, 0.8, rows)
+
+
+def arms(rng, rows=ROWS):
+    columns, pull, push = confounders(rng, rows)
+    t = rng.random(rows) < expit(pull)
+    y = t * (1 + 0.5 * columns["c"]) + push + skewed(rng, rows)
+    return pd.DataFrame(columns | {"t": t.astype(int), "y": y, "after": y + 2 * rng.normal(size=rows)})
+
+
+def dose(rng, rows=ROWS):
+    columns, pull, push = confounders(rng, rows)
+    t = pull + rng.normal(size=rows)
+    return pd.DataFrame(columns | {"t": t, "y": t + push + skewed(rng, rows)})
+
+
+def instrument(rng, rows=ROWS):
+    columns, pull, push = confounders(rng, rows)
+    z, unseen = rng.random(rows) < expit(columns["a"]), rng.normal(size=rows)
+    t = z + pull + unseen + 0.5 * rng.normal(size=rows)
+    return pd.DataFrame(columns | {"z": z.astype(int), "t": t, "y": t + push + unseen + skewed(rng, rows)})
+
+
+def subjects(rng, rows=ROWS, visits=8):
+    """Each subject has a level, which raises both the cause and the outcome, and an effect of its own."""
+    columns, pull, push = confounders(rng, rows)
+    who = np.arange(rows) // visits
+    level, own = rng.normal(size=(2, who[-1] + 1))[:, who]
+    t = pull + level + rng.normal(size=rows)
+    return pd.DataFrame(columns | {"who": who, "t": t, "y": (1 + 0.3 * own) * t + push + level + skewed(rng, rows)})
+
+
+def coverage(draw, draws=200, learning=(), **asking):
+    """The true effect is 1. The learner knows only that the cause acts on no earlier column, nor the outcome."""
     found = []
-    for seed in range(5):
-        simulation = cv.simulate(nodes=10, rows=5000, seed=seed)
-        result = learn_with_true_graph(simulation)
-        for cause, outcome, truth, size in true_effects(simulation):
-            found.append((abs(result.effect(cause, outcome).total / truth - 1), abs(size)))
-    error, size = np.transpose(found)
-    for name, chosen in (("all", size > 0), ("of 0.2 sd or more", size >= 0.2)):
-        within = np.mean(error[chosen] <= 0.05)
-        print(f"{chosen.sum()} effects, {name}: median error {np.median(error[chosen]):.1%}, {within:.0%} within 5%")
-    print(f"largest error in standard deviations: {(error * size).max():.3f}")
+    for seed in range(draws):
+        data = draw(np.random.default_rng(seed))
+        earlier = [name for name in (*CONFOUNDERS, "z") if name in data]
+        forbid = [f"{later}->{name}" for name in earlier for later in "ty"] + ["y->t"]
+        effect = cv.learn(data, forbid=forbid, **dict(learning)).effect("t", "y", data=data, **asking)
+        answers = [(effect.total, effect.total_interval)]
+        answers += [(effect.estimates[name].total, effect.estimates[name].interval) for name in ("model", "crude")]
+        found.append([(np.nan if total is None else total - 1, low <= 1 <= high) for total, (low, high) in answers])
+    for name, (errors, covered) in zip(("rows", "model", "crude"), np.transpose(found, (1, 2, 0)), strict=True):
+        print(
+            f"{draw.__name__}, {name}: covers {covered.mean():.1%} of {draws}; bias {np.nanmean(errors):+.3f}, "
+            f"RMSE {np.nanmean(errors**2) ** 0.5:.3f}; open in {np.isnan(errors).sum()}"
+        )
 
 
-def coverage():
-    covered = []
-    for seed in range(100):
-        simulation = cv.simulate(nodes=6, rows=1000, edges_per_node=1.5, seed=seed)
-        result = learn_with_true_graph(simulation, mechanism="linear", bootstrap=20, jobs=1, seed=seed)
-        effects = list(true_effects(simulation))
-        for chosen in np.random.default_rng(seed).permutation(len(effects))[:3]:
-            cause, outcome, truth, _ = effects[chosen]
-            low, high = result.effect(cause, outcome).total_interval
-            covered.append(low <= truth <= high)
-    print(f"90% intervals cover {np.mean(covered):.1%} of {len(covered)} effects")
+def faint(draws=12):
+    """Without rows: a survey of 15 columns with weak effects, three outcomes for each cause."""
+
+    def survey(weights, noise, do=(None, 0)):
+        values = np.zeros(noise.shape)
+        for node in range(len(weights)):
+            value = weights[:, node] @ values + noise[node]
+            value = 2.0 * (value > 0.2) if node % 5 == 1 else np.round(2 * value) / 2 if node % 5 == 3 else value
+            values[node] = do[1] if node == do[0] else value
+        return values
+
+    found = []
+    for seed in range(draws):
+        rng = np.random.default_rng(seed)
+        weights, pairs = np.zeros((15, 15)), np.transpose(np.triu_indices(15, 1))
+        weights[tuple(rng.permutation(pairs)[:35].T)] = rng.uniform(0.15, 0.35, 35) * rng.choice([-1, 1], 35)
+        noise = (rng.gamma(4, size=(15, 22_000)) - 4) / 2
+        data = pd.DataFrame(survey(weights, noise[:, :2000]).T).add_prefix("x")
+        result = cv.learn(data)
+        for cause in range(15):
+            binary = cause % 5 == 1
+            settings = [0, 2] if binary else np.quantile(data[f"x{cause}"], np.arange(0.05, 1, 0.1))
+            means = np.array([survey(weights, noise[:, 2000:], (cause, at)).mean(axis=1) for at in settings])
+            truths = (means[1] - means[0] if binary else np.polyfit(settings, means, 1)[0]).round(9)
+            for outcome in rng.permutation(np.delete(np.arange(15), cause))[:3]:
+                span, truth = result.effect(f"x{cause}", f"x{outcome}").total_interval, truths[outcome]
+                low, high = 2 * np.array(span["2"]) if isinstance(span, dict) else span
+                found.append((low <= truth <= high, truth == 0, low == high))
+    covered, zero, point = np.transpose(found)
+    for name, among in (("all", zero | ~zero), ("zero", zero), ("not zero", ~zero), ("not ruled out", ~point)):
+        print(f"faint, {name}: covers {covered[among].mean():.1%} of {among.sum()}")
 
 
-def dose():
+def peers(draws=20):
+    """DoubleML with five folds and 50 boosted trees of depth 3, on the same columns."""
+    import doubleml
+    from sklearn.ensemble import HistGradientBoostingClassifier as Classifier
+    from sklearn.ensemble import HistGradientBoostingRegressor as Regressor
+
+    for draw, model, second in ((arms, doubleml.DoubleMLIRM, Classifier), (dose, doubleml.DoubleMLPLR, Regressor)):
+        result, found = cv.learn(draw(np.random.default_rng(draws)), forbid="y->t"), []
+        for seed in range(draws):
+            data, started = draw(np.random.default_rng(seed)), time.process_time()
+            ours, between = result.effect("t", "y", data=data, adjust=CONFOUNDERS).total, time.process_time()
+            np.random.seed(seed)
+            trees = {"max_depth": 3, "max_iter": 50}
+            theirs = model(doubleml.DoubleMLData(data, "y", "t", CONFOUNDERS), Regressor(**trees), second(**trees))
+            theirs.fit()
+            found.append(
+                [((ours - 1) ** 2, between - started), ((theirs.coef[0] - 1) ** 2, time.process_time() - between)]
+            )
+        for name, (square, seconds) in zip(("causalvae", "DoubleML"), np.mean(found, axis=0), strict=True):
+            print(f"{draw.__name__}, {name}: RMSE {square**0.5:.3f}, {seconds:.2f} s")
+
+
+def scale(rows=1_000_000):
+    """20 columns, of which 17 are adjusted for. The graph is learned from the first 5000 rows."""
     rng = np.random.default_rng(0)
-    severity, access, *noise = rng.normal(size=(5, 2000))
-
-    def recovery(dose):
-        level = 2 * np.tanh(dose) + 0.5 * noise[1]
-        return level, level - 0.15 * dose**2 - 3 * severity + 0.5 * noise[2]
-
-    given = severity + 0.7 * access + 0.6 * noise[0]
-    level, outcome = recovery(given)
-    data = pd.DataFrame({"severity": severity, "access": access, "dose": given, "level": level, "recovery": outcome})
-    effect = cv.learn(data).effect("dose", "recovery")
-    doses, fitted = np.transpose(effect.curve)
-    true = np.array([recovery(dose)[1].mean() for dose in doses])
-    print(f"largest gap: {np.abs(fitted - true).max() / np.ptp(true):.1%} of the true curve's range")
-    slopes = np.polyfit(given, outcome, 1)[0], effect.total, np.polyfit(doses, true, 1)[0]
-    print("slope: naive {:+.3f}, learned {:+.3f}, true {:+.3f}".format(*slopes))
-
-    figure = Figure(figsize=(6, 3.6), layout="constrained")
-    axes = figure.add_subplot(xlabel="dose", ylabel="mean recovery")
-    binned = data.groupby(pd.qcut(given, 10), observed=True).mean()
-    axes.plot(binned.dose, binned.recovery, "s:", color="0.55", label="observed, confounded by severity")
-    axes.plot(doses, true, color="black", label="true response")
-    axes.plot(doses, fitted, "o", color="tab:blue", label="effect.curve")
-    axes.legend(frameon=False, loc="lower center")
-    figure.savefig(Path(__file__).parents[1] / "pictures" / "dose-response.png", dpi=110)
+    data = arms(rng, rows)
+    for spare in range(14):
+        data[f"x{spare}"] = rng.normal(size=rows)
+        data["y"] += 0.3 * np.tanh(data[f"x{spare}"])
+    result = cv.learn(data.head(5000), forbid=["y->t", "t->[abcx]*", "y->[abcx]*"], mechanism="linear")
+    started = time.process_time()
+    effect = result.effect("t", "y", data=data, adjust=[*CONFOUNDERS, "x*"])
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"scale: {effect.total:.4f} {effect.total_interval}, {time.process_time() - started:.0f} s, {peak:.2f} GB")
 
 
 if __name__ == "__main__":
-    studies = {"accuracy": accuracy, "coverage": coverage, "dose": dose}
-    for name in sys.argv[1:] or studies:
-        studies[name]()
+    studies = {
+        "arms": partial(coverage, arms),
+        "dose": partial(coverage, dose),
+        "instrument": partial(coverage, instrument, instrument="z"),
+        "subjects": partial(coverage, subjects, learning={"subject": "who"}),
+        "faint": faint,
+        "peers": peers,
+        "scale": scale,
+    }
+    for word in sys.argv[1:] or studies:
+        name, *size = word.split("=")
+        studies[name](*map(int, size))

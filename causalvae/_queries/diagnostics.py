@@ -1,0 +1,113 @@
+"""The checks that a reviewer asks of an adjusted estimate: overlap, balance, and what a confounder could do."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from causalvae._queries.effect import Balance, Overlap, Sensitivity
+from causalvae._queries.robust import Arms, Estimator, Figure, Instrumented
+from causalvae._queries.study import UserRows
+from causalvae._scm.moments import Basis
+
+_BINS = 20
+_MOST_ROWS = 50_000  # for the strength of the measured confounders, which needs two digits
+_KNOTS = 3
+
+
+def _variance(values: np.ndarray, weights: np.ndarray) -> float:
+    seen = (weights > 0) & ~np.isnan(values)
+    return float(np.cov(values[seen], aweights=weights[seen], ddof=0)) if seen.any() else 0.0
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> float:
+    weights = weights * ~np.isnan(values)
+    return float(np.nan_to_num(values) @ weights / (weights.sum() + 1e-300))
+
+
+def overlap(estimator: Estimator) -> Overlap:
+    weights = estimator.weights
+    cause = estimator.arms[1].astype(float) if isinstance(estimator, Arms) else estimator.study.cause
+    left = min(_variance(estimator.cause_left, weights) / _variance(cause, weights), 1.0)
+    if not isinstance(estimator, Arms):
+        return Overlap(0, left)
+    chances = estimator.propensity[estimator.usable]
+    edges = np.linspace(0, min(np.ceil(10 * chances.max()) / 10, 1), _BINS + 1)
+    return Overlap(
+        trimmed=int((~estimator.kept & (estimator.study.weights > 0)).sum()),
+        variance_left=left,
+        arm_rows=estimator.arms.sum(axis=1).tolist(),
+        effective_rows=[float(own.sum() ** 2 / (own @ own + 1e-300)) for own in estimator.balancing],
+        propensity=(float(chances.min()), float(chances.max())),
+        bins=edges.round(6).tolist(),
+        counts=[np.histogram(estimator.propensity[arm], edges)[0].tolist() for arm in estimator.arms],
+    )
+
+
+def _named_lines(rows: UserRows, held: Sequence[int]) -> Iterator[tuple[str, np.ndarray]]:
+    for at in held:
+        column, cells = rows.columns[at], rows.cells[at]
+        if len(column.levels) <= 2:
+            yield column.name, cells
+        for code, level in enumerate(column.levels if len(column.levels) > 2 else ()):
+            yield f"{column.name} = {level}", np.where(np.isnan(cells), np.nan, cells == code)
+
+
+def balance(estimator: Estimator, rows: UserRows, held: Sequence[int], instrument: int | None) -> list[Balance]:
+    """Standardised differences between arms, or correlations with a number, in the cells that are seen."""
+    weights, found = estimator.study.weights * estimator.usable, []
+    if isinstance(estimator, Arms):
+        arms = weights * estimator.arms
+        for name, cells in _named_lines(rows, held):
+            if spread := np.sqrt(np.mean([_variance(cells, arm) for arm in arms]) or _variance(cells, weights)):
+                gaps = ((_mean(cells, own[1]) - _mean(cells, own[0])) / spread for own in (arms, estimator.balancing))
+                found.append(Balance(name, *map(float, gaps)))
+        return found
+    sides = estimator.study.cause, estimator.cause_left
+    if isinstance(estimator, Instrumented) and instrument is not None:
+        sides = rows.lines(instrument)[-1], estimator.instruments_left[-1]
+    sides_ = [(side - _mean(side, weights)) / (_variance(side, weights) ** 0.5 or 1) for side in sides]
+    for name, cells in _named_lines(rows, held):
+        if spread := _variance(cells, weights) ** 0.5:
+            standard = (cells - _mean(cells, weights)) / spread
+            found.append(Balance(name, *(_mean(standard * side, weights) for side in sides_)))
+    return found
+
+
+def robustness_value(partial_f: float) -> float:
+    """The share of both residual variances that a confounder must explain to cancel Cohen's f of the cause."""
+    return 2 * partial_f / (np.sqrt(partial_f**2 + 4) + partial_f)
+
+
+def sensitivity(estimator: Estimator, figure: Figure, step: float, rows: UserRows, held: Sequence[int]) -> Sensitivity:
+    """After Cinelli and Hazlett (2020). `step` is the change of the cause that the figure is for."""
+    weights = estimator.weights * estimator.kept
+    output = int(np.argmax(np.abs(figure.size) / (figure.error + 1e-300)))
+    noise = _variance(estimator.outcomes_left[output], weights) + 1e-300
+    scale = min(np.sqrt(_variance(estimator.cause_left, weights) / noise) / (abs(step) or 1), 1e100)
+    nearest = max(figure.low[output], -figure.high[output], 0)
+    erasing, reaching = (float(robustness_value(size * scale)) for size in (abs(figure.size[output]), nearest))
+    return Sensitivity(erasing, reaching, *_strongest(estimator, estimator.study.outcomes[output], rows, held))
+
+
+def _strongest(
+    estimator: Estimator, outcome: np.ndarray, rows: UserRows, held: Sequence[int]
+) -> tuple[str | None, float | None, float | None]:
+    """The measured column whose absence would bias most, and its partial R² with the cause and with the outcome."""
+    some = np.flatnonzero(estimator.usable & estimator.kept)
+    some = some[:: 1 + len(some) // _MOST_ROWS]
+    knots = _KNOTS * (len(some) > 20 * (1 + _KNOTS) * len(held))
+    blocks = [Basis.of(rows.columns[at], rows.cells[at][some], knots)(rows.cells[at][some]) for at in held]
+    if not blocks or len(some) < 2 * sum(map(len, blocks)) + 4:
+        return None, None, None
+    values = np.ma.masked_invalid(np.vstack([*blocks, estimator.study.cause[some], outcome[some]]))
+    covariance = np.cov((values - values.mean(axis=1)[:, None]).filled(0), aweights=estimator.weights[some])
+    scale = np.sqrt(covariance.diagonal()) + 1e-30
+    covariance = covariance / np.outer(scale, scale) + 1e-8 * np.eye(len(scale))
+    ends, shares = np.cumsum([0, *map(len, blocks)]), []
+    for precision in (np.linalg.inv(covariance[:-1, :-1]), np.linalg.inv(covariance)):
+        owns = [slice(begin, end) for begin, end in pairwise(ends)]
+        explained = [precision[-1, own] @ np.linalg.solve(precision[own, own], precision[own, -1]) for own in owns]
+        shares.append(np.clip(np.array(explained) / precision[-1, -1], 0, 1 - 1e-9))
+    most = int(np.argmax(shares[0] * shares[1] / (1 - shares[0])))
+    return rows.columns[held[most]].name, float(shares[0][most]), float(shares[1][most])

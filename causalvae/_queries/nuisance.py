@@ -1,0 +1,217 @@
+"""Out-of-fold predictions of one column from others: the nuisance models of a doubly robust estimate.
+
+Penalised splines with pairwise products come first. Boosted trees then take what those leave, if there is anything.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy.special import expit
+
+# The estimate's bias is a product of two models' errors, so rows beyond these only cost time.
+_MOST_TRAINING_ROWS = 50_000
+_CHUNK = 20_000  # rows
+_MOST_BENDS, _MOST_KNOTS, _MOST_FACTORS = 240, 12, 22  # at most about 500 features, where a fit takes a second
+_FARTHEST = 4.0  # standard deviations; a product of two outliers would be all of its feature's variance
+# Added to a group's effective number of parameters, so that one feature stays only if t² > 3.7.
+_SPARSITY = 0.5
+_UNUSED = 0.02  # effective parameters, under which a group is dropped
+_ROUNDS, _NEWTON_STEPS = 8, 4
+_LINES, _LEAD = 1, 0  # groups that always stay; that of the constant and the lead's line is not penalised
+_FEWEST_FOR_TREES = 500  # rows
+_TREES_HELP = 1.65  # standard errors of the gain on held-out rows
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Each is one input, clipped and shifted, times another. Input 0 is the constant. A group shares one penalty."""
+
+    first: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    shift: np.ndarray
+    second: np.ndarray
+    group: np.ndarray
+
+    @classmethod
+    def of(cls, specs: Sequence[tuple[int, float, float, float, int, int]]) -> "Features":
+        return cls(*map(np.array, zip(*specs, strict=True)))
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        """Features × rows."""
+        values, products = inputs[self.first], np.flatnonzero(self.second)
+        np.clip(values, self.low[:, None], self.high[:, None], out=values)
+        values -= self.shift[:, None]
+        values[products] *= np.clip(inputs, -_FARTHEST, _FARTHEST)[self.second[products]]
+        return values
+
+    def only(self, kept: np.ndarray) -> "Features":
+        return Features(*(getattr(self, field.name)[kept] for field in fields(self)))
+
+
+def _lines(count: int, lead: bool) -> list[tuple[int, float, float, float, int, int]]:
+    return [(at, -np.inf, np.inf, 0.0, 0, _LEAD if at <= lead else _LINES) for at in range(count)]
+
+
+def _candidates(inputs: np.ndarray, slopes: np.ndarray, lead: bool) -> Features:
+    """Lines, bends that open away from the centre, and products among the inputs with the steepest lines."""
+    rows, some = inputs.shape[1], np.sort(inputs[:, :: 1 + inputs.shape[1] // 5000], axis=1)
+    varied = np.flatnonzero((np.diff(some, axis=1) > 0).sum(axis=1) > 1).tolist()
+    knots = int(min(rows**0.3, _MOST_KNOTS, min(_MOST_BENDS, rows / 2) / max(len(varied), 1)))
+    specs, size = _lines(len(inputs), lead), len(inputs)
+    for at in varied:
+        places = np.unique(some[at, ((np.arange(knots) + 0.5) / max(knots, 1) * some.shape[1]).astype(int)])
+        for knot in places[(places > some[at, 0]) & (places < some[at, -1])].tolist():
+            low, high = (knot, np.inf) if knot > 0 else (-np.inf, knot)
+            specs += [(at, low, high, knot, times, 1 + times * size + at) for times in range(1 + (lead and at > 1))]
+    ranked = [*[1] * lead, *(1 + lead + np.argsort(-np.abs(slopes[1 + lead :]), kind="stable")).tolist()]
+    factors = ranked[: int(min(_MOST_FACTORS, (rows / 2) ** 0.5))]
+    pairs = [(a, b) for place, b in enumerate(factors) for a in factors[place:] if a != b or a in varied]
+    specs += [(a, -_FARTHEST, _FARTHEST, 0.0, b, 1 + 2 * size + number) for number, (a, b) in enumerate(pairs)]
+    return Features.of(specs)
+
+
+class _Spline:
+    """A linear or logistic regression whose penalties maximise the evidence, group by group (MacKay 1992)."""
+
+    def __init__(self, inputs: np.ndarray, target: np.ndarray, weights: np.ndarray, binary: bool, lead: bool) -> None:
+        self._inputs, self._target, self._weights, self._binary = inputs, target, weights, binary
+        self._rows = weights.sum()
+        mean = (weights @ target + 0.5) / (self._rows + 1)
+        self._linear = np.full(len(target), np.log(mean / (1 - mean)) if binary else 0.0)
+        self._start(Features.of(_lines(len(inputs), lead)))
+        self._start(_candidates(inputs, self.coefficients, lead))
+
+    def _start(self, features: Features) -> None:
+        self.features, self._noise = features, 1.0
+        self._penalties = np.where(np.arange(features.group.max() + 2) <= _LINES, 1.0, 10.0)
+        for _ in range(_NEWTON_STEPS if self._binary else 1):
+            self._step()
+
+    def _step(self) -> None:
+        weights, working = self._weights, self._target
+        if self._binary:
+            chance = np.clip(expit(self._linear), 1e-5, 1 - 1e-5)
+            spread = chance * (1 - chance)
+            weights, working = weights * spread, np.clip(self._linear, -30, 30) + (working - chance) / spread
+        roots, gram, across = np.sqrt(weights), 0.0, 0.0
+        for rows in _chunks(len(working)):
+            block = self.features(self._inputs[:, rows])
+            block *= roots[rows]
+            gram, across = gram + block @ block.T, across + block @ (roots[rows] * working[rows])
+        self._solve(np.asarray(gram), np.asarray(across), weights @ working**2)
+        if self._binary:  # a step of more than a few logits has left the range where Newton's parabola holds
+            self._linear += np.clip(self(self._inputs) - self._linear, -3, 3)
+
+    def _solve(self, gram: np.ndarray, across: np.ndarray, squares: float) -> None:
+        penalties = self._penalties
+        penalties[_LEAD] = 0.04 if self._binary else 1e-6  # five logits: a finite fit where an arm has no event
+        for left in reversed(range(_ROUNDS // 2 if self._binary else _ROUNDS)):
+            group = self.features.group
+            covariance = np.linalg.inv(gram / self._noise + np.diag(penalties[group]))
+            self.coefficients = found = covariance @ across / self._noise
+            if not left:
+                return
+            used = np.maximum(1 - penalties[group] * covariance.diagonal(), 0)
+            if not self._binary:
+                unexplained = squares - 2 * found @ across + found @ gram @ found
+                self._noise = max(unexplained / max(self._rows - used.sum(), 1), 1e-8)
+            counts, sizes = (np.bincount(group, part, len(penalties)) for part in (used, found**2))
+            counts = counts + _SPARSITY * (np.arange(len(counts)) > _LINES)
+            penalties[_LINES:] = np.clip(counts / (sizes + 1e-30), 0.01, 1e12)[_LINES:]
+            kept = (group <= _LINES) | (counts[group] > _SPARSITY + _UNUSED)
+            self.features, gram, across = self.features.only(kept), gram[np.ix_(kept, kept)], across[kept]
+
+    def __call__(self, inputs: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The linear predictor, or the part of it that some features give."""
+        features, coefficients = self.features.only(np.arange(len(self.coefficients))[among]), self.coefficients[among]
+        return np.concatenate([coefficients @ features(inputs[:, rows]) for rows in _chunks(inputs.shape[1])])
+
+
+def _chunks(rows: int) -> list[slice]:
+    return [slice(begin, begin + _CHUNK) for begin in range(0, rows, _CHUNK)]
+
+
+class CrossFit:
+    """Predicts each row from the other folds' rows. `inputs` is standardised, inputs × rows, and has no gaps."""
+
+    def __init__(self, inputs: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> None:
+        self._inputs, self._weights, self._folds = inputs, weights, folds
+        self.used_trees = False
+
+    def __call__(self, target: np.ndarray) -> np.ndarray:
+        """The expected target. Rows where it is NaN are predicted, but teach nothing."""
+        return self.given(target, None, [])[0]
+
+    def given(self, target: np.ndarray, lead: np.ndarray | None, settings: Sequence[np.ndarray | float]) -> np.ndarray:
+        """With one more input, `lead`, which may change every other's effect: at its own value, then each setting."""
+        seen = ~np.isnan(target if lead is None else target + lead) & (self._weights > 0)
+        known, shape = target[seen], (1 + len(settings), len(target))
+        if not len(self._inputs) or not np.ptp(known):
+            return np.full(shape, np.average(known, weights=self._weights[seen]))
+        binary = bool(((known == 0) | (known == 1)).all())
+        centre, scale = (0.0, 1.0) if binary else (known.mean(), known.std())
+        target, linear = (target - centre) / scale, np.empty(shape)
+        middle, width = (0, 1) if lead is None else (lead[seen].mean(), lead[seen].std())
+        values = [] if lead is None else [lead, *settings]
+        leads = [np.broadcast_to(np.nan_to_num((own - middle) / width), len(target)) for own in values]
+
+        def design(rows: np.ndarray) -> np.ndarray:
+            return np.vstack([np.ones(len(rows)), *(own[rows] for own in leads[:1]), self._inputs[:, rows]])
+
+        for fold in np.unique(self._folds):
+            held_out = self._folds == fold
+            rows, weights = self._training(seen & ~held_out if (seen & ~held_out).any() else seen, target, binary)
+            spline = _Spline(design(rows), target[rows], weights, binary, lead is not None)
+            moving = ((spline.features.first == 1) | (spline.features.second == 1)) & (lead is not None)
+            for rows in np.array_split(np.flatnonzero(held_out), 1 + held_out.sum() // _MOST_TRAINING_ROWS):
+                inputs = design(rows)
+                linear[:, rows] = spline(inputs, ~moving)
+                for place, own in enumerate(leads):
+                    inputs[1] = own[rows]
+                    linear[place, rows] += spline(inputs, moving)
+        linear += self._boosted(target, linear[0], seen, binary)
+        return expit(linear) if binary else centre + scale * linear
+
+    def _training(self, among: np.ndarray, target: np.ndarray, binary: bool) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, and weights that sum to their effective number. A long table's sample keeps all of a rare class."""
+        classes = [among & (target == 0), among & (target == 1)] if binary else [among]
+        rng, most = np.random.default_rng(0), _MOST_TRAINING_ROWS // len(classes)
+        groups = [rows for own in classes if len(rows := np.flatnonzero(own))]
+        chosen = [np.sort(rng.choice(rows, most, replace=False)) if len(rows) > most else rows for rows in groups]
+        stands_for = np.concatenate([np.full(len(c), len(g) / len(c)) for c, g in zip(chosen, groups, strict=True)])
+        rows = np.concatenate(chosen)
+        weights = self._weights[rows]
+        return rows, weights * weights.sum() / (weights @ weights) * stands_for / stands_for.min()
+
+    def _boosted(self, target: np.ndarray, linear: np.ndarray, seen: np.ndarray, binary: bool) -> np.ndarray | float:
+        """What trees add to the linear predictor: one Newton step, taken only if it helps on held-out rows."""
+        halves = self._folds % 2 == 0
+        if min((seen & halves).sum(), (seen & ~halves).sum()) < _FEWEST_FOR_TREES / 2:
+            return 0.0
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        mean = expit(linear) if binary else linear
+        spread = np.maximum(4 * mean * (1 - mean), 0.04) if binary else np.ones(len(mean))
+        left = (target - mean) / spread * (4 if binary else 1)
+
+        def trees(among: np.ndarray, onto: np.ndarray, **options: object) -> np.ndarray:
+            rows, weights = self._training(seen & among, target, binary)
+            booster = HistGradientBoostingRegressor(
+                max_leaf_nodes=8, l2_regularization=10, max_bins=63, random_state=0, **options
+            )
+            weights = weights * spread[rows]
+            booster.fit(self._inputs[:, rows].T, left[rows], None if np.ptp(weights) == 0 else weights)
+            return np.asarray(booster.predict(self._inputs[:, onto].T))
+
+        rows, weights = self._training(seen & ~halves, target, binary)
+        step = trees(halves, rows, max_iter=10, early_stopping=False)
+        gains = weights * spread[rows] * step * (2 * left[rows] - step)
+        if gains.sum() <= _TREES_HELP * gains.std() * len(gains) ** 0.5:
+            return 0.0
+        self.used_trees, added = True, np.empty(len(target))
+        for fold in np.unique(self._folds % 5):
+            held_out = self._folds % 5 == fold
+            added[held_out] = trees(~held_out, held_out, max_iter=150, learning_rate=0.15, early_stopping=True)
+        return added
