@@ -29,6 +29,8 @@ def lacking_node(name: str, usable: Iterable[str], left_out: Collection[str], no
     return InputError(
         f"The graph has a node that the table lacks. {unknown_name('column', name, [*usable, *left_out])} "
         f"If it was not measured, declare it with --hidden {shlex.quote(name)}."
+        + " If it is an earlier step, name the column of time with --time."
+        * ("@" in name)
     )
 
 

@@ -58,16 +58,16 @@ def run(
     started = time.monotonic()
     monitor = monitor or Monitor(settings.time_limit)
     method = Learner.of(settings, ablation)
-    statements = gather(settings)
+    statements = gather(replace(settings, require=drawing.lagged) if drawing and settings.time else settings)
     monitor.report("Reading")
-    table = load_table(data, settings, drawing and drawing.observed)
+    table = load_table(data, settings, drawing and drawing.observed(bool(settings.time)))
     _check_against_table(settings, table)
     if table.timeline:
         table, constraints, notes = unroll(table, statements, settings.lags)
     else:
         constraints, notes = resolve(statements, table)
     if drawing:
-        method = Given(method.name, method.settings, drawing.on(table))
+        method = Given(method.name, method.settings, drawing.on(table, constraints))
         notes += drawing.notes
 
     with cluster_at(settings.scheduler) as client:
@@ -103,7 +103,7 @@ def run(
     verdict = None
     if drawing:
         monitor.report("Testing the graph")
-        verdict = replace(judge(fit.graph, without_strays(table)[0]), arguments=drawing.arguments)
+        verdict = replace(judge(fit.graph, without_strays(table)[0], constraints), arguments=drawing.arguments)
         notes += [CONTRADICTED] * verdict.contradicted
 
     if table.timeline:

@@ -80,9 +80,3 @@ Target = Annotated[list[str] | None, _flag_of("target")]  # a list only so that 
 Seed = Annotated[int, _flag_of("seed")]
 Quiet = Annotated[bool, option("--quiet", "-q", help="No progress and no summary; warnings still appear.")]
 AsJson = Annotated[bool, option("--json", help="Print JSON.")]
-
-Sep = Annotated[str | None, _flag_of("sep")]
-Decimal = Annotated[str | None, _flag_of("decimal")]
-Encoding = Annotated[str | None, _flag_of("encoding")]
-SkipRows = Annotated[int | None, _flag_of("skip_rows")]
-Sheet = Annotated[str | None, _flag_of("sheet")]

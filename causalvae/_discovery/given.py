@@ -32,4 +32,4 @@ class _Needed(Given):
     """The graph is the same in every resample, so an edge's stability is how often the rows need it."""
 
     def fit(self, table: Table, constraints: Constraints, monitor: Monitor) -> Fit:
-        return Fit(needed_edges(self.graph, without_strays(table)[0]), Training("not needed"))
+        return Fit(needed_edges(self.graph, without_strays(table)[0], constraints), Training("not needed"))

@@ -1,8 +1,9 @@
 """The graph that a user gives to `fit`: read, checked, and put on the table's nodes."""
 
 import os
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,11 @@ from causalvae._data.table import Table, graph_nodes
 from causalvae._errors import InputError, lacking_node, listed, unknown_name
 from causalvae._graph.dags import find_cycle
 from causalvae._graph.equivalence import extension
-from causalvae._graph.graph import CausalGraph, Node
+from causalvae._graph.graph import CausalGraph, Edge, Node
+from causalvae._graph.knowledge import Constraints
 from causalvae._io.read_graph import read_graph
+
+_PAST = re.compile(r"(.+)@[1-9]\d*")  # as in rain@2
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,17 +59,22 @@ class Drawing:
         circles = [f"In {side}, o-> counts as an arrow and o-o as an edge with no direction."] * bool(read.circled)
         return cls(graph, read.names is not None, path, declared, (*read.notes, *circles))
 
+    def observed(self, in_time: bool = False) -> list[str] | None:
+        """The nodes that the table should supply, or whose past it should; None for all that it has."""
+        names = [node.name for node in self.graph.nodes if not node.hidden]
+        return [*(past[1] for past in map(_PAST.fullmatch, names) if past and in_time), *names] if self.named else None
+
     @property
-    def observed(self) -> list[str] | None:
-        """The nodes that the table must have; None for all that it has."""
-        return [node.name for node in self.graph.nodes if not node.hidden] if self.named else None
+    def lagged(self) -> tuple[str, ...]:
+        """The edges from the past, as --require takes them."""
+        return tuple(f"{edge.source}->{edge.target}" for edge in self.graph.edges if _PAST.fullmatch(edge.source))
 
     @property
     def arguments(self) -> tuple[str, ...]:
         return ("--graph", self.path or "GRAPH.csv", *(word for name in self.declared for word in ("--hidden", name)))
 
-    def on(self, table: Table) -> CausalGraph:
-        """With the table's nodes, then the hidden ones."""
+    def on(self, table: Table, constraints: Constraints) -> CausalGraph:
+        """With the table's nodes, then the hidden ones. The calendar and subjects' levels bring their own edges."""
         graph, own = self.graph, graph_nodes(tuple(column for column in table.columns if not column.added))
         if not self.named:
             if len(own) != len(graph.nodes):
@@ -74,10 +83,13 @@ class Drawing:
                     "Label the matrix's rows and columns, or give an edge list."
                 )
             graph = CausalGraph.of(own, graph.dag, oriented_by=graph.matrix("oriented_by", ""))
-        for name in self.observed or ():
-            if name not in table.nodes:
-                raise lacking_node(name, table.nodes, table.left_out, table.notes)
+        for node in graph.nodes:
+            if not node.hidden and node.name not in table.nodes:
+                raise lacking_node(node.name, table.nodes, table.left_out, table.notes)
         given = {column.node for column in table.columns if column.added}
         if caused := [edge.target for edge in graph.edges if edge.target in given]:
             raise InputError(f"{listed(dict.fromkeys(caused))} is taken as given. Remove the edges into it.")
-        return replace(graph, nodes=(*graph_nodes(table.columns), *(node for node in graph.nodes if node.hidden)))
+        pairs = ((table.nodes[a], table.nodes[b]) for a, b in np.argwhere(constraints.required))
+        built_in = (Edge(a, b, oriented_by="knowledge") for a, b in pairs if a not in graph.names)
+        nodes = (*graph_nodes(table.columns), *(node for node in graph.nodes if node.hidden))
+        return CausalGraph(nodes, (*graph.edges, *built_in))

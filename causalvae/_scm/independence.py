@@ -4,7 +4,7 @@ Both sides are regressed on one rich basis of the given nodes, and the products 
 independent unit. The level holds if either regression is about right, whatever the shape and spread of the noise.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -15,6 +15,7 @@ from scipy.special import betainc, chdtrc, ndtri
 from causalvae._data.basis import mid_ranks, standardised
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
+from causalvae._data.within import centred
 
 FEWEST_ROWS = 20
 # Set by docs/studies/fit.py: the least with which true graphs pass, since each basis function costs a row of evidence.
@@ -24,6 +25,7 @@ _BUMPS_PER_INPUT = 40
 _MOST_FUNCTIONS = 400  # for time's sake
 _DOMAIN_ROWS = 100  # a domain with fewer shares its regressions with the other small ones
 _FEATURES = 5  # of each node: a line and four cosines, or the commonest levels but one
+_FEWEST_STEPS = 20  # of a subject; centring T steps makes up a strength of about 4/T² with its lags (Nickell 1981)
 _FARTHEST = 5.0  # standard deviations; one wild cell must not be a feature of its own
 
 
@@ -44,9 +46,14 @@ class Independence:
         self._seen = np.array([~np.isnan(values).any(axis=1) for values in self._values])
         self._units, self._domain = rows.units, rows.encoded[-1].astype(np.intp)
         self._stratum = np.where(np.bincount(self._domain)[self._domain] >= _DOMAIN_ROWS, self._domain, -1)
+        self._subjects = table.subject_of_row
+        levels = table.timeline.lines if table.timeline else ()
+        self._has_level = {table.nodes.index(table.columns[line.target[0]].node) for line in levels if line.level}
         self._free = np.ones_like(self._seen)
         for domain, node in table.intervened:
             self._free[table.nodes.index(node)] &= self._domain != table.domains.index(domain)
+        if self._subjects is not None and any(column.lag for column in table.columns):
+            self._free &= np.bincount(self._subjects)[self._subjects] >= _FEWEST_STEPS
         self._features = np.zeros((len(self._units), len(order), _FEATURES))
         for node, seen in enumerate(self._seen):
             for own in self._strata(seen):
@@ -91,13 +98,21 @@ class Independence:
         """The target's residuals, their covariance in each row, the others' residuals, and 1 − each row's leverage."""
         numbers = [self._values[node][rows] for node in given if not self._levels[node]]
         codes = [self._values[node][rows, 0] for node in given if self._levels[node]] + [self._domain[rows]]
-        basis = _basis(np.hstack([np.empty((len(rows), 0)), *numbers]), [own for own in codes if np.ptp(own)])
+        subjects, own_share = None, np.zeros(len(rows))
+        if self._subjects is not None and target in self._has_level:
+            _, subjects, sizes = np.unique(self._subjects[rows], return_inverse=True, return_counts=True)
+            own_share = 1 / sizes[subjects]
+
+        def within(x: np.ndarray) -> np.ndarray:
+            return x if subjects is None else centred(x, subjects)
+
+        basis = _basis(np.hstack([np.empty((len(rows), 0)), *numbers]), [own for own in codes if np.ptp(own)], within)
 
         def unexplained(x: np.ndarray) -> np.ndarray:
-            residual = x - basis @ (basis.T @ x)
+            residual = within(x) - basis @ (basis.T @ x)
             return residual * (np.abs(residual).max(axis=0) > 1e-4)  # what the given nodes determine is a constant
 
-        room, values = np.maximum(1 - (basis**2).sum(axis=1), 1e-6), self._values[target][rows]
+        room, values = np.maximum(1 - own_share - (basis**2).sum(axis=1), 1e-6), self._values[target][rows]
         if self._levels[target]:
             shown = (values == np.arange(1, min(self._levels[target], _FEATURES + 1))).astype(float)
             left = unexplained(shown)
@@ -161,7 +176,7 @@ def _features(values: np.ndarray, levels: int) -> np.ndarray:
     return standardised(np.hstack([line, cosines])[:, :_FEATURES])
 
 
-def _basis(numbers: np.ndarray, codes: list[np.ndarray]) -> np.ndarray:
+def _basis(numbers: np.ndarray, codes: list[np.ndarray], within: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Orthonormal columns: lines and levels, then as many curves, cells, products and bumps as the rows afford."""
     rows = len(numbers)
     ranks = mid_ranks(numbers)
@@ -189,6 +204,6 @@ def _basis(numbers: np.ndarray, codes: list[np.ndarray]) -> np.ndarray:
         distances = (points**2).sum(axis=1)[:, None] - 2 * points @ centres.T + (centres**2).sum(axis=1)
         further.append(np.exp(-distances / len(inputs)))
     functions = np.hstack([always, *further])[:, : always.shape[1] + most]
-    functions /= np.linalg.norm(functions, axis=0) + 1e-12
+    functions = within(functions / (np.linalg.norm(functions, axis=0) + 1e-12))
     scales, axes = np.linalg.eigh(functions.T @ functions)
     return functions @ (axes[:, scales > 1e-9] / np.sqrt(scales[scales > 1e-9]))

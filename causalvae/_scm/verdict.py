@@ -12,6 +12,7 @@ from causalvae._data.table import Table
 from causalvae._graph.dags import Graph, above, below, changed, parents_of, separator
 from causalvae._graph.equivalence import spread_directions, v_structure_edges
 from causalvae._graph.graph import CausalGraph
+from causalvae._graph.knowledge import Constraints
 from causalvae._scm.independence import Dependence, Independence
 
 LEVEL = 0.05  # the chance that a true graph is rejected, over all of its tests together
@@ -75,24 +76,24 @@ class _Test:
 class _Judge:
     """The tests of graphs over a table's nodes, followed by any hidden ones."""
 
-    def __init__(self, graph: CausalGraph, table: Table) -> None:
+    def __init__(self, graph: CausalGraph, table: Table, allowed: np.ndarray) -> None:
         most = int(np.clip(_MOST_WORK / len(table.nodes) ** 2, 2000, _MOST_ROWS))
         sample = Rows(table).sample(most)
         self.rows, self.names, self._independence = len(sample.values), graph.names, Independence(sample)
         self.hidden = frozenset(at for at, node in enumerate(graph.nodes) if node.hidden)
         self.observed = [at for at in range(len(graph.nodes)) if at not in self.hidden]
-        self.causeless = {graph.position[column.node] for column in table.columns if column.added == "given"}
+        self.built_in = {graph.position[column.node] for column in table.columns if column.added and not column.lag}
+        self.allowed = allowed  # among the table's nodes: nothing causes the past, for one
         self._known: dict[tuple[int, tuple[int, ...]], dict[int, Dependence | None]] = defaultdict(dict)
         self._rough: set[tuple[int, int, tuple[int, ...]]] = set()
 
     def implied(self, graph: Graph) -> Iterator[_Test]:
         """Each node against each that is neither its cause nor its descendant: the local Markov condition."""
         for target in self.observed:
-            if target in self.causeless:
-                continue
             groups, after = defaultdict(list), below(graph, target)
             for source in self.observed:
-                if source not in after and (given := separator(graph, target, source, self.hidden)) is not None:
+                wanted = source not in after and self.allowed[source, target]
+                if wanted and (given := separator(graph, target, source, self.hidden)) is not None:
                     groups[given].append(source)
             for given, sources in groups.items():
                 known = self._known[target, given]
@@ -116,7 +117,7 @@ class _Judge:
 
     def could_turn(self, graph: Graph, source: int, target: int) -> bool:
         """Whether a new edge could as well run from `target` to `source`."""
-        return source not in above(graph, target) and source not in self.causeless
+        return source not in above(graph, target) and bool(self.allowed[target, source])
 
     def finding(self, test: _Test, tests: int = 1) -> Finding:
         assert test.found
@@ -125,9 +126,9 @@ class _Judge:
         return Finding(self.names[test.source], self.names[test.target], given, next(figures), next(figures))
 
 
-def judge(graph: CausalGraph, table: Table) -> Verdict:
+def judge(graph: CausalGraph, table: Table, constraints: Constraints) -> Verdict:
     """`graph` has the table's nodes, then any hidden ones, and its edges have their fitted strengths."""
-    tester, drawn = _Judge(graph, table), parents_of(graph.dag)
+    tester, drawn = _Judge(graph, table, constraints.allowed), parents_of(graph.dag)
     implied = list(tester.implied(drawn))
     count = sum(test.found is not None for test in implied)
     mended, missing = _mend(tester, drawn, max(count, 1))
@@ -136,18 +137,18 @@ def judge(graph: CausalGraph, table: Table) -> Verdict:
     in_use[:, [node for node in range(len(drawn)) if mended[node] != drawn[node]]] = False
     needless = tuple(tester.finding(test) for test in _needless(tester, mended, graph.dag & ~in_use))
     fixed = v_structure_edges(graph.dag)
-    fixed[list(tester.causeless)] = True
+    seen = len(table.nodes)
+    fixed[:seen, :seen] |= ~constraints.allowed.T
     loose = graph.dag & ~spread_directions(graph.dag, fixed)
     pairs = [(a, b) for a, b in np.argwhere(loose).tolist() if not {a, b} & tester.hidden]
     reversible = tuple((graph.names[a], graph.names[b]) for a, b in pairs)
     return Verdict(count, len(implied) - count, tester.rows, missing, needless, reversible)
 
 
-def needed_edges(graph: CausalGraph, table: Table) -> CausalGraph:
+def needed_edges(graph: CausalGraph, table: Table, constraints: Constraints) -> CausalGraph:
     """The graph without the edges that these rows do not need."""
-    needless = {
-        (test.source, test.target) for test in _needless(_Judge(graph, table), parents_of(graph.dag), graph.dag)
-    }
+    idle = _needless(_Judge(graph, table, constraints.allowed), parents_of(graph.dag), graph.dag)
+    needless = {(test.source, test.target) for test in idle}
     kept = (edge for edge in graph.edges if (graph.position[edge.source], graph.position[edge.target]) not in needless)
     return replace(graph, edges=tuple(kept))
 
@@ -199,7 +200,7 @@ def _mend(tester: _Judge, graph: Graph, count: int) -> tuple[Graph, tuple[Findin
 def _needless(tester: _Judge, graph: Graph, candidates: np.ndarray) -> Iterator[_Test]:
     """One at a time, since of two causes that say the same, one is needed."""
     for target in tester.observed:
-        sources = [source for source in tester.observed if candidates[source, target]]
+        sources = [source for source in tester.observed if candidates[source, target] and source not in tester.built_in]
         while sources:
             tests = (tester.of_edge(graph, source, target) for source in sources)
             idle = [test for test in tests if test and _is_idle(test)]

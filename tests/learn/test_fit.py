@@ -117,3 +117,21 @@ def test_separators_and_cycles_agree_with_networkx():
         cycle = find_cycle(arcs)
         assert bool(cycle) != nx.is_directed_acyclic_graph(nx.DiGraph(arcs))
         assert all(arcs[a, b] for a, b in zip(cycle, cycle[1:] + cycle[:1], strict=True))
+
+
+def test_subjects_levels_are_no_missing_edge():
+    rng, who = np.random.default_rng(0), np.arange(900) // 10
+    a, b, c = rng.normal(size=(3, 900)) + 2 * rng.normal(size=90)[who]  # one lasting cause of all three
+    frame = pd.DataFrame({"who": who, "a": a, "b": b + a, "c": c + 0.7 * (b + a)})
+    passed = cv.fit(frame, [("a", "b"), ("b", "c")], subject="who", mechanism="linear").verdict
+    assert (passed.contradicted, passed.tests, passed.needless) == (False, 1, ())
+    assert cv.fit(frame, [("a", "b"), ("a", "c")], subject="who", mechanism="linear").verdict.contradicted
+
+
+def test_a_graph_in_time_names_earlier_steps():
+    x = np.random.default_rng(0).normal(size=(1500, 2))
+    for step in range(2, 1500):
+        x[step] += 0.6 * x[step - 1, 0], 0.5 * x[step - 2, 0]
+    frame = pd.DataFrame({"t": range(1500), "a": x[:, 0], "b": x[:, 1]})
+    assert not cv.fit(frame, [("a@1", "a"), ("a@2", "b")], time="t", mechanism="linear").verdict.contradicted
+    assert pairs(cv.fit(frame, [("a@2", "b")], time="t", mechanism="linear").verdict.missing) == [("a@1", "a")]
