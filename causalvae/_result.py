@@ -63,7 +63,7 @@ class Result:
 
     @property
     def adjacency(self) -> pd.DataFrame:
-        """Nodes × nodes of 0 and 1, where row → column is cause → effect."""
+        """Nodes × nodes of 0 and 1, where row → column is cause → effect, at any lag."""
         position = {node: k for k, node in enumerate(self._view.nodes)}
         matrix = np.zeros((len(position), len(position)), dtype=int)
         for edge in self._view.edges:
@@ -169,6 +169,7 @@ class Result:
         weights: str | None = None,
         adjust: str | Sequence[str] | None = None,
         instrument: str | None = None,
+        horizon: int | None = None,
         **reading: Any,
     ) -> "Effect":
         """The change in `outcome` per unit of `cause`, or when `cause` is set to `to` instead of `from_`.
@@ -177,13 +178,22 @@ class Result:
         the treated, `by` the groups of a column, or under a column of survey `weights`. `adjust` replaces the graph's
         choice of columns, and `instrument` names a column that moves the cause alone. `reading` takes `sep`,
         `decimal`, `encoding`, `skip_rows` and `sheet`, for a file.
+
+        With `time`, the cause is held there, and the outcome is followed for `horizon` steps or until it settles.
         """
         from causalvae._data.combine import paths_in
         from causalvae._io.effect_page import save_effect
         from causalvae._queries.from_rows import Options, answer
 
         effect = answer(
-            self._record, cause, outcome, from_, to, data, Options(on, by, weights, adjust, instrument, reading)
+            self._record,
+            cause,
+            outcome,
+            from_,
+            to,
+            data,
+            Options(on, by, weights, adjust, instrument, reading),
+            horizon,
         )
         return replace(effect, _writer=partial(save_effect, self._record, [] if data is None else paths_in(data)))
 

@@ -32,6 +32,7 @@ def effect(
     outcome: Annotated[str, typer.Argument(metavar="OUTCOME", help="The column to watch.", show_default=False)],
     from_: Annotated[str | None, option("--from", metavar="A", help="The number or level to start from.")] = None,
     to: Annotated[str | None, option("--to", metavar="B", help="The number or level to change it to.")] = None,
+    horizon: Annotated[int | None, option("--horizon", metavar="N", help="With --time, the steps to follow.")] = None,
     data: Annotated[
         list[str] | None,
         option("--data", metavar="DATA", help="Estimate on these rows, doubly robust, with checks. One for each file."),
@@ -68,7 +69,7 @@ def effect(
     for path in outputs:
         check_output(path, SUFFIXES, [saved, *(data or [])])
     asked: dict[str, Any] = {"on": on, "by": by, "weights": weights, "adjust": adjust, "instrument": instrument}
-    answer = load(saved).effect(cause, outcome, from_=from_, to=to, data=data, **asked, **given)
+    answer = load(saved).effect(cause, outcome, from_=from_, to=to, data=data, horizon=horizon, **asked, **given)
     for path in outputs:
         answer.save(path)
     if as_json:

@@ -68,14 +68,15 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
     told_apart = {"support": view.doubtful, "confounding": wording.confounding(view)}
     headings = [name for name in view.edge_columns[1:] if told_apart.get(name, True)]
     for heading in ("source", "", *headings):
-        numeric = heading in ("weight", "strength", "stability")
+        numeric = heading in ("weight", "strength", "stability", "lag")
         table.add_column(
             heading,
             justify="right" if numeric else "left",
             overflow="fold",
             no_wrap=heading not in ("source", "target"),
         )
-    for edge in view.edges[:most]:
+    # A column's own past comes last, since it is strong and no news.
+    for edge in sorted(view.edges, key=lambda edge: edge.source == edge.target)[:most]:
         figures = wording.figures(edge)
         table.add_row(
             plain(edge.source),
@@ -87,7 +88,8 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
             *([] if edge.stability is None else [figures["stability"]]),
             *([edge.support] if view.doubtful else []),
             *([edge.confounding] if "confounding" in headings else []),
-            style="dim" if edge.support == "doubtful" else None,
+            *([str(edge.lag)] if "lag" in headings else []),
+            style="dim" if edge.support == "doubtful" or edge.source == edge.target else None,
         )
     console.print()
     console.print(table, soft_wrap=False)

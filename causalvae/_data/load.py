@@ -63,7 +63,7 @@ def load_table(data: Any, settings: Settings, nodes: Collection[str] | None = No
         *combined.notes,
         *table.notes,
         *indicator_notes(table),
-        *sum_notes(table),
+        *(() if settings.time else sum_notes(table)),
         *nesting_notes(table),
         *notes_on_domains,
         *domain_notes(table),

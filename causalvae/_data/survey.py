@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from causalvae._data.table import Column, Table
-from causalvae._data.timeline import Feature, History, Walk, features_of, means_by
+from causalvae._data.timeline import Feature, History, Schedule, Walk, features_of, means_by
 from causalvae._data.within import centred, lag_correction
 
 _MOST_ROWS = 20_000
@@ -33,22 +33,27 @@ def constant_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     ).to_numpy()
 
 
-def scheduled(table: Table, history: History) -> tuple[np.ndarray, np.ndarray]:
-    """The columns that time sets (a field of the date, a counter, a single switch), and those that subjects share."""
+def schedules(table: Table, history: History) -> dict[int, Schedule | None]:
+    """The columns that time alone sets: a counter, a field of the date, or a single switch."""
     assert table.timeline and table.timeline.clock and table.step_of_row is not None
     values, steps, clock = table.values, table.step_of_row, table.timeline.clock
     changes = values - history.earlier(values, 1)
-    with np.errstate(invalid="ignore"):
-        found = np.fmax.reduce(changes) - np.fmin.reduce(changes) <= 1e-9 * np.fmax.reduce(np.abs(changes))
-    of_time = constant_within(values, steps) if len(np.unique(steps)) < len(steps) else np.ones(len(found), bool)
-    in_order = pd.DataFrame(values[np.argsort(steps, kind="stable")]).ffill().bfill().to_numpy()
-    found |= of_time & ((np.diff(in_order, axis=0) != 0).sum(axis=0) == 1)
+    counts = np.fmax.reduce(changes) - np.fmin.reduce(changes) < 1e-9 * np.fmax.reduce(np.abs(changes))
+    found: dict[int, Schedule | None] = dict.fromkeys(np.flatnonzero(counts).tolist())
+    keys, distinct = {"step": steps}, len(np.unique(steps))
     if clock.seconds:
         dates = pd.DatetimeIndex(clock.times(steps))
-        for part in (dates.year, dates.month, dates.day, dates.weekday, dates.hour):
-            if 2 * part.nunique() <= len(np.unique(steps)):
-                found |= constant_within(values, np.asarray(part))
-    return found, of_time & (len(np.unique(steps)) < len(steps))
+        keys |= {by: np.asarray(getattr(dates, by)) for by in ("year", "month", "day", "weekday", "hour")}
+    for by, own in keys.items():
+        if by != "step" and 2 * len(np.unique(own)) > distinct:
+            continue
+        is_function = constant_within(values, own) | (by == "step" and distinct == len(steps))
+        for column in np.flatnonzero(is_function).tolist():
+            cells = pd.Series(values[:, column]).groupby(own).first().dropna()
+            cells = cells[cells.diff() != 0]
+            if len(cells) == 2 or (by != "step" and len(cells) > 1):
+                found[column] = Schedule(by, tuple(cells.index.tolist()), tuple(cells.tolist()))
+    return found
 
 
 def _design(parts: Sequence[np.ndarray], subjects: np.ndarray | None) -> list[np.ndarray]:

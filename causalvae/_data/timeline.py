@@ -39,6 +39,19 @@ class Walk:
 
 
 @dataclass(frozen=True)
+class Schedule:
+    """A column as a function of the step, or of one field of the date. Each value holds from its key on."""
+
+    by: str
+    keys: tuple[float, ...]
+    values: tuple[float, ...]
+
+    def at(self, clock: Clock, steps: np.ndarray) -> np.ndarray:
+        keys = steps if self.by == "step" else getattr(pd.DatetimeIndex(clock.times(steps)), self.by)
+        return np.array(self.values)[np.maximum(np.searchsorted(self.keys, keys, side="right") - 1, 0)]
+
+
+@dataclass(frozen=True)
 class Line:
     """The least-squares line of one feature on its causes, with errors that count subjects or blocks of time."""
 
@@ -46,6 +59,7 @@ class Line:
     inputs: tuple[Feature, ...]
     slopes: tuple[float, ...]
     covariance: tuple[tuple[float, ...], ...]
+    noise: float = 0.0  # the variance that it leaves
     others: tuple[tuple[int, int, float, float], ...] = ()  # a feature that is no cause: its slope if added, and error
     level: int | None = None  # the added column that holds each subject's mean residual
 
@@ -62,7 +76,7 @@ class Timeline:
     given: tuple[Given, ...] = ()  # one for each added column, in their order
     walks: dict[int, Walk] = field(default_factory=dict)  # by column
     lasting: tuple[int, ...] = ()  # the columns that never change within a subject
-    scheduled: tuple[int, ...] = ()  # the columns that the time alone sets
+    scheduled: dict[int, Schedule | None] = field(default_factory=dict)  # what time alone sets; None for a counter
     lines: tuple[Line, ...] = ()
     units: int = 0  # the subjects or blocks of time that the errors of `lines` count
 
@@ -79,6 +93,7 @@ class Timeline:
             "clock": saved["clock"] and Clock(**saved["clock"]),
             "given": tuple(Given(**given) for given in saved["given"]),
             "walks": {int(column): Walk(**walk) for column, walk in saved["walks"].items()},
+            "scheduled": {int(column): own and Schedule(**_tuples(own)) for column, own in saved["scheduled"].items()},
             "lines": tuple(Line(**_tuples(line)) for line in saved["lines"]),
         }
         return cls(**_tuples(saved) | parts)

@@ -9,6 +9,7 @@ import numpy as np
 from causalvae._data import survey
 from causalvae._data.computed import find_formulas
 from causalvae._data.constraints import NodeFinder, resolve
+from causalvae._data.sums import sum_notes
 from causalvae._data.table import FEWEST_ROWS, MOST_CELLS, MOST_COLUMNS, Column, Table, columns_by_node
 from causalvae._data.timeline import (
     Given,
@@ -190,7 +191,9 @@ def _with_roles(table: Table, history: History, formulas: list[tuple[int, ...]])
     """With the columns that time sets and those that wander marked. Also gives those that all subjects share."""
     assert table.timeline and table.series_of_row is not None
     lasting = set(table.timeline.lasting)
-    fixed, shared = (sorted({*_whole_nodes(table, mask)} - lasting) for mask in survey.scheduled(table, history))
+    schedules, everything = survey.schedules(table, history), range(len(table.columns))
+    masks = np.isin(everything, list(schedules)), survey.constant_within(table.values, np.asarray(table.step_of_row))
+    fixed, shared = (sorted({*_whole_nodes(table, mask)} - lasting) for mask in masks)
     beside = np.hstack([*_terms(table).values(), features_of(table.values, survey.features(table.columns, fixed))])
     walks = {
         at: walk
@@ -200,7 +203,9 @@ def _with_roles(table: Table, history: History, formulas: list[tuple[int, ...]])
     }
     for columns in formulas:  # a formula holds among values, and not among some of their changes
         walks = {at: walk for at, walk in walks.items() if at not in columns}
-    return replace(table, timeline=replace(table.timeline, walks=walks, scheduled=tuple(fixed))), shared
+    return replace(
+        table, timeline=replace(table.timeline, walks=walks, scheduled={at: schedules[at] for at in fixed})
+    ), shared
 
 
 def _plan_time(
@@ -216,6 +221,7 @@ def _plan_time(
     timeline, steps = table.timeline, table.step_of_row
     assert timeline and timeline.clock and steps is not None
     table = replace(table, values=as_changes(table.values, timeline.walks, history))
+    notes += sum_notes(table)  # among changes, since any two trends are almost linear in each other
     nodes, extra = list(columns_by_node(table.columns).values()), bool(timeline.walks)
     still = {*timeline.lasting, *timeline.scheduled, *computed}
     moving = [at for at in range(len(table.columns)) if at not in still]
@@ -251,7 +257,7 @@ def _plan_time(
 
     terms, fixed = (
         _terms(table),
-        np.nan_to_num(features_of(table.values, survey.features(table.columns, timeline.scheduled))),
+        np.nan_to_num(features_of(table.values, survey.features(table.columns, list(timeline.scheduled)))),
     )
     followers: dict[str, list[int]] = {}
     for own in (own for own in nodes if own[0] in moving):

@@ -69,6 +69,14 @@ class CausalGraph:
         sources = ((edge, self.nodes[self.position[edge.source]]) for edge in self.edges)
         return tuple(replace(edge, source=node.of, lag=node.lag) if node.of else edge for edge, node in sources)
 
+    def unfolded(self, edge: Edge) -> str:
+        """The node that a folded edge comes from."""
+        return self._pasts.get((edge.source, edge.lag), edge.source)
+
+    @cached_property
+    def _pasts(self) -> dict[tuple[str | None, int], str]:
+        return {(node.of, node.lag): node.name for node in self.nodes if node.of}
+
     def matrix(self, mark: str, absent: Any = 0.0) -> np.ndarray:
         """Nodes × nodes of a field of `Edge`."""
         matrix = np.full((len(self.nodes),) * 2, absent, dtype=object if isinstance(absent, str) else float)

@@ -116,6 +116,8 @@ def key(view: View, nodes: list[Node], tags: Tags) -> list[tuple[str, str]]:
         (bool(_missing(view)), MISSING, "dotted: missing edge, with its strength"),
         (any("label" in marks for marks in judged), CAUTION, "×: not needed"),
         (any("arrowhead" in marks for marks in judged), INK, "hollow head: reversible"),
+        (bool(tags.lags), INK, "lag: steps from cause to effect"),
+        (bool(tags.in_time), INK, "under a name: its own past, trend and cycles"),
         (bool(view.hidden), HIDDEN, "dashed oval: hidden cause"),
         (bool(tag), HIDDEN, f"{tag} under a name: an arrow from {tag}"),
         (any(node.shifted_in for node in nodes), SHIFTED, "gold border: shifted between domains"),
@@ -165,7 +167,8 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture:
         lines += [f"subgraph cluster_{number} {{", f"  graph {_attributes(frame)}", *(f"  {m}" for m in inside), "}"]
     labelled = len(tags.drawn) <= _MOST_LABELLED_EDGES
     for number, edge in tags.drawn.items():
-        attributes = _attributes(_edge(number, edge, labelled) | (_judged(view, edge) if picture else {}))
+        own = _edge(number, edge, labelled, tags.lags.get(number)) | ({"lag": edge.lag} if view.record.in_time else {})
+        attributes = _attributes(own | (_judged(view, edge) if picture else {}))
         lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
     if picture:
         for finding in _missing(view):
@@ -263,7 +266,7 @@ def _node(number: int, node: Node, look: looks.NodeLook, tags: Tags, size: int) 
     return attributes
 
 
-def _edge(number: int, edge: Edge, labelled: bool) -> dict[str, object]:
+def _edge(number: int, edge: Edge, labelled: bool, lags: str | None) -> dict[str, object]:
     look = looks.edge_look(edge)
     attributes: dict[str, object] = {
         "id": f"edge{number}",
@@ -279,8 +282,9 @@ def _edge(number: int, edge: Edge, labelled: bool) -> dict[str, object]:
     }
     if edge.stability is not None:
         attributes["stability"] = f"{edge.stability:.6f}"
-        if labelled:
-            attributes |= {"label": f'" {edge.stability:.0%}"', "fontcolor": f'"{look.colour}"'}
+    share = f"{edge.stability:.0%}" if labelled and edge.stability is not None else None
+    if words := " · ".join(filter(None, [lags, share])):
+        attributes |= {"label": f'" {words}"', "fontcolor": f'"{look.colour}"'}
     return attributes
 
 

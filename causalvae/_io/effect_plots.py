@@ -24,6 +24,8 @@ Panel = tuple[Callable[[Axes, Effect], None], int]  # and its lines, which set i
 
 def _panels(effect: Effect) -> dict[str, Panel]:
     panels: dict[str, Panel] = {"estimates": (_plot_estimates, len(_forest(effect)))}
+    if effect.horizon:  # its last point is the estimate
+        panels["estimates"] = _plot_course, 0
     if len(effect.curve) > 1 and not isinstance(effect.curve[0][0], str):
         panels["curve"] = _plot_curve, 0
     if effect.overlap and effect.overlap.counts and effect.adjusted_for:
@@ -111,6 +113,21 @@ def _plot_curve(axes: Axes, effect: Effect) -> None:
     if len(levels) > 1:
         axes.legend(frameon=False)
     axes.set(xlabel=f"{axis_name(effect.cause)}, set by hand", ylabel=f"mean of {_outcome(effect)}")
+
+
+def _plot_course(axes: Axes, effect: Effect) -> None:
+    totals, spans = (list(map(effect._told, figures)) for figures in (effect.course, effect.course_interval))
+    levels, steps = list(spans[0]) if isinstance(spans[0], dict) else [None], range(len(spans))
+    axes.axhline(0, color=OUTLINE, linewidth=0.8)
+    for number, level in enumerate(levels):
+        total, span = ([own[level] if level and own else own for own in part] for part in (totals, spans))
+        colour, label = LEVEL_COLOURS[number % len(LEVEL_COLOURS)], level and f" {axis_name(level)}"
+        axes.plot(steps, np.array(total, float), "o-", color=colour, markersize=3 * (len(steps) < 50), label=label)
+        axes.fill_between(steps, *np.transpose(span), color=colour, alpha=0.15, linewidth=0)
+    if len(levels) > 1:
+        axes.legend(frameon=False)
+    axes.set(xlabel="steps since the change", ylabel=f"change in {_outcome(effect)}, with 90% interval")
+    axes.locator_params("x", integer=True)
 
 
 def _plot_overlap(axes: Axes, effect: Effect) -> None:

@@ -49,7 +49,8 @@ def to_dagitty(view: View) -> str:
     lines = [_quoted(node) + " [outcome]" * (node == view.target) for node in view.nodes]
     lines += [_quoted(cause) + ' [latent,type="hidden"]' for cause in view.hidden]
     for edge in view.all_edges:
-        lines.append(f"{_quoted(edge.source)} {'--' if edge.oriented_by == 'none' else '->'} {_quoted(edge.target)}")
+        source = view.record.graph.unfolded(edge)  # it takes no cycles, so an earlier step is a node of its own
+        lines.append(f"{_quoted(source)} {'--' if edge.oriented_by == 'none' else '->'} {_quoted(edge.target)}")
     kind = "pdag" if any(edge.oriented_by == "none" for edge in view.all_edges) else "dag"
     return kind + " {\n" + "".join(f"{line}\n" for line in lines) + "}\n"
 
@@ -64,7 +65,7 @@ def _quoted(name: str) -> str:
 def to_networkx(view: View) -> "nx.DiGraph":
     import networkx as nx
 
-    graph = nx.DiGraph()
+    graph = nx.MultiDiGraph() if view.record.in_time else nx.DiGraph()  # a pair may be linked at several lags
     for node in describe_nodes(view):
         graph.add_node(node.name, type=node.type, **({"modality": node.modality} if node.modality else {}))
     graph.add_nodes_from(view.hidden, observed="no")  # DoWhy's mark

@@ -12,6 +12,7 @@ from causalvae._io import wording
 from causalvae._io.dot import draw, key
 from causalvae._io.effect_page import headline
 from causalvae._io.graphviz import has_dot
+from causalvae._io.lags import unrolled_svg
 from causalvae._io.plots import LEVEL_COLOURS, curve_images, history_images, numbered_levels
 from causalvae._io.sketch import sketch
 from causalvae._io.tags import tags_of
@@ -53,6 +54,7 @@ def to_html(view: View) -> str:
         key=key(view, nodes, tags_of(view)),
         graph=_graph_for_script(view, nodes),
         curves=_curves(view),
+        unrolled=unrolled_svg(view),
         level_colours=LEVEL_COLOURS,
         history=history_images(record.training.history),
         version=version("causalvae"),
@@ -77,7 +79,8 @@ def _curves(view: View) -> dict[int, dict[str, Any]]:
     """By the edge's place in the view."""
     summaries = view.record.summaries
     saved = {(curve.source, curve.target): curve for curve in summaries.curves} if summaries else {}
-    shown = {k: saved[pair] for k, edge in enumerate(view.edges) if (pair := (edge.source, edge.target)) in saved}
+    pairs = ((view.record.graph.unfolded(edge), edge.target) for edge in view.edges)
+    shown = {k: saved[pair] for k, pair in enumerate(pairs) if pair in saved}
     images = curve_images(list(shown.values()))
     return {
         k: {

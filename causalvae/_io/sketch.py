@@ -36,7 +36,10 @@ def sketch(view: View) -> str:
     parts = []
     for number, edge in tags.drawn.items():
         start, end = centre[edge.source] + width[edge.source] / 2, centre[edge.target] - width[edge.target] / 2
-        parts.append(f'<g id="edge{number}" class="edge">{_arrow(start, end, looks.edge_look(edge))}</g>')
+        if end.real < start.real:  # feedback over time, which runs a little below the way there
+            start, end = start - width[edge.source] + 6j, end + width[edge.target] + 6j
+        arrow = _arrow(start, end, looks.edge_look(edge), tags.lags.get(number))
+        parts.append(f'<g id="edge{number}" class="edge">{arrow}</g>')
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
         box = _box(node, centre[node.name], width[node.name], look, tags)
         parts.append(f'<g id="node{number}" class="node">{box}</g>')
@@ -59,7 +62,11 @@ def _width(node: Node, tags: Tags) -> float:
 
 def _layers(nodes: list[Node], tags: Tags) -> list[list[str]]:
     """Causes before effects, each node near its causes, and the unlinked nodes last."""
-    graph = nx.DiGraph([(edge.source, edge.target) for edge in tags.drawn.values()])
+    graph = nx.DiGraph([(edge.source, edge.target) for edge in tags.drawn.values() if not edge.lag])
+    for edge in (edge for edge in tags.drawn.values() if edge.lag):
+        graph.add_nodes_from((edge.source, edge.target))
+        if not nx.has_path(graph, edge.target, edge.source):
+            graph.add_edge(edge.source, edge.target)
     graph.add_nodes_from(tags.of_cause)
     modality = {node.name: node.modality or "" for node in nodes}
     layers: list[list[str]] = []
@@ -77,7 +84,7 @@ def _points(*points: complex) -> str:
     return " ".join(f"{point.real:.1f},{point.imag:.1f}" for point in points)
 
 
-def _arrow(start: complex, end: complex, look: looks.EdgeLook) -> str:
+def _arrow(start: complex, end: complex, look: looks.EdgeLook, lags: str | None = None) -> str:
     heading = (end - start) / abs(end - start)
     base = end - heading * (7 + look.width) if look.arrowhead else end
     dashes = ' stroke-dasharray="5,3"' if look.dashed else ""
@@ -87,7 +94,9 @@ def _arrow(start: complex, end: complex, look: looks.EdgeLook) -> str:
     )
     wing = 1j * heading * (3 + look.width / 2)
     head = f'<polygon points="{_points(end, base + wing, base - wing)}" fill="{look.stroke}"/>'
-    return line + head * look.arrowhead
+    at = 0.6 * start + 0.4 * end
+    label = f'<text x="{at.real:.1f}" y="{at.imag - 4:.1f}" font-size="{_TAG_SIZE}" fill="{look.colour}">{lags}</text>'
+    return line + head * look.arrowhead + label * bool(lags)
 
 
 def _box(node: Node, centre: complex, width: float, look: looks.NodeLook, tags: Tags) -> str:

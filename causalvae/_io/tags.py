@@ -1,9 +1,10 @@
 """The arrows of a wide hidden cause would bury a drawing, so its columns carry a tag in their place."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from causalvae._graph.graph import Edge
+from causalvae._io.lags import merged, under_names
 from causalvae._io.view import View
 
 _MOST_ARROWS = 8  # from one hidden cause; by eye, where a fan starts to cross the whole drawing
@@ -18,6 +19,8 @@ class Tags:
     of_cause: dict[str, str]
     on_column: dict[str, list[Edge]]  # the edges that are not drawn, in the order of their causes
     reach: dict[str, int]  # how many columns each cause with a tag acts on
+    lags: dict[int, str] = field(default_factory=dict)  # the labels of drawn edges
+    in_time: dict[str, list[tuple[str, Edge]]] = field(default_factory=dict)  # a node's own past and calendar
 
     def lines(self, name: str) -> list[list[tuple[str, Edge | None]]]:
         """What stands under a node's name: pieces of text, each with the edge that it stands for."""
@@ -26,7 +29,8 @@ class Tags:
             return [[(f"{tag}: " * (tag != name) + f"acts on {self.reach[name]:,} columns", None)]]
         edges = self.on_column.get(name, [])
         starts = range(0, len(edges), _TAGS_IN_A_LINE)
-        return [[(self.of_cause[edge.source], edge) for edge in edges[at : at + _TAGS_IN_A_LINE]] for at in starts]
+        causes = [[(self.of_cause[edge.source], edge) for edge in edges[at : at + _TAGS_IN_A_LINE]] for at in starts]
+        return [[*line] for line in (self.in_time.get(name, []), *causes) if line]
 
 
 def tags_of(view: View) -> Tags:
@@ -49,8 +53,10 @@ def tags_of(view: View) -> Tags:
         of_cause = {cause: f"H{view.record.hidden.index(cause) + 1}" for cause in of_cause}
     tagged = {edge for edges in on_column.values() for edge in edges}
     drawn = {number: edge for number, edge in enumerate(view.all_edges) if edge not in tagged}
-    return Tags(drawn, of_cause, dict(on_column), reach)
+    drawn, lags = merged(drawn)
+    return Tags(drawn, of_cause, dict(on_column), reach, lags, under_names(view))
 
 
 def no_tags(view: View) -> Tags:
-    return Tags(dict(enumerate(view.all_edges)), {}, {}, {})
+    edges = dict(enumerate(view.all_edges))
+    return Tags(edges, {}, {}, {}, {number: f"lag {edge.lag}" for number, edge in edges.items() if edge.lag})

@@ -168,7 +168,7 @@ def figures(edge: Edge) -> dict[str, str]:
         "weight": "" if edge.weight is None else f"{edge.weight:+.2f}",
         "strength": f"{edge.strength:.3f}",
         "stability": "" if edge.stability is None else share(edge.stability),
-    }
+    } | ({"lag": str(edge.lag)} if edge.lag else {})
 
 
 def column_type(column: Column) -> str:

@@ -7,6 +7,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from causalvae._errors import counted
+
 # A number for a numeric outcome; for a category, one for the probability of each level.
 Amount = float | dict[str, float]
 Span = tuple[float, float] | dict[str, tuple[float, float]]
@@ -16,6 +18,7 @@ ESTIMATORS = {
     "graph": "the graph alone",
     "model": "the fitted model alone",
     "regression": "regression on the saved moments, checked by the model",
+    "lines": "each column's least-squares line on its causes",
     "aipw": "augmented inverse weighting, cross-fitted",
     "partialling out": "partialling out, cross-fitted",
     "instrument": "an instrumental variable, cross-fitted",
@@ -115,12 +118,18 @@ class Effect:
     balance: list[Balance] = field(default_factory=list)
     sensitivity: Sensitivity | None = None
     first_stage: FirstStage | None = None
+    # With time, the cause is set at step 0 and held, and the figures above are those of step `horizon`.
+    horizon: int | None = None
+    step: str | None = None  # its length, in words
+    course: list[Amount | None] = field(default_factory=list)  # the total at steps 0, 1, …, horizon
+    course_interval: list[Span] = field(default_factory=list)
     _writer: Callable[["Effect", Path], None] | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """What `causalvae effect --json` prints."""
         plain = asdict(replace(self, _writer=None))
-        return {name.rstrip("_"): value for name, value in plain.items() if name != "_writer"}
+        left_out = ("_writer", *(("horizon", "step", "course", "course_interval") if self.horizon is None else ()))
+        return {name.rstrip("_"): value for name, value in plain.items() if name not in left_out}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Effect":
@@ -140,7 +149,7 @@ class Effect:
         }
         changed |= {key: saved[key] and part(**saved[key]) for key, part in parts.items()}
         changed |= {key: estimates(key) for key in ("estimates", "subgroups")}
-        changed |= {key: list(map(spans, saved[key])) for key in ("curve", "curve_interval")}
+        changed |= {key: list(map(spans, saved.get(key, ()))) for key in ("curve", "curve_interval", "course_interval")}
         changed["overlap"] = overlap and Overlap(**overlap | {"propensity": spans(overlap["propensity"])})
         changed["balance"] = [Balance(**line) for line in saved["balance"]]
         return cls(**{"from_" if key == "from" else key: value for key, value in (saved | changed).items()})
@@ -172,7 +181,8 @@ class Effect:
         if self.from_ is not None:
             change = f"when {self.cause} is set to {spelled(self.to)} instead of {spelled(self.from_)}"
         among = f", in the rows where it is {spelled(self.to)}" * (self.on == "treated")
-        return f"Change in {what} {change}{among}"
+        when = f"{counted(self.horizon, 'step')} later if it is held" if self.horizon else "in the same step"
+        return f"Change in {what} {change}{among}" + f", {when} (a step is {self.step})" * (self.horizon is not None)
 
     def _lines(self) -> list[str]:
         def rows(label: str, amount: Any, span: Any = None) -> list[str]:
@@ -198,6 +208,10 @@ class Effect:
             lines += _labelled("possible paths" if self.total is None and self.open_steps else "paths", paths)
         if self.curve:
             lines += _labelled("mean outcome", [f"at {spelled(at)}: {spelled(mean)}" for at, mean in self.curve])
+        if self.horizon:  # about evenly on a logarithmic scale
+            for step in sorted({round((self.horizon + 1) ** (place / 8)) - 1 for place in range(9)}):
+                texts = self._of(Estimate(self.course[step], self.course_interval[step], 0))
+                lines += _labelled(f"at step {step}", texts)
         return lines + [line for label, texts in self._details().items() for line in _labelled(label, texts)]
 
     def _details(self) -> dict[str, list[str]]:

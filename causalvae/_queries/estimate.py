@@ -13,6 +13,7 @@ from causalvae._errors import InputError, joined, listed
 from causalvae._graph.graph import CausalGraph, Edge, Node
 from causalvae._queries.effect import Amount, Effect, Span
 from causalvae._queries.experiment import Experiment, Question, Response
+from causalvae._queries.horizon import check_horizon, effect_in_time, last_level
 from causalvae._queries.remarks import methods
 from causalvae._queries.values import beyond_the_data, model_of, position_of, value_of
 from causalvae._scm.record import Record
@@ -88,9 +89,22 @@ def _graph(resample: Resample, like: CausalGraph) -> CausalGraph:
     return CausalGraph(tuple(nodes), tuple(edges))
 
 
-def estimate_effect(record: Record, cause: Any, outcome: Any, from_: Any, to: Any) -> Effect:
+def estimate_effect(
+    record: Record, cause: Any, outcome: Any, from_: Any, to: Any, horizon: int | None = None
+) -> Effect:
+    check_horizon(record, horizon)
     question = question_of(record, cause, outcome, from_, to)
     source, target = record.columns[question.cause], record.columns[question.outcome]
+    if record.timeline:
+        answer = effect_in_time(record, question, from_ is None and not source.levels, horizon)
+        answer.notes.extend(filter(None, (beyond_the_data(setting, source, record) for setting in question.settings)))
+        if from_ is None and not source.levels and answer.curve:
+            means = dict(answer.curve)
+            curve = np.array([[last_level(means[x])] for x in question.settings])
+            answer.notes.extend(bend_notes(question, Response(curve, np.zeros((1, len(curve), len(curve))), np.inf)))
+        answer.notes.extend(doubt_notes(record, {source.name, target.name}, answer.paths))
+        answer.notes.extend(_setting_notes(record, answer.paths))
+        return answer
     experiment = Experiment(question, record, model_of(record))
     graph, ends, responses = experiment.graph, experiment.ends, experiment.totals()
     paths = [[graph.names[node] for node in path] for path in islice(graph.paths(*ends), MOST_PATHS + 1)]

@@ -58,9 +58,22 @@ class Fitted:
     groups: dict[str, Response]
 
 
-def answer(record: Record, cause: Any, outcome: Any, from_: Any, to: Any, data: Any, options: Options) -> Effect:
+def answer(
+    record: Record,
+    cause: Any,
+    outcome: Any,
+    from_: Any,
+    to: Any,
+    data: Any,
+    options: Options,
+    horizon: int | None = None,
+) -> Effect:
     options.check(has_data=data is not None)
-    model = estimate.estimate_effect(record, cause, outcome, from_, to)
+    if data is not None and record.in_time:
+        if horizon:
+            raise InputError("With --data the effect is that within one step. Drop --data, or --horizon.")
+        horizon = 0
+    model = estimate.estimate_effect(record, cause, outcome, from_, to, horizon)
     if data is None:
         return model
     rows = UserRows(record, data, dict.fromkeys(_READING) | dict(options.reading), options.weights)

@@ -14,6 +14,7 @@ from causalvae._data.combine import Combined, combine, paths_in
 from causalvae._data.frames import encode, encode_domains, encode_own, fill, in_own_layout, labels_in, own_columns
 from causalvae._data.read import is_path, read_source
 from causalvae._errors import InputError, matching, unknown_name
+from causalvae._queries.smoothing import fill_in_time
 from causalvae._scm.record import Record
 from causalvae._settings import Settings
 
@@ -47,7 +48,11 @@ def _filled(record: Record, frame: pd.DataFrame, domain: str | list[str] | None)
     columns, missing = record.columns, tuple(record.settings.get("missing", ()))
     names, label_of = [column.name for column in own_columns(columns)], labels_in(frame, columns)
     seen = encode_own(frame, columns, missing)
-    estimates = record.model.impute(encode(frame, columns, missing), domain_of_rows(record, frame, domain))
+    coded, domain_of_row = encode(frame, columns, missing), domain_of_rows(record, frame, domain)
+    if record.timeline:
+        estimates = fill_in_time(record, record.model, frame, coded, domain_of_row)
+    else:
+        estimates = record.model.impute(coded, domain_of_row)
     values, spread = in_own_layout(seen, *estimates, columns)
     return Filled(
         fill(frame, values, columns, missing),

@@ -96,12 +96,13 @@ def methods(effect: Effect, record: Record, run: Run | None = None) -> str:
     """For an answer from the saved result alone, `run` is None."""
     lead = f"We estimated the effect of {effect.cause} on {effect.outcome} with causalvae {version('causalvae')}"
     if effect.estimator == "graph":
-        return f"{lead}. {_graph(record)} It has no path from the one to the other, so the effect is zero if it holds."
+        zero = "It has no path from the one to the other, so the effect is zero if it holds."
+        return f"{lead}. {graph_sentence(record)} {zero}"
     sentences = _on_rows(effect, record, run) if run else _on_moments(effect, record)
     return " ".join([f"{lead}{next(sentences)}.", *sentences])
 
 
-def _graph(record: Record) -> str:
+def graph_sentence(record: Record) -> str:
     settings = record.settings
     if "graph" in settings:
         return "The causal graph was specified in advance."
@@ -117,16 +118,16 @@ def _adjustment(effect: Effect, record: Record, chosen: bool) -> str:
     if chosen:
         return f"We adjusted for {names}, by our own choice." if names else "We chose to adjust for nothing."
     if not names:
-        return f"{_graph(record)} It called for no adjustment."
+        return f"{graph_sentence(record)} It called for no adjustment."
     rule = "the causes of the treatment or of the outcome that do not descend from the treatment (double selection)"
     rule = "the measured causes of the instrument, the treatment or the outcome" if effect.first_stage else rule
-    return f"{_graph(record)} From it we took {rule}, and adjusted for {names}."
+    return f"{graph_sentence(record)} From it we took {rule}, and adjusted for {names}."
 
 
 def _on_moments(effect: Effect, record: Record) -> Iterator[str]:
     if effect.estimator == "model":
         yield ", by simulating the intervention in a fitted structural causal model"
-        yield _graph(record)
+        yield graph_sentence(record)
     else:
         yield ", by an additive spline regression, checked for bias against a fitted structural causal model"
         yield _adjustment(effect, record, chosen=False)

@@ -14,6 +14,7 @@ from causalvae._data.domains import find_label
 from causalvae._data.frames import decode, encode
 from causalvae._data.table import Column
 from causalvae._errors import InputError, listed, unknown_name
+from causalvae._queries.stepping import draw_series
 from causalvae._scm.record import Record
 
 if TYPE_CHECKING:
@@ -57,7 +58,10 @@ def value_of(given: Any, column: Column) -> float:
 def beyond_the_data(value: float, column: Column, record: Record) -> str | None:
     """A warning, if the model has seen nothing like this value."""
     spread = record.summaries.spreads.get(column.name) if record.summaries else None
-    if spread is None or spread.low <= value <= spread.high:
+    walks = (
+        [record.columns[at] for at in record.timeline.walks] if record.timeline else []
+    )  # their spread is of changes
+    if spread is None or spread.low <= value <= spread.high or column in walks:
         return None
     where = "the reference domain" if record.domains else "the data"
     return (
@@ -86,6 +90,8 @@ def draw_rows(record: Record, n: int, do: Mapping[str, Any] | None, seed: int) -
                 "the directions in `edges`; settle them with require= or forbid=.",
                 stacklevel=3,
             )
+    if record.timeline:
+        return draw_series(record, model, int(n), values, int(seed))
     return decode(model.sample(int(n), np.random.default_rng(seed), do=values), record.columns)
 
 

@@ -10,7 +10,7 @@ from causalvae._data.basis import rank_basis
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table, columns_by_node
 from causalvae._graph.dags import Graph
-from causalvae._scm.lines import repeated_cells
+from causalvae._scm.lines import could_be_linked, repeated_cells
 from causalvae._scm.record import Fit
 from causalvae._scm.score import Scorer
 
@@ -101,7 +101,7 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     is_parent = fit.graph.dag[np.ix_(node_of, node_of)].T  # [a column, its parent]
     unlinked = (node_of[:, None] != node_of) & ~is_parent & ~is_parent.T
     if table.timeline:
-        unlinked &= np.array([column.added != "given" for column in table.columns])[:, None]
+        unlinked &= could_be_linked(table)
         noise[repeated_cells(sample)] = np.nan
     residuals = _Features(noise)
     p_reading, on_reading = _test(residuals, _Features(sample.values), is_parent)

@@ -4,8 +4,10 @@ The lines give each subject its levels, and each effect over time its interval.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from causalvae._data.hints import without_strays
 from causalvae._data.rows import Rows
@@ -14,8 +16,10 @@ from causalvae._data.table import Table, columns_by_node
 from causalvae._data.timeline import Feature, Line, features_of, means_by, with_levels
 from causalvae._data.within import centred, lag_correction
 from causalvae._graph.graph import CausalGraph
+from causalvae._scm.sample import COSINES, cosines
 
 _MOST_OTHERS = 20_000  # pairs of features that get a slope though they have no edge, for the saved file's sake
+_MOST_BEND_ROWS = 20_000
 _DIGITS = 7
 
 
@@ -70,6 +74,8 @@ class _Regressions:
     def __init__(self, table: Table) -> None:
         assert table.timeline
         self._values, self._units, self._lasting = table.values, Rows(table).units, set(table.timeline.lasting)
+        own, terms = len(table.columns) - len(table.timeline.given), [given.term for given in table.timeline.given]
+        self._trend = (own + terms.index("trend") if "trend" in terms else -1, -1)
         self._by_subject = table.subject_of_row is not None
         self._subjects = (
             np.unique(table.subject_of_row, return_inverse=True)[1] if self._by_subject else 0 * self._units
@@ -85,35 +91,56 @@ class _Regressions:
         rivals = [[f for f in others if (f[0] in self._lasting) == side] for side in (False, True)]
         if target[0] in self._lasting:
             moving, lasting, rivals = [], inputs, [[], others]
-        cells = features_of(self._values, [target, *moving, *rivals[0]])
-        slopes, covariance, added = _least_squares(cells, len(moving), self._groups, self._units)
-        covariance, found = covariance * self._caution, list(zip(rivals[0], added, strict=True))
-        if lasting or rivals[1]:
+        bends = self._bends(features_of(self._values, [target, *moving])) if self._trend in moving else []
+        cells = np.column_stack(
+            [features_of(self._values, [target, *moving]), *bends, features_of(self._values, rivals[0])]
+        )
+        within = _least_squares(cells, len(moving) + len(bends), self._groups, self._units)
+        slopes, covariance = (
+            within.slopes[: len(moving)],
+            self._caution * within.covariance[: len(moving), : len(moving)],
+        )
+        noise, found = within.noise, list(zip(rivals[0], within.added, strict=True))
+        if lasting or rivals[1] or target[0] in self._lasting:
             left = cells[:, : len(moving) + 1] @ np.append(1, -slopes)
             means = means_by(self._subjects, np.column_stack([left, features_of(self._values, lasting + rivals[1])]))
-            more, spread, added = _least_squares(means, len(lasting), np.zeros(len(means), int), np.arange(len(means)))
-            slopes, found = np.append(slopes, more), found + list(zip(rivals[1], added, strict=True))
-            covariance = np.block(
-                [[covariance, np.zeros((len(moving), len(more)))], [np.zeros((len(more), len(moving))), spread]]
-            )
+            between = _least_squares(means, len(lasting), np.zeros(len(means), int), np.arange(len(means)))
+            slopes, covariance = np.append(slopes, between.slopes), block_diag(covariance, between.covariance)
+            noise = between.noise if target[0] in self._lasting else noise
+            found += zip(rivals[1], between.added, strict=True)
         extra = tuple((*feature, *_short(figures)) for feature, figures in found if np.isfinite(figures).all())
-        return Line(target, (*moving, *lasting), _short(slopes), tuple(map(_short, covariance)), extra)  # type: ignore[arg-type]
+        return Line(target, (*moving, *lasting), _short(slopes), tuple(map(_short, covariance)), noise, extra)  # type: ignore[arg-type]
+
+    def _bends(self, cells: np.ndarray) -> np.ndarray:
+        """The slowest cosines of time, as many as BIC keeps, so that a trend that is not straight biases no slope."""
+        steps, rows = self._values[:, self._trend[0]], np.flatnonzero(~np.isnan(cells).any(axis=1))
+        waves = cosines((steps - steps.min()) / max(np.ptp(steps), 1), min(COSINES, int(np.ptp(steps)) - 1))
+        rows = rows[:: 1 + len(rows) // _MOST_BEND_ROWS]
+        if len(rows) <= 2 * (len(waves) + cells.shape[1]):
+            return waves[:0]
+        design = centred(np.column_stack([cells[rows, 1:], waves.T[rows], cells[rows, 0]]), self._groups[rows])
+        left = np.cumsum(np.linalg.qr(design, mode="r")[::-1, -1] ** 2)[len(waves) :: -1] + 1e-300
+        return waves[: int(np.argmin(len(rows) * np.log(left) + np.log(len(rows)) * np.arange(len(left))))]
+
+
+class _Solution(NamedTuple):
+    slopes: np.ndarray
+    covariance: np.ndarray
+    noise: float
+    added: np.ndarray  # for each further column, its slope and standard error if it were added alone
 
 
 def _short(numbers: np.ndarray) -> tuple[float, ...]:
     return tuple(float(f"{number:.{_DIGITS}g}") for number in numbers)
 
 
-def _least_squares(
-    cells: np.ndarray, count: int, groups: np.ndarray, units: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of the first column on the next `count`, within groups: slopes and their cluster-robust covariance.
-
-    Also, for each further column, its slope and standard error if it were added alone.
-    """
+def _least_squares(cells: np.ndarray, count: int, groups: np.ndarray, units: np.ndarray) -> _Solution:
+    """Of the first column on the next `count`, within groups, with a cluster-robust covariance."""
     rows = ~np.isnan(cells[:, : count + 1]).any(axis=1)
     if rows.sum() <= count + 1:
-        return np.zeros(count), np.zeros((count, count)), np.full((cells.shape[1] - count - 1, 2), np.nan)
+        return _Solution(
+            np.zeros(count), np.zeros((count, count)), 1.0, np.full((cells.shape[1] - count - 1, 2), np.nan)
+        )
     cells, units, groups = np.nan_to_num(centred(cells[rows], groups[rows])), units[rows], groups[rows]
     x, rest = cells[:, 1 : count + 1], np.delete(cells, np.s_[1 : count + 1], axis=1)
     scale = np.sqrt((x**2).sum(axis=0)) + 1e-300
@@ -139,7 +166,8 @@ def _least_squares(
     sizes = np.where(sizes > 1e-9 * before[1:], sizes, np.nan)
     slopes = left @ rest[:, 1:] / sizes
     variances = small * (sums(rest[:, 1:] * (left[:, None] - slopes * rest[:, 1:])) ** 2).sum(axis=1) / sizes**2
-    return weights[:, 0], robust, np.column_stack([slopes, np.sqrt(np.maximum(variances, noise / sizes))])
+    added = np.column_stack([slopes, np.sqrt(np.maximum(variances, noise / sizes))])
+    return _Solution(weights[:, 0], robust, float(noise), added)
 
 
 def repeated_cells(table: Table) -> np.ndarray:
@@ -150,3 +178,16 @@ def repeated_cells(table: Table) -> np.ndarray:
         constant = [*table.timeline.lasting, *level_columns(table)]
         repeated[:, constant] = ~repeated[:, constant]
     return repeated
+
+
+def could_be_linked(table: Table) -> np.ndarray:
+    """Columns × columns: the pairs whose dependence would point to a missing edge."""
+    assert table.timeline
+    places = np.arange(len(table.columns))
+    given, fixed = (
+        np.array([c.added == "given" for c in table.columns]),
+        np.isin(places, list(table.timeline.scheduled)),
+    )
+    lasting, level = np.isin(places, table.timeline.lasting), np.isin(places, level_columns(table))
+    moving = ~(given | fixed | lasting)
+    return np.outer(moving, ~(lasting | level)) | np.outer(fixed, moving) | np.outer(lasting, lasting)

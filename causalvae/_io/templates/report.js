@@ -80,7 +80,7 @@ function clearFilters() {
 }
 
 const nodeButton = (node) => element("button", node.name, { className: "link", onclick: () => goTo({ node }) });
-const figuresOf = (edge) => ["weight", "strength", "stability"].map((name) => [name, edge.figures[name]]).filter(([, text]) => text);
+const figuresOf = (edge) => ["lag", "weight", "strength", "stability"].map((name) => [name, edge.figures[name]]).filter(([, text]) => text);
 
 function edgeLink(edge) {
   const words = [...figuresOf(edge).map((figure) => figure.join(" ")), ...(isDoubtful(edge) ? ["doubtful"] : [])];
