@@ -21,7 +21,6 @@ from causalvae._discovery.methods import Learner
 from causalvae._errors import InputError, unknown_name
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Barred
-from causalvae._io.verdict import CONTRADICTED
 from causalvae._io.view import view_of
 from causalvae._io.wording import no_edges, standing_note
 from causalvae._monitor import Monitor
@@ -30,7 +29,7 @@ from causalvae._scm.checks import check_model
 from causalvae._scm.lines import with_lines
 from causalvae._scm.record import Fit, Record
 from causalvae._scm.summaries import keep_resample, summarise
-from causalvae._scm.verdict import Verdict, judge
+from causalvae._scm.verdict import CONTRADICTED, Verdict, judge
 from causalvae._settings import DEFAULT_METHOD, Settings
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ def run(
     method = Learner.of(settings, ablation)
     statements = gather(replace(settings, require=drawing.lagged) if drawing and settings.time else settings)
     monitor.report("Reading")
-    table = load_table(data, settings, drawing and drawing.observed(bool(settings.time)))
+    table = load_table(data, settings, drawing.observed(bool(settings.time)) if drawing else None)
     _check_against_table(settings, table)
     if table.timeline:
         table, constraints, notes = unroll(table, statements, settings.lags)

@@ -172,9 +172,9 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture:
         lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
     if picture:
         for finding in _missing(view):
-            look = f'color="{MISSING}", fontcolor="{MISSING}", style=dotted, penwidth=2.4, class=missing'
-            look += f', label=" {finding.strength:.2f}"' + ", dir=none" * finding.either_way
-            lines.append(f"{identifier(finding.source)} -> {identifier(finding.target)} [{look}]")
+            marks = f'color="{MISSING}", fontcolor="{MISSING}", style=dotted, penwidth=2.4, class=missing'
+            marks += f', label=" {finding.strength:.2f}"' + ", dir=none" * finding.either_way
+            lines.append(f"{identifier(finding.source)} -> {identifier(finding.target)} [{marks}]")
         stacked = _stacked(nodes, list(tags.drawn.values()), _runs_downwards(view.nodes))
         lines += [f"{identifier(a)} -> {identifier(b)} [style=invis]" for a, b in stacked]
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"  # DoWhy refuses a graph with a name

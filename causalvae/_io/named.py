@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from causalvae._errors import InputError
+from causalvae._errors import InputError, listed
 
-NAMES_SHOWN = 5
 TAIL, ARROW, CIRCLE = "tail", "arrow", "circle"
 
 
@@ -94,8 +93,8 @@ def align(estimate: NamedGraph, truth: NamedGraph) -> tuple[NamedGraph, NamedGra
     shared = set(ours) & set(theirs)
     if ours and theirs and not shared:
         raise InputError(
-            f"The two graphs have no node name in common: the estimate has {_some(ours)}, and the truth has "
-            f"{_some(theirs)}. Nodes are matched by name, so rename them to agree."
+            f"The two graphs have no node name in common: the estimate has {listed(ours)}, and the truth has "
+            f"{listed(theirs)}. Nodes are matched by name, so rename them to agree."
         )
     for side, graph, other_side, other in (
         ("estimate", estimate, "truth", truth),
@@ -103,7 +102,7 @@ def align(estimate: NamedGraph, truth: NamedGraph) -> tuple[NamedGraph, NamedGra
     ):
         alone = tuple(name for name in graph.names or () if name not in shared)
         if alone and (other.lists_every_node or 2 * len(shared) < len(other.names or ())):
-            notes.append(f"The {other_side} lacks {_some(alone)}; there they count as unlinked nodes.")
+            notes.append(f"The {other_side} lacks {listed(alone)}; there they count as unlinked nodes.")
         if loops := int(graph.arcs.trace()):
             notes.append(f"The {side}'s edges from a node to itself are not counted: {loops} in all.")
     names = tuple(dict.fromkeys((*ours, *theirs)))
@@ -133,7 +132,7 @@ def _reading_notes(graph: NamedGraph, other: NamedGraph, side: str) -> list[str]
         notes.append(f"In the {side}, o-> counts as an arrow and o-o as an edge with no direction.")
     if hidden := _unmatched(graph, other):
         notes.append(
-            f"The {side} marks {_some(hidden)} as latent. Such nodes are left out, and a path through them is an edge."
+            f"The {side} marks {listed(hidden)} as latent. Such nodes are left out, and a path through them is an edge."
         )
     return notes
 
@@ -165,11 +164,6 @@ def _named(graph: NamedGraph, other: NamedGraph, side: str) -> NamedGraph:
         if set(other.names or ()) <= set(names):
             return replace(graph, names=names)
     raise InputError(
-        f"The {side} has {len(graph.arcs)} unnamed nodes, and the other graph has {_some(other.names or ())}. "
+        f"The {side} has {len(graph.arcs)} unnamed nodes, and the other graph has {listed(other.names or ())}. "
         "Label the matrix's rows and columns, as in pandas.DataFrame(matrix, index=names, columns=names)."
     )
-
-
-def _some(names: tuple[str, ...]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(map(repr, names[:NAMES_SHOWN])) + more

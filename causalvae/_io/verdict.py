@@ -7,7 +7,6 @@ from causalvae._errors import counted, joined
 from causalvae._scm.record import Record
 from causalvae._scm.verdict import MOST_MISSING, SMALLEST_STRENGTH, Finding, Verdict
 
-CONTRADICTED = "The data contradict this graph, so an effect that is read from it may be biased."
 _MOST_NAMED = 12
 
 

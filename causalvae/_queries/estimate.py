@@ -18,6 +18,7 @@ from causalvae._queries.remarks import methods
 from causalvae._queries.values import beyond_the_data, model_of, position_of, value_of
 from causalvae._scm.record import Record
 from causalvae._scm.summaries import Resample
+from causalvae._scm.verdict import CONTRADICTED
 
 TAIL = 0.05
 _UNSEEN = 4.2  # standard errors: about the root of an edge's cost, and so the largest effect that is left out
@@ -291,6 +292,8 @@ def doubt_notes(record: Record, ends: set[str], paths: list[list[str]]) -> Itera
     for step in pairwise(paths[0]) if paths else ():
         if (share := stability.get(frozenset(step))) is not None and share < SHAKY:
             yield f"The shortest path needs the link of {joined(step)}, which only {share:.0%} of resamples found."
+    if record.verdict and record.verdict.contradicted:
+        yield CONTRADICTED
     flagged = [check.node for check in record.checks.nodes if check.flagged] if record.checks else []
     involved = ends.union(*paths)
     if doubtful := [node for node in flagged if node in involved]:

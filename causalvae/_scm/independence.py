@@ -18,9 +18,9 @@ from causalvae._data.table import Table
 from causalvae._data.within import centred
 
 FEWEST_ROWS = 20
-# Set by docs/studies/fit.py: the least with which true graphs pass, since each basis function costs a row of evidence.
+# The basis is a first choice that docs/studies/fit.py bears out. Each function costs one row's evidence.
 _ROWS_PER_FUNCTION = 6
-_KNOTS = 8
+_MOST_COSINES = 16
 _BUMPS_PER_INPUT = 40
 _MOST_FUNCTIONS = 400  # for time's sake
 _DOMAIN_ROWS = 100  # a domain with fewer shares its regressions with the other small ones
@@ -50,8 +50,8 @@ class Independence:
         levels = table.timeline.lines if table.timeline else ()
         self._has_level = {table.nodes.index(table.columns[line.target[0]].node) for line in levels if line.level}
         self._free = np.ones_like(self._seen)
-        for domain, node in table.intervened:
-            self._free[table.nodes.index(node)] &= self._domain != table.domains.index(domain)
+        for domain, name in table.intervened:
+            self._free[table.nodes.index(name)] &= self._domain != table.domains.index(domain)
         if self._subjects is not None and any(column.lag for column in table.columns):
             self._free &= np.bincount(self._subjects)[self._subjects] >= _FEWEST_STEPS
         self._features = np.zeros((len(self._units), len(order), _FEATURES))
@@ -186,9 +186,9 @@ def _basis(numbers: np.ndarray, codes: list[np.ndarray], within: Callable[[np.nd
     most = min(max(rows // _ROWS_PER_FUNCTION, 4), _MOST_FUNCTIONS)
     further: list[np.ndarray] = []
     if numbers.size:
-        knots = int(np.clip(most // (2 * numbers.shape[1]), 2, _KNOTS * 2))
+        cosines = int(np.clip(most // (2 * numbers.shape[1]), 2, _MOST_COSINES))
         further.append(lines**2)
-        further += [np.cos(np.pi * k * ranks) for k in range(1, knots + 1)]
+        further += [np.cos(np.pi * k * ranks) for k in range(1, cosines + 1)]
         further.append(lines**3)
     if len(codes) > 1:
         _, cell, counts = np.unique(np.column_stack(codes), axis=0, return_inverse=True, return_counts=True)

@@ -18,7 +18,8 @@ from causalvae._scm.independence import Dependence, Independence
 LEVEL = 0.05  # the chance that a true graph is rejected, over all of its tests together
 SMALLEST_STRENGTH = 0.01  # as in the model checks: with many rows, every real table departs a little from every graph
 NEEDED = 0.01  # an edge is needed if its own p is smaller
-MOST_MISSING = 40
+MOST_MISSING = 40  # for time's sake
+CONTRADICTED = "The data contradict this graph, so an effect that is read from it may be biased."
 _MOST_ROWS = 10_000  # at which an edge of the smallest strength has a χ² of 100
 _MOST_WORK = 25_000_000  # rows × nodes², for time's sake
 

@@ -83,7 +83,7 @@ def test_hidden_causes_are_no_edges_and_a_hidden_mediator_is_one(written):
     truth = written("dag { U [latent] M [latent] N [latent] U -> {a b} b -> M -> N -> c a <-> c }")
     figures = cv.evaluate([("a", "b"), ("b", "c")], truth)
     assert (figures.nodes, figures.right, figures.extra, figures.missing) == (3, 1, 1, 0)
-    assert "bidirected" in figures.notes[0] and "'U', 'M', 'N'" in figures.notes[1]
+    assert "bidirected" in figures.notes[0] and "'U', 'M' and 'N'" in figures.notes[1]
     assert cv.evaluate(truth, truth).right == 5
 
 

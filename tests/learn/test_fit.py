@@ -52,6 +52,7 @@ def test_the_command_saves_draws_and_repeats_its_verdict(cli, frame):
     assert (printed["missing"], printed["needless"]) == ([["c", "e"]], [["a", "d"]])
     assert result.verdict == cv.fit("data.csv", "g.dot").verdict
     assert "it lacks 1 edge" in Path("r.html").read_text(encoding="utf-8")
+    assert any("contradict" in note for note in result.effect("a", "c").notes)
     assert cv.evaluate("r.dot", "g.dot").shd == 0
     assert command(result._view).startswith("causalvae fit data.csv --graph g.dot")
     assert "would be overwritten" in cli("fit", "data.csv", "--graph", "g.dot", "-o", "g.dot").err
