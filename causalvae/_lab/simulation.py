@@ -133,7 +133,7 @@ def draw(recipe: Recipe) -> Simulation:
     complete = pd.DataFrame(readings.T, columns=names)
     for node, codes in state.codes.items():
         complete[names[node]] = np.array(list("abcd"))[codes]
-    for node in np.flatnonzero(is_rating):
+    for node in np.flatnonzero(is_rating).tolist():
         complete[names[node]] = as_rating(readings[node], reference, rating_rng)
     data = complete.mask(empty_cells(recipe, modality_of_node, gap_rng))
 
