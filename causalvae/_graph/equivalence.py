@@ -1,5 +1,7 @@
 """Markov equivalence. In a partly directed graph, an undirected edge is true in both directions."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from causalvae._graph.dags import is_dag, topological_order, walk
@@ -18,21 +20,32 @@ def v_structure_edges(dag: np.ndarray, weights: np.ndarray | None = None) -> np.
 
 def spread_directions(dag: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """The edges of `dag` whose direction follows from the `fixed` ones by Meek's four rules."""
-    fixed = fixed & dag
-    linked = dag | dag.T
-    apart = ~(linked | np.eye(len(dag), dtype=bool))
+    fixed, edges = fixed & dag, np.argwhere(dag).tolist()
+    # Sets, so that the work does not grow with the number of nodes that are far away.
+    linked, into, out_of = (defaultdict[int, set[int]](set) for _ in range(3))
+
+    def fix(a: int, b: int) -> None:
+        fixed[a, b] = True
+        out_of[a].add(b)
+        into[b].add(a)
 
     def compelled(a: int, b: int) -> bool:
-        if (fixed[:, a] & apart[b]).any() or (fixed[a] & fixed[:, b]).any():
+        if into[a] - linked[b] or out_of[a] & into[b]:
             return True
-        loose_at_a = linked[a] & ~fixed[a] & ~fixed[:, a]
-        into_b = np.flatnonzero(loose_at_a & fixed[:, b])
-        if apart[np.ix_(into_b, into_b)].any():
+        loose_at_a = linked[a] - out_of[a] - into[a]
+        into_b = loose_at_a & into[b]
+        if any(into_b - linked[c] - {c} for c in into_b):
             return True
-        return bool(fixed[np.ix_(loose_at_a & apart[b], linked[a] & fixed[:, b])].any())
+        return any(out_of[c] & linked[a] & into[b] for c in loose_at_a - linked[b] - {b})
 
-    while found := [(a, b) for a, b in np.argwhere(dag & ~fixed) if compelled(a, b)]:
-        fixed[tuple(np.transpose(found))] = True
+    for a, b in edges:
+        linked[a].add(b)
+        linked[b].add(a)
+        if fixed[a, b]:
+            fix(a, b)
+    while found := [(a, b) for a, b in edges if b not in out_of[a] and compelled(a, b)]:
+        for a, b in found:
+            fix(a, b)
     return fixed
 
 
