@@ -138,5 +138,10 @@ def main() -> None:
             sys.stdout.flush()
     except OSError as error:
         status = _refused_by_system(error)
+    except (MemoryError, ImportError) as error:
+        if isinstance(error, ImportError) and "failed to map segment" not in str(error):
+            raise
+        print(f"Error: Out of memory ({error}). Raise any limit (ulimit -v), or use a smaller table.", file=sys.stderr)
+        status = FAILED
     gc.freeze()
     sys.exit(status)

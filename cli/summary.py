@@ -127,8 +127,8 @@ def _columns(record: Record) -> list[str]:
         if column.block:
             blocks[column.block].append(column.name)
         else:
-            levels = f" ({len(column.levels)} levels)" if len(column.levels) > 2 else ""
-            by_type[wording.column_type(column)].append(column.name + levels)
+            levels = f"{len(column.levels)} levels" if len(column.levels) > 2 else wording.contrast(column)
+            by_type[wording.column_type(column)].append(column.name + (f" ({levels})" if levels else ""))
     if blocks:
         by_type["vector"] = [f"{name} ({wording.counted(len(members), 'column')})" for name, members in blocks.items()]
     # Only the most numerous type is cut short, so that the type of every column can still be told.
@@ -179,10 +179,8 @@ def _modalities(record: Record) -> list[str]:
 def _checks(record: Record) -> list[str]:
     if record.checks is None:
         return []
-    pairs = [
-        f"{flag.node} and {flag.other} ({'its cause' if flag.kind == 'parent' else 'residuals'}, {flag.dependence:.2f})"
-        for flag in record.checks.flags
-    ]
+    kinds = {"parent": "along their edge", "residual": "residuals"}  # the edge may be open, so neither is the cause
+    pairs = [f"{f.node} and {f.other} ({kinds[f.kind]}, {f.dependence:.2f})" for f in record.checks.flags]
     return [
         wording.checks_outcome(record.checks),
         *([f"Most dependent: {_listed(pairs, _MOST_FLAGS)}."] if pairs else []),

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from numbers import Integral, Real
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 
 from causalvae._errors import InputError, matching, select, splits
 
+_MOST_VOTES = 10_000  # on the decimal mark: a hundred columns of the rows that are sampled, and a tenth of a second
 _SPACES = " '’\u00a0\u202f\u2009"
 _LEDGER_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")  # (1.5) and 1.5-
 _UNIT = re.compile(r"\s*[%$€£¥₩]\s*")
@@ -41,7 +43,7 @@ def could_be_number(text: str) -> bool:
 
 def settled_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark, if any cell can be read with only one of the two."""
-    votes = Counter(marks for marks in map(_possible_marks, cells) if len(marks) == 1)
+    votes = Counter(islice((marks for marks in map(_possible_marks, cells) if len(marks) == 1), _MOST_VOTES))
     return None if not votes else "," if votes[","] > votes["."] else "."
 
 

@@ -288,16 +288,31 @@ def _scores(x: np.ndarray) -> np.ndarray:
     return np.nan_to_num(centred / np.linalg.norm(centred, axis=0))
 
 
+def ridge_precision(scores: np.ndarray, ridge: float, most: int) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The diagonal of the inverse of `scoresᵀ scores + ridge`, and its rows for the `most` best-explained columns."""
+    (rows, width), is_empty = scores.shape, ~scores.any(axis=0)
+    if width > rows:  # by Woodbury's identity, with the smaller matrix to invert
+        half = np.linalg.inv(np.linalg.cholesky(scores @ scores.T + ridge * np.eye(rows))) @ scores
+        diagonal = np.where(is_empty, 1, (1 - (half**2).sum(axis=0)) / ridge)
+        best = np.argsort(-diagonal, kind="stable")[:most]
+        own = ((best[:, None] == np.arange(width)) - half[:, best].T @ half) / ridge
+    else:
+        precision = np.linalg.inv(scores.T @ scores + np.diag(ridge + is_empty))
+        diagonal = precision.diagonal()
+        best = np.argsort(-diagonal, kind="stable")[:most]
+        own = precision[best]
+    return diagonal, dict(zip(best.tolist(), own, strict=True))
+
+
 def _neighbours(scores: np.ndarray) -> dict[int, list[int]]:
     """For the best-explained columns, the others with the largest partial correlation."""
     rows, width = scores.shape
     ridge = 1e-4 if rows > 2 * width else 0.05
-    precision = np.linalg.inv(scores.T @ scores + np.diag(ridge + ~scores.any(axis=0)))
-    scale = np.sqrt(precision.diagonal())
+    diagonal, best = ridge_precision(scores, ridge, _MOST_EXAMINED)
     neighbours = {}
-    for column in np.argsort(-scale, kind="stable")[:_MOST_EXAMINED].tolist():
-        if scale[column] ** 2 > 2:  # half explained, which a formula still is with a fifth of the cells empty
-            closest = np.argsort(-np.abs(precision[column]) / scale, kind="stable")
+    for column, row in best.items():
+        if diagonal[column] > 2:  # half explained, which a formula still is with a fifth of the cells empty
+            closest = np.argsort(-np.abs(row) / np.sqrt(diagonal), kind="stable")
             neighbours[column] = closest[closest != column][:_NEIGHBOURS].tolist()
     return neighbours
 

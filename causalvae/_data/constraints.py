@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from causalvae._data.computed import find_formulas
+from causalvae._data.cuts import find_cuts
 from causalvae._data.presence import never_together
 from causalvae._data.table import Table
 from causalvae._errors import InputError, is_pattern, listed, matching, unknown_name
@@ -18,13 +19,13 @@ _MOST_REPORTED = 10
 
 
 class NodeFinder:
-    """A column of a vector-valued node stands for that node. A column that was left out stands for none."""
+    """A column of a vector or of a joined category stands for that node. One that was left out stands for none."""
 
     def __init__(self, table: Table) -> None:
         position = {node: k for k, node in enumerate(table.nodes)}
         self._node_of: dict[str, int | None] = {
             **dict.fromkeys(table.left_out),
-            **{column.name: position[column.node] for column in table.columns},
+            **{name: position[column.node] for column in table.columns for name in (column.name, *column.indicators)},
             **position,
         }
 
@@ -104,10 +105,9 @@ def resolve(statements: Statements, table: Table) -> tuple[Constraints, list[str
 def _impose_formulas(constraints: Constraints, table: Table) -> list[str]:
     """Make each computed column an effect of its inputs alone, in place, unless the user's knowledge is against it."""
     overruled = []
-    for formula in find_formulas(table):
-        if not formula.directed:
-            continue
-        target, *inputs = (table.nodes.index(table.columns[column].node) for column in formula.columns)
+    formulas = [formula.columns for formula in find_formulas(table) if formula.directed]
+    for columns in [*formulas, *(cut.columns for cut in find_cuts(table))]:
+        target, *inputs = (table.nodes.index(table.columns[column].node) for column in columns)
         if constraints.allowed[inputs, target].all() and not descendants(constraints.required)[target, inputs].any():
             constraints.required[inputs, target] = True
             constraints.allowed[:, target] = constraints.required[:, target]

@@ -1,6 +1,7 @@
 """Columns and cells that were typed by the rules, but perhaps not as the user meant them."""
 
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import replace
 
@@ -114,10 +115,18 @@ def _level_notes(column: Column, codes: np.ndarray) -> list[str]:
             f"{column.levels[-1]!r}: {listed(column.pooled, most=5)}."
         )
     written = (*column.levels, *column.pooled)
-    spellings = Counter(level.casefold() for level in written)
-    if alike := [level for level in written if spellings[level.casefold()] > 1]:
-        notes.append(f"Levels of {column.name!r} that differ only in case were kept apart: {listed(alike)}.")
+    spellings = Counter(map(_plainest, written))
+    if alike := [level for level in written if spellings[_plainest(level)] > 1]:
+        notes.append(
+            f"Levels of {column.name!r} that differ only in case, spacing or a last stop were kept apart: "
+            f"{listed(alike)}."
+        )
     return notes
+
+
+def _plainest(level: str) -> str:
+    """NFKC makes full-width letters ordinary ones."""
+    return " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".,;")
 
 
 def _looks_like_codes(numbers: np.ndarray) -> bool:

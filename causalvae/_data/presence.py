@@ -44,8 +44,9 @@ def presence_notes(table: Table) -> list[str]:
     gaps = np.isnan(table.values)
     if not gaps.any():
         return []
+    share = f"{gaps.mean():.1%}" if gaps.mean() >= 0.001 else "under 0.1%"
     notes = [
-        f"Gaps: {counted(gaps.sum(), 'cell')} ({gaps.mean():.1%}) in {counted(gaps.any(axis=1).sum(), 'row')}. Those "
+        f"Gaps: {counted(gaps.sum(), 'cell')} ({share}) in {counted(gaps.any(axis=1).sum(), 'row')}. Those "
         "rows stay in. This assumes that whether a cell is empty does not depend on the value it would have had."
     ]
     if apart := _pairs_apart(table):

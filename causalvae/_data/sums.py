@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causalvae._data.computed import Formula, find_formulas
+from causalvae._data.computed import Formula, find_formulas, ridge_precision
+from causalvae._data.cuts import find_cuts
 from causalvae._data.table import Table
 from causalvae._errors import InputError, joined, listed
 
@@ -60,6 +61,14 @@ def _formula_notes(formulas: list[Formula], table: Table) -> Iterator[str]:
             "left was worked out from those on the right, so they count as its only causes, as if you had said so. "
             "Such edges are arithmetic; --ignore the column to leave them out."
         )
+    if cuts := [
+        f"{names[cut.target]!r} from {names[cut.number]!r}, at {joined([f'{start:g}' for start in cut.starts])}"
+        for cut in find_cuts(table)
+    ]:
+        yield (
+            f"Cut from a number: {'; '.join(cuts)}. The number counts as the category's only cause, as if you had "
+            "said so. If the category has no effects of its own, --ignore it."
+        )
     if undirected := [formula.text(names) for formula in formulas if not formula.directed]:
         yield (
             f"Tied by a formula, to within rounding: {joined(undirected)}. The digits do not show which column was "
@@ -92,11 +101,9 @@ def _groups(table: Table, usable: np.ndarray) -> Iterator[np.ndarray]:
         if has_enough_rows(group):
             yield group
     # Each of the best-explained columns with its closest few, judged with gaps at the mean.
-    correlation = _correlation(table.values[:, usable])
-    precision = np.linalg.inv(correlation + 0.05 * np.eye(len(usable)))
-    closeness = np.abs(precision) / np.sqrt(np.outer(precision.diagonal(), precision.diagonal()))
-    for column in np.argsort(-precision.diagonal(), kind="stable")[:_MOST_EXAMINED]:
-        group = usable[np.argsort(-closeness[column], kind="stable")[: _A_FEW + 1]]
+    diagonal, rows = ridge_precision(_standardise(table.values[:, usable]), 0.05, _MOST_EXAMINED)
+    for row in rows.values():
+        group = usable[np.argsort(-np.abs(row) / np.sqrt(diagonal), kind="stable")[: _A_FEW + 1]]
         while len(group) > 1 and seen[:, group].all(axis=1).sum() < len(group) + _SPARE_ROWS:
             group = group[:-1]
         yield np.sort(group)

@@ -95,7 +95,7 @@ def node_looks(view: View, nodes: list[Node]) -> list[NodeLook]:
 
 
 def tag_colour(edge: Edge | None) -> str:
-    return HIDDEN if edge is None else edge_look(edge).stroke
+    return FAINT_INK if edge is None else edge_look(edge).stroke
 
 
 def key(view: View, nodes: list[Node], tags: Tags) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""The arrows of a wide hidden cause would bury a drawing, so its columns carry a tag in their place."""
+"""The small print under a node's name: tags for the arrows of a wide hidden cause, and a binary column's levels."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from causalvae._graph.graph import Edge
 from causalvae._io.lags import merged, under_names
 from causalvae._io.view import View
+from causalvae._io.wording import contrast
 
 _MOST_ARROWS = 8  # from one hidden cause; by eye, where a fan starts to cross the whole drawing
 _MOST_ITEMS = 12  # the longest scales of common questionnaires
 _SHORT_NAME = 4  # letters
 _TAGS_IN_A_LINE = 4
+_LONGEST = 40  # letters
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Tags:
     reach: dict[str, int]  # how many columns each cause with a tag acts on
     lags: dict[int, str] = field(default_factory=dict)  # the labels of drawn edges
     in_time: dict[str, list[tuple[str, Edge]]] = field(default_factory=dict)  # a node's own past and calendar
+    contrasts: dict[str, str] = field(default_factory=dict)  # of binary columns
 
     def lines(self, name: str) -> list[list[tuple[str, Edge | None]]]:
         """What stands under a node's name: pieces of text, each with the edge that it stands for."""
@@ -30,7 +33,8 @@ class Tags:
         edges = self.on_column.get(name, [])
         starts = range(0, len(edges), _TAGS_IN_A_LINE)
         causes = [[(self.of_cause[edge.source], edge) for edge in edges[at : at + _TAGS_IN_A_LINE]] for at in starts]
-        return [[*line] for line in (self.in_time.get(name, []), *causes) if line]
+        levels = [(self.contrasts[name], None)] if name in self.contrasts else []
+        return [[*line] for line in (levels, self.in_time.get(name, []), *causes) if line]
 
 
 def tags_of(view: View) -> Tags:
@@ -54,7 +58,9 @@ def tags_of(view: View) -> Tags:
     tagged = {edge for edges in on_column.values() for edge in edges}
     drawn = {number: edge for number, edge in enumerate(view.all_edges) if edge not in tagged}
     drawn, lags = merged(drawn)
-    return Tags(drawn, of_cause, dict(on_column), reach, lags, under_names(view))
+    texts = {column.name: contrast(column) for column in view.record.columns if column.name in strongest}
+    contrasts = {name: text[:_LONGEST] + "…" * (len(text) > _LONGEST) for name, text in texts.items() if text}
+    return Tags(drawn, of_cause, dict(on_column), reach, lags, under_names(view), contrasts)
 
 
 def no_tags(view: View) -> Tags:

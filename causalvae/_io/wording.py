@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from causalvae._data.cells import as_number
 from causalvae._data.table import Column, columns_by_node
 from causalvae._errors import counted
 from causalvae._graph.graph import Edge
@@ -26,6 +27,7 @@ HIDDEN_CAUSES_LEFT = (
 )
 STANDING_NOTES = (HIDDEN_CAUSES, HIDDEN_CAUSES_LEFT)
 
+_NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"))
 _ORIENTATIONS = {
     "data": "from the data",
     "time": "from the order of time",
@@ -177,6 +179,14 @@ def column_type(column: Column) -> str:
     if len(column.levels) == 2:
         return "binary"
     return "ordered category" if column.ordered else "category"
+
+
+def contrast(column: Column) -> str | None:
+    """Which way the signs at a binary column run, unless its levels say so. In the alphabet, "high" is below "low"."""
+    levels = tuple(level.casefold() for level in column.levels)
+    if len(levels) != 2 or levels in _NO_AND_YES or None not in map(as_number, levels):
+        return None
+    return f"{column.levels[1]} vs {column.levels[0]}"
 
 
 def training_outcome(record: Record) -> str:

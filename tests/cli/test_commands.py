@@ -2,6 +2,7 @@ import inspect
 import io
 import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -160,3 +161,16 @@ def test_show_prints_each_table_as_csv(cli, name):
     assert (list(printed.columns), len(printed)) == (list(wanted.columns), len(wanted))
     assert cli("show", EXAMPLE, "--table", "edges").out == cli("show", EXAMPLE).out
     assert "takes one of edges" in cli("show", EXAMPLE, "--table", "edge").err
+
+
+def test_a_lack_of_memory_is_a_message(monkeypatch, capsys):
+    from causalvae.cli import main
+
+    def run(arguments):
+        raise ImportError("libtorch_cpu.so: failed to map segment from shared object")  # as under ulimit -v
+
+    monkeypatch.setattr(main, "run", run)
+    monkeypatch.setattr(main, "gc", SimpleNamespace(set_threshold=id, freeze=list))
+    with pytest.raises(SystemExit, match="1"):
+        main.main()
+    assert "Out of memory" in capsys.readouterr().err

@@ -23,3 +23,9 @@ def test_rows_that_agree_by_chance_in_a_narrow_table_are_no_copies(load):
     assert load(arms.assign(pay=rng.normal(size=2000).round(3))).notes == ()
     (note,) = load(pd.concat([arms, arms])).notes
     assert "keep them" in note and "delete them" in note
+
+
+def test_levels_that_are_one_word_typed_in_several_ways_are_named(load, numbers):
+    levels = ["New York", "New  York", "new york.", "Ｎｅｗ York", "A+", "A-", "1.1", "11"]
+    (note,) = (note for note in load(numbers.assign(city=levels * 25)).notes if "kept apart" in note)
+    assert [repr(level) in note for level in levels] == [True] * 4 + [False] * 4

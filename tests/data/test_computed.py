@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
-from causalvae._data.computed import find_formulas
+from causalvae._data.computed import find_formulas, ridge_precision
 from causalvae._data.constraints import gather, resolve
+from causalvae._data.cuts import find_cuts
 from causalvae._graph.dags import is_dag
 from causalvae._settings import Settings
 
@@ -130,3 +131,39 @@ def test_an_input_acts_through_the_computed_column():
     frame["pressure"] = 100 + frame.bmi + np.random.default_rng(1).normal(0, 4, 1000)
     result = cv.learn(frame, forbid=["weight->height"])
     assert result.effect("weight", "pressure").total == pytest.approx(np.mean(frame.height**-2), abs=0.05)
+
+
+def cuts_in(table):
+    return {(table.columns[cut.target].name, table.columns[cut.number].name): cut.starts for cut in find_cuts(table)}
+
+
+def test_a_category_cut_from_a_number_is_noted_and_is_its_effect(load):
+    rng = np.random.default_rng(0)
+    frame = written(rows=1000).assign(school=rng.integers(4, 19, 1000))
+    bands = pd.cut(frame.weight, [0, 60, 75, 200], right=False, labels=["light", "mid", "heavy"]).astype(str)
+    table = load(frame.assign(dropout=frame.school < 12, band=bands.mask(rng.random(1000) < 0.1)))
+    assert cuts_in(table) == {("dropout", "school"): (12,), ("band", "weight"): pytest.approx((60, 75), abs=0.2)}
+    assert any("'dropout' from 'school', at 12" in note for note in table.notes)
+    constraints, _ = resolve(gather(Settings()), table)
+    into = constraints.allowed[:, table.nodes.index("dropout")] & constraints.required[:, table.nodes.index("dropout")]
+    assert np.flatnonzero(into).tolist() == [table.nodes.index("school")]
+
+
+def test_a_category_that_may_be_the_cause_is_not_taken_for_a_cut(load):
+    rng = np.random.default_rng(0)
+    frame, yes = written(), rng.random(400) < 0.4
+    effects = {
+        "apart": 12 * yes + rng.uniform(size=400),
+        "strong": 7 * yes + rng.normal(size=400),
+        "dose": yes * frame.a,
+    }
+    assert not cuts_in(load(frame.assign(yes=yes, rare=frame.b >= frame.b.nlargest(2).min(), **effects)))
+
+
+@pytest.mark.parametrize("shape", [(30, 50), (50, 30)])
+def test_ridge_precision_is_the_inverse(shape):
+    scores = np.random.default_rng(0).normal(size=shape)
+    inverse = np.linalg.inv(scores.T @ scores + 0.05 * np.eye(shape[1]))
+    diagonal, rows = ridge_precision(scores, 0.05, 5)
+    assert diagonal == pytest.approx(inverse.diagonal()) and list(rows) == np.argsort(-diagonal)[:5].tolist()
+    assert np.array(list(rows.values())) == pytest.approx(inverse[list(rows)])

@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
+from causalvae._data.constraints import gather, resolve
 from causalvae._data.indicators import _log_chance
+from causalvae._settings import Settings
 
 
 def plans(rows=900, **options):
@@ -90,3 +92,10 @@ def test_gaps_are_filled_in_the_columns_of_the_table(result):
     assert spread.plan_c[2:].tolist() == [0, 0.5]
     with pytest.raises(cv.InputError, match="row 1 has a 1 in several"):
         result.impute(pd.DataFrame({"plan_b": [1], "plan_c": [1]}))
+
+
+def test_knowledge_may_name_the_columns_that_were_joined(load, numbers):
+    group = np.arange(200) % 3
+    table = load(numbers.assign(black=(group == 1) * 1, hisp=(group == 2) * 1), node=["group=black", "group=hisp"])
+    constraints, _ = resolve(gather(Settings(require="hisp->b")), table)
+    assert np.argwhere(constraints.required).tolist() == [[table.nodes.index("group"), table.nodes.index("b")]]

@@ -91,3 +91,12 @@ def test_a_doubtful_edge_is_faint_and_the_caveat_is_one_line(view, svg):
     assert wording.caveat(view) in [text.text for text in root.iter(f"{SVG}text")]
     sure = replace(view, edges=view.edges[:1])
     assert "Caution" not in "".join(ElementTree.fromstring(svg(sure)).itertext())
+
+
+@pytest.mark.parametrize("svg", [pytest.param(lambda view: draw(view, ".svg"), marks=pytest.mark.needs("dot")), sketch])
+def test_a_binary_column_says_which_way_its_signs_run(result_with, svg):
+    columns = [Column("dose", "category", ("high", "low")), Column("cured", "category", ("no", "yes"))]
+    words = " ".join(
+        ElementTree.fromstring(svg(result_with(columns, [("dose", "cured", -1, 0.5, "data")])._view)).itertext()
+    )
+    assert "low vs high" in words and "yes vs" not in words
