@@ -13,10 +13,11 @@ causalvae simulate -o case --nodes 50 --graph scale-free --mechanism gp --noise 
 causalvae simulate -o case --domains 5 --shifts mean --shifts bent --noise exponential
 causalvae simulate -o case --nodes 24 --modalities 4 --mechanism mlp
 causalvae simulate -o case --nodes 40 --wide 2 --hidden 3 --reading-noise 0.2
+causalvae simulate -o case --nodes 10 --lags 3 --seasonal 0.5
 """
 
 _GRAPH, _MESS, _GROUPS = "Graph and mechanisms", "Awkward readings (all default to 0)", "Domains and modalities"
-_UNSEEN = "Hidden causes"
+_UNSEEN, _TIME = "Hidden causes", "Time and subjects"
 
 
 def _count(name: str, help: str, panel: str) -> Any:
@@ -66,6 +67,10 @@ def simulate(
     wide: Annotated[int | None, _count("--wide", "Hidden causes of half of the columns or more.", _UNSEEN)] = None,
     traits: Annotated[int | None, _count("--traits", "Hidden nodes of the graph, behind ratings.", _UNSEEN)] = None,
     ratings: Annotated[int | None, _count("--ratings", "Columns that rate each trait (default 5).", _UNSEEN)] = None,
+    lags: Annotated[int | None, _count("--lags", "Make a series whose edges take up to N steps.", _TIME)] = None,
+    subjects: Annotated[int | None, _count("--subjects", "Split the rows among subjects.", _TIME)] = None,
+    seasonal: Annotated[float | None, _number("--seasonal", "Share of columns with trend and cycles.", _TIME)] = None,
+    walks: Annotated[float | None, _number("--walks", "Share of columns that wander.", _TIME)] = None,
     domains: Annotated[int | None, _count("--domains", "Split the rows among shifted domains.", _GROUPS)] = None,
     shifts: Annotated[
         list[str] | None,

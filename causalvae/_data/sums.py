@@ -27,11 +27,14 @@ class _Sum:
     exact: bool
 
 
-def sum_notes(table: Table) -> list[str]:
-    """Notes on computed columns and near-exact sums. An exact sum is an error while rows outnumber columns."""
+def sum_notes(table: Table, changes: Table | None = None) -> list[str]:
+    """Notes on computed columns and near-exact sums. An exact sum is an error while rows outnumber columns.
+
+    Sums are looked for among `changes`, if there are any, since any two trends are almost linear in each other.
+    """
     formulas, found = find_formulas(table), []
     shares = {formula.target for formula in formulas if formula.form == "share"}
-    for relation in _sums(table):
+    for relation in _sums(changes or table):
         members = {relation.total, *relation.terms}
         if len(members) > 2 and members <= shares:  # their formulas say why they add up
             continue

@@ -220,8 +220,8 @@ def _plan_time(
     """Add the calendar and the past to `plan`. Gives the rows whose past is in the table."""
     timeline, steps = table.timeline, table.step_of_row
     assert timeline and timeline.clock and steps is not None
-    table = replace(table, values=as_changes(table.values, timeline.walks, history))
-    notes += sum_notes(table)  # among changes, since any two trends are almost linear in each other
+    written, table = table, replace(table, values=as_changes(table.values, timeline.walks, history))
+    notes += sum_notes(written, table)
     nodes, extra = list(columns_by_node(table.columns).values()), bool(timeline.walks)
     still = {*timeline.lasting, *timeline.scheduled, *computed}
     moving = [at for at in range(len(table.columns)) if at not in still]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from causalvae._data.hints import without_strays
 from causalvae._data.table import Table
 from causalvae._discovery.methods import Learner
+from causalvae._discovery.subjects import fit_with_levels
 from causalvae._graph.graph import CausalGraph
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
@@ -19,7 +20,8 @@ class Given(Learner):
 
     def fit(self, table: Table, constraints: Constraints, monitor: Monitor) -> Fit:
         monitor.report("Fitting")
-        return fit(self.graph, table, self.settings.mechanism == "linear", self.settings.seed, monitor)
+        fitting = fit if table.subject_of_row is None else fit_with_levels
+        return fitting(self.graph, table, self.settings.mechanism == "linear", self.settings.seed, monitor)
 
     def load(self) -> None:  # type: ignore[override]
         """It needs no heavy library."""

@@ -31,6 +31,7 @@ class Drawing:
     def read(cls, source: Any, hidden: str | Iterable[Any] | None = None) -> "Drawing":
         path = os.fspath(source) if isinstance(source, str | os.PathLike) else None
         side, read = path or "the graph", read_graph(source, "the graph", with_hidden=True)
+        read = read.unrolled() if read.lagged else read
         names = list(read.names or (f"x{at}" for at in range(len(read.arcs))))
         declared = tuple(map(str, [hidden] if isinstance(hidden, str) else hidden or ()))
         if strangers := [name for name in declared if name not in names]:

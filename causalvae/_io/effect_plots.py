@@ -126,7 +126,7 @@ def _plot_course(axes: Axes, effect: Effect) -> None:
         axes.fill_between(steps, *np.transpose(span), color=colour, alpha=0.15, linewidth=0)
     if len(levels) > 1:
         axes.legend(frameon=False)
-    axes.set(xlabel="steps since the change", ylabel=f"change in {_outcome(effect)}, with 90% interval")
+    axes.set(xlabel="steps since the change, with 90% intervals", ylabel=f"change in {_outcome(effect)}")
     axes.locator_params("x", integer=True)
 
 

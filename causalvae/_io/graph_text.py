@@ -7,7 +7,7 @@ from itertools import product
 
 from causalvae._errors import InputError
 from causalvae._io.graphviz import unquoted
-from causalvae._io.named import ARROW, CIRCLE, TAIL, Link, NamedGraph, from_links
+from causalvae._io.named import ARROW, CIRCLE, TAIL, Link, NamedGraph, from_links, lag_of
 
 _DAGITTY_KINDS = ("dag", "pdag", "mag", "pag")
 _SKIPPED = r"(?:\s|//[^\n]*|/\*.*?\*/|^\#[^\n]*)*+"
@@ -213,7 +213,7 @@ def _links(firsts: list[str], operator: str, seconds: list[str], attributes: Att
             for shape, way in (("arrowtail", "back"), ("arrowhead", "forward"))
         )
     for first, second in product(firsts, seconds):
-        yield Link(first, second, at_first, at_second, left_open)
+        yield Link(first, second, at_first, at_second, left_open, lag_of(attributes.get("lag"), "the graph"))
 
 
 def _from_tetrad(text: str, side: str) -> NamedGraph:

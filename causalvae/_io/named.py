@@ -20,6 +20,7 @@ class Link:
     at_first: str = TAIL
     at_second: str = ARROW
     left_open: bool = False  # written as an arrow, but marked `none`
+    lag: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,15 @@ class NamedGraph:
     circled: tuple[tuple[int, int], ...] = ()  # positions of pairs whose edge has a circle; among `arcs`
     notes: tuple[str, ...] = ()  # on how it was read
     inferred: frozenset[str] = frozenset()  # the latent nodes that are a result's hidden causes
+    lagged: tuple[Link, ...] = ()  # all links, if they have lags; `arcs` then hold those of any lag
+
+    def unrolled(self, nodes: Iterable[str] = (), own_past: bool = True) -> "NamedGraph":
+        """With a node such as `x@2` for each earlier step that is a cause, and with any further `nodes`."""
+        kept = (link for link in self.lagged if own_past or link.first != link.second)
+        links = [replace(link, first=f"{link.first}@{link.lag}" if link.lag else link.first, lag=None) for link in kept]
+        names = dict.fromkeys([*(self.names or ()), *(link.first for link in links), *nodes])
+        graph = from_links(links, names, "the graph", self.latent)
+        return replace(graph, lists_every_node=self.lists_every_node, inferred=self.inferred, notes=self.notes)
 
     @property
     def marks(self) -> np.ndarray:
@@ -66,9 +76,18 @@ def from_links(links: list[Link], nodes: Iterable[str] | None, side: str, latent
             bidirected.add((min(a, b), max(a, b)))
         if CIRCLE in (link.at_first, link.at_second):
             circled.add((min(a, b), max(a, b)))
-    return NamedGraph(
-        names, arcs, left_open, nodes is not None, frozenset(latent), tuple(sorted(bidirected)), tuple(sorted(circled))
-    )
+    pairs, lagged = (tuple(sorted(own)) for own in (bidirected, circled)), any(link.lag is not None for link in links)
+    graph = NamedGraph(names, arcs, left_open, nodes is not None, frozenset(latent), *pairs)  # type: ignore[arg-type]
+    return replace(graph, lagged=tuple(links)) if lagged else graph
+
+
+def lag_of(cell: object, side: str) -> int | None:
+    """An empty cell is no lag."""
+    if (text := str(cell).strip().removesuffix(".0")).casefold() in ("", "nan", "none", "<na>"):
+        return None
+    if not (text.isascii() and text.isdigit()):
+        raise InputError(f"A lag in {side} is {text!r}. Write the steps from cause to effect: 0, 1, 2, ….")
+    return int(text)
 
 
 def distinct(names: Iterable[str], side: str) -> tuple[str, ...]:

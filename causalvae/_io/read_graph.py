@@ -15,7 +15,7 @@ import pandas as pd
 from causalvae._errors import InputError
 from causalvae._io import graph_text as text
 from causalvae._io.files import from_text
-from causalvae._io.named import ARROW, CIRCLE, TAIL, Link, NamedGraph, distinct, from_links
+from causalvae._io.named import ARROW, CIRCLE, TAIL, Link, NamedGraph, distinct, from_links, lag_of
 from causalvae._io.saved import read_record
 from causalvae._io.view import View, view_of
 
@@ -36,6 +36,8 @@ def read_graph(graph: Any, side: str, with_hidden: bool = False) -> NamedGraph:
     if isinstance(view := getattr(graph, "_view", graph), View):  # a Result
         hidden, edges = (view.hidden, view.all_edges) if with_hidden else ((), view.edges)
         links = [Link(edge.source, edge.target, left_open=edge.oriented_by == "none") for edge in edges]
+        if view.record.in_time:
+            links = [replace(link, lag=edge.lag) for link, edge in zip(links, edges, strict=True)]
         return from_links(links, (*view.nodes, *hidden), side, hidden)
     if isinstance(graph, nx.Graph):
         return _from_networkx(graph, side)
@@ -50,7 +52,10 @@ def read_graph(graph: Any, side: str, with_hidden: bool = False) -> NamedGraph:
 
 def _from_networkx(graph: nx.Graph, side: str) -> NamedGraph:
     head = ARROW if graph.is_directed() else TAIL
-    links = [Link(str(a), str(b), TAIL, head, data.get("oriented_by") == "none") for a, b, data in graph.edges.data()]
+    links = [
+        Link(str(a), str(b), TAIL, head, data.get("oriented_by") == "none", lag_of(data.get("lag"), side))
+        for a, b, data in graph.edges.data()
+    ]
     latent = [str(node) for node, data in graph.nodes.data() if text.is_latent(data)]
     inferred = frozenset(str(node) for node, data in graph.nodes.data() if text.is_inferred(data))
     return replace(from_links(links, map(str, graph.nodes), side, latent), inferred=inferred)
@@ -131,8 +136,11 @@ def _edges_of(frame: pd.DataFrame, source: str, target: str, side: str) -> list[
     if (half := np.flatnonzero(blank.sum(axis=1) == 1)).size:
         raise InputError(f"Edge {half[0] + 1} of {side} lacks its source or its target. Fill it in or remove it.")
     marks = frame["oriented_by"] if "oriented_by" in frame else [""] * len(frame)
-    rows = zip(frame[source], frame[target], marks, blank[:, 0], strict=True)
-    return [Link(str(a), str(b), left_open=str(mark) == "none") for a, b, mark, empty in rows if not empty]
+    lags = [lag_of(cell, side) for cell in frame.get("lag", [""] * len(frame))]
+    rows = zip(frame[source], frame[target], marks, lags, blank[:, 0], strict=True)
+    return [
+        Link(str(a), str(b), left_open=str(mark) == "none", lag=lag) for a, b, mark, lag, empty in rows if not empty
+    ]
 
 
 def _from_labelled(frame: pd.DataFrame, side: str) -> NamedGraph:

@@ -30,6 +30,7 @@ ALWAYS_SHOWN = ("shd", "shd_half", "shd_cpdag", "f1_links", "backwards", "second
 METRICS = (*MEANINGS, "shd_half")
 _NOT_AVERAGED = (
     *METRICS,
+    "f1_without_lags",
     "family",
     "case",
     "method",

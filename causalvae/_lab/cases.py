@@ -18,6 +18,7 @@ from causalvae._lab.simulation import DATA, HIDDEN, OPTIONS, SHIFTS, TRUTH, draw
 from causalvae._settings import Settings
 
 _PAPER = {"rows": 5000, "edges_per_node": 1.5, "units": "raw"}
+_SERIES = {"nodes": 10, "edges_per_node": 1.5, "lags": 3}
 _SITES = {"rows": 2000, "domains": 5}
 # Options of `simulate`; any can be added or changed after a colon.
 SIMULATIONS: dict[str, dict[str, Any]] = {
@@ -44,6 +45,13 @@ SIMULATIONS: dict[str, dict[str, Any]] = {
     "hidden-curved": {"rows": 2000, "edges_per_node": 1.5, "wide": 2, "mechanism": "gp"},
     "readings": {"rows": 4000, "edges_per_node": 1.5, "reading_noise": 0.3},
     "questionnaire": {"rows": 1500, "edges_per_node": 1.5, "nodes": 26, "traits": 4},
+    "series": _SERIES,
+    "series-curved": _SERIES | {"mechanism": "gp"},
+    "series50": _SERIES | {"nodes": 50, "rows": 500},
+    "seasonal": _SERIES | {"seasonal": 1.0},
+    "walks": _SERIES | {"rows": 500, "walks": 1.0, "edges_per_node": 0},
+    "panel": _SERIES | {"rows": 1800, "lags": 1, "subjects": 300},
+    "clusters": {"nodes": 15, "rows": 1500, "edges_per_node": 1.5, "subjects": 60},
     "paper-linear": _PAPER,
     "paper-cos": _PAPER | {"mechanism": "paper-cos"},
     "paper-sin": _PAPER | {"mechanism": "paper-sin"},

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -134,22 +134,32 @@ class Evaluation:
     true_edges: int = _figure("linked pairs in the truth")
     estimated_edges: int = _figure("linked pairs in the estimate")
     notes: tuple[str, ...] = field(kw_only=True)
+    without_lags: "Evaluation | None" = field(default=None, kw_only=True)  # if both graphs have lags
     _graphs: tuple[NamedGraph, NamedGraph] = field(kw_only=True, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, float | None]:
         """Every figure by its name."""
-        return {name: getattr(self, name) for name in MEANINGS}
+        plain = {name: getattr(self, name) for name in MEANINGS}
+        return plain | {
+            name: getattr(self.without_lags, own) for name, own in _WITHOUT_LAGS.items() if self.without_lags
+        }
 
     def save_picture(self, path: str | os.PathLike[str]) -> None:
         """Draw the right, missing, extra and reversed edges, as .svg, .png, .pdf or .dot."""
         save_picture(*self._graphs, Path(path))
 
     def __str__(self) -> str:
-        rows = [f"{name:<16}{_shown(value):>6}  {MEANINGS[name]}" for name, value in self.to_dict().items()]
+        rows = [
+            f"{name:<16}{_shown(value):>6}  {MEANINGS.get(name) or _WITHOUT_LAGS[name] + ', whatever the lags'}"
+            for name, value in self.to_dict().items()
+        ]
         return "\n".join([*rows, "", *CONVENTIONS, *(f"Note: {note}" for note in self.notes)])
 
 
 MEANINGS = {figure.name: figure.metadata["meaning"] for figure in fields(Evaluation) if figure.metadata}
+
+
+_WITHOUT_LAGS = {"shd_without_lags": "shd_strict", "f1_without_lags": "f1_links"}
 
 
 def _shown(value: float | None) -> str:
@@ -162,8 +172,30 @@ def evaluate(estimate: Any, truth: Any) -> Evaluation:
     Each may be a `Result`, a networkx graph, an edge list (a DataFrame with `source` and `target`, or pairs), a
     labelled matrix, an array (row → column is cause → effect), causal-learn's graph or matrix, or the path of a .csv,
     .tsv, .dot, .dagitty, Tetrad's .txt, .graphml, .npy or saved .json. A node that an edge list omits is unlinked.
+
+    If both have lags, an edge must have the right one, and `without_lags` holds the figures that ask only for the pair.
     """
-    ours, theirs, notes = align(read_graph(estimate, "the estimate"), read_graph(truth, "the truth"))
+    ours, theirs = read_graph(estimate, "the estimate"), read_graph(truth, "the truth")
+    if not (ours.lagged or theirs.lagged):
+        return _compare(ours, theirs)
+    if any(graph.arcs.any() and not graph.lagged for graph in (ours, theirs)):
+        plain = _compare(ours, theirs)
+        return replace(plain, notes=("Only one graph has lags, so an edge counts whatever its lag.", *plain.notes))
+    pasts = [
+        name
+        for own in (ours, theirs)
+        for name in own.unrolled(own_past=False).names or ()
+        if name not in (own.names or ())
+    ]
+    timed = _compare(
+        *(graph.unrolled(pasts, own_past=False) if graph.names is not None else graph for graph in (ours, theirs))
+    )
+    note = "An edge must have the right lag: x@2 is x two steps before. A column's own past is not scored."
+    return replace(timed, notes=(note, *timed.notes), without_lags=_compare(ours, theirs))
+
+
+def _compare(estimate: NamedGraph, truth: NamedGraph) -> Evaluation:
+    ours, theirs, notes = align(estimate, truth)
     guess, real = ours.marks, theirs.marks
     pairs = sort_pairs(guess, real)
     right, turned, extra, missing = (

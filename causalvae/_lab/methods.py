@@ -111,6 +111,30 @@ def gcastle_pc(x: np.ndarray, seed: int) -> np.ndarray:
     return _learned(PC(), x)
 
 
+def pcmci_plus(x: np.ndarray, seed: int, lags: int = 3, alpha: float = 0.01) -> np.ndarray:
+    """With partial correlations. Like every method for series, it returns lags × causes × effects."""
+    from tigramite.data_processing import DataFrame
+    from tigramite.independence_tests.parcorr import ParCorr
+    from tigramite.pcmci import PCMCI
+
+    marks = PCMCI(DataFrame(x), ParCorr()).run_pcmciplus(tau_max=lags, pc_alpha=alpha)["graph"]
+    return np.isin(marks, ["-->", "o-o", "x-x"]).transpose(2, 0, 1)
+
+
+def var_lingam(x: np.ndarray, seed: int, lags: int = 3) -> np.ndarray:
+    from lingam import VARLiNGAM
+
+    return np.asarray(VARLiNGAM(lags, random_state=seed).fit(x).adjacency_matrices_).transpose(0, 2, 1) != 0
+
+
+def as_graph(found: np.ndarray, names: pd.Index, in_time: bool) -> pd.DataFrame:
+    """A labelled matrix, or for a series an edge list with lags. A method that knows no time finds only lag 0."""
+    if found.ndim == 2 and not (in_time and found.dtype == bool):
+        return pd.DataFrame(found, index=names, columns=names)
+    lags, sources, targets = np.nonzero(found.reshape(-1, len(names), len(names)))
+    return pd.DataFrame({"source": names[sources], "target": names[targets], "lag": lags})
+
+
 def _learned(learner: Any, x: np.ndarray) -> np.ndarray:
     learner.learn(x)
     return np.asarray(learner.causal_matrix) != 0
@@ -123,10 +147,19 @@ def pooled(sampled: Sampled) -> Sampled:
     return replace(sampled, data=data, options=options, shifts=None)
 
 
+def without_time(sampled: Sampled) -> Sampled:
+    """Forget the time and the subjects."""
+    keys = [str(name) for key in ("time", "subject") for name in as_tuple(sampled.options.get(key, []))]
+    options = {key: value for key, value in sampled.options.items() if key not in ("time", "subject", "lags")}
+    return replace(sampled, data=sampled.data.drop(columns=keys), options=options)
+
+
 def as_matrix(sampled: Sampled) -> pd.DataFrame:
     """For methods that take only numbers: domains pooled, levels as codes, and each gap at its column's mean."""
     sampled = pooled(sampled)
     table = load_table(sampled.data, Settings(**sampled.options))
+    if table.step_of_row is not None:
+        table = table.take(np.lexsort([table.step_of_row, np.asarray(table.series_of_row)]))
     frame = pd.DataFrame(table.values, columns=[column.name for column in table.columns])
     return frame.fillna(frame.mean())
 
@@ -134,7 +167,8 @@ def as_matrix(sampled: Sampled) -> pd.DataFrame:
 def _on_numbers(change: Callable[[pd.DataFrame], pd.DataFrame], within_domains: bool) -> Callable[[Sampled], Sampled]:
     def step(sampled: Sampled) -> Sampled:
         data, domain = sampled.data.copy(), sampled.options.get("domain")
-        names = [name for name in data.select_dtypes("number").columns if name != domain]
+        keys = (domain, sampled.options.get("subject"), *as_tuple(sampled.options.get("time")))
+        names = [name for name in data.select_dtypes("number").columns if name not in keys]
         numbers = data[names].astype(float)
         parts = [part for _, part in numbers.groupby(data[domain])] if within_domains and domain else [numbers]
         data[names] = pd.concat(map(change, parts))
@@ -183,6 +217,8 @@ MATRIX_METHODS = {
     "sort-and-regress": MatrixMethod(sort_and_regress, OURS, "sklearn.linear_model"),
     "flop": MatrixMethod(flop, "flopsearch", "flopsearch"),
     "fci": MatrixMethod(fci, "causal-learn", "causallearn.search.ConstraintBased.FCI"),
+    "pcmci-plus": MatrixMethod(pcmci_plus, "tigramite", "tigramite.pcmci"),
+    "var-lingam": MatrixMethod(var_lingam, "lingam", "lingam"),
     "dagma": MatrixMethod(dagma, "dagma", "dagma.linear"),
     "dagma-mlp": MatrixMethod(dagma_mlp, "dagma", "dagma.nonlinear"),
     "gcastle-notears": MatrixMethod(gcastle_notears, "gcastle", "castle.algorithms"),

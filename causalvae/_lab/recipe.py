@@ -59,6 +59,10 @@ class Recipe:
     traits: int
     ratings: int
     reading_noise: float
+    lags: int
+    subjects: int
+    seasonal: float
+    walks: float
     seed: int
 
     def __post_init__(self) -> None:
@@ -84,8 +88,20 @@ class Recipe:
                 f"--traits {self.traits} with --ratings {self.ratings} takes {rated} columns, and there are "
                 f"{self.nodes}. Raise --nodes."
             )
-        for share in ("skewed", "outliers", "categorical", "missing", "shifted", "absent"):
+        self._check_range("lags", 0, 50, whole=True)
+        self._check_range("subjects", 1, self.rows // 2, whole=True)
+        if (self.seasonal or self.walks) and not self.lags:
+            raise InputError("--seasonal and --walks apply only to series. Add --lags 2, or drop them.")
+        if self.in_steps and (self.domains > 1 or self.traits or self.heteroscedastic):
+            raise InputError(
+                "--lags and --subjects cannot be simulated with domains, traits or uneven noise. Drop one."
+            )
+        for share in ("seasonal", "walks", "skewed", "outliers", "categorical", "missing", "shifted", "absent"):
             self._check_range(share, 0, 1)
+
+    @property
+    def in_steps(self) -> bool:
+        return self.lags > 0 or self.subjects > 1
 
     def _check_range(self, option: str, least: float, most: float, whole: bool = False) -> None:
         value = getattr(self, option)

@@ -12,6 +12,7 @@ import pandas as pd
 from causalvae._errors import InputError
 from causalvae._io.files import write_atomically
 from causalvae._lab.recipe import Recipe
+from causalvae._lab.series import labels_of, run_series
 from causalvae._lab.system import KIND_OF, Layout, draw_changes, empty_cells, pick_share, read_values, run_system
 from causalvae._lab.unseen import as_rating, draw_graph, with_reading_noise
 
@@ -26,11 +27,11 @@ class Simulation:
     Attributes:
         data: The table.
         truth: One row per edge between columns: `source`, `target`, and the `slope` in the table's units where the
-            edge is linear.
+            edge is linear. A series has each edge's `lag`, and each column's own past.
         shifts: One row per change against the first domain: `domain`, `node`, `kind` (reading, noise or slope),
             `how` (an entry of the `shifts` option) and `size`.
         complete: The table before any cell was emptied.
-        options: The keywords that tell `learn` about the table's domains and modalities.
+        options: The keywords that tell `learn` about the table's domains, modalities, time and subjects.
         hidden: One row for each `column` that a `hidden` cause acts on.
         hidden_edges: The edges into traits, from columns or from each other: `source` and `target`.
         hidden_scores: Each row's value of each hidden cause.
@@ -72,6 +73,10 @@ def simulate(
     traits: int = 0,
     ratings: int = 5,
     reading_noise: float = 0.0,
+    lags: int = 0,
+    subjects: int = 1,
+    seasonal: float = 0.0,
+    walks: float = 0.0,
     seed: int = 0,
 ) -> Simulation:
     """Draw a table from a random causal graph. The graph and its mechanisms do not depend on `rows`.
@@ -104,6 +109,11 @@ def simulate(
         ratings: The columns, of the `nodes`, that rate each trait from 1 to 5.
         reading_noise: Each number is read with noise that makes up between half of this share of its variance and
             all of it. Its effects do not feel that noise.
+        lags: With one or more, the rows are a time series. Each column follows its own last step, and two thirds of
+            the edges take up to this many steps. Curves are then of one cause each, and categories have two levels.
+        subjects: The rows are split evenly among subjects, each with levels of its own.
+        seasonal: The share of columns with a trend, a yearly and a weekly cycle. Steps are then days.
+        walks: The share of columns that are read as their running sum, and so wander.
         seed: The same seed gives the same table.
     """
     shifts = (shifts,) if isinstance(shifts, str) else tuple(shifts)
@@ -121,7 +131,11 @@ def draw(recipe: Recipe) -> Simulation:
     layout = Layout(whole, is_number, is_rating, np.arange(recipe.rows) * recipe.domains // recipe.rows, changes)
     reference, is_noisy = layout.domain_of_row == 0, is_number[seen] & is_plain
     with np.errstate(over="ignore", invalid="ignore"):
-        state = run_system(recipe, layout, system_rng)
+        state, lagged = (
+            run_series(recipe, layout, system_rng)
+            if recipe.in_steps
+            else (run_system(recipe, layout, system_rng), None)
+        )
         values, noise = with_reading_noise(state.values[seen], is_noisy, recipe.reading_noise, reference, error_rng)
         readings, units = read_values(values, recipe, layout, reading_rng)
     if not np.isfinite(readings).all():
@@ -149,6 +163,13 @@ def draw(recipe: Recipe) -> Simulation:
     slopes = state.slopes[sources, targets] * units[targets] / units[sources]
     truth = pd.DataFrame({"source": names[sources], "target": names[targets]})
     truth["slope"] = slopes if recipe.mechanism == "linear" else np.nan
+    if lagged is not None:
+        labels, placing = labels_of(recipe)
+        data, complete = pd.concat([data, labels], axis=1), pd.concat([complete, labels], axis=1)
+        sources, targets, options = lagged["source"], lagged["target"], options | placing
+        truth = lagged.assign(source=names[sources], target=names[targets])
+        truth["slope"] *= units[targets] / units[sources]
+        truth = truth if recipe.lags else truth.drop(columns="lag")
     moved = [(f"d{one.domain}", str(names[one.node]), KIND_OF[one.how], one.how, one.size) for one in changes]
     shifts = pd.DataFrame(moved, columns=["domain", "node", "kind", "how", "size"])
     noisy = dict(zip(names[noise > 0].tolist(), noise[noise > 0].tolist(), strict=True))

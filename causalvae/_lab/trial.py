@@ -18,7 +18,7 @@ import pandas as pd
 from causalvae._io.read_graph import read_graph
 from causalvae._lab.cases import Case, Sampled
 from causalvae._lab.evaluation import evaluate
-from causalvae._lab.methods import MATRIX_METHODS, STEPS, Contender, as_matrix, pooled
+from causalvae._lab.methods import MATRIX_METHODS, STEPS, Contender, as_graph, as_matrix, pooled, without_time
 from causalvae._lab.simulation import simulate
 from causalvae._settings import DEFAULT_METHOD, Settings
 
@@ -80,10 +80,10 @@ def _ready_to_fit(trial: Trial, sampled: Sampled) -> Callable[[], Any]:
         peer, frame = MATRIX_METHODS[method.name], as_matrix(sampled)
         import_module(peer.module)
         values, names = frame.to_numpy(float).copy(order="C"), frame.columns
-        return lambda: pd.DataFrame(peer.function(values, seed, **method.options), index=names, columns=names)
+        return lambda: as_graph(peer.function(values, seed, **method.options), names, "time" in sampled.options)
     _warm_up(trial.run, method.name, method.options.get("mechanism"))
     if method.name != DEFAULT_METHOD:
-        sampled = pooled(sampled)
+        sampled = without_time(pooled(sampled))
     settings = Settings(**sampled.options | method.options, method=method.name, seed=seed)
     return partial(trial.run, sampled.data, settings, ablation=method.ablation or None, explain=False)
 

@@ -80,7 +80,9 @@ def effect_in_time(record: Record, question: Question, per_unit: bool, horizon: 
             curve = list({at: _named(mean, target.levels) for at, mean in zip(settings, means, strict=True)}.items())
     totals, low, high = courses[:, 0], *np.quantile(courses[:, 1:], [TAIL, 1 - TAIL], axis=1)
     intervals = [_span(np.vstack([low[:, step], high[:, step]]), target.levels) for step in range(steps + 1)]
-    direct = totals[0, -1] if all(len(path) == 2 for path in paths) else follow(steps, direct=True)[0, -1]
+    direct = follow(steps, direct=True)[0, -1]
+    if simulated and all(len(path) == 2 for path in paths):
+        direct = direct + totals[0, -1] - follow(steps)[0, -1]
     is_open = not settled and bool(graph.loose[ends])
     steps_of_paths = dict.fromkeys(step for path in paths for step in pairwise(path))
     answer = Effect(
