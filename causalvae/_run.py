@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from causalvae._scm.checks import Checks
     from causalvae._scm.summaries import Summaries
 
+_QUICKLY_CHECKED = 1000  # nodes, whose checks take about a second; those of 3000 take nine
 _DIGITS = 6  # far below any sampling error, and short enough to read
 
 
@@ -117,7 +118,7 @@ def run(
         sources=tuple(paths_in(data)),
         bootstrap=stability,
         summaries=summarise(table, fit, stability.kept if stability else ()) if explain else None,
-        checks=check_model(table, fit) if explain else None,
+        checks=check_model(table, fit) if explain and _has_time_to_check(table, monitor) else None,
         verdict=verdict,
         dependent_rows=table.dependent_rows,
         barred=constraints.barred(table.nodes) if statements.tiers or statements.forbidden else (),
@@ -138,6 +139,10 @@ def _check_against_table(settings: Settings, table: Table) -> None:
         raise InputError("--cml applies only to modalities. Pass --modality or one file for each, or drop it.")
     if settings.bootstrap:
         check_enough_rows(table)
+
+
+def _has_time_to_check(table: Table, monitor: Monitor) -> bool:
+    return monitor.stopped_by is None or len(table.nodes) <= _QUICKLY_CHECKED
 
 
 def _why_stopped(monitor: Monitor) -> str:
@@ -175,7 +180,8 @@ def build_result(
     shares = None if bootstrap is None or not bootstrap.resamples else np.round(bootstrap.shares, _DIGITS)
     columns = tuple(column for column in table.columns if not column.added)
     emptiness = () if fit.graph.edges or verdict else (no_edges(options.get("method", DEFAULT_METHOD), fit.training),)
-    notes = (*filter(None, [dependent_rows]), *table.notes, *fit.notes, *emptiness, standing_note(options))
+    standing = standing_note(options, learned=verdict is None)
+    notes = (*filter(None, [dependent_rows]), *table.notes, *fit.notes, *emptiness, standing)
     has_modalities = any(column.modality for column in table.columns)
     record = Record(
         columns=columns,

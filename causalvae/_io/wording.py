@@ -37,10 +37,10 @@ _ORIENTATIONS = {
 }
 
 
-def standing_note(settings: dict[str, Any]) -> str:
+def standing_note(settings: dict[str, Any], learned: bool) -> str:
     """The caution that holds for every run, by whether it looked for hidden causes."""
     looked = settings.get("method", DEFAULT_METHOD) == DEFAULT_METHOD and settings.get("hidden") not in ("off", 0)
-    return HIDDEN_CAUSES_LEFT if looked else HIDDEN_CAUSES
+    return HIDDEN_CAUSES_LEFT if learned and looked else HIDDEN_CAUSES
 
 
 def no_edges(method: str, training: Training) -> str:

@@ -12,6 +12,7 @@ import causalvae as cv
 from causalvae._io.dot import draw
 from causalvae._io.graph_text import parse_graph
 from causalvae._io.sketch import sketch
+from causalvae._io.wording import command
 
 SVG = "{http://www.w3.org/2000/svg}"
 NAMES = ["age", "q1", "q2", "q3", "dose", "recovery"]
@@ -113,3 +114,12 @@ def test_a_wide_cause_is_drawn_as_tags_and_a_trait_keeps_its_items(result_with, 
         3,
     ]
     assert result.to_dot().count("->") == 28
+
+
+@pytest.mark.parametrize(
+    ("options", "looked"), [({}, True), ({"hidden": "off"}, False), ({"method": "notears"}, False)]
+)
+def test_the_standing_note_knows_whether_the_run_looked(result_with, options, looked):
+    result = result_with(NAMES, EDGES[:1], options=options)
+    assert ("could still account" in result.notes[-1]) == looked
+    assert ("--hidden off" in command(result._view)) == ("hidden" in options)
