@@ -219,6 +219,8 @@ def _graph_notes(record: Record, experiment: Experiment, paths: list[list[str]])
         yield (
             f"{absent}: what you gave as known rules out every one. So the effect is zero by that assumption, and "
             "is no finding from the rows."
+            + " The data contradict that graph."
+            * bool(record.verdict and record.verdict.contradicted)
         )
         return
     if graph.must_reach(outcome, cause):

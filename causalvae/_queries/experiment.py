@@ -192,6 +192,8 @@ class Experiment:
     @cached_property
     def barred(self) -> bool:
         """Whether the user ruled out every path from the cause to the outcome."""
+        if self._record.verdict:  # the graph is the user's
+            return bool(np.isinf(steps_to(self._outcome, self.graph.possible)[self._cause]))
         cause, outcome = (self.graph.names[end] for end in self.ends)
         return any(cause in causes and outcome in outcomes for causes, outcomes in self._record.barred)
 

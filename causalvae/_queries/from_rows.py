@@ -21,6 +21,7 @@ _FEWEST = 5  # rows in an arm, and units in all: fewer give no standard error to
 _LEAST_KEPT = 0.25  # of an arm; with less, the rows left are only those near a boundary between the arms
 _LEAST_LEFT = 1e-3  # of a numeric cause's variance
 _READING = ("sep", "decimal", "encoding", "skip_rows", "sheet")
+_SHORT = 20  # steps of a subject; the bias of a lag's slope is about one over that number (Nickell 1981)
 WEAK = 10  # a first stage's F (Staiger and Stock 1997)
 
 
@@ -98,6 +99,14 @@ class Analysis:
             raise InputError(
                 f"--instrument needs a numeric or yes/no cause, and {self._source.name!r} has more levels. Merge them."
             )
+        self._within = all(
+            rows.changes_within_subjects(at) for at in (question.cause, self._instrument) if at is not None
+        )
+        if options.on == "treated" and self._within:
+            raise InputError(
+                f"{self._source.name!r} changes within subjects, so each is compared with itself, and the effect is "
+                "on those in whom it changes. Drop --on."
+            )
         # The change of the cause that the answer is for, in the units of its residual.
         self._step = 1.0 if model.from_ is None else float(np.diff(question.settings)[0])
         self._step = self._step if self._instrument is not None or not self._source.levels else 1.0
@@ -134,7 +143,14 @@ class Analysis:
 
     def _columns(self, nodes: Sequence[int]) -> list[int]:
         names = {self._record.graph.names[node] for node in nodes}
-        return [at for at, column in enumerate(self._record.model_columns) if column.node in names]
+        columns = enumerate(self._record.model_columns)
+        return [at for at, column in columns if column.node in names and at not in self._levels]
+
+    @property
+    def _levels(self) -> list[int]:
+        """The columns of subjects' levels. They are made from the outcome, so comparing within stands in for them."""
+        given = self._record.timeline.given if self._record.timeline else ()
+        return [len(self._record.columns) + at for at, own in enumerate(given) if own.kind == "level"]
 
     def _sets(self) -> list[list[int] | None]:
         """The columns to adjust for in each graph that fits as well; None where the cause has no effect."""
@@ -153,7 +169,7 @@ class Analysis:
             sets = [self._columns(doors.beside_instrument(self._node(self._instrument)))]
         else:
             others = experiment.other_sets(experiment.graph)
-            own = None if others and not experiment.graph.reaches(*experiment.ends) else experiment.held
+            own = None if others and not experiment.graph.reaches(*experiment.ends) else self._own_set()
             sets = [None if nodes is None else self._columns(self._unweighted(nodes)) for nodes in (own, *others)]
         if options.adjust is None and doors.after_the_cause(self._nodes([] if self._by is None else [self._by])):
             raise InputError(
@@ -164,6 +180,21 @@ class Analysis:
         always = {self._by, self._rows.domain} - {None, self._instrument}
         distinct = dict.fromkeys(None if own is None else tuple(sorted({*own, *always})) for own in sets)  # type: ignore[type-var]
         return [None if own is None else list(own) for own in distinct]  # type: ignore[arg-type]
+
+    def _own_set(self) -> list[int]:
+        return self._doors.adjustment_set() if self._record.timeline else self._experiment.held
+
+    def _leave_out_rows_with_no_past(self, held: list[int]) -> None:
+        rows = self._rows
+        past = [at for at in held if rows.columns[at].lag]
+        if (lacking := rows.gaps_in(past)).any():
+            rows.used = rows.used & ~lacking
+            self._notes.append(f"Left out {counted(lacking.sum(), 'row')} whose earlier steps are not in the table.")
+        if past and self._within and rows.subjects is not None and rows.used.sum() < _SHORT * (rows.subjects.max() + 1):
+            self._notes.append(
+                "Each subject has few steps, and comparing within it biases the adjustment for earlier ones. The "
+                "model's estimate allows for that, and this one does not."
+            )
 
     def _unweighted(self, nodes: list[int]) -> list[int]:
         """Weights describe the sample and cause nothing. In the graph they can only stand in for their neighbours."""
@@ -212,14 +243,18 @@ class Analysis:
     def _estimator(self, study: Study, instrumented: bool) -> Estimator:
         if instrumented and self._instrument is not None:
             return Instrumented(study, self._rows.lines(self._instrument), self._step)
+        if self._source.levels and study.subjects is not None:
+            settings, arms = self._question.settings, np.array([0.0, 1.0])
+            treated = np.where(np.isin(study.cause, settings), study.cause == settings[1], np.nan)
+            return Dose(replace(study, cause=treated), arms, self._question.weights)
         if self._source.levels:
             return Arms(study, self._question.settings, self._options.on == "treated")
         return Dose(study, self._question.settings, None if self._model.from_ is None else self._question.weights)
 
-    def _fit(self, held: list[int], groups: dict[str, np.ndarray], instrumented: bool = True) -> Fitted:
+    def _fit(self, held: list[int], groups: dict[str, np.ndarray], crude: bool = False) -> Fitted:
         totals, curves, by_group = [], [], {name: list[Response]() for name in groups}
-        for study in self._rows.studies(*self._ends, held):
-            estimator = self._estimator(study, instrumented)
+        for study in self._rows.studies(*self._ends, held, self._within and not crude):
+            estimator = self._estimator(study, instrumented=not crude)
             self._check_overlap(estimator, held)
             totals.append(estimator.total(self._rows.used))
             curves.append(estimator.curve(self._rows.used))
@@ -255,13 +290,15 @@ class Analysis:
             return replace(model, notes=[*model.notes, advice])
         self._leave_out_unlike_domains()
         sets = self._sets()
-        rows.check(sorted({at for held in sets for at in held or ()} - {self._by}))  # type: ignore[arg-type]
+        needed = sorted({at for held in sets for at in held or ()})
+        rows.check(needed)
+        self._leave_out_rows_with_no_past(needed)
         shown = rows.used & ~np.isnan(rows.cells[self._ends[1]])
         if reason := self._lacking(shown):
             raise InputError(f"There is no estimate from the rows that show {self._target.name!r}: {reason}.")
         main_set, *other_sets = [held for held in sets if held is not None] or [[]]
         main = self._fit(main_set, self._groups)
-        estimator, nodes = main.estimator, self._nodes(main.held)
+        estimator, nodes = main.estimator, self._nodes(main.held + self._levels)
         figures = [estimator.figure(fit.total) for fit in (main, *(self._fit(held, {}) for held in other_sets))]
         adjusted, untold = figures[0], not overruled and self._doors.untold(nodes)
         if correction := None if overruled else experiment.correction(nodes):
@@ -272,7 +309,7 @@ class Analysis:
         total = amount(sizes[0], self._target) if settled else None
         interval = span(np.array([end for figure in figures for end in (figure.low, figure.high)]), self._target)
         direct = all(len(path) == 2 for path in model.paths)
-        crude, count = self._fit([], {}, instrumented=False), int((estimator.usable & estimator.kept).sum())
+        crude, count = self._fit([], {}, crude=True), int((estimator.usable & estimator.kept).sum())
         effect = replace(
             model,
             total=total,
@@ -280,7 +317,8 @@ class Analysis:
             total_interval=interval,
             direct=total if direct else model.direct,
             direct_range=(None if settled else span(sizes, self._target)) if direct else model.direct_range,
-            adjusted_for=list(dict.fromkeys(rows.columns[at].node for at in main.held)),
+            adjusted_for=list(dict.fromkeys(rows.columns[at].node for at in main.held))
+            + ["each subject's level"] * self._within,
             estimator=estimator.name,
             hidden=[experiment.graph.names[node] for node in self._doors.confounders(nodes) if correction],
             on=options.on,
@@ -298,12 +336,13 @@ class Analysis:
         )
         run = remarks.Run(
             chosen=options.adjust is not None,
-            folds=rows.folds if main.held else 0,
+            folds=rows.folds if len(estimator.study.inputs) else 0,
             trees=estimator.predict.used_trees,
             filled=int(rows.gaps_in(main.held).sum()),
             fillings=rows.fillings,
             unusable=int((rows.used & np.isnan(rows.cells[self._ends[0]] + rows.cells[self._ends[1]])).sum()),
             units=len(np.unique(rows.units[rows.used])) if rows.units.max() + 1 < len(rows.units) else None,
+            within=self._within,
             corrected=bool(correction),
         )
         notes = [*rows.notes, *self._graph_notes(main, effect, len(sets) > 1), *remarks.notes(effect, run)]
@@ -366,7 +405,11 @@ class Analysis:
 
     def _graph_notes(self, fit: Fitted, effect: Effect, is_open: bool) -> Iterator[str]:
         record, experiment, doors = self._record, self._experiment, self._doors
-        nodes, names, instrument = self._nodes(fit.held), record.graph.names, self._node(self._instrument)
+        nodes, names, instrument = (
+            self._nodes(fit.held + self._levels),
+            record.graph.names,
+            self._node(self._instrument),
+        )
         source, target, chosen = effect.cause, effect.outcome, self._options.adjust is not None
         if experiment.is_zero:
             yield f"The graph says that {source} has no effect on {target}. If it is right, this is no effect either."
@@ -400,6 +443,10 @@ class Analysis:
                     " Or name what to adjust for, with --adjust. The checks are of the first graph with an effect."
                 )
             yield from estimate.doubt_notes(record, {source, target}, effect.paths)
+        if self._rows.subjects is not None and not self._within and self._instrument is None:
+            yield f"{source} never changes within a subject, so whatever else sets subjects apart could account for this."
+        if record.in_time:
+            yield "This is the effect within the same step. Without --data, the model follows it over later steps too."
         if record.dependent_rows:
             yield estimate.DEPENDENT_ROWS
         cells = self._rows.cells[self._ends[0]]

@@ -26,6 +26,7 @@ class Run:
     fillings: int
     unusable: int  # rows that lack the cause or the outcome
     units: int | None  # subjects or blocks of time
+    within: bool  # each subject is compared with itself
     corrected: bool  # by the model, for hidden causes or noisy readings
 
 
@@ -104,8 +105,10 @@ def methods(effect: Effect, record: Record, run: Run | None = None) -> str:
 
 def graph_sentence(record: Record) -> str:
     settings = record.settings
-    if "graph" in settings:
-        return "The causal graph was specified in advance."
+    if record.verdict:
+        return "The causal graph was specified in advance" + (
+            ", and the data contradict it." if record.verdict.contradicted else "."
+        )
     known = any(settings.get(option) for option in ("knowledge", "forbid", "require"))
     return (
         f"The causal graph was learned from {record.rows:,} rows by {settings.get('method', 'dag-gnn')}"
@@ -138,7 +141,7 @@ def _on_rows(effect: Effect, record: Record, run: Run) -> Iterator[str]:
     stage, overlap = effect.first_stage, effect.overlap
     how = {
         "aipw": "augmented inverse probability weighting",
-        "partialling out": "partialling out" if effect.from_ is None else "partialling out a spline of the treatment",
+        "partialling out": "partialling out" + " a spline of the treatment" * isinstance(effect.from_, float),
         "instrument": f"a partially linear model with {stage and stage.instrument} as the instrument",
     }[effect.estimator]
     if not run.folds and not stage:
@@ -167,7 +170,12 @@ def _on_rows(effect: Effect, record: Record, run: Run) -> Iterator[str]:
             f"The treatment or the outcome was missing in {counted(run.unusable, 'row')}, and the others were weighted "
             "by their inverse chance of being complete."
         )
-    units = "subjects" if "subject" in record.settings else "blocks of time"
+    if run.within:
+        yield "Each subject was compared with itself, which removes whatever is constant within a subject."
+    if record.in_time:
+        yield "The estimand is the effect within one step of time."
+    by_subject = record.timeline and record.timeline.subject and (not record.in_time or record.timeline.subjects >= 10)
+    units = "subjects" if by_subject else "blocks of time"
     clustered = f", clustered in {run.units:,} {units}" if run.units else ""
     yield f"The 90% interval is from the influence function{clustered}."
     if stage:

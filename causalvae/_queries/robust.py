@@ -28,6 +28,7 @@ class Study:
     weights: np.ndarray
     units: np.ndarray
     folds: np.ndarray
+    subjects: np.ndarray | None = None  # if each is to be compared only with itself
 
 
 class Figure(NamedTuple):
@@ -84,6 +85,14 @@ class Estimator:
         outcomes = np.where(self.usable, self.study.outcomes, np.nan)
         expected = [self.predict.given(own, lead, settings) for own in outcomes[len(outcomes) > 1 :]]
         return np.stack([1 - sum(expected), *expected] if len(outcomes) > 1 else expected, axis=1)
+
+    def _within(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Centred, and in each subject if the study has them."""
+        if (subjects := self.study.subjects) is None:
+            return _centred(values, shares)
+        values, sizes = np.nan_to_num(values), np.bincount(subjects, shares) + 1e-300
+        means = [(np.bincount(subjects, shares * own) / sizes)[subjects] for own in np.atleast_2d(values)]
+        return values - np.reshape(means, values.shape)
 
     def _response(self, mean: np.ndarray, influence: np.ndarray, contrast: np.ndarray) -> Response:
         """`influence` is settings × outputs × rows: each row's share of the error."""
@@ -165,7 +174,7 @@ class Dose(Estimator):
         if self._rise is not None:
             return self.curve(among)
         shares = _shares(self.weights * among)
-        cause, outcomes = _centred(self.cause_left, shares), _centred(self._unexplained, shares)
+        cause, outcomes = self._within(self.cause_left, shares), self._within(self._unexplained, shares)
         pull = shares * cause / (shares @ cause**2)
         slopes = outcomes @ pull
         return self._response(slopes[None], (pull * (outcomes - slopes[:, None] * cause))[None], self.contrast)
@@ -179,17 +188,18 @@ class Dose(Estimator):
         bends = np.nan_to_num(basis(cause))
         moves = basis(self._settings).T - bends @ shares
         # The inputs foretell the bends through the expected dose, so one small regression on that does for all.
-        foretold = _centred(Basis.of(Column(""), self._dose, 2 * knots)(self._dose), shares)
-        bends = _centred(bends, shares)
+        foretold = self._within(Basis.of(Column(""), self._dose, 2 * knots)(self._dose), shares)
+        bends = self._within(bends, shares)
         bends -= (bends * shares) @ foretold.T @ np.linalg.pinv((foretold * shares) @ foretold.T) @ foretold
         pulls = np.linalg.pinv((bends * shares) @ bends.T, hermitian=True) @ (bends * shares)
         left = np.nan_to_num(self.outcomes_left)
         slopes = left @ pulls.T
         mean = self._expected @ target + left @ shares + moves @ slopes.T
-        left, influence = _centred(left, shares) - slopes @ bends, _centred(self._expected, target)
+        level, left = shares * (_centred(left, shares) - slopes @ bends), self._within(left, shares) - slopes @ bends
+        influence = _centred(self._expected, target)
         influence *= target
         for own, move in zip(influence, moves, strict=True):
-            own += (shares + move @ pulls) * left
+            own += level + move @ pulls * left
         return self._response(mean, influence, np.eye(len(mean))[-1] if self._rise is None else self._rise)
 
 
@@ -210,10 +220,10 @@ class Instrumented(Estimator):
 
     def total(self, among: np.ndarray) -> Response:
         shares = _shares(self.weights * among)
-        cause, lines = _centred(self.cause_left, shares), _centred(self.instruments_left, shares)
+        cause, lines = self._within(self.cause_left, shares), self._within(self.instruments_left, shares)
         if len(lines) > 1:  # a category's levels, each by what it adds to the cause
             lines = (np.linalg.pinv((lines * shares) @ lines.T) @ (lines @ (shares * cause)) @ lines)[None]
-        outcomes, pull = _centred(self.outcomes_left, shares), shares * lines[0] / (shares @ lines[0] ** 2)
+        outcomes, pull = self._within(self.outcomes_left, shares), shares * lines[0] / (shares @ lines[0] ** 2)
         both = np.array([self._step * outcomes, np.broadcast_to(cause, outcomes.shape)])
         slopes = both @ pull
         return self._response(slopes, pull * (both - slopes[..., None] * lines[0]), self.contrast)

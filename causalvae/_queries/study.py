@@ -1,7 +1,6 @@
 """From the user's rows to a `Study`: matched to the result, checked, and with the gaps drawn."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +12,11 @@ from causalvae._data.frames import encode, labels_in
 from causalvae._data.hints import without_strays
 from causalvae._data.kinds import Kind, LeftOut, typed_column
 from causalvae._data.rows import Rows
-from causalvae._data.table import FEWEST_ROWS, Column, Table
+from causalvae._data.table import FEWEST_ROWS, Column
+from causalvae._data.timeline import means_by
 from causalvae._errors import InputError, counted, listed, matching, select, unknown_name
 from causalvae._queries.impute import domain_of_rows, read_like_learned
+from causalvae._queries.new_rows import model_table
 from causalvae._queries.robust import Study
 from causalvae._scm.gaps import Gaussian
 from causalvae._scm.moments import Basis
@@ -37,17 +38,15 @@ class UserRows:
         self._frame = frame = self._combined.frame.reset_index(drop=True)
         if len(frame) < FEWEST_ROWS:
             raise InputError(f"Too few rows: {self._combined.origin} has {len(frame)}. An effect needs {FEWEST_ROWS}.")
-        table = Table(record.columns, encode(frame, record.columns, record.settings.get("missing", ())))
-        table, self._strays = without_strays(table)
+        of_row = None
         if record.domains:
             named = domains is not None or record.settings.get("domain") in frame
             of_row = domain_of_rows(record, frame, domains) if named else np.zeros(len(frame), int)
-            table = replace(table, domains=record.domains, domain_of_row=of_row)
             self.notes += [f"The rows name no domain, and are taken as from {record.domains[0]}."] * (not named)
-        self._table = table
+        table, self._strays = without_strays(model_table(record, frame, of_row))
+        self._table, self.subjects = table, table.subject_of_row
         self.columns: list[Column] = list(record.model_columns)
         self.cells: list[np.ndarray] = [*table.values.T]
-        self.cells += [np.full(len(frame), np.nan)] * (len(self.columns) - len(self.cells))
         self.weights = np.ones(len(frame)) if weights is None else self._weights(weights)
         self.used = self.weights > 0
         _, self.folds, self.fillings = next(effort for effort in _EFFORT if len(frame) <= effort[0])
@@ -153,6 +152,14 @@ class UserRows:
     def units(self) -> np.ndarray:
         return self._split[0]
 
+    def changes_within_subjects(self, at: int) -> bool:
+        if self.subjects is None:
+            return False
+        cells = self.cells[at]
+        return bool(
+            np.nanstd(cells - means_by(self.subjects, cells[:, None])[self.subjects, 0]) > 1e-6 * np.nanstd(cells)
+        )
+
     def gaps_in(self, held: Sequence[int]) -> np.ndarray:
         return np.any([np.zeros(len(self.used), bool), *(np.isnan(self.cells[at]) for at in held)], axis=0) & self.used
 
@@ -160,8 +167,11 @@ class UserRows:
         """A number, or the indicators of a category's levels but the first."""
         return Basis(len(self.columns[at].levels))(self.cells[at])
 
-    def studies(self, cause: int, outcome: int, held: Sequence[int]) -> Iterator[Study]:
-        """One for each filling of the gaps in `held`. Gaps in the cause and the outcome stay."""
+    def studies(self, cause: int, outcome: int, held: Sequence[int], within: bool) -> Iterator[Study]:
+        """One for each filling of the gaps in `held`. Gaps in the cause and the outcome stay.
+
+        To compare `within` subjects, each one's means of the cause and of the inputs are inputs too (Mundlak 1978).
+        """
         cells, levels, gappy = self.cells[outcome], len(self.columns[outcome].levels), self.gaps_in(held)
         outcomes = np.where(np.isnan(cells), np.nan, np.arange(levels)[:, None] == cells) if levels else cells[None]
         outcomes = np.where(self.used, outcomes, np.nan)
@@ -175,7 +185,17 @@ class UserRows:
                 guides = [line for at in (cause, outcome) for line in _inputs(self.columns[at], self.cells[at])]
                 both = np.vstack([inputs, *guides])
                 inputs = Gaussian.fit(both[:, :: 1 + len(cells) // _AT_ONCE]).fill(both, rng)[: len(inputs)]
-            yield Study(self.cells[cause], outcomes, inputs, self.weights * self.used, *self._split)
+            subjects = self.subjects if within else None
+            if subjects is not None:
+                lines = np.where(self.used, np.vstack([self.lines(cause), inputs]), np.nan)
+                means = means_by(subjects, lines.T)[subjects].T
+                varied = [
+                    own for own, line in zip(means, lines, strict=True) if np.nanstd(own - line) > 1e-9 < np.nanstd(own)
+                ]
+                inputs = np.vstack(
+                    [inputs, *(np.nan_to_num((own - np.nanmean(own)) / np.nanstd(own)) for own in varied)]
+                )
+            yield Study(self.cells[cause], outcomes, inputs, self.weights * self.used, *self._split, subjects)
 
     def _drawn(self, rows: np.ndarray, held: Sequence[int], rng: np.random.Generator) -> dict[int, np.ndarray]:
         """Columns with their gaps drawn from the fitted model, given all else in the row, the outcome too."""
