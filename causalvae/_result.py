@@ -183,18 +183,11 @@ class Result:
         """
         from causalvae._data.combine import paths_in
         from causalvae._io.effect_page import save_effect
-        from causalvae._queries.from_rows import Options, answer
+        from causalvae._queries.from_rows import answer
+        from causalvae._queries.plan import Options
 
-        effect = answer(
-            self._record,
-            cause,
-            outcome,
-            from_,
-            to,
-            data,
-            Options(on, by, weights, adjust, instrument, reading),
-            horizon,
-        )
+        options = Options(on, by, weights, adjust, instrument, reading)
+        effect = answer(self._record, cause, outcome, from_, to, data, options, horizon)
         return replace(effect, _writer=partial(save_effect, self._record, [] if data is None else paths_in(data)))
 
     def sample(self, n: int, *, do: Mapping[str, float | str] | None = None, seed: int = 0) -> pd.DataFrame:

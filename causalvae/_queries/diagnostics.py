@@ -1,10 +1,13 @@
 """The checks that a reviewer asks of an adjusted estimate: overlap, balance, and what a confounder could do."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
+from scipy.linalg import orth
+from scipy.special import chdtrc
 
+from causalvae._data.within import centred
 from causalvae._queries.effect import Balance, Overlap, Sensitivity
 from causalvae._queries.robust import Arms, Estimator, Figure, Instrumented
 from causalvae._queries.study import UserRows
@@ -13,6 +16,7 @@ from causalvae._scm.moments import Basis
 _BINS = 20
 _MOST_ROWS = 50_000  # for the strength of the measured confounders, which needs two digits
 _KNOTS = 3
+_SUSPECT = 0.1  # a p-value; a column unrelated to both ends passes twice once in a hundred
 
 
 def _variance(values: np.ndarray, weights: np.ndarray) -> float:
@@ -74,6 +78,39 @@ def balance(estimator: Estimator, rows: UserRows, held: Sequence[int], instrumen
     return found
 
 
+def _blocks(rows: UserRows, columns: Sequence[int], some: np.ndarray) -> list[np.ndarray]:
+    """Each column's line, and its bends if there are rows enough."""
+    knots = _KNOTS * (len(some) > 20 * (1 + _KNOTS) * len(columns))
+    return [Basis.of(rows.columns[at], rows.cells[at][some], knots)(rows.cells[at][some]) for at in columns]
+
+
+def _centred(values: np.ndarray) -> np.ndarray:
+    """With each gap at the mean."""
+    seen = np.ma.masked_invalid(values)
+    return np.asarray((seen - seen.mean(axis=1)[:, None]).filled(0))
+
+
+def weak_confounders(rows: UserRows, ends: tuple[int, int], held: Sequence[int], spare: Sequence[int]) -> list[int]:
+    """Those of `spare` that go with both the cause and the outcome, beyond `held`.
+
+    An edge needs about four standard errors, and several confounders just short of that add up to a clear bias.
+    """
+    some = np.flatnonzero(rows.used & ~np.isnan(rows.cells[ends[0]] + rows.cells[ends[1]]))
+    some = some[:: 1 + len(some) // _MOST_ROWS]
+    if not spare or not len(some):
+        return []
+    cause, outcome, *lines = (_centred(rows.lines(at)[:, some]).T for at in (*ends, *spare))
+    given = np.vstack([np.ones(len(some)), *map(_centred, _blocks(rows, held, some))]).T
+
+    def linked(end: np.ndarray, given: np.ndarray) -> np.ndarray:
+        axes, freedom = orth(given), len(some) - given.shape[1]
+        own, *others = (orth(part - axes @ (axes.T @ part)) for part in (end, *lines))
+        traces = [(max(own.shape[1] * other.shape[1], 1), freedom * ((own.T @ other) ** 2).sum()) for other in others]
+        return np.asarray(chdtrc(*np.transpose(traces)) < _SUSPECT)
+
+    return list(compress(spare, linked(cause, given) & linked(outcome, np.hstack([given, cause]))))
+
+
 def robustness_value(partial_f: float) -> float:
     """The share of both residual variances that a confounder must explain to cancel Cohen's f of the cause."""
     return 2 * partial_f / (np.sqrt(partial_f**2 + 4) + partial_f)
@@ -96,12 +133,13 @@ def _strongest(
     """The measured column whose absence would bias most, and its partial R² with the cause and with the outcome."""
     some = np.flatnonzero(estimator.usable & estimator.kept)
     some = some[:: 1 + len(some) // _MOST_ROWS]
-    knots = _KNOTS * (len(some) > 20 * (1 + _KNOTS) * len(held))
-    blocks = [Basis.of(rows.columns[at], rows.cells[at][some], knots)(rows.cells[at][some]) for at in held]
+    blocks = _blocks(rows, held, some)
     if not blocks or len(some) < 2 * sum(map(len, blocks)) + 4:
         return None, None, None
-    values = np.ma.masked_invalid(np.vstack([*blocks, estimator.study.cause[some], outcome[some]]))
-    covariance = np.cov((values - values.mean(axis=1)[:, None]).filled(0), aweights=estimator.weights[some])
+    values = _centred(np.vstack([*blocks, estimator.study.cause[some], outcome[some]]))
+    if (subjects := estimator.study.subjects) is not None:
+        values = centred(values.T, subjects[some]).T.round(12)
+    covariance = np.cov(values, aweights=estimator.weights[some])
     scale = np.sqrt(covariance.diagonal()) + 1e-30
     covariance = covariance / np.outer(scale, scale) + 1e-8 * np.eye(len(scale))
     ends, shares = np.cumsum([0, *map(len, blocks)]), []

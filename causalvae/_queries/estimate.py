@@ -101,8 +101,8 @@ def estimate_effect(
         answer.notes.extend(filter(None, (beyond_the_data(setting, source, record) for setting in question.settings)))
         if from_ is None and not source.levels and answer.curve:
             means = dict(answer.curve)
-            curve = np.array([[last_level(means[x])] for x in question.settings])
-            answer.notes.extend(bend_notes(question, Response(curve, np.zeros((1, len(curve), len(curve))), np.inf)))
+            heights = np.array([[last_level(means[x])] for x in question.settings])
+            answer.notes.extend(bend_notes(question, Response(heights, np.zeros((1, *[len(heights)] * 2)))))
         answer.notes.extend(doubt_notes(record, {source.name, target.name}, answer.paths))
         answer.notes.extend(_setting_notes(record, answer.paths))
         return answer

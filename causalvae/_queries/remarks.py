@@ -1,7 +1,7 @@
 """What is said about an effect: the warnings that its checks give, and a paragraph of methods true of its run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -26,6 +26,7 @@ class Run:
     fillings: int
     unusable: int  # rows that lack the cause or the outcome
     units: int | None  # subjects or blocks of time
+    screened: list[str]  # adjusted for on the evidence of the rows, beyond the graph's choice
     within: bool  # each subject is compared with itself
     corrected: bool  # by the model, for hidden causes or noisy readings
 
@@ -149,7 +150,15 @@ def _on_rows(effect: Effect, record: Record, run: Run) -> Iterator[str]:
     yield f", from {effect.estimates['robust'].rows:,} rows, by {how}"
     if effect.on == "treated":
         yield f"The estimand is the average effect in the rows where {effect.cause} is {spelled(effect.to)}."
-    yield _adjustment(effect, record, run.chosen)
+    if run.screened:
+        own = [name for name in effect.adjusted_for if name not in run.screened]
+        yield _adjustment(replace(effect, adjusted_for=own), record, run.chosen)
+        yield (
+            f"We also adjusted for {joined(run.screened, most=40)}, known to precede the treatment and associated "
+            "with both it and the outcome (p < 0.1)."
+        )
+    else:
+        yield _adjustment(effect, record, run.chosen)
     if run.folds:
         yield (
             f"The {'instrument, the ' * bool(stage)}treatment and the outcome were each modelled by penalised splines "

@@ -86,7 +86,7 @@ class Estimator:
         expected = [self.predict.given(own, lead, settings) for own in outcomes[len(outcomes) > 1 :]]
         return np.stack([1 - sum(expected), *expected] if len(outcomes) > 1 else expected, axis=1)
 
-    def _within(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def within(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Centred, and in each subject if the study has them."""
         if (subjects := self.study.subjects) is None:
             return _centred(values, shares)
@@ -168,13 +168,19 @@ class Dose(Estimator):
         self._dose = self.predict(np.where(self.usable, study.cause, np.nan))
         expected = self._outcomes(study.cause, [self._dose, *settings])
         self.cause_left, self.outcomes_left = study.cause - self._dose, study.outcomes - expected[0]
-        self._unexplained, self._expected = study.outcomes - expected[1], expected[2:]
+        self._unexplained, self._expected, self._to_mend = (
+            study.outcomes - expected[1],
+            expected[2:],
+            self.outcomes_left,
+        )
+        if study.subjects is not None:  # the model's own curve also compares subjects with each other
+            self._expected, self._to_mend = np.broadcast_to(expected[1], expected[2:].shape), self._unexplained
 
     def total(self, among: np.ndarray) -> Response:
         if self._rise is not None:
             return self.curve(among)
         shares = _shares(self.weights * among)
-        cause, outcomes = self._within(self.cause_left, shares), self._within(self._unexplained, shares)
+        cause, outcomes = self.within(self.cause_left, shares), self.within(self._unexplained, shares)
         pull = shares * cause / (shares @ cause**2)
         slopes = outcomes @ pull
         return self._response(slopes[None], (pull * (outcomes - slopes[:, None] * cause))[None], self.contrast)
@@ -188,14 +194,14 @@ class Dose(Estimator):
         bends = np.nan_to_num(basis(cause))
         moves = basis(self._settings).T - bends @ shares
         # The inputs foretell the bends through the expected dose, so one small regression on that does for all.
-        foretold = self._within(Basis.of(Column(""), self._dose, 2 * knots)(self._dose), shares)
-        bends = self._within(bends, shares)
+        foretold = self.within(Basis.of(Column(""), self._dose, 2 * knots)(self._dose), shares)
+        bends = self.within(bends, shares)
         bends -= (bends * shares) @ foretold.T @ np.linalg.pinv((foretold * shares) @ foretold.T) @ foretold
         pulls = np.linalg.pinv((bends * shares) @ bends.T, hermitian=True) @ (bends * shares)
-        left = np.nan_to_num(self.outcomes_left)
+        left = np.nan_to_num(self._to_mend)
         slopes = left @ pulls.T
         mean = self._expected @ target + left @ shares + moves @ slopes.T
-        level, left = shares * (_centred(left, shares) - slopes @ bends), self._within(left, shares) - slopes @ bends
+        level, left = shares * (_centred(left, shares) - slopes @ bends), self.within(left, shares) - slopes @ bends
         influence = _centred(self._expected, target)
         influence *= target
         for own, move in zip(influence, moves, strict=True):
@@ -220,10 +226,10 @@ class Instrumented(Estimator):
 
     def total(self, among: np.ndarray) -> Response:
         shares = _shares(self.weights * among)
-        cause, lines = self._within(self.cause_left, shares), self._within(self.instruments_left, shares)
+        cause, lines = self.within(self.cause_left, shares), self.within(self.instruments_left, shares)
         if len(lines) > 1:  # a category's levels, each by what it adds to the cause
             lines = (np.linalg.pinv((lines * shares) @ lines.T) @ (lines @ (shares * cause)) @ lines)[None]
-        outcomes, pull = self._within(self.outcomes_left, shares), shares * lines[0] / (shares @ lines[0] ** 2)
+        outcomes, pull = self.within(self.outcomes_left, shares), shares * lines[0] / (shares @ lines[0] ** 2)
         both = np.array([self._step * outcomes, np.broadcast_to(cause, outcomes.shape)])
         slopes = both @ pull
         return self._response(slopes, pull * (both - slopes[..., None] * lines[0]), self.contrast)

@@ -178,9 +178,8 @@ class UserRows:
         for filling in range(self.fillings if gappy.any() else 1):
             rng = np.random.default_rng(filling)
             drawn = self._drawn(np.flatnonzero(gappy), held, rng)
-            lines = [line for at in held for line in _inputs(self.columns[at], drawn.get(at, self.cells[at]))]
-            inputs = np.reshape(lines, (len(lines), len(cells)))
-            del lines
+            filled = (line for at in held for line in _inputs(self.columns[at], drawn.get(at, self.cells[at])))
+            inputs = np.reshape([*filled], (-1, len(cells)))
             if np.isnan(inputs).any():  # columns that the model does not know
                 guides = [line for at in (cause, outcome) for line in _inputs(self.columns[at], self.cells[at])]
                 both = np.vstack([inputs, *guides])

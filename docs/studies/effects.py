@@ -60,12 +60,13 @@ def subjects(rng, rows=ROWS, visits=8):
 
 
 def coverage(draw, draws=200, learning=(), **asking):
-    """The true effect is 1. The learner knows only that the cause acts on no earlier column, nor the outcome."""
+    """The true effect is 1. The learner knows the order: a, b, c and z, then the cause, then the outcome."""
     found = []
     for seed in range(draws):
         data = draw(np.random.default_rng(seed))
         earlier = [name for name in (*CONFOUNDERS, "z") if name in data]
-        forbid = [f"{later}->{name}" for name in earlier for later in "ty"] + ["y->t"]
+        forbid = [f"{later}->{name}" for name in earlier for later in ("t", "y", "after") if later in data]
+        forbid += ["y->t", *["after->[ty]"] * ("after" in data)]
         effect = cv.learn(data, forbid=forbid, **dict(learning)).effect("t", "y", data=data, **asking)
         answers = [(effect.total, effect.total_interval)]
         answers += [(effect.estimates[name].total, effect.estimates[name].interval) for name in ("model", "crude")]
