@@ -36,6 +36,7 @@ nav:
   - Quick start: index.md
   - Guides:
       - Learning a graph: usage.md
+      - A graph of your own: fit.md
       - Messy tables: tables.md
       - What you already know: knowledge.md
       - How far to trust a graph: trust.md

@@ -5,7 +5,7 @@ from typing import Any
 
 from causalvae._errors import counted, joined
 from causalvae._scm.record import Record
-from causalvae._scm.verdict import MOST_MISSING, SMALLEST_STRENGTH, Finding, Verdict
+from causalvae._scm.verdict import MOST_MISSING, Finding, Verdict
 
 _MOST_NAMED = 12
 
@@ -19,13 +19,15 @@ def outcome(record: Record) -> str | None:
         text = f"The data contradict the graph: it lacks {at_least}{counted(len(verdict.missing), 'edge')} ({tests})."
         text += " Rows that are not independent can cause this by themselves." * bool(record.dependent_rows)
     elif verdict.tests:
-        text = f"The data do not contradict the graph: {tests} found no missing edge"
-        text += f" of strength {SMALLEST_STRENGTH} or more."
+        text = f"The data do not contradict the graph: {tests} found no missing edge."
+        text += f" One of strength under about {verdict.faintest:.2f} could go unnoticed."
     elif verdict.untested:
         text = "The graph could not be tested."
     else:
         text = "The graph cannot be tested: it implies no independence among the columns."
-    return text + f" Too few rows speak to {counted(verdict.untested, 'further test')}." * bool(verdict.untested)
+    return text + f" There are too few rows to test {counted(verdict.untested, 'implied independence')}." * bool(
+        verdict.untested
+    )
 
 
 def arrow(finding: Finding) -> str:

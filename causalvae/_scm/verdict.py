@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
@@ -51,6 +52,12 @@ class Verdict:
     @property
     def contradicted(self) -> bool:
         return bool(self.missing)
+
+    @property
+    def faintest(self) -> float:
+        """About the least strength that is found nine times in ten, in complete and independent rows."""
+        needed = (ndtri(0.9) - ndtri(LEVEL / (6 * max(self.tests, 1)))) ** 2  # two tails, and three kinds of test
+        return max(float(needed / (needed + self.rows)), SMALLEST_STRENGTH)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

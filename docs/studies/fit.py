@@ -2,7 +2,7 @@
 
 The weak edge is added between two unlinked nodes, into a number without children, so that nothing else changes. Its
 slope is set so that it explains 5% of what the target's other causes leave, as a cross-validated regression finds it.
-With DoWhy installed, `fit.py dowhy` gives both the same tables.
+With pgmpy installed, `fit.py pgmpy` gives both the same tables.
 """
 
 import sys
@@ -81,25 +81,29 @@ def rates(draws, families):
         print(f"{name}: of {draws}, true rejected {counts[0]}, lacking rejected {counts[1]}, named first {counts[2]}")
 
 
-def beside_dowhy(draws=2):
-    from dowhy.gcm import config
-    from dowhy.gcm.falsify import falsify_graph
+def beside_pgmpy(draws=6):
+    """pgmpy's implied independences, by partial correlation and with the same correction for their number."""
+    from pgmpy.base import DAG
+    from pgmpy.metrics import ImpliedCIs
 
-    config.disable_progress_bars()
-    for name in ("linear", "curves"):
-        for seed in range(draws):
-            graph, *tables, _, _ = draw(seed, nodes=6, rows=1000, edges_per_node=1.2, **FAMILIES[name])
-            for kind, data in zip(("true", "lacking"), tables, strict=True):
-                start = time.process_time()
-                ours = cv.fit(data, graph).verdict.contradicted
-                middle = time.process_time()
-                theirs = falsify_graph(graph, data[list(graph)], n_jobs=1).falsified
-                seconds = middle - start, time.process_time() - middle
-                print(f"{name} {seed} {kind}: fit {ours} in {seconds[0]:.1f} s, DoWhy {theirs} in {seconds[1]:.1f} s")
+    def pgmpy_rejects(data, graph):
+        p = ImpliedCIs(ci_test="pearsonr", show_progress=False).evaluate(data[list(graph)], DAG(graph.edges))["p-value"]
+        return p.min() * len(p) < 0.05
+
+    judges = {"fit": lambda data, graph: verdict(data, graph, {}).contradicted, "pgmpy": pgmpy_rejects}
+    for name in ("linear", "curves", "interactions"):
+        cases = [draw(seed, **FAMILIES[name]) for seed in range(draws)]
+        for label, rejects in judges.items():
+            start = time.process_time()
+            true, lacking = (sum(rejects(case[table], case[0]) for case in cases) for table in (1, 2))
+            seconds = (time.process_time() - start) / (2 * draws)
+            print(
+                f"{name}, {label}: of {draws}, true rejected {true}, lacking rejected {lacking}, {seconds:.2f} s each"
+            )
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["dowhy"]:
-        beside_dowhy()
+    if sys.argv[1:] == ["pgmpy"]:
+        beside_pgmpy()
     else:
         rates(int(sys.argv[1]) if sys.argv[1:] else 20, sys.argv[2:] or FAMILIES)
