@@ -1,10 +1,9 @@
 """The checks that a reviewer asks of an adjusted estimate: overlap, balance, and what a confounder could do."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress, pairwise
+from itertools import pairwise
 
 import numpy as np
-from scipy.linalg import orth
 from scipy.special import chdtrc
 
 from causalvae._data.within import centred
@@ -17,6 +16,8 @@ _BINS = 20
 _MOST_ROWS = 50_000  # for the strength of the measured confounders, which needs two digits
 _KNOTS = 3
 _SUSPECT = 0.1  # a p-value; a column unrelated to both ends passes twice once in a hundred
+_CLEAR = 1e-5  # about the p-value that an edge needs
+_SCREENED_CELLS, _MOST_FACTORS = 500_000, 10  # which keep the screening to a few seconds
 
 
 def _variance(values: np.ndarray, weights: np.ndarray) -> float:
@@ -90,25 +91,45 @@ def _centred(values: np.ndarray) -> np.ndarray:
     return np.asarray((seen - seen.mean(axis=1)[:, None]).filled(0))
 
 
-def weak_confounders(rows: UserRows, ends: tuple[int, int], held: Sequence[int], spare: Sequence[int]) -> list[int]:
-    """Those of `spare` that go with both the cause and the outcome, beyond `held`.
+def missed_confounders(
+    rows: UserRows, ends: tuple[int, int], held: Sequence[int], spare: dict[int, bool], within: bool
+) -> list[int]:
+    """The columns of `spare` that matter beyond `held`, though they made no edge. True marks one known to come first.
 
-    An edge needs about four standard errors, and several confounders just short of that add up to a clear bias.
+    An edge needs about four standard errors, and several confounders just short of that add up to a clear bias. So
+    one that comes first counts if it goes with both ends at all. Any counts if it clearly acts through a product.
     """
     some = np.flatnonzero(rows.used & ~np.isnan(rows.cells[ends[0]] + rows.cells[ends[1]]))
-    some = some[:: 1 + len(some) // _MOST_ROWS]
-    if not spare or not len(some):
+    if not spare or len(some) < 10 * (len(held) + 2):
         return []
-    cause, outcome, *lines = (_centred(rows.lines(at)[:, some]).T for at in (*ends, *spare))
-    given = np.vstack([np.ones(len(some)), *map(_centred, _blocks(rows, held, some))]).T
+    some = some[:: 1 + len(some) // int(np.clip(_SCREENED_CELLS / len(spare), 2000, _MOST_ROWS))]
 
-    def linked(end: np.ndarray, given: np.ndarray) -> np.ndarray:
-        axes, freedom = orth(given), len(some) - given.shape[1]
-        own, *others = (orth(part - axes @ (axes.T @ part)) for part in (end, *lines))
-        traces = [(max(own.shape[1] * other.shape[1], 1), freedom * ((own.T @ other) ** 2).sum()) for other in others]
-        return np.asarray(chdtrc(*np.transpose(traces)) < _SUSPECT)
+    def lines(at: int) -> np.ndarray:
+        return _centred(Basis.of(rows.columns[at], rows.cells[at][some], 0)(rows.cells[at][some]))
 
-    return list(compress(spare, linked(cause, given) & linked(outcome, np.hstack([given, cause]))))
+    def axes(values: np.ndarray, *given: np.ndarray) -> np.ndarray:
+        """Rows × directions, of what the directions `given` leave of `values`."""
+        values = centred(values.T, rows.subjects[some]) if within and rows.subjects is not None else _centred(values).T
+        for own in given:
+            values = values - own @ (own.T @ values)
+        directions, sizes, _ = np.linalg.svd(values, full_matrices=False)
+        return directions[:, sizes > 1e-6]
+
+    def p_value(first: np.ndarray, second: np.ndarray) -> float:
+        return float(chdtrc(max(first.shape[1] * second.shape[1], 1), freedom * ((first.T @ second) ** 2).sum()))
+
+    given = axes(np.vstack([np.zeros(len(some)), *map(_centred, _blocks(rows, held, some))]))
+    freedom = len(some) - given.shape[1] - (len(np.unique(rows.units[some])) if within else 1)
+    cause = axes(lines(ends[0]), given)
+    outcome = axes(lines(ends[1]), given, cause)
+    factors = np.vstack([lines(ends[0]), *map(lines, held)])[:_MOST_FACTORS].clip(-3, 3)
+    found = []
+    for at, comes_first in spare.items():
+        line = lines(at)
+        products = np.vstack([line, *(own * factors for own in line[:_MOST_FACTORS].clip(-3, 3))])
+        weak = comes_first and max(p_value(axes(line, given), end) for end in (cause, outcome)) < _SUSPECT
+        found += [at] * (weak or p_value(axes(products, given, cause), outcome) < _CLEAR)
+    return found
 
 
 def robustness_value(partial_f: float) -> float:

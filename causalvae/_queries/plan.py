@@ -144,14 +144,17 @@ class Plan:
         return [None if own is None else list(own) for own in distinct]  # type: ignore[arg-type]
 
     def _own_set(self) -> list[int]:
-        """The graph's choice, and the columns known to come first whose links may be too weak to have made edges."""
-        if self.record.timeline:
-            return self.doors.adjustment_set()
-        held, graph = self.experiment.held, self.record.graph
-        earlier = {name for causes, names in self.record.barred if self.source.name in causes for name in names}
-        spare = [node for node in np.flatnonzero(self.doors.usable).tolist() if graph.names[node] in earlier]
-        spare_columns = self._columns([node for node in spare if node not in held])
-        weak = self.nodes(diagnostics.weak_confounders(self.rows, self.ends, self._columns(held), spare_columns))
+        """The graph's choice and, if it was learned, the columns that the rows show it to have missed."""
+        record, graph, doors = self.record, self.record.graph, self.doors
+        held = doors.adjustment_set() if record.timeline else self.experiment.held
+        if record.verdict:
+            return held
+        earlier = {name for causes, names in record.barred if self.source.name in causes for name in names}
+        cause, outcome = self.experiment.ends
+        later = doors.below(cause, graph.possible) | doors.below(outcome, graph.possible)
+        spare = self._columns([node for node in range(len(record.nodes)) if not later[node] and node not in held])
+        known = {at: record.columns[at].node in earlier for at in spare}
+        weak = self.nodes(diagnostics.missed_confounders(self.rows, self.ends, self._columns(held), known, self.within))
         if not weak or (self.doors.closed_by(held) and not self.doors.closed_by([*held, *weak])):
             return held
         self.screened = [graph.names[node] for node in weak]

@@ -154,8 +154,8 @@ def _on_rows(effect: Effect, record: Record, run: Run) -> Iterator[str]:
         own = [name for name in effect.adjusted_for if name not in run.screened]
         yield _adjustment(replace(effect, adjusted_for=own), record, run.chosen)
         yield (
-            f"We also adjusted for {joined(run.screened, most=40)}, known to precede the treatment and associated "
-            "with both it and the outcome (p < 0.1)."
+            f"We also adjusted for {joined(run.screened, most=40)}, which the graph puts after neither, and "
+            "which a screening of the rows linked with the outcome."
         )
     else:
         yield _adjustment(effect, record, run.chosen)
