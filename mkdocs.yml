@@ -45,6 +45,7 @@ nav:
       - Domains: domains.md
       - Modalities: modalities.md
       - Effects: effects.md
+      - Explaining a change: explain.md
       - The report: report.md
       - Notebooks, DoWhy and pgmpy: handover.md
       - From gCastle, cdt or CausalNex: migrating.md

@@ -19,6 +19,7 @@ _HOME_OF = {
     "CmlClassifier": "causalvae.cml._classifier",
     "DannClassifier": "causalvae.dann._classifier",
     "Effect": "causalvae._queries.effect",
+    "Explanation": "causalvae._io.explanation",
     "InputError": "causalvae._errors",
     "Result": "causalvae._result",
     "load": "causalvae._result",

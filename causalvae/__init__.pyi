@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from causalvae._errors import InputError
 from causalvae._estimators import DagGnn, DagGnn2019, Notears, NotearsMlp
+from causalvae._io.explanation import Explanation
 from causalvae._lab.evaluation import Evaluation, evaluate
 from causalvae._lab.simulation import Simulation, simulate
 from causalvae._learn import Names, Pairs
@@ -21,6 +22,7 @@ __all__ = [
     "DannClassifier",
     "Effect",
     "Evaluation",
+    "Explanation",
     "InputError",
     "Notears",
     "NotearsMlp",

@@ -19,6 +19,7 @@ from causalvae._scm.record import Record, Training
 if TYPE_CHECKING:
     import networkx as nx
 
+    from causalvae._io.explanation import Explanation
     from causalvae._queries.effect import Effect
     from causalvae._scm.verdict import Verdict
 
@@ -189,6 +190,30 @@ class Result:
         options = Options(on, by, weights, adjust, instrument, reading)
         effect = answer(self._record, cause, outcome, from_, to, data, options, horizon)
         return replace(effect, _writer=partial(save_effect, self._record, [] if data is None else paths_in(data)))
+
+    def explain(
+        self, new: Any, target: str | None = None, *, row: int | None = None, domain: str | None = None
+    ) -> "Explanation":
+        """Share the change in `target`, from the data that were learned to the `new` rows, among the columns whose own
+        mechanism changed. With no target, rank the columns where something began.
+
+        `new` is a table, a file or one row as a Series. `row` picks one row, counting from 1 as `--row` does.
+        `domain` names the domain of every row, if no column does.
+        """
+        from causalvae._io.explanation import Explanation
+        from causalvae._queries.explain import explain
+
+        files = (os.path.abspath(new),) if isinstance(new, str | os.PathLike) else ()
+        return Explanation(explain(self._record, new, target, row, domain, {}), (*self._record.inputs, *files))
+
+    def counterfactual(self, rows: Any, do: Mapping[str, Any], *, domain: str | None = None) -> pd.DataFrame:
+        """What these same rows would have been with the columns in `do` set, each to one value or to one a row.
+
+        Each row keeps its own noise, so only the effects of those columns differ. Gaps stay gaps.
+        """
+        from causalvae._queries.counterfactual import counterfactual
+
+        return counterfactual(self._record, rows, do, domain)
 
     def sample(self, n: int, *, do: Mapping[str, float | str] | None = None, seed: int = 0) -> pd.DataFrame:
         """Draw `n` rows from the fitted model, with the columns in `do` set by intervention."""

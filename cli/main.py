@@ -22,6 +22,7 @@ COMMANDS = [
     "fit",
     "show",
     "effect",
+    "explain",
     "impute",
     "shift",
     "dataset",

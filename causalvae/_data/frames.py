@@ -93,7 +93,7 @@ def _joined(ones: np.ndarray, column: Column) -> np.ndarray:
     return level_codes(ones, column)
 
 
-def _level(text: str, levels: Sequence[str]) -> str | None:
+def level_named(text: str, levels: Sequence[str]) -> str | None:
     return find_label(text, levels) or find_label(_TRUTH.get(text.casefold(), text), levels)
 
 
@@ -118,7 +118,7 @@ def _encode_levels(series: pd.Series, column: Column, missing: Collection[str], 
     cells = Cells.of(series, missing)
     codes: list[float | None] = []
     for text in cells.texts:
-        level = _level(text, list(code_of))
+        level = level_named(text, list(code_of))
         if level is None and not is_gap_word(text):
             where = place(column.name, cells.first_row(text))
             raise InputError(f"Column {column.name!r}, {where}: {unknown_name('level', text, code_of)}")
@@ -206,7 +206,7 @@ def _fill_numbers(series: pd.Series | None, numbers: np.ndarray, gaps: np.ndarra
 def _fill_levels(series: pd.Series | None, gaps: np.ndarray, codes: np.ndarray, column: Column) -> pd.Series:
     """Levels are written as the column writes them: True, 1 or "yes"."""
     cells = np.full(len(gaps), None) if series is None else series.to_numpy(dtype=object, copy=True)
-    written = {_level(as_text(cell), column.levels): cell for cell in pd.unique(cells[~gaps])}
+    written = {level_named(as_text(cell), column.levels): cell for cell in pd.unique(cells[~gaps])}
     if written and len(column.levels) == 2 and all(isinstance(cell, bool | np.bool_) for cell in written.values()):
         written = dict(zip(column.levels, (False, True), strict=True)) | written
     numeric = series is not None and holds_plain_numbers(series)

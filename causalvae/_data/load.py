@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from causalvae._data.cells import has_code, holds_plain_numbers, missing_codes
+from causalvae._data.cells import Cells, has_code, holds_plain_numbers, missing_codes
 from causalvae._data.combine import Combined, combine
 from causalvae._data.dependence import dependence_note
 from causalvae._data.domains import domain_notes, find_domains, interventions
@@ -63,7 +63,7 @@ def load_table(data: Any, settings: Settings, nodes: Collection[str] | None = No
         *combined.notes,
         *table.notes,
         *indicator_notes(table),
-        *(() if settings.time else sum_notes(table)),
+        *(() if settings.time else sum_notes(table, refuse=nodes is None)),
         *nesting_notes(table),
         *notes_on_domains,
         *domain_notes(table),
@@ -113,11 +113,13 @@ def typed_table(
             columns.append(replace(typed[0], modality=modality_of.get(name), block=block_of.get(name)))
 
     kept = {column.name for column in columns}
+    constant = [name for name in omitted if len(Cells.of(frame[name], missing[name]).texts) == 1]
+    constant += left_out.get(CONSTANT.reason, [])
     table = Table(
         tuple(columns),
         np.ascontiguousarray(values[: len(columns)].T),
         left_out=tuple(name for name in everything if name not in kept),
-        constants=tuple((name, only_value(frame[name], missing[name])) for name in left_out.get(CONSTANT.reason, ())),
+        constants=tuple((name, only_value(frame[name], missing[name])) for name in constant),
     )
     notes = [f"Left out {listed(group, most=20)}: {reason}." for reason, group in left_out.items()]
     for option in settings.missing:

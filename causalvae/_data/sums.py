@@ -27,8 +27,8 @@ class _Sum:
     exact: bool
 
 
-def sum_notes(table: Table, changes: Table | None = None) -> list[str]:
-    """Notes on computed columns and near-exact sums. An exact sum is an error while rows outnumber columns.
+def sum_notes(table: Table, changes: Table | None = None, refuse: bool = True) -> list[str]:
+    """Notes on computed columns and near-exact sums. To `refuse` an exact one takes more rows than columns.
 
     Sums are looked for among `changes`, if there are any, since any two trends are almost linear in each other.
     """
@@ -44,7 +44,7 @@ def sum_notes(table: Table, changes: Table | None = None) -> list[str]:
         total, terms = table.columns[relation.total], [table.columns[term] for term in relation.terms]
         names = listed([term.name for term in terms], most=_A_FEW)
         has_number = any(column.kind == "number" for column in (total, *terms))
-        if relation.exact and has_number and len(terms) <= _A_FEW and len(table.values) > len(table.columns):
+        if refuse and relation.exact and has_number and len(terms) <= _A_FEW and len(table.values) > len(table.columns):
             raise InputError(
                 f"Column {total.name!r} is an exact linear function of {names}, so one of them only repeats the rest. "
                 f"Leave one out, as with --ignore {total.name!r}."

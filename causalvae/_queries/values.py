@@ -76,26 +76,29 @@ def draw_rows(record: Record, n: int, do: Mapping[str, Any] | None, seed: int) -
             raise InputError(f"{name} takes a whole number of {int(name == 'n')} or more, not {number!r}.")
     if not isinstance(do, Mapping | None):
         raise InputError(f"do takes a dict from column to value, such as {{'dose': 2}}, not {do!r}.")
-    model, loose = model_of(record), record.graph.loose
-    values = {}
-    for name, given in _by_category(do or {}, record).items():
+    model, values = model_of(record), {}
+    for name, given in by_category(do or {}, record).items():
         position = position_of(name, record)
-        column = record.columns[position]
-        values[position] = value_of(given, column)
-        if warning := beyond_the_data(values[position], column, record):
-            warnings.warn(warning, stacklevel=3)
-        if others := [record.nodes[node] for node in np.flatnonzero(loose[record.graph.position[column.name]])]:
-            warnings.warn(
-                f"The data do not say which way {column.name!r} is linked with {listed(others)}. These rows follow "
-                "the directions in `edges`; settle them with require= or forbid=.",
-                stacklevel=3,
-            )
+        values[position] = value_of(given, record.columns[position])
+        warn_of_setting(position, [values[position]], record)
     if record.timeline:
         return draw_series(record, model, int(n), values, int(seed))
     return decode(model.sample(int(n), np.random.default_rng(seed), do=values), record.columns)
 
 
-def _by_category(do: Mapping[str, Any], record: Record) -> dict[str, Any]:
+def warn_of_setting(position: int, values: list[float], record: Record) -> None:
+    column, graph = record.columns[position], record.graph
+    if warning := next(filter(None, (beyond_the_data(value, column, record) for value in values)), None):
+        warnings.warn(warning, stacklevel=4)
+    if others := [graph.names[node] for node in np.flatnonzero(graph.loose[graph.position[column.name]])]:
+        warnings.warn(
+            f"The data do not say which way {column.name!r} is linked with {listed(others)}. These rows follow "
+            "the directions in `edges`; settle them with require= or forbid=.",
+            stacklevel=4,
+        )
+
+
+def by_category(do: Mapping[str, Any], record: Record) -> dict[str, Any]:
     """Setting the 0/1 columns of a joined category sets its level."""
     do = dict(do)
     for column in record.columns:

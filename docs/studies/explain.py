@@ -1,0 +1,156 @@
+"""How often `explain` names the column that changed, and how often it names one when none did.
+
+python docs/studies/explain.py simulations [FIRST_SEED SEEDS]
+python docs/studies/explain.py incidents FOLDER       with petshop/, shop/ and supply-chain/
+python docs/studies/explain.py dowhy PYTHON           an interpreter that has DoWhy
+python docs/studies/explain.py wide
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+import causalvae as cv
+
+NODES, NORMAL_ROWS, NEW_ROWS, REPEATS = 12, 1000, 200, 4
+SYSTEMS = {
+    "linear, normal noise": {},
+    "linear, other noise": {"noise": "mixed"},
+    "curves": {"mechanism": "gp"},
+    "interactions": {"mechanism": "mlp"},
+    "skew, categories, gaps": {"noise": "mixed", "skewed": 0.3, "categorical": 0.2, "missing": 0.05},
+}
+# The kinds of change, and how many columns each hits. A level moves by 1 to 2 deviations of the noise.
+CHANGES = {
+    "one level": (["mean"], 1),
+    "two levels": (["mean"], 2),
+    "level and slope": (["mean", "slope"], 1),
+    "one slope": (["slope"], 1),
+    "one spread": (["scale"], 1),
+    "none": (["mean"], 0),
+}
+DOWHY = """
+import json, sys, time, networkx as nx, numpy as np, pandas as pd
+from dowhy import gcm
+gcm.config.disable_progress_bars(); gcm.config.set_default_n_jobs(1); np.random.seed(0)
+old, new, edges = (pd.read_csv(f"{sys.argv[1]}/{name}.csv") for name in ("old", "new", "edges"))
+graph, started = nx.DiGraph(edges.values.tolist()), time.process_time()
+graph.add_node(sys.argv[2])
+model = gcm.ProbabilisticCausalModel(graph.subgraph(nx.ancestors(graph, sys.argv[2]) | {sys.argv[2]}).copy())
+gcm.auto.assign_causal_mechanisms(model, old)
+change = lambda before, after: after.mean() - before.mean()
+shares = gcm.distribution_change(model, old, new, sys.argv[2], difference_estimation_func=change)
+print(json.dumps([max(shares, key=lambda node: abs(shares[node])), time.process_time() - started]))
+"""
+
+
+def cases(system, seed, changes=tuple(CHANGES), nodes=NODES):
+    """The normal rows, the true edges, and (kind, new rows, changed columns, a target at or below one of them)."""
+    found, rng = [], np.random.default_rng(seed)
+    for kind in changes:
+        shifts, count = CHANGES[kind]
+        options = {"shifts": shifts, "shifted": count / nodes, "domains": 1 + REPEATS, "seed": seed}
+        simulation = cv.simulate(nodes=nodes, rows=NORMAL_ROWS * (1 + REPEATS), **options, **SYSTEMS[system])
+        edges = simulation.truth[["source", "target"]]
+        parts = {name: part.drop(columns="domain") for name, part in simulation.data.groupby("domain")}
+        graph, normal = nx.DiGraph(edges.values.tolist()), parts.pop("d0")
+        graph.add_nodes_from(normal)
+        for name, new in parts.items():
+            changed = list(simulation.shifts.node[simulation.shifts.domain == name])
+            below = sorted(nx.descendants(graph, changed[0])) or changed[:1] if changed else sorted(set(edges.target))
+            starts = [0] if changed else range(0, NORMAL_ROWS, 2 * NEW_ROWS)
+            found += [(kind, new[at : at + NEW_ROWS], changed, str(rng.choice(below))) for at in starts]
+    return normal, edges, found
+
+
+def simulations(first=100, seeds=4):
+    rows = []
+    for system in SYSTEMS:
+        for seed in range(int(first), int(first) + int(seeds)):
+            normal, _, found = cases(system, seed)
+            result = cv.learn(normal)
+            for kind, new, changed, target in found:
+                named = list(result.explain(new, target).causes.column)
+                rows.append((system, kind, bool(named) if kind == "none" else bool(named) and named[0] in changed))
+    table = pd.DataFrame(rows, columns=["system", "kind", "hit"])
+    print("The share whose first column is a true one; under none, the share with any column named.")
+    print(table.pivot_table("hit", "system", "kind", margins=True, sort=False).round(3).to_string())
+    print(table.groupby(table.kind == "none").hit.agg(["sum", "size"]))
+
+
+def incidents(folder):
+    folder = Path(folder)
+    for name, target, options in (("supply-chain", "received", {}), ("shop", "Profit", {"ignore": "Revenue"})):
+        normal, new, edges = (folder / name / f"{part}.csv" for part in ("data", "anomalous", "truth"))
+        for graph, result in (("given", cv.fit(normal, edges)), ("learned", cv.learn(normal, **options))):
+            print(f"{name}, {graph}:", result.explain(new, target), sep="\n")
+    normal, edges, faults = (
+        pd.read_csv(folder / "petshop" / f"{part}.csv") for part in ("data", "truth", "root_causes")
+    )
+    normal = normal.filter(like="|latency").dropna(axis=1, thresh=5)
+    edges, faults = edges[edges.isin(list(normal)).all(axis=1)], faults[faults.symptom.str.endswith("latency")]
+    for graph, result in (("given", cv.fit(normal, edges)), ("learned", cv.learn(normal))):
+        ranks = []
+        for file, service, symptom in faults[["file", "root_cause", "symptom"]].values:
+            named = list(result.explain(folder / "petshop" / file, symptom).causes.column)
+            ranks.append(named.index(f"{service}|latency") + 1 if f"{service}|latency" in named else None)
+        print(f"petshop, {graph}: first in {ranks.count(1)} of {len(ranks)}; ranks {ranks}")
+
+
+def dowhy(python):
+    """Both fit the true graph and share out the change in the mean, on one core, timed without imports."""
+    for seed, system in enumerate(list(SYSTEMS)[:4]):
+        normal, edges, found = cases(system, seed, ["one level", "two levels"], nodes=8)
+        for _, new, changed, target in found[::REPEATS]:
+            cv.fit(normal[:100], edges)  # loads the libraries
+            started = time.process_time()
+            named = list(cv.fit(normal, edges).explain(new, target).causes.column)
+            seconds = time.process_time() - started
+            with tempfile.TemporaryDirectory() as folder:
+                for name, frame in (("old", normal), ("new", new), ("edges", edges)):
+                    frame.to_csv(f"{folder}/{name}.csv", index=False)
+                done = subprocess.run([python, "-c", DOWHY, folder, target], capture_output=True, text=True, check=True)
+            first, theirs = json.loads(done.stdout)
+            print(
+                f"{system}: ours {named[0] in changed} in {seconds:.2f} s, DoWhy {first in changed} in {theirs:.1f} s",
+                flush=True,
+            )
+
+
+def wide():
+    """The whole command, for the column with the most ancestors."""
+    for system in ("linear, normal noise", "curves"):
+        normal, edges, _ = cases(system, 0, ["two levels"], nodes=100)
+        graph = nx.DiGraph(edges.values.tolist())
+        target = max(graph, key=lambda node: len(nx.ancestors(graph, node)))
+        new = normal.assign(
+            **{node: normal[node] + normal[node].std() for node in sorted(nx.ancestors(graph, target))[:3]}
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            cv.fit(normal, edges).save(f"{folder}/result.json")
+            new.to_csv(f"{folder}/new.csv", index=False)
+            for more in ([], ["--row", "1"]):
+                before = resource.getrusage(resource.RUSAGE_CHILDREN)
+                command = [
+                    Path(sys.executable).with_name("causalvae"),
+                    "explain",
+                    "result.json",
+                    "new.csv",
+                    target,
+                    *more,
+                ]
+                subprocess.run(command, cwd=folder, capture_output=True, check=True)
+                after = resource.getrusage(resource.RUSAGE_CHILDREN)
+                print(system, more, f"{sum(after[:2]) - sum(before[:2]):.1f} s, at most {after.ru_maxrss / 1e6:.2f} GB")
+
+
+if __name__ == "__main__":
+    {"simulations": simulations, "incidents": incidents, "dowhy": dowhy, "wide": wide}[sys.argv[1]](*sys.argv[2:])
