@@ -1,6 +1,7 @@
 """The small print under a node's name: tags for the arrows of a wide hidden cause, and a binary column's levels."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from causalvae._graph.graph import Edge
@@ -34,7 +35,8 @@ class Tags:
         starts = range(0, len(edges), _TAGS_IN_A_LINE)
         causes = [[(self.of_cause[edge.source], edge) for edge in edges[at : at + _TAGS_IN_A_LINE]] for at in starts]
         levels = [(self.contrasts[name], None)] if name in self.contrasts else []
-        return [[*line] for line in (levels, self.in_time.get(name, []), *causes) if line]
+        lines: list[Sequence[tuple[str, Edge | None]]] = [levels, self.in_time.get(name, []), *causes]
+        return [list(line) for line in lines if line]
 
 
 def tags_of(view: View) -> Tags:
