@@ -136,3 +136,23 @@ def test_a_graph_in_time_names_earlier_steps():
     frame = pd.DataFrame({"t": range(1500), "a": x[:, 0], "b": x[:, 1]})
     assert not cv.fit(frame, [("a@1", "a"), ("a@2", "b")], time="t", mechanism="linear").verdict.contradicted
     assert pairs(cv.fit(frame, [("a@2", "b")], time="t", mechanism="linear").verdict.missing) == [("a@1", "a")]
+
+
+@pytest.mark.parametrize(
+    ("text", "hidden"),
+    [
+        ("dag { z -> a -> b -> c; u [latent]; u -> {a b} }", ()),
+        ("digraph { z -> a -> b -> c; u -> {a b} }", "u"),
+        ("dag { z -> a -> b -> c; a <-> b }", ()),
+    ],
+)
+def test_a_declared_hidden_cause_excuses_what_it_explains(tmp_path, text, hidden):
+    z, u, a, b, c = np.random.default_rng(0).normal(size=(5, 1000))
+    a += z + u
+    b += 0.5 * a + u
+    frame = pd.DataFrame({"z": z, "a": a, "b": b, "c": c + b})
+    (tmp_path / "g.dot").write_text(text)
+    result = cv.fit(frame, tmp_path / "g.dot", hidden=hidden, mechanism="linear")
+    assert (result.verdict.contradicted, result.verdict.tests) == (False, 2)  # c against z and a; z and b stay linked
+    assert sorted(result.hidden["column"]) == ["a", "b"] and len(result.edges) == 3
+    assert cv.fit(frame, result.edges, mechanism="linear").verdict.contradicted
