@@ -107,6 +107,7 @@ def learn(
     seed: int = 0,
     method: Literal["dag-gnn", "dag-gnn-2019", "notears", "notears-mlp"] | str = "dag-gnn",
     mechanism: Literal["auto", "linear"] | None = None,
+    hidden: str | None = None,
     min_strength: float | None = None,
     time_limit: float | None = None,
     device: Literal["auto", "cpu", "cuda"] = "auto",
@@ -158,6 +159,7 @@ def learn(
         seed: Seed of every random choice (default 0).
         method: dag-gnn (default), dag-gnn-2019, notears or notears-mlp.
         mechanism: linear is faster, and fits straight lines only.
+        hidden: Look for hidden causes and noisy readings (default), do not, or fit this many hidden causes.
         min_strength: Drop edges weaker than this, from 0 to 1 (default: set from the data).
         time_limit: Stop after this many seconds, with the best graph so far.
         device: Where torch trains.

@@ -244,6 +244,12 @@ class Result:
         filled, spread = impute(self._record, frame, domain)
         return (filled, spread) if uncertainty else filled
 
+    def hidden_scores(self, frame: pd.DataFrame, *, domain: str | None = None) -> pd.DataFrame:
+        """Each row's mean of each hidden cause, given the cells that it has, in standard deviations of that cause."""
+        from causalvae._queries.impute import hidden_scores
+
+        return hidden_scores(self._record, frame, domain)
+
     def to_networkx(self) -> "nx.DiGraph":
         """A DiGraph of all nodes, with the columns of `edges` as edge attributes. Hidden causes are `observed="no"`."""
         from causalvae._io.formats import to_networkx

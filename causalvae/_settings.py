@@ -16,6 +16,7 @@ DEFAULT_METHOD = "dag-gnn"
 PUBLISHED_METHODS = ("dag-gnn-2019", "notears", "notears-mlp")
 METHODS = (DEFAULT_METHOD, *PUBLISHED_METHODS)
 _OURS = (DEFAULT_METHOD,)
+_MOST_HIDDEN = 50
 
 # The panels of --help.
 METHOD = "Method"
@@ -67,6 +68,9 @@ class Settings:
     mechanism: str | None = _option(
         "auto|linear", "linear is faster, and fits straight lines only.", METHOD, choices=("auto", "linear"),
         methods=_OURS, in_fit=True)
+    hidden: str | int | None = _option(
+        "auto|off|N", "Look for hidden causes and noisy readings (default), do not, or fit this many hidden causes.",
+        METHOD, kind=object, methods=_OURS)
     min_strength: float | None = _option(
         "X", "Drop edges weaker than this, from 0 to 1 (default: set from the data).", METHOD, kind=float,
         within=(0, 1), methods=_OURS)
@@ -169,6 +173,8 @@ class Settings:
             raise InputError("--device cuda does not apply to --method notears, which runs on the CPU. Drop it.")
         if self.lags is not None and not self.time:
             raise InputError("--lags needs to know the order of the rows. Name its column with --time, or drop it.")
+        if self.hidden not in (None, "auto", "off", *map(str, range(_MOST_HIDDEN + 1))):
+            raise InputError(f"--hidden takes auto, off or a whole number up to {_MOST_HIDDEN}, not {self.hidden!r}.")
         if self.bootstrap == 1:
             raise InputError("--bootstrap needs at least 2 resamples; 20 is a good start.")
         if self.jobs == 0:

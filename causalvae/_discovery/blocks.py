@@ -13,7 +13,7 @@ import numpy as np
 
 from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.settle import settle
-from causalvae._discovery.start import gram_problem, node_lines, within_domains
+from causalvae._discovery.start import gram_problem, node_lines
 from causalvae._graph.dags import Graph, dag_of
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
@@ -71,7 +71,7 @@ class StructuralEm:
         self._data, self._seed, self._monitor = data, seed, monitor
         lines = node_lines(data, warped)
         self._problem = gram_problem(data, lines, floor)
-        features = within_domains(data, np.vstack(lines))
+        features = data.within_domains(np.vstack(lines))
         self._gaps, self._saturated = Gaps(features), Gaussian.fit(features)
         self._owner = np.repeat(np.arange(data.nodes), self._problem.own)
         self._inflated = (self._problem.edge_cost + self._problem.feature_cost * self._problem.own).T

@@ -15,6 +15,7 @@ from causalvae._discovery.orient import Orienter
 from causalvae._discovery.parts import independent_parts, rejoined
 from causalvae._discovery.settle import add_joint_causes, adopt_better_parts, explore, settle, wanting_parents
 from causalvae._graph.dags import Graph, dag_of, parents_of
+from causalvae._graph.equivalence import visible_edges
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
 from causalvae._scm.adaptors import Adaptors
@@ -30,8 +31,10 @@ from causalvae._scm.fit import (
     fitted,
     gaussian_draw,
     joined,
+    named,
     redrawn,
 )
+from causalvae._scm.hidden import FEWEST_NODES, Completed, can_tell, curved_pairs, encoded, is_bent
 from causalvae._scm.record import Fit, Training
 from causalvae._scm.score import Scorer
 
@@ -40,6 +43,8 @@ _EXPLORING_WORK = 0.3e6
 _CATEGORY_EFFORT = 5  # the start sees no interactions between categories, so it is a poorer guide there
 _ALIGNING_ROUNDS = 2
 _BLOCK_ROUNDS = 4
+_CROWDED = 3.0  # edges for each node; starts of the suite's curved tables with nothing hidden have fewer
+_VISIBLE = 20.0  # a χ², about what an edge costs: a witness must be able to show a hidden cause that clearly
 _MOST_EM_NODES = 100
 
 
@@ -61,11 +66,27 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
 
     with threadpool_limits(1, "blas"):  # the matrices are small, and one thread keeps the sums in one order
         table, notes = without_strays(table)
-        fit = learn_each(parts := independent_parts(table, constraints))
+        fit = learn_each(
+            parts := independent_parts(table, constraints)
+            if not settings.hidden_count
+            else [np.arange(len(table.nodes))]
+        )
         if len(parts) > 1 and fit.model and fit.graph.edges and not monitor.should_stop():
             rows = table.take(slice(None, None, 1 + len(table.values) // (5 * HELD_ROWS)))
-            fit = learn_each(rejoined(rows, parts, fit.model.residuals(rows.values, rows.domain_of_row)))
-    return replace(fit, notes=notes)
+            residuals = fit.model.residuals(fit.completed(rows).values, rows.domain_of_row)
+            fit = learn_each(rejoined(rows, parts, residuals[:, : len(rows.columns)]))
+    if settings.hidden == "auto" and not can_tell(len(table.nodes), len(table.values)):
+        notes += (
+            f"There are too few {'columns' if len(table.nodes) < FEWEST_NODES else 'rows'} to tell hidden causes from edges, so none were looked for.",
+        )
+    return named(replace(fit, notes=notes), _free_names(table, len(fit.added)))
+
+
+def _free_names(table: Table, count: int) -> list[str]:
+    taken, stem = {*table.nodes, *table.left_out, *(n for c in table.columns for n in c.own_names)}, "hidden"
+    while taken & {f"{stem}_{at + 1}" for at in range(count)}:
+        stem += "_"
+    return [f"{stem}_{at + 1}" for at in range(count)]
 
 
 def _learn_part(
@@ -74,16 +95,21 @@ def _learn_part(
     rng, everything = np.random.default_rng(settings.seed), Data.of(table, constraints)
     whole, rough, adaptors = _score(everything.take(slice(HELD_ROWS)), table_nodes, settings, rng, monitor)
     graph, warped, scorer = _start(whole, rough, settings, monitor)
-    graph, scorer, training, figures = _train(graph, scorer, warped, settings, rng, monitor)
-    if "settle" in settings.stages and not monitor.should_stop():
-        monitor.report("Settling")
-        graph, scorer = _settle(graph, scorer, warped, settings.seed, rng, monitor)
+    if encoded := _train_hidden(graph, scorer, everything, warped, settings, monitor):
+        (graph, scorer, everything), training = encoded
+        figures, contested = {}, np.zeros((len(graph),) * 2, bool)
+    else:
+        graph, scorer, training, figures = _train(graph, scorer, warped, settings, rng, monitor)
+        graph, scorer = _settle(graph, scorer, warped, settings, rng, monitor)
+        (graph, scorer, everything), contested = _hidden(graph, scorer, everything, warped, settings, monitor)
+    if adaptors and (scorer.data.hidden or scorer.data.reading_noise):
+        adaptors = adaptors.on(scorer.data)
     monitor.report("Orienting the edges")
     graph = Orienter(scorer, adaptors.cost if adaptors else None, monitor).best_equivalent(graph)
     graph = drop_weak(scorer, graph, scorer.floor)
     graph = _searched_on(everything, graph, scorer, warped, settings, monitor)
     refit = fitted(graph, scorer, everything, monitor)
-    marks = _marks(refit, graph, scorer, table, adaptors, monitor)
+    marks = _marks(refit, graph, scorer, table, adaptors, contested, monitor)
     return replace(describe(table, scorer, refit, adaptors, **marks), training=training, figures=figures)
 
 
@@ -103,18 +129,76 @@ def _score(
 
 
 def _marks(
-    refit: Refit, sampled: Graph, scorer: Scorer, table: Table, adaptors: Adaptors | None, monitor: Monitor
+    refit: Refit,
+    sampled: Graph,
+    scorer: Scorer,
+    table: Table,
+    adaptors: Adaptors | None,
+    contested: np.ndarray,
+    monitor: Monitor,
 ) -> dict[str, np.ndarray]:
-    """Each edge's `oriented_by` and `support`. The score cannot orient an edge that only further rows showed."""
+    """`oriented_by`, `support` and `confounding`. The score cannot orient an edge that only further rows showed."""
     graph, strength, late = refit.graph, refit.strength, dag_of(refit.graph) & ~dag_of(sampled)
     misfit = np.zeros(len(graph)) if monitor.should_stop() else lack_of_fit(scorer, graph)
     orienter = Orienter(scorer, adaptors.cost if adaptors else None, monitor)
     labels = orienter.labels(graph, np.where(late, 0, strength), len(table.values), misfit)
     # Whatever left two columns unmeasured is a hidden cause of both.
-    coded = hold_codes(table)[list(scorer.data.coding.positions)]
-    labels[(np.outer(coded, coded) | late) & (labels == "data")] = "none"
+    coded = np.pad(hold_codes(table), (0, scorer.data.hidden))[list(scorer.data.coding.positions)]
+    labels[(np.outer(coded, coded) | late | contested) & (labels == "data")] = "none"
     doubtful = np.zeros_like(late) if monitor.should_stop() else doubtful_edges(scorer, graph, strength, misfit)
-    return {"oriented_by": labels, "support": np.array(["clear", "doubtful"], object)[doubtful.astype(np.int8)]}
+    dag, hidden = dag_of(graph), np.arange(len(graph)) >= len(graph) - scorer.data.hidden
+    evidence = np.sqrt(len(table.values) / _VISIBLE) * np.where(doubtful, 0, strength)
+    visible = visible_edges(dag, dag & (labels != "none"), hidden, evidence)
+    return {
+        "oriented_by": labels,
+        "support": np.array(["clear", "doubtful"], object)[doubtful.astype(np.int8)],
+        "confounding": np.array(["possible", "unlikely"], object)[visible.astype(np.int8)],
+    }
+
+
+def _hidden(
+    graph: Graph, scorer: Scorer, everything: Data, warped: bool, settings: DagGnnSettings, monitor: Monitor
+) -> tuple[Completed, np.ndarray]:
+    """With any hidden causes and noisy readings; and the arrows that an equally good graph with one lacks."""
+    plain, data = Completed(graph, scorer, everything), scorer.data
+    count = settings.hidden_count
+    if count == 0 or monitor.should_stop() or not (count or can_tell(data.nodes, data.rows)):
+        return plain, np.zeros((len(graph),) * 2, bool)
+    from causalvae._discovery.hidden import find_hidden  # numba takes half a second to load
+
+    with monitor.during("Looking for hidden causes"):
+        found, contested = find_hidden(graph, scorer, everything, warped, count, settings.seed, monitor)
+        return _resettled(found, settings, monitor) if found else plain, contested
+
+
+def _train_hidden(
+    graph: Graph, scorer: Scorer, everything: Data, warped: bool, settings: DagGnnSettings, monitor: Monitor
+) -> tuple[Completed, Training] | None:
+    """A start that is both crowded and curved is the mark of wide causes that no closed form can follow."""
+    data, count = scorer.data, settings.hidden_count
+    if count == 0 or "train" not in settings.stages or not can_tell(data.nodes, data.rows) or monitor.should_stop():
+        return None
+    crowded = sum(len(own - data.given) for own in graph) > _CROWDED * (data.nodes - len(data.given))
+    if not (crowded and is_bent(curved_pairs(scorer, graph, warped), graph)) or data.nodes > _MOST_EM_NODES:
+        return None
+    from causalvae._discovery.network.hidden import learn_hidden  # torch takes over a second to load
+
+    if (found := learn_hidden(graph, scorer, warped, count, settings, monitor)) is None:
+        return None
+    (learned, unfloored), rng = found, np.random.default_rng(settings.seed)
+    completed = encoded(scorer, everything, learned.graph, learned.drawn, learned.encoder, unfloored.dag, rng)
+    history = tuple({"elbo": elbo, "h": 0.0} for elbo in learned.elbo)
+    return _resettled(completed, settings, monitor), Training(
+        "stopped" if monitor.stopped_by else "converged", 0.0, history
+    )
+
+
+def _resettled(found: Completed, settings: DagGnnSettings, monitor: Monitor) -> Completed:
+    graph, scorer, rng = found.graph, found.scorer, np.random.default_rng(settings.seed)
+    for _ in range(EM_ROUNDS if scorer.data.missing.any() else 0):
+        scorer = redrawn(scorer, graph, rng)
+    restless = scorer.unsettled(graph) if "settle" in settings.stages else []
+    return Completed(settle(scorer, graph, restless, monitor), scorer, found.everything)
 
 
 def _aligned(data: Data, adaptors: Adaptors, settings: DagGnnSettings, monitor: Monitor) -> tuple[Data, Graph]:
@@ -205,12 +289,14 @@ def _train(
 
 
 def _settle(
-    graph: Graph, scorer: Scorer, warped: bool, seed: int, rng: np.random.Generator, monitor: Monitor
+    graph: Graph, scorer: Scorer, warped: bool, settings: DagGnnSettings, rng: np.random.Generator, monitor: Monitor
 ) -> tuple[Graph, Scorer]:
     """Where there are gaps, it alternates with new draws for them, and gives the score of the last."""
-    data, restless = scorer.data, scorer.unsettled(graph)
-    if data.nodes == 1:
+    data, seed = scorer.data, settings.seed
+    if data.nodes == 1 or "settle" not in settings.stages or monitor.should_stop():
         return graph, scorer
+    monitor.report("Settling")
+    restless = scorer.unsettled(graph)
     if len(blocks := absent_blocks(data)):
         if len(restless) > data.nodes // 10 or data.nodes > _MOST_EM_NODES:
             return _settle_by_blocks(graph, scorer, blocks, rng, monitor)
@@ -248,7 +334,7 @@ def _searched_on(
     """Where the order search is exact, it is cheap enough to run on all rows."""
     if scorer.data.rows == everything.rows or everything.missing.any() or everything.nodes == 1:
         return graph
-    if scorer.unsettled(graph) or monitor.should_stop():
+    if scorer.data.hidden or scorer.data.reading_noise or scorer.unsettled(graph) or monitor.should_stop():
         return graph
     from causalvae._discovery.start import linear_start
 

@@ -21,6 +21,7 @@ from causalvae._settings import Settings
 class DagGnnSettings:
     seed: int = 0
     mechanism: Literal["auto", "linear"] = "auto"
+    hidden: str = "auto"  # or "off", or a number
     min_strength: float | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cml: Literal["confidence", "entropy", "off"] = "confidence"
@@ -29,6 +30,11 @@ class DagGnnSettings:
     stages: tuple[Literal["train", "settle"], ...] = ("train", "settle")
     adaptors: bool = True
     adversary: bool = True
+
+    @property
+    def hidden_count(self) -> int | None:
+        """None if the data are to say."""
+        return None if self.hidden == "auto" else 0 if self.hidden == "off" else int(self.hidden)
 
 
 @dataclass(frozen=True, kw_only=True)

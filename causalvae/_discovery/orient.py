@@ -52,7 +52,7 @@ class Orienter:
                 doubted |= dag & ~rival & ~found[source, target]
         # Two unlinked parents become dependent given their child, with about the product of their strengths.
         found |= v_structure_edges(dag, np.sqrt(rows / self._margin) * strength)
-        for source, target in np.argwhere((fixed | found) & ~ruled & ~doubted).tolist():
+        for source, target in np.argwhere((fixed | found) & ~ruled & ~doubted & ~self._loadings(dag)).tolist():
             if self._scorer.work < self._limit and self._speaks(graph, {source, target}):
                 doubted[source, target] = self._turns_cheaply(graph, source, target, margins[source, target])
                 found[source, target] = True
@@ -63,7 +63,8 @@ class Orienter:
 
             warped = any(self._scorer.family(node, parents).warped for node, parents in enumerate(graph))
             doubted |= unsure_arrows(self._scorer.data, dag, by_structure, warped, self._monitor)
-        found &= ~doubted
+        doubted &= ~self._loadings(dag)
+        found = (found | self._loadings(dag)) & ~doubted
         labels = np.full(dag.shape, "none", dtype=object)
         labels[(spread_directions(dag, found | ruled) & ~doubted) | ruled] = "knowledge"
         labels[spread_directions(dag, found) & ~doubted & ~ruled] = "data"
@@ -71,11 +72,16 @@ class Orienter:
 
     def _ruled(self, dag: np.ndarray) -> np.ndarray:
         known = self._scorer.data.constraints
-        return dag & (known.required | ~known.allowed.T)
+        return dag & (known.required | ~known.allowed.T) & ~self._loadings(dag)
+
+    def _loadings(self, dag: np.ndarray) -> np.ndarray:
+        """The edges from hidden causes to columns. It is the data that called for them."""
+        hidden = np.arange(len(dag)) >= len(dag) - self._scorer.data.hidden
+        return dag & np.outer(hidden, ~hidden)
 
     def _fixed(self, dag: np.ndarray) -> np.ndarray:
         """The edges that every equivalent graph that obeys the knowledge shares."""
-        return spread_directions(dag, v_structure_edges(dag) | self._ruled(dag))
+        return spread_directions(dag, v_structure_edges(dag) | self._ruled(dag) | self._loadings(dag))
 
     def _speaks(self, graph: Graph, nodes: Collection[int]) -> bool:
         """Whether the mechanisms' fit is evidence of direction.

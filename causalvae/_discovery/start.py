@@ -8,17 +8,10 @@ from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 from causalvae._scm.gaps import Gaussian, lines_with_gaps
 from causalvae._scm.sample import Sample
-from causalvae._scm.shifts import means_by_domain
 
 _COSINES = 7
 _CURVED_FAMILIES = 800  # for each node
 _CURVE_EVIDENCE = 26.0  # a chi-square on `_COSINES` degrees of freedom passes this once in 2000
-
-
-def within_domains(data: Data, features: np.ndarray) -> np.ndarray:
-    """Centre each feature in each domain."""
-    domain = data.as_read[-1].astype(np.intp)  # all alike if the domains are pooled
-    return features - means_by_domain(features, domain, data.domains).astype(features.dtype).T[:, domain]
 
 
 def node_lines(data: Data, warped: bool) -> list[np.ndarray]:
@@ -37,7 +30,7 @@ def gram_problem(
     blocks = [
         np.vstack([line, cosines[node]]) if cosines and node in cosines else line for node, line in enumerate(lines)
     ]
-    covariance = Gaussian.fit(within_domains(data, np.vstack(blocks)), 20 if cosines else 60).covariance
+    covariance = Gaussian.fit(data.within_domains(np.vstack(blocks)), 20 if cosines else 60).covariance
     scale = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
     own, sizes = np.array([len(line) for line in lines]), np.array([len(block) for block in blocks])
     width = data.allowed.T * (own if curved is None else np.where(curved.T, sizes, own))
@@ -97,7 +90,7 @@ def curved_start(
 def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, numbers: list[int]) -> np.ndarray:
     """[parent, child]: the chi-square for the parent's cosines against the child's linear residual."""
     lines = [
-        within_domains(data, np.vstack([sample.line(m, warped) for m in members])) for members in data.coding.members
+        data.within_domains(np.vstack([sample.line(m, warped) for m in members])) for members in data.coding.members
     ]
     residuals = np.empty((data.nodes, data.rows), np.float32)
     for child, line in enumerate(lines):

@@ -96,3 +96,17 @@ def extension(directed: np.ndarray, loose: np.ndarray, order: list[int] | None =
         alive[last] = False
         waiting.remove(last)
     return directed
+
+
+def visible_edges(dag: np.ndarray, firm: np.ndarray, hidden: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The arrows a → b that no hidden common cause could stand in for or stand beside (Zhang 2008).
+
+    Some c has a `firm` arrow into a and no link with b, so a is an instrument's only way to b. With a hidden cause of a
+    and b, c and b would be dependent given a, by about the product of the two edges' `weights`, which must pass 1.
+    """
+    shared = dag[hidden].T.astype(np.float32) @ dag[hidden].astype(np.float32) > 0
+    linked, visible = dag | dag.T | shared, np.zeros_like(dag)
+    for source, target in np.argwhere(firm & ~shared & ~hidden & ~hidden[:, None]).tolist():
+        witnesses = firm[:, source] & ~linked[:, target]
+        visible[source, target] = (weights[witnesses, source] * weights[source, target] > 1).any()
+    return visible

@@ -126,8 +126,9 @@ def a_distances(table: Table, model: SCM, monitor: Monitor) -> dict[str, float]:
         return {}
     monitor.report("Comparing the domains")
     table = Rows(table).sample(_MOST_ROWS)
-    as_read = model.coding.encode(table.values)[:-1]
-    latent = model.residuals(table.values, table.domain_of_row).T[[node.columns[0] for node in model.coding.nodes]]
+    values = model.completed(table.values, table.domain_of_row)
+    as_read = model.coding.encode(np.pad(table.values, ((0, 0), (0, model.width - len(table.columns)))))[:-1]
+    latent = model.residuals(values, table.domain_of_row).T[[node.columns[0] for node in model.coding.nodes]]
     place = np.argsort(model.coding.positions)
     for domain, node in table.intervened:
         latent[place[table.nodes.index(node)], table.domain_of_row == table.domains.index(domain)] = np.nan

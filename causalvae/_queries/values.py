@@ -83,7 +83,8 @@ def draw_rows(record: Record, n: int, do: Mapping[str, Any] | None, seed: int) -
         warn_of_setting(position, [values[position]], record)
     if record.timeline:
         return draw_series(record, model, int(n), values, int(seed))
-    return decode(model.sample(int(n), np.random.default_rng(seed), do=values), record.columns)
+    drawn = model.sample(int(n), np.random.default_rng(seed), do=values)
+    return decode(drawn[:, : len(record.columns)], record.columns)
 
 
 def warn_of_setting(position: int, values: list[float], record: Record) -> None:

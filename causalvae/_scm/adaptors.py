@@ -73,6 +73,7 @@ def shift_prices(rows: np.ndarray, nodes: int) -> np.ndarray:
 class Adaptors:
     def __init__(self, data: Data, monitor: Monitor | None = None, table_nodes: int = 0) -> None:
         """`table_nodes` counts the nodes that are tested for shifts, if `data` is only a part of the table."""
+        self._table_nodes = table_nodes
         self._data, self._by_domain = data, (data.domain_of_row, data.domains)
         counts = np.bincount(data.domain_of_row, minlength=data.domains)
         self._rows = np.split(np.argsort(data.domain_of_row, kind="stable"), np.cumsum(counts)[:-1])
@@ -84,6 +85,10 @@ class Adaptors:
         self._centre = self._means[0]
         self._locals: dict[tuple[int, tuple[int, ...]], Local] = {}
         self._costs: dict[Graph, float] = {}
+
+    def on(self, data: Data) -> "Adaptors":
+        """For the same rows, with draws of what they do not show."""
+        return Adaptors(data, None, self._table_nodes)
 
     def standardising(self) -> tuple[Reading, ...]:
         """A start that needs no graph: every domain gets the reference's spread."""

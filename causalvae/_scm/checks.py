@@ -88,8 +88,8 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     """A χ² test on the correlations between two columns' rank cosines, for every pair of columns."""
     if fit.model is None:
         return None
-    width = len(table.columns)
-    sample = Rows(table).sample(int(np.clip(MOST_WORK / width**2, 500, MOST_ROWS)))
+    width = len(table.columns) + len(fit.added)
+    table = sample = fit.completed(Rows(table).sample(int(np.clip(MOST_WORK / width**2, 500, MOST_ROWS))))
     positions = columns_by_node(table.columns)
     noise = np.array(fit.model.residuals(sample.values, sample.domain_of_row))
     for domain, node in table.intervened:
@@ -119,6 +119,7 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     kinds: tuple[Literal["parent", "residual"], ...] = ("parent", "residual")
     for kind, (p, dependence) in zip(kinds, (to_parent, to_residual), strict=True):
         failed = (p < FALSE_ALARMS) & (dependence >= SMALLEST_DEPENDENCE)
+        failed &= np.outer(*[[column.added != "hidden" for column in table.columns]] * 2)  # those hold only draws
         flagged |= failed.any(axis=1)
         pairs = np.argwhere(failed if kind == "parent" else np.triu(failed))
         for a, b in pairs[np.argsort(-dependence[tuple(pairs.T)], kind="stable")[:MOST_FLAGS]]:
@@ -127,7 +128,7 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     nodes = (
         NodeCheck(node, _smallest(to_parent[0][rows]), _smallest(to_residual[0][rows]), bool(flagged[rows].any()))
         for node, rows in positions.items()
-        if table.columns[rows[0]].added != "given"
+        if not table.columns[rows[0]].added
     )
     flags = sorted(strongest.values(), key=lambda flag: -flag.dependence)
     return Checks(tuple(nodes), tuple(flags[:MOST_FLAGS]), len(sample.values))

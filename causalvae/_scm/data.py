@@ -9,8 +9,10 @@ from causalvae._data.coding import Coding
 from causalvae._data.rows import LEADING_ROWS, Rows
 from causalvae._data.table import Table
 from causalvae._graph.knowledge import Constraints
-from causalvae._scm.mechanism import Reading, apply_readings
+from causalvae._scm.encoder import Encoder
+from causalvae._scm.mechanism import Reading, ReadingNoise, apply_readings
 from causalvae._scm.sample import Variable
+from causalvae._scm.shifts import means_by_domain
 
 _FEWEST_ROWS_TOGETHER = 5
 _SPARSITY = 10.3  # with `log n`, chance pays for one absent edge in 30,000 at 1000 rows, and for fewer beyond
@@ -32,6 +34,9 @@ class Data:
     is_pooled: bool = False
     given: frozenset[int] = frozenset()  # nodes that have no causes, and whose own mechanisms are of no interest
     caution: np.ndarray | float = 1.0  # by how much each pair's edge is dearer than between independent rows
+    hidden: int = 0  # how many of the last nodes are hidden causes, whose cells hold draws
+    reading_noise: tuple[ReadingNoise, ...] = ()  # of the variables whose cells hold draws of their true values
+    encoder: Encoder | None = None  # that drew the hidden causes
 
     @classmethod
     def of(cls, table: Table, constraints: Constraints, most_rows: int | None = None) -> "Data":
@@ -56,8 +61,17 @@ class Data:
     def with_rows_of(self, more: "Data") -> "Data":
         """Other rows, seen through the same readings and warps."""
         data = replace(more.pooled() if self.is_pooled else more, readings=self.readings)
-        vars(data)["variables"] = self.variables
+        return data.with_variables(self.variables)
+
+    def with_variables(self, variables: tuple[Variable, ...]) -> "Data":
+        data = replace(self)
+        vars(data)["variables"] = variables
         return data
+
+    def within_domains(self, features: np.ndarray) -> np.ndarray:
+        """Centre each feature in each domain."""
+        domain = self.as_read[-1].astype(np.intp)  # all alike if the domains are pooled
+        return features - means_by_domain(features, domain, self.domains).astype(features.dtype).T[:, domain]
 
     def pooled(self) -> "Data":
         """With mechanisms that are not told the domain."""

@@ -7,7 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from causalvae._data.coding import Levels, Numbers
 from causalvae._data.hints import without_strays
-from causalvae._data.table import Table, columns_by_node, graph_nodes
+from causalvae._data.table import Column, Table, columns_by_node, graph_nodes
 from causalvae._graph.dags import Graph, Parents, dag_of, parents_of, topological_order
 from causalvae._graph.graph import CausalGraph
 from causalvae._graph.knowledge import Constraints
@@ -16,6 +16,7 @@ from causalvae._scm.adaptors import Adaptors
 from causalvae._scm.all_rows import Refit, refit_on_all_rows
 from causalvae._scm.data import Data
 from causalvae._scm.gaps import Gaussian, first_draw, lines_with_gaps, redraw
+from causalvae._scm.hidden import Completed, Linearised, curved_pairs
 from causalvae._scm.mechanism import Mechanism
 from causalvae._scm.model import SCM
 from causalvae._scm.record import Fit, Training
@@ -41,19 +42,50 @@ def fit(graph: CausalGraph, table: Table, linear: bool = False, seed: int = 0, m
     monitor, rng = monitor or Monitor(), np.random.default_rng(seed)
     with threadpool_limits(1, "blas"):
         table, notes = without_strays(table)
-        everything = Data.of(table, Constraints(graph.dag, graph.dag))
+        shown = graph.dag[: len(table.nodes), : len(table.nodes)]
+        everything = Data.of(table, Constraints(shown, shown))
         data, parents = everything.take(slice(HELD_ROWS)), parents_of(everything.constraints.required)
         adaptors = Adaptors(data, monitor) if data.domains > 1 else None
         data = data.read_through(adaptors.aligning(parents)) if adaptors else data
         scorer = Scorer(data, gaussian_draw(data, rng), linear)
         scorer = scorer.head(SAMPLE_ROWS) if scorer.head(SAMPLE_ROWS).unsettled(parents) else scorer
+        if hidden := [node.name for node in graph.nodes if node.hidden]:
+            parents, scorer, everything = _with_declared(graph, parents, scorer, everything, rng)
         for _ in range(EM_ROUNDS if data.missing.any() else 0):
             scorer = redrawn(scorer, parents, rng)
-        found = describe(table, scorer, fitted(parents, scorer, everything, monitor), adaptors)
+        found = named(describe(table, scorer, fitted(parents, scorer, everything, monitor), adaptors), hidden)
     figures = {(edge.source, edge.target): edge for edge in found.graph.edges}
     pairs = ((edge, figures[edge.source, edge.target]) for edge in graph.edges)
     edges = tuple(replace(edge, weight=own.weight, strength=own.strength) for edge, own in pairs)
     return replace(found, graph=replace(graph, edges=edges), notes=notes)
+
+
+def _with_declared(
+    graph: CausalGraph, shown: Graph, scorer: Scorer, everything: Data, rng: np.random.Generator
+) -> Completed:
+    """Hidden causes are fitted as if they acted linearly, and their mechanisms then to draws from that fit."""
+    positions = np.append(scorer.data.coding.positions, np.arange(len(shown), len(graph.nodes)))
+    warped = 2 * sum(scorer.family(node, parents).warped for node, parents in enumerate(shown)) > len(shown)
+    linearised = Linearised(scorer, everything, warped, curved_pairs(scorer, shown, warped))
+    parents = parents_of(graph.dag[np.ix_(positions, positions)])
+    found = linearised.completed(linearised.score.graph(parents), list(range(len(shown), len(parents))), rng)
+    dag = dag_of(parents)
+    data, everything = (
+        replace(own, constraints=Constraints(dag, dag)).with_variables(own.variables)
+        for own in (found.scorer.data, found.everything)
+    )
+    return Completed(parents, found.scorer.on(data, found.scorer.sample.values), everything)
+
+
+def named(found: Fit, names: list[str]) -> Fit:
+    """With these names for its hidden causes."""
+    name = {column.name: new for column, new in zip(found.added, names, strict=True)}
+    nodes = tuple(replace(node, name=name.get(node.name, node.name)) for node in found.graph.nodes)
+    edges = (
+        replace(e, source=name.get(e.source, e.source), target=name.get(e.target, e.target)) for e in found.graph.edges
+    )
+    added = tuple(Column(new, added="hidden") for new in names)
+    return replace(found, graph=CausalGraph(nodes, tuple(edges)), added=added) if names else found
 
 
 def fitted(graph: Graph, scorer: Scorer, everything: Data, monitor: Monitor) -> Refit:
@@ -77,10 +109,16 @@ def describe(table: Table, scorer: Scorer, refit: Refit, adaptors: Adaptors | No
         weight[parent, node] *= _standard_slope(mechanism, scorer.sample_for(node), members[parent][0])
     marks |= {"weight": weight, "strength": refit.strength}
     in_order = {name: data.coding.to_table_order(matrix) for name, matrix in marks.items()}
-    graph = CausalGraph.of(graph_nodes(table.columns), data.coding.to_table_order(dag), **in_order)
-    model = SCM(data.coding, data.variables, mechanisms, data.readings)
-    names = tuple(table.nodes[position] for position in data.coding.positions)
-    return Fit(graph, Training("not needed"), model, adaptors.shifts(model, table.domains, names) if adaptors else ())
+    # Until `named` has been called, no name of a column or of another part's hidden cause can equal these.
+    added = tuple(Column(f"\0{at}\0{table.nodes[0]}", added="hidden") for at in range(data.hidden))
+    graph = CausalGraph.of(graph_nodes(table.columns + added), data.coding.to_table_order(dag), **in_order)
+    encoders = (data.encoder,) if data.encoder else ()
+    model = SCM(data.coding, data.variables, mechanisms, data.readings, data.reading_noise, encoders)
+    names = tuple(graph.names[position] for position in data.coding.positions)
+    adaptors = adaptors.on(data) if adaptors and (added or data.reading_noise) else adaptors
+    shifts = tuple(s for s in adaptors.shifts(model, table.domains, names) if s.node in table.nodes) if adaptors else ()
+    shares = {names[data.node_of_variable[noise.variable]]: noise.share for noise in data.reading_noise}
+    return Fit(graph, Training("not needed"), model, shifts, added=added, reading_noise=shares)
 
 
 def joined(table: Table, parts: list[np.ndarray], fits: list[Fit]) -> Fit:
@@ -89,11 +127,16 @@ def joined(table: Table, parts: list[np.ndarray], fits: list[Fit]) -> Fit:
         return fits[0]
     of_node = list(columns_by_node(table.columns).values())
     columns = [sorted(at for node in part for at in of_node[node]) for part in parts]
-    model = SCM.joined([fit.model for fit in fits if fit.model], parts, columns)
+    added = tuple(column for fit in fits for column in fit.added)
+    places = [np.array([added.index(column) for column in fit.added], int) for fit in fits]
+    nodes = [np.append(part, len(table.nodes) + own) for part, own in zip(parts, places, strict=True)]
+    columns = [[*shown, *(len(table.columns) + own).tolist()] for shown, own in zip(columns, places, strict=True)]
+    model = SCM.joined([fit.model for fit in fits if fit.model], nodes, columns)
     main = max(fits, key=lambda fit: (fit.training.ending != "not needed", len(fit.graph.nodes)))
     shifts = sorted((s for fit in fits for s in fit.shifts), key=lambda s: (table.domains.index(s.domain), s.node))
-    graph = CausalGraph(graph_nodes(table.columns), tuple(edge for fit in fits for edge in fit.graph.edges))
-    return replace(main, graph=graph, model=model, shifts=tuple(shifts))
+    graph = CausalGraph(graph_nodes(table.columns + added), tuple(edge for fit in fits for edge in fit.graph.edges))
+    shares = {name: share for fit in fits for name, share in fit.reading_noise.items()}
+    return replace(main, graph=graph, model=model, shifts=tuple(shifts), added=added, reading_noise=shares)
 
 
 def _sign(node: Numbers | Levels) -> float:

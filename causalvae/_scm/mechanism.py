@@ -154,3 +154,13 @@ def apply_readings(readings: tuple[Reading, ...], values: np.ndarray, undo: bool
         cells = reading.variable, rows[reading.domain]
         mapped[cells] = reading.distort(mapped[cells]) if undo else reading.correct(mapped[cells])
     return mapped
+
+
+@dataclass(frozen=True, eq=False)
+class ReadingNoise:
+    """Normal noise between a variable's true value, which its effects follow, and its cell."""
+
+    variable: int
+    size: float  # a standard deviation
+    warped: bool  # whether it adds to the normal score
+    share: float  # of the reading's variance

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from causalvae._data.coding import Coding, Levels, Numbers
-from causalvae._scm.gaps import Gaussian, first_draw, redraw
+from causalvae._scm.encoder import Encoder
+from causalvae._scm.gaps import Gaussian, lines_with_gaps, redraw, values_from_lines
 from causalvae._scm.mechanism import (
     QUADRATURE,
     CategoryMechanism,
@@ -16,6 +17,7 @@ from causalvae._scm.mechanism import (
     Mechanism,
     NumberMechanism,
     Reading,
+    ReadingNoise,
     apply_readings,
 )
 from causalvae._scm.sample import DOMAIN, Sample, Variable, Warp
@@ -43,20 +45,20 @@ class SCM:
     variables: tuple[Variable, ...]
     mechanisms: tuple[Mechanism, ...]  # causes first
     readings: tuple[Reading, ...] = ()
+    reading_noise: tuple[ReadingNoise, ...] = ()
+    encoders: tuple[Encoder, ...] = ()  # of the hidden causes that act through curves
 
     @classmethod
     def joined(cls, models: list["SCM"], nodes: list[np.ndarray], columns: list[list[int]]) -> "SCM":
         """The model of a table from those of its independent parts, given each part's nodes and columns."""
-        codecs, variables, mechanisms, readings = [], list[Variable](), [], []
+        codecs, variables = [], list[Variable]()
+        parts: dict[str, tuple] = dict.fromkeys(("mechanisms", "readings", "reading_noise", "encoders"), ())
         for model, own in zip(models, columns, strict=True):
             codecs += [replace(codec, columns=tuple(own[at] for at in codec.columns)) for codec in model.coding.nodes]
-            mechanisms += [_renumbered(mechanism, len(variables)) for mechanism in model.mechanisms]
-            readings += [_renumbered(reading, len(variables)) for reading in model.readings]
+            parts = {name: known + _renumbered(getattr(model, name), len(variables)) for name, known in parts.items()}
             variables += model.variables[:-1]
         positions = np.concatenate([own[model.coding.positions] for model, own in zip(models, nodes, strict=True)])
-        return cls(
-            Coding(tuple(codecs), positions), (*variables, models[0].variables[-1]), tuple(mechanisms), tuple(readings)
-        )
+        return cls(Coding(tuple(codecs), positions), (*variables, models[0].variables[-1]), **parts)
 
     def sample(
         self,
@@ -85,6 +87,10 @@ class SCM:
             if mechanism.child in wanted and mechanism.child not in forced:
                 noise = np.random.default_rng([entropy, mechanism.child]).standard_normal(n)
                 encoded[mechanism.child] = mechanism.decode(sample, noise)
+        for blur in self.reading_noise:
+            warp, noise = self._warp_of(blur), np.random.default_rng([entropy, blur.variable, 2]).standard_normal(n)
+            read = sample.line(blur.variable, blur.warped)[0] + blur.size * noise
+            encoded[blur.variable] = warp.inverse(read) if warp else read
         for node, (codec, members) in enumerate(zip(self.coding.nodes, self.coding.members, strict=True)):
             if members[0] in wanted:
                 values[:, codec.columns] = self._decode_reference(node, encoded)
@@ -166,32 +172,65 @@ class SCM:
 
     def impute(self, values: np.ndarray, domain_of_row: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The filled values and their uncertainty: a number's mean and deviation, a level and its risk of error."""
+        incomplete, width, values = np.flatnonzero(np.isnan(values).any(axis=1)), values.shape[1], self._padded(values)
         filled, uncertainty, rng = values.copy(), np.zeros(values.shape), np.random.default_rng(0)
-        incomplete = np.flatnonzero(np.isnan(values).any(axis=1))
         for begin in range(0, len(incomplete), _ROWS_AT_ONCE):
             rows = incomplete[begin : begin + _ROWS_AT_ONCE]
             encoded = np.tile(
                 self._encode(values[rows], None if domain_of_row is None else domain_of_row[rows]), _DRAWS
             )
-            drawn = apply_readings(self.readings, self._posterior(encoded, rng), undo=True)
+            drawn = self._posterior_draw(encoded, rng)
+            for blur in self.reading_noise:  # a gap is filled with what would have been read
+                drawn[blur.variable] += blur.size * rng.standard_normal(drawn.shape[1]) * (not blur.warped)
+            drawn = apply_readings(self.readings, drawn, undo=True)
             for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
                 cells = np.ix_(rows, np.array(codec.columns))
                 best, doubt = _summarise(codec, codec.decode(drawn[list(members)]).reshape(_DRAWS, len(rows), -1))
                 gaps = np.isnan(values[cells])
                 filled[cells], uncertainty[cells] = np.where(gaps, best, values[cells]), np.where(gaps, doubt, 0)
-        return filled, uncertainty
+        return filled[:, :width], uncertainty[:, :width]
+
+    def completed(self, values: np.ndarray, domain_of_row: np.ndarray | None = None) -> np.ndarray:
+        """With one draw of each hidden cause, and of the true value of each noisy reading. Other gaps stay."""
+        if values.shape[1] == self.width and not self.reading_noise:
+            return values
+        drawn = self._decode(
+            self._posterior_draw(self._encode(self._padded(values), domain_of_row), np.random.default_rng(0))
+        )
+        noisy = {blur.variable for blur in self.reading_noise}
+        for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
+            if max(codec.columns) < values.shape[1]:
+                own = values[:, codec.columns]
+                drawn[:, codec.columns] = np.where(
+                    np.isnan(own) | (members[0] not in noisy), own, drawn[:, codec.columns]
+                )
+        return drawn
+
+    def _padded(self, values: np.ndarray) -> np.ndarray:
+        return np.pad(values, ((0, 0), (0, self.width - values.shape[1])), constant_values=np.nan)
+
+    def _warp_of(self, blur: ReadingNoise) -> Warp | None:
+        return self.variables[blur.variable].warp if blur.warped else None
+
+    def _posterior_draw(self, encoded: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Of every gap, and of the true value behind every noisy reading."""
+        noisy, unknown = [blur.variable for blur in self.reading_noise], encoded.copy()
+        unknown[noisy] = np.nan
+        read = lines_with_gaps(self.variables, encoded) if noisy else []
+        lines = np.vstack([*lines_with_gaps(self.variables, unknown), *(read[variable] for variable in noisy)])
+        drawn = values_from_lines(self.variables, unknown, self._gaussian.fill(lines, rng), rng)
+        for encoder in self.encoders:
+            own, hidden = encoder.draw(Sample(self.variables, drawn), rng), list(encoder.hidden)
+            drawn[hidden] = np.where(np.isnan(encoded[hidden]), own, encoded[hidden])
+        if all(mechanism.is_gaussian for mechanism in self.mechanisms):
+            return drawn
+        return redraw(self.variables, self.mechanisms, drawn, np.isnan(encoded), _SWEEPS, rng)
 
     def draw_gaps(self, values: np.ndarray, domain_of_row: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
         """The rows with one joint draw of their gaps, for multiple imputation."""
         return np.where(
-            np.isnan(values), self._decode(self._posterior(self._encode(values, domain_of_row), rng)), values
+            np.isnan(values), self._decode(self._posterior_draw(self._encode(values, domain_of_row), rng)), values
         )
-
-    def _posterior(self, encoded: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        drawn = first_draw(self.variables, encoded, self._gaussian, rng)
-        if all(mechanism.is_gaussian for mechanism in self.mechanisms):
-            return drawn
-        return redraw(self.variables, self.mechanisms, drawn, np.isnan(encoded), _SWEEPS, rng)
 
     def to_dict(self) -> dict[str, Any]:
         plain: dict[str, Any] = _to_plain(self)
@@ -215,7 +254,14 @@ class SCM:
         sample = Sample(self.variables, encoded)
         for mechanism in self.mechanisms:
             encoded[mechanism.child] = mechanism.decode(sample, rng.standard_normal(rows))
-        return Gaussian.fit(np.vstack([sample.line(variable, True) for variable in range(len(encoded))]))
+        lines = [sample.line(variable, True) for variable in range(len(encoded))]
+        for blur in self.reading_noise:  # the readings come last
+            read, warp = (
+                sample.line(blur.variable, blur.warped) + blur.size * rng.standard_normal(rows),
+                self.variables[blur.variable].warp,
+            )
+            lines.append(warp.forward(read) if warp and not blur.warped else read)
+        return Gaussian.fit(np.vstack(lines))
 
     @cached_property
     def _reference_readings(self) -> dict[int, Reading]:
@@ -252,7 +298,7 @@ def _renumbered(part: Any, offset: int) -> Any:
         return tuple(_renumbered(item, offset) for item in part)
     if isinstance(part, int | np.integer):
         return part if part == DOMAIN else part + offset
-    holding = ("child", "parents", "inputs", "variable", "mean", "log_scale", "logits", "terms")
+    holding = ("child", "parents", "inputs", "hidden", "variable", "mean", "log_scale", "logits", "terms")
     found = {name: value for name in holding if not isinstance(value := vars(part).get(name), np.ndarray | None)}
     return replace(part, **{name: _renumbered(value, offset) for name, value in found.items()})
 
@@ -265,7 +311,7 @@ def _summarise(codec: Numbers | Levels, draws: np.ndarray) -> tuple[np.ndarray, 
 
 
 # These names, and those of the classes' fields, are part of the saved format.
-_NODE_PARTS = (Coding, Numbers, Levels, Variable, Warp, Reading)
+_NODE_PARTS = (Coding, Numbers, Levels, Variable, Warp, Reading, ReadingNoise, Encoder)
 _MECHANISM_PARTS = (NumberMechanism, CategoryMechanism, LevelTable, Function, Term)
 _PARTS = {part.__name__: part for part in (SCM, *_NODE_PARTS, *_MECHANISM_PARTS)} | {"Model": SCM}  # as in format 1
 

@@ -1,13 +1,13 @@
 """What a learner hands back, and everything that a result holds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from causalvae._data.table import Column, columns_by_node
+from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Barred
 
@@ -49,6 +49,11 @@ class Fit:
     notes: tuple[str, ...] = ()
     added: tuple[Column, ...] = ()  # hidden causes
     reading_noise: dict[str, float] = field(default_factory=dict)  # by column, as a share of its variance
+
+    def completed(self, table: Table) -> Table:
+        """The table as the mechanisms see it: with a draw of each hidden cause, and of each noisy reading's truth."""
+        values = self.model.completed(table.values, table.domain_of_row) if self.model else table.values
+        return replace(table, columns=table.columns + self.added, values=values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,7 +98,7 @@ def keep_resample(fit: Fit) -> Resample | None:
 
 def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ()) -> Summaries:
     """Of the reference domain. An edge has no curve if it joins a vector-valued node or is seldom seen."""
-    sample = Rows(table).sample(MOST_ROWS)
+    sample = fit.completed(Rows(table).sample(MOST_ROWS))
     spreads = {
         column.name: _spread(table, position)
         for position, column in enumerate(table.columns)
@@ -108,13 +108,13 @@ def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ())
         return Summaries(spreads, ())
     values = sample.values if sample.domain_of_row is None else sample.values[sample.domain_of_row == 0]
     values = np.asfortranarray(values)
-    positions = list(columns_by_node(table.columns).values())
+    positions = list(columns_by_node(sample.columns).values())
     curves = []
     for node in sorted(np.argsort(-fit.graph.matrix("strength").max(axis=0), kind="stable")[:MOST_TARGETS]):
         target = positions[node][0]
         parents = [position for parent in np.flatnonzero(fit.graph.dag[:, node]) for position in positions[parent]]
-        if parents and table.columns[target].block is None:
-            curves += _curves_into(target, parents, values, table.columns, fit.model)
+        if parents and sample.columns[target].block is None:
+            curves += _curves_into(target, parents, values, sample.columns, fit.model)
     kept, table = tuple(filter(None, resamples))[:MOST_RESAMPLES], without_strays(table)[0]
     return Summaries(spreads, tuple(curves), kept, Moments.of(table), Baseline.of(table, fit.model))
 

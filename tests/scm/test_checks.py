@@ -18,7 +18,10 @@ def hidden_cause():
 
 def checked(values, dag):
     fit = SimpleNamespace(
-        graph=SimpleNamespace(dag=dag), model=SimpleNamespace(residuals=lambda values, domains: values)
+        added=(),
+        completed=lambda table: table,
+        graph=SimpleNamespace(dag=dag),
+        model=SimpleNamespace(residuals=lambda values, domains: values),
     )
     return check_model(Table(tuple(Column(f"x{k}") for k in range(len(dag))), values), fit)
 
@@ -44,6 +47,8 @@ def test_unrelated_columns_do_not_change_the_test_against_a_parent():
 def test_under_five_percent_of_independent_residuals_are_flagged():
     rng, flagged = np.random.default_rng(0), []
     fit = SimpleNamespace(
+        added=(),
+        completed=lambda table: table,
         graph=SimpleNamespace(dag=np.zeros((20, 20), bool)),
         model=SimpleNamespace(residuals=lambda values, domains: values),
     )

@@ -130,9 +130,9 @@ class MaskedEncoder(torch.nn.Module):
 
 
 class Adversary(torch.nn.Module):
-    def __init__(self, layout: Layout, domains: int, generator: torch.Generator) -> None:
+    def __init__(self, width: int, domains: int, generator: torch.Generator, device: torch.device) -> None:
         super().__init__()
-        self.network = Perceptron([3 * layout.channels, 32, domains], generator, layout.node.device)
+        self.network = Perceptron([3 * width, 32, domains], generator, device)
 
     def forward(self, z: torch.Tensor, domain: torch.Tensor, reversal: float) -> torch.Tensor:
         """The class-balanced cross-entropy. Whatever made `z` gets its gradient times `−reversal`."""

@@ -54,7 +54,11 @@ class Trainer:
     def __init__(self, model: Autoencoder, rows: Rows, plan: Plan, generator: torch.Generator) -> None:
         self.model, self._plan, self._generator, domains = model, plan, generator, len(rows.domain)
         self.masked = None if rows.seen is None else MaskedEncoder(model.layout, domains, generator)
-        self.adversary = Adversary(model.layout, domains, generator) if plan.adversary and domains > 1 else None
+        self.adversary = (
+            Adversary(model.layout.channels, domains, generator, rows.x.device)
+            if plan.adversary and domains > 1
+            else None
+        )
         self._adapting = plan.adaptors and domains > 1
         held_out = len(rows) // 10 if self.masked and plan.membership is not None else 0
         self._held_out, self._rows = rows[:held_out], rows[held_out:]

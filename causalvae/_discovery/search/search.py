@@ -69,13 +69,15 @@ def search(
     start: Found | None = None,
     budget: float = np.inf,
     capacity: int | None = None,
+    quiet: bool = False,
 ) -> Found:
     """Iterated local search from `start`.
 
     Kicking ends early once `budget` families were scored. The memo starts afresh after `capacity` of them.
     """
     nodes = len(problem.own)
-    monitor.report(_STAGE, 0)
+    report = (lambda *_: None) if quiet else monitor.report
+    report(_STAGE, 0)
     capacity = capacity or min(4000 * nodes + 100_000, 3_000_000)
     if start is None:
         order, sizes = best_explained_first(problem, monitor), problem.required * problem.own
@@ -94,7 +96,7 @@ def search(
         advance(problem, memo, walk, sizes, 0, kicks)
         while kicks >= 0 and not memo.used[FULL] and not monitor.should_stop():
             kicks = advance(problem, memo, walk, sizes, slides, kicks if memo.used[FAMILIES] < budget else 0)
-            monitor.report(_STAGE, 1 - max(kicks, 0) / max(planned, 1))
+            report(_STAGE, 1 - max(kicks, 0) / max(planned, 1))
         # A slide that a full memo cut short may have left a parent behind its child.
         reached = _read_out(memo, walk.order, walk.family)
         found = min(_read_out(memo, walk.best_order, walk.best_family), reached, key=_score_if_ordered)
