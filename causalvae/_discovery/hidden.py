@@ -16,6 +16,7 @@ from causalvae._scm.score import Scorer
 _WORTH_EXPLORING, _WORTH_KEEPING = 0.5, 1.0
 _CLEAR = 3.0  # times as much, where the mechanisms' own score does not agree
 _FIRST_WORK, _EXPLORING_WORK = 0.25e6, 8e6  # about microseconds
+_DENSITIES, _ACCIDENTS = (0.3, 0.6), 0.2
 _MOST_WIDE = 12
 _NOISE_SHARE = 0.7  # of the most that all readings could hold; a start
 
@@ -40,7 +41,7 @@ def find_hidden(
 
     def is_better(by: float) -> bool:
         """A hidden cause could also make up for what the linear score misses. The more that is, the more is asked."""
-        gain = (plain.total - best.total) / score.unit
+        gain = (plain.total - best.total) / score.unit - min(by, 1) * _accidents(plain)
         if best.is_plain or gain < by:
             return False
         tied = [node for node in range(len(graph)) if len(best.district_of[node].families) > 1]
@@ -69,6 +70,12 @@ def find_hidden(
     places = sorted(best.hidden, key=lambda place: (-len(best.children[place]), best.children[place]))
     completed = linearised.completed(best, places, np.random.default_rng(seed))
     return Unseen(completed, np.pad(search.contested(best), (0, len(places))))
+
+
+def _accidents(plain: LatentGraph) -> float:
+    """In a dense graph paths nearly cancel by accident, and some hidden cause can then save about this many edges."""
+    nodes, edges = len(plain.parents), sum(map(len, plain.parents))
+    return float(edges * np.interp(edges / (nodes * (nodes - 1) / 2), _DENSITIES, (0, _ACCIDENTS)))
 
 
 def _links(graph: LatentGraph) -> float:

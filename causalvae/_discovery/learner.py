@@ -97,7 +97,7 @@ def _learn_part(
     graph, warped, scorer = _start(whole, rough, settings, monitor)
     if encoded := _train_hidden(graph, scorer, everything, warped, settings, monitor):
         (graph, scorer, everything), training = encoded
-        figures, contested = {}, np.zeros((len(graph),) * 2, bool)
+        figures, contested = dict[str, float](), np.zeros((len(graph),) * 2, bool)
     else:
         graph, scorer, training, figures = _train(graph, scorer, warped, settings, rng, monitor)
         graph, scorer = _settle(graph, scorer, warped, settings, rng, monitor)

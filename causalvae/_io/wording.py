@@ -39,7 +39,7 @@ _ORIENTATIONS = {
 
 def standing_note(settings: dict[str, Any], learned: bool) -> str:
     """The caution that holds for every run, by whether it looked for hidden causes."""
-    looked = settings.get("method", DEFAULT_METHOD) == DEFAULT_METHOD and settings.get("hidden") not in ("off", 0)
+    looked = settings.get("method", DEFAULT_METHOD) == DEFAULT_METHOD and settings.get("hidden") not in ("off", "0")
     return HIDDEN_CAUSES_LEFT if learned and looked else HIDDEN_CAUSES
 
 

@@ -14,6 +14,7 @@ from causalvae._data.combine import Combined, combine, paths_in
 from causalvae._data.frames import encode, encode_domains, encode_own, fill, in_own_layout, labels_in, own_columns
 from causalvae._data.read import is_path, read_source
 from causalvae._errors import InputError, matching, unknown_name
+from causalvae._queries.new_rows import model_table
 from causalvae._queries.smoothing import fill_in_time
 from causalvae._scm.record import Record
 from causalvae._settings import Settings
@@ -40,6 +41,15 @@ def impute(record: Record, data: Any, domain: str | None) -> tuple[pd.DataFrame,
     in_index = [name for name in frame.index.names if name in needed and name not in frame]
     filled = _filled(record, frame.reset_index(in_index) if in_index else frame, domain)
     return filled.table.drop(columns=in_index).set_axis(frame.index), filled.spread.set_axis(frame.index)
+
+
+def hidden_scores(record: Record, frame: pd.DataFrame, domain: str | None) -> pd.DataFrame:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"hidden_scores takes a DataFrame with the result's columns, not {type(frame).__name__}.")
+    table = model_table(record, frame, domain_of_rows(record, frame, domain))
+    hidden = [at for at, column in enumerate(record.model_columns) if column.added == "hidden"]
+    means = record.model.impute(table.values, table.domain_of_row)[0] if hidden and record.model else table.values
+    return pd.DataFrame(means[:, hidden], index=frame.index, columns=list(record.hidden))
 
 
 def _filled(record: Record, frame: pd.DataFrame, domain: str | list[str] | None) -> Filled:

@@ -116,10 +116,11 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
 
     strongest: dict[tuple[int, int], Flag] = {}
     flagged = np.zeros(width, dtype=bool)
+    shown = np.array([column.added != "hidden" for column in table.columns])  # the others hold only draws
     kinds: tuple[Literal["parent", "residual"], ...] = ("parent", "residual")
     for kind, (p, dependence) in zip(kinds, (to_parent, to_residual), strict=True):
         failed = (p < FALSE_ALARMS) & (dependence >= SMALLEST_DEPENDENCE)
-        failed &= np.outer(*[[column.added != "hidden" for column in table.columns]] * 2)  # those hold only draws
+        failed &= shown & shown[:, None]
         flagged |= failed.any(axis=1)
         pairs = np.argwhere(failed if kind == "parent" else np.triu(failed))
         for a, b in pairs[np.argsort(-dependence[tuple(pairs.T)], kind="stable")[:MOST_FLAGS]]:

@@ -46,7 +46,7 @@ class Linearised:
     """`curved` [parent, child] marks the pairs whose edge needs more than a line."""
 
     def __init__(self, scorer: Scorer, everything: Data, warped: bool, curved: np.ndarray) -> None:
-        self._scorer, self._warped, self._bent = scorer, warped, curved.any(axis=1)
+        self._scorer, self._warped, self._bent = scorer, warped, np.asarray(curved.any(axis=1))
         self._everything = scorer.data.with_rows_of(everything) if everything.rows > scorer.data.rows else scorer.data
         # All rows count, unless curves or gaps make them too dear.
         data = scorer.data if curved.any() or self._everything.missing.any() else self._everything
