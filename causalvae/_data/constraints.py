@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from causalvae._data.computed import find_formulas
+from causalvae._data.computed import Formula, find_formulas
 from causalvae._data.cuts import find_cuts
 from causalvae._data.presence import never_together
 from causalvae._data.table import Table
@@ -82,7 +82,9 @@ def gather(settings: Settings) -> Statements:
     )
 
 
-def resolve(statements: Statements, table: Table) -> tuple[Constraints, list[str]]:
+def resolve(
+    statements: Statements, table: Table, formulas: list[Formula] | None = None
+) -> tuple[Constraints, list[str]]:
     """The constraints, and notes on them."""
     finder, nodes = NodeFinder(table), table.nodes
     finder.check_names(statements)
@@ -96,17 +98,17 @@ def resolve(statements: Statements, table: Table) -> tuple[Constraints, list[str
     np.fill_diagonal(constraints.allowed, False)
     _check_agreement(constraints, forbidden, required, nodes)
     _check_acyclic(constraints.required, required, nodes)
-    notes = _impose_formulas(constraints, table)
+    notes = _impose_formulas(constraints, table, find_formulas(table) if formulas is None else formulas)
     if members and (free := [node for k, node in enumerate(nodes) if not any(k in tier for tier in members)]):
         notes.append(f"In no tier, so free to cause or follow any column: {listed(free)}.")
     return constraints, notes
 
 
-def _impose_formulas(constraints: Constraints, table: Table) -> list[str]:
+def _impose_formulas(constraints: Constraints, table: Table, formulas: list[Formula]) -> list[str]:
     """Make each computed column an effect of its inputs alone, in place, unless the user's knowledge is against it."""
     overruled = []
-    formulas = [formula.columns for formula in find_formulas(table) if formula.directed]
-    for columns in [*formulas, *(cut.columns for cut in find_cuts(table))]:
+    directed = [formula.columns for formula in formulas if formula.directed]
+    for columns in [*directed, *(cut.columns for cut in find_cuts(table))]:
         target, *inputs = (table.nodes.index(table.columns[column].node) for column in columns)
         if constraints.allowed[inputs, target].all() and not descendants(constraints.required)[target, inputs].any():
             constraints.required[inputs, target] = True

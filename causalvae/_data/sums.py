@@ -27,12 +27,14 @@ class _Sum:
     exact: bool
 
 
-def sum_notes(table: Table, changes: Table | None = None, refuse: bool = True) -> list[str]:
+def sum_notes(
+    table: Table, changes: Table | None = None, formulas: list[Formula] | None = None, refuse: bool = True
+) -> list[str]:
     """Notes on computed columns and near-exact sums. To `refuse` an exact one takes more rows than columns.
 
     Sums are looked for among `changes`, if there are any, since any two trends are almost linear in each other.
     """
-    formulas, found = find_formulas(table), []
+    formulas, found = find_formulas(table) if formulas is None else formulas, []
     shares = {formula.target for formula in formulas if formula.form == "share"}
     for relation in _sums(changes or table):
         members = {relation.total, *relation.terms}

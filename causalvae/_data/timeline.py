@@ -147,12 +147,16 @@ class History:
         self._steps = steps - steps.min(initial=0)
         self._keys = self._steps + (0 if series is None else series * (self._steps.max(initial=0) + 1))
         self._order = np.argsort(self._keys, kind="stable")
+        self._found: dict[int, np.ndarray] = {}
 
     def before(self, lag: int) -> np.ndarray:
         """For each row, the row `lag` steps earlier, or −1."""
-        ordered = self._keys[self._order]
-        at = np.minimum(np.searchsorted(ordered, self._keys - lag), len(ordered) - 1)
-        return np.where((ordered[at] == self._keys - lag) & (self._steps >= lag), self._order[at], -1)
+        if (rows := self._found.get(lag)) is None:
+            ordered = self._keys[self._order]
+            at = np.minimum(np.searchsorted(ordered, self._keys - lag), len(ordered) - 1)
+            rows = np.where((ordered[at] == self._keys - lag) & (self._steps >= lag), self._order[at], -1)
+            self._found[lag] = rows
+        return rows
 
     def earlier(self, values: np.ndarray, lag: int) -> np.ndarray:
         rows = self.before(lag)
@@ -174,11 +178,21 @@ def as_changes(values: np.ndarray, walks: dict[int, Walk], history: History) -> 
     return values
 
 
+def sums_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Groups × columns."""
+    from scipy.sparse import csc_array
+
+    rows = np.arange(len(groups) + 1)
+    return np.asarray(csc_array((np.ones(len(groups)), groups, rows), (groups.max() + 1, len(groups))) @ values)
+
+
 def means_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Groups × columns, over the cells that are seen."""
+    gaps = np.isnan(values)
     with np.errstate(invalid="ignore"):
-        means = [np.bincount(groups, np.nan_to_num(own)) / np.bincount(groups, ~np.isnan(own)) for own in values.T]
-    return np.reshape(means, (-1, groups.max() + 1)).T
+        if gaps.any():
+            return sums_by(groups, np.where(gaps, 0, values)) / sums_by(groups, ~gaps)
+        return sums_by(groups, values) / np.bincount(groups)[:, None]
 
 
 def features_of(values: np.ndarray, features: Sequence[Feature]) -> np.ndarray:

@@ -87,8 +87,8 @@ class _Plan:
 def unroll(table: Table, statements: Statements, lags: int | None) -> tuple[Table, Constraints, list[str]]:
     """The wider table, the constraints on its nodes, and notes. Knowledge that names no lag holds at every lag."""
     statements, lagged = _without_lags(statements, table)
-    known, notes = resolve(statements, table)
     formulas = find_formulas(table)
+    known, notes = resolve(statements, table, formulas)
     computed = sorted(formula.target for formula in formulas if formula.directed)
     table = _with_subjects(table, notes)
     assert table.timeline
@@ -96,7 +96,9 @@ def unroll(table: Table, statements: Statements, lags: int | None) -> tuple[Tabl
     history = None if table.step_of_row is None else History(table.series_of_row, table.step_of_row)
     if history:
         table, shared = _with_roles(table, history, [formula.columns for formula in formulas])
-        rows = _plan_time(plan, table, history, computed, lagged, lags, notes)
+        changes = replace(table, values=as_changes(table.values, table.timeline.walks, history))  # type: ignore[union-attr]
+        notes += sum_notes(table, changes, formulas)
+        rows = _plan_time(plan, changes, history, computed, lagged, lags, notes)
     timeline = table.timeline
     assert timeline
     if table.subject_of_row is not None:
@@ -220,8 +222,6 @@ def _plan_time(
     """Add the calendar and the past to `plan`. Gives the rows whose past is in the table."""
     timeline, steps = table.timeline, table.step_of_row
     assert timeline and timeline.clock and steps is not None
-    written, table = table, replace(table, values=as_changes(table.values, timeline.walks, history))
-    notes += sum_notes(written, table)
     nodes, extra = list(columns_by_node(table.columns).values()), bool(timeline.walks)
     still = {*timeline.lasting, *timeline.scheduled, *computed}
     moving = [at for at in range(len(table.columns)) if at not in still]

@@ -25,6 +25,8 @@ def independent_parts(table: Table, constraints: Constraints) -> list[np.ndarray
     linked = constraints.required.copy()
     in_modality = [bool(table.columns[own[0]].modality) for own in columns_by_node(table.columns).values()]
     linked |= np.outer(in_modality, in_modality)
+    pasts = [column for column in table.columns if column.of in table.nodes]  # and a node holds on to its past
+    linked[[table.nodes.index(c.node) for c in pasts], [table.nodes.index(str(c.of)) for c in pasts]] = True
     rows = len(table.values)
     for step in sorted({1, max(rows // _FIRST_ROWS, 1)}, reverse=True):
         for found in _dependence(table.take(slice(None, None, step)), linked):

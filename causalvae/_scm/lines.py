@@ -13,7 +13,7 @@ from causalvae._data.hints import without_strays
 from causalvae._data.rows import Rows
 from causalvae._data.survey import features
 from causalvae._data.table import Table, columns_by_node
-from causalvae._data.timeline import Feature, Line, features_of, means_by, with_levels
+from causalvae._data.timeline import Feature, Line, features_of, means_by, sums_by, with_levels
 from causalvae._data.within import centred, lag_correction
 from causalvae._graph.graph import CausalGraph
 from causalvae._scm.sample import COSINES, cosines
@@ -141,7 +141,8 @@ def _least_squares(cells: np.ndarray, count: int, groups: np.ndarray, units: np.
         return _Solution(
             np.zeros(count), np.zeros((count, count)), 1.0, np.full((cells.shape[1] - count - 1, 2), np.nan)
         )
-    cells, units, groups = np.nan_to_num(centred(cells[rows], groups[rows])), units[rows], groups[rows]
+    cells, units, groups = centred(cells[rows], groups[rows]), units[rows], groups[rows]
+    cells[np.isnan(cells)] = 0
     x, rest = cells[:, 1 : count + 1], np.delete(cells, np.s_[1 : count + 1], axis=1)
     scale = np.sqrt((x**2).sum(axis=0)) + 1e-300
     inverse = (
@@ -155,17 +156,16 @@ def _least_squares(cells: np.ndarray, count: int, groups: np.ndarray, units: np.
     small = clusters / max(clusters - 1, 1) * (len(left) - 1) / max(len(left) - count - 1, 1)
     noise = left @ left / max(len(left) - count - np.count_nonzero(np.bincount(groups)), 1)
 
-    def sums(scores: np.ndarray) -> np.ndarray:
-        return np.array([np.bincount(units, own) for own in scores.T]).reshape(-1, units.max() + 1)
-
-    pulls = inverse @ sums(x * left[:, None])
+    pulls = inverse @ sums_by(units, x * left[:, None]).T
     robust = small * pulls @ pulls.T
     # A cause that varies in few units, as a single switch does, makes the robust error too small.
     robust += np.diag(np.maximum(noise * inverse.diagonal() - robust.diagonal(), 0))
     sizes = (rest[:, 1:] ** 2).sum(axis=0)
     sizes = np.where(sizes > 1e-9 * before[1:], sizes, np.nan)
     slopes = left @ rest[:, 1:] / sizes
-    variances = small * (sums(rest[:, 1:] * (left[:, None] - slopes * rest[:, 1:])) ** 2).sum(axis=1) / sizes**2
+    variances = (
+        small * (sums_by(units, rest[:, 1:] * (left[:, None] - slopes * rest[:, 1:])) ** 2).sum(axis=0) / sizes**2
+    )
     added = np.column_stack([slopes, np.sqrt(np.maximum(variances, noise / sizes))])
     return _Solution(weights[:, 0], robust, float(noise), added)
 
