@@ -9,7 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from causalvae._data.coding import Coding, shuffled_rows
+from causalvae._data.survey import shared_bursts
 from causalvae._data.table import Table, graph_nodes
+from causalvae._data.timeline import History
 
 LEADING_ROWS = 2000  # of a balanced order, in which every domain has its share
 _OWN_PAST = 0.6  # a column's last step is no surprise as a cause, so it pays about BIC alone and not for sparsity
@@ -62,6 +64,15 @@ class Rows:
         for at, node in enumerate(nodes):
             if node.lag == 1 and (own := position.get(node.of or "")) is not None:
                 caution[at, own] = caution[own, at] = _OWN_PAST / share**2
+        if (steps := self._table.step_of_row) is not None:
+            columns = self._table.columns
+            numbers = {c.node: at for at, c in enumerate(columns) if not (c.added or c.levels)}
+            bursts = shared_bursts(
+                self._table.values[:, list(numbers.values())], History(self._table.series_of_row, steps)
+            )
+            place = {name: at for at, name in enumerate(numbers)}
+            of_node = [place.get(node.of or node.name, -1) for node in nodes]
+            caution *= np.pad(bursts, (0, 1), constant_values=1)[np.ix_(of_node, of_node)]
         return caution
 
     def sample(self, most: int) -> Table:

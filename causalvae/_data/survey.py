@@ -1,19 +1,24 @@
 """A first look at each series, by least squares: what time sets, what wanders, its seasons and its memory."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
 from causalvae._data.table import Column, Table
-from causalvae._data.timeline import Feature, History, Schedule, Walk, features_of, means_by
+from causalvae._data.timeline import Feature, History, Schedule, Walk, as_changes, features_of, means_by
 from causalvae._data.within import centred, lag_correction
 
 _MOST_ROWS = 20_000
 _FEWEST_TO_WANDER = 20  # steps of a series; in fewer, a walk cannot be told from a level of the subject's own
 _SLOW = 0.85  # a column that keeps less of itself from step to step is left as it is, whatever the test's power
 _UNIT_ROOT = -1.5, -2.46  # the mean of the Dickey–Fuller statistic, and from there to its 1% point with a trend
+_STILL = 0.99  # and one that keeps more has lags so alike that only its changes tell causes apart
+_SELECTED = 1.0  # further off, since covariates were picked for their fit
+_MOST_COVARIATES = 1500  # for time's sake
+_WILDEST = 0.005  # the share of rows that is drawn in, so that no single one sets a pair's price
 _GROWTH_GAIN = 10.0  # in twice the log-likelihood
 _SEASON_CHANCE = 1e-3
 _DEPTH_CHANCE = 0.05  # that any lag in the whole table seems useful and is not
@@ -84,11 +89,64 @@ def walk_of(cells: np.ndarray, calendar: np.ndarray, history: History, series: n
     change, level, others = _design([changes[:, :1], past[1][:, None], np.hstack([changes[:, 1:], calendar])], series)
     if (freedom := len(change) - others.shape[1] - count - 1) < _FEWEST_TO_WANDER / 2:
         return None
-    change, level = _left(np.hstack([change, level]), others).T
-    pull = change @ level / (level @ level + 1e-300)
-    error = np.sqrt(((change - pull * level) ** 2).sum() / freedom / (level @ level + 1e-300))
-    count = len(np.unique(series[:_MOST_ROWS]))
-    return walk if pull > _SLOW - 1 and pull > error * (_UNIT_ROOT[0] * count**0.5 + _UNIT_ROOT[1]) else None
+    pull, statistic = _pull(*_left(np.hstack([change, level]), others).T, freedom)
+    unproven = statistic > _critical(len(np.unique(series[:_MOST_ROWS])))
+    return walk if pull > _STILL - 1 or (pull > _SLOW - 1 and unproven) else None
+
+
+def held_in_place(table: Table, walks: dict[int, Walk], calendar: np.ndarray, history: History) -> set[int]:
+    """Those of `walks` that only follow slow causes: beside those, their own level pulls them back (Hansen 1995)."""
+    held, moving = set[int](), features(table.columns, range(len(table.columns)))
+    while waiting := {at: walk for at, walk in walks.items() if at not in held}:
+        values = pd.DataFrame(features_of(as_changes(table.values, waiting, history), moving)).ffill().bfill()
+        past = np.hstack([history.earlier(values.fillna(0).to_numpy(), lag) for lag in (1, 2, 3)])
+        scaled = np.column_stack([walk.scaled(table.values[:, at]) for at, walk in waiting.items()])
+        levels = history.earlier(pd.DataFrame(scaled).ffill().bfill().to_numpy(), 1)
+        changes = values.to_numpy()[:, [moving.index((at, -1)) for at in waiting]]
+        parts = _design([changes, levels, past, calendar], table.series_of_row)
+        if past.shape[1] > _MOST_COVARIATES or len(parts[0]) < calendar.shape[1] + _FEWEST_TO_WANDER:
+            break
+        pulls = (parts[0] * parts[1]).sum(axis=0) / ((parts[1] ** 2).sum(axis=0) + 1e-300)
+        changes, levels, past = ((left := _left(part, parts[-1])) / (left.std(axis=0) + 1e-300) for part in parts[:-1])
+        count, gram, before = len(np.unique(np.asarray(table.series_of_row)[:_MOST_ROWS])), past.T @ past, len(held)
+        for at, change, level in compress(zip(waiting, changes.T, levels.T, strict=True), pulls < _STILL - 1):
+            cross, change = past.T @ level / len(level), change - (own := change @ level / len(level)) * level
+            given = gram - len(level) * np.outer(cross, cross)
+            chosen = _stepwise(
+                given, past.T @ change, change @ change, len(level), 2 * np.log(len(gram) / _DEPTH_CHANCE)
+            )
+            change, level = _left(np.column_stack([change + own * level, level]), past[:, chosen]).T
+            if chosen and _pull(change, level, len(level) - len(chosen) - count)[1] < _critical(count) - _SELECTED:
+                held.add(at)
+        if len(held) == before:
+            break
+    return held
+
+
+def _pull(change: np.ndarray, level: np.ndarray, freedom: int) -> tuple[float, float]:
+    """The slope of a change on the level before it, and its t statistic."""
+    size = level @ level + 1e-300
+    slope = change @ level / size
+    return slope, slope / np.sqrt(((change - slope * level) ** 2).sum() / max(freedom, 1) / size + 1e-300)
+
+
+def _critical(series: int) -> float:
+    return _UNIT_ROOT[0] * series**0.5 + _UNIT_ROOT[1]
+
+
+def shared_bursts(values: np.ndarray, history: History) -> np.ndarray:
+    """Columns × columns: by how much stormy spells that two columns share raise the variance of a slope between them.
+
+    It is White's correction for one's surprise regressed on the other's last, less what chance could make of it.
+    """
+    now, before = (part - np.nanmean(values, axis=0) for part in (values, history.earlier(values, 1)))
+    now, before = np.nan_to_num(now + 0 * before), np.nan_to_num(before + 0 * now)
+    squares = (now - before * (now * before).sum(axis=0) / ((before**2).sum(axis=0) + 1e-300)) ** 2
+    squares = np.minimum(squares, np.quantile(squares, 1 - _WILDEST, axis=0))
+    squares /= squares.mean(axis=0) + 1e-300
+    last, fourth = np.nan_to_num(history.earlier(squares, 1)), (squares**2).mean(axis=0)
+    ratio = last.T @ squares / len(squares) - 3 * np.sqrt(np.outer(fourth, fourth) / len(squares))
+    return np.maximum(np.maximum(ratio, ratio.T), 1)
 
 
 def seasons_of(
@@ -134,7 +192,11 @@ def useful_lags(
     x, y = (_left(part, x[:, len(owners) * deepest :]) for part in (x[:, : len(owners) * deepest], y))
     gram, freedom = x.T @ x, len(rows) - len(np.unique(groups)) - calendar.shape[1]
     cost = 2 * np.log(len(gram) * len(own) / _DEPTH_CHANCE) * panel_caution(groups)
-    chosen = {at for target in y.T for at in _stepwise(gram, x.T @ target, target @ target, freedom, cost)}
+    costs = cost * shared_bursts(lines, history).diagonal()
+    found = (
+        _stepwise(gram, x.T @ target, target @ target, freedom, price) for target, price in zip(y.T, costs, strict=True)
+    )
+    chosen = {at for some in found for at in some}
     return {(owners[at % len(owners)], 1 + at // len(owners)) for at in chosen}
 
 

@@ -97,7 +97,7 @@ def unroll(table: Table, statements: Statements, lags: int | None) -> tuple[Tabl
     if history:
         table, shared = _with_roles(table, history, [formula.columns for formula in formulas])
         changes = replace(table, values=as_changes(table.values, table.timeline.walks, history))  # type: ignore[union-attr]
-        notes += sum_notes(table, changes, formulas)
+        notes += sum_notes(table, changes, formulas, refuse=False)
         rows = _plan_time(plan, changes, history, computed, lagged, lags, notes)
     timeline = table.timeline
     assert timeline
@@ -203,7 +203,8 @@ def _with_roles(table: Table, history: History, formulas: list[tuple[int, ...]])
         if not (column.levels or column.block or at in lasting or at in fixed)
         and (walk := survey.walk_of(table.values[:, at], np.nan_to_num(beside), history, table.series_of_row))
     }
-    for columns in formulas:  # a formula holds among values, and not among some of their changes
+    held = survey.held_in_place(table, walks, np.nan_to_num(beside), history)
+    for columns in (held, *formulas):  # a formula holds among values, and not among some of their changes
         walks = {at: walk for at, walk in walks.items() if at not in columns}
     return replace(
         table, timeline=replace(table.timeline, walks=walks, scheduled={at: schedules[at] for at in fixed})
