@@ -30,6 +30,7 @@ _MOST_NODES = 18  # beyond which only the paths are drawn
 _LETTERS = 30  # in a line of a name
 _WIDTH, _BAR, _DPI = 8.0, 0.48, 160  # inches, inches, dots
 _NODES = 'node [shape=box, style="rounded,filled", fontname="Helvetica,Arial,sans-serif", fontsize=11, height=0.35]'
+_EDGES = 'edge [arrowsize=0.7, fontname="Helvetica,Arial,sans-serif"]'
 _CAUSE_FILL, _TARGET_FILL, _PLAIN_FILL, _PALE = "#fde3d3", "#ffe9a3", "#f6f7f9", "#cfd4dc"
 
 
@@ -146,16 +147,20 @@ def paths_dot(account: Account) -> str:
     graph, causes = account.graph, {cause.column: cause for cause in account.causes[:CAUSES_SHOWN]}
     names = list(dict.fromkeys([*graph.names, *causes]))
     candidates = {name for cause in causes.values() for name in cause.candidates}
+    pasts = [(graph.position[str(node.of)], at) for at, node in enumerate(graph.nodes) if node.lag]
+    arrows = graph.dag.copy()
+    for pair in pasts:
+        arrows[pair] = True
     target = graph.position.get(account.target or "")
-    above = np.ones(len(graph.names), bool) if target is None else np.isfinite(steps_to(target, graph.dag))
+    above = np.ones(len(graph.names), bool) if target is None else np.isfinite(steps_to(target, arrows))
     below = np.zeros(len(graph.names), bool)
     for name in {step for cause in causes.values() for step in (cause.column, *cause.path)} & set(graph.names):
-        below |= np.isfinite(steps_to(graph.position[name], graph.dag.T))
+        below |= np.isfinite(steps_to(graph.position[name], arrows.T))
     reached, everything = ({graph.names[at] for at in np.flatnonzero(mask)} for mask in (above & below, above))
     least = {*causes, *candidates, *(step for cause in causes.values() for step in cause.path)}
     shown = next((own | least for own in (everything, reached) if len(own | least) <= _MOST_NODES), least)
     direction = "TB" if np.mean([len(name) for name in shown or [""]]) > _LETTERS / 2 else "LR"
-    lines = [f"graph [rankdir={direction}, nodesep=0.2, ranksep=0.35, pad=0.1]", _NODES, "edge [arrowsize=0.7]"]
+    lines = [f"graph [rankdir={direction}, nodesep=0.2, ranksep=0.35, pad=0.1]", _NODES, _EDGES]
     for number, name in enumerate(names):
         if name in shown:
             cause, lit = causes.get(name), name in reached | least
@@ -171,8 +176,7 @@ def paths_dot(account: Account) -> str:
             carries, head = {edge.source, edge.target} <= reached, ", dir=none" * (edge.oriented_by == "none")
             look = f'color="{LOWERS if carries else _PALE}", penwidth={1 + carries}{head}'
             lines.append(f"n{graph.position[edge.source]} -> n{graph.position[edge.target]} [{look}]")
-    for node in graph.nodes:
-        if node.lag and {node.name, node.of} <= shown & reached:
-            look = f'color="{LOWERS}", style=dotted, constraint=false'
-            lines.append(f"n{graph.position[str(node.of)]} -> n{graph.position[node.name]} [{look}]")
+    for present, past in pasts:
+        if {names[present], names[past]} <= shown & reached:
+            lines.append(f'n{present} -> n{past} [color="{LOWERS}", style=dashed, label=" later", fontsize=9]')
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"

@@ -10,6 +10,7 @@ import numpy as np
 from causalvae._graph.dags import is_dag, steps_to, topological_order
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._queries.changes import Filled, Finding, best_of, examine, novelty, threshold
+from causalvae._queries.incident import given_columns
 from causalvae._queries.normal import Law, Normal
 from causalvae._queries.replay import Past
 from causalvae._scm.families import fit_category, fit_number
@@ -17,6 +18,7 @@ from causalvae._scm.mechanism import NumberMechanism
 
 _MOST_SUSPECTS = 12  # whose open edges are turned
 _MOST_RIVALS = 16  # graphs for each
+_MOST_UNUSUAL = 999.0
 _BETTER = 2.0  # in squared normal scores: what a turned graph must save to replace the result's own
 
 
@@ -33,6 +35,8 @@ class Blame:
         self.tested = [node for node in sorted(self.members) if node not in untested]
         self.least = threshold(len(self.tested))
         self.overruled: list[tuple[int, int]] = []  # edges that had a direction, and were reversed all the same
+        # The calendar always moves on, and not by chance. It counts as changed only where that moves the target.
+        self.calendar = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "calendar")}
         self.suspects: set[int] = set()  # count as changed on less evidence
         for _ in range(_MOST_SUSPECTS):
             changed = self.changed()[:_MOST_SUSPECTS]
@@ -57,7 +61,7 @@ class Blame:
 
     def unusual(self, node: int, dag: np.ndarray | None = None) -> float:
         members, dag = self.members[node], self.graph.dag if dag is None else dag
-        return best_of(max(self._of(v, dag)[1].unusual for v in members), len(members))
+        return min(best_of(max(self._of(v, dag)[1].unusual for v in members), len(members)), _MOST_UNUSUAL)
 
     def changed(self) -> list[int]:
         """The most unusual first."""
@@ -84,10 +88,15 @@ class Blame:
                 touched = set(self._differing(dag))
                 near = touched if why == "doubtful" else {n for n in touched if self.graph.loose[node, n]}
                 found |= dict.fromkeys(blamed(dag, near) - now - {node}, why)
+        if target is not None:  # those that changed, and that open edges could put above this one
+            possible = steps_to(node, self.graph.possible)
+            found |= {other: "open" for other in changed - now if np.isfinite(possible[other])}
         return found
 
     def _has_changed(self, node: int, dag: np.ndarray | None = None) -> bool:
         """A level that was never seen is a change in itself, unless rare ones were always turning up."""
+        if node in self.calendar:
+            return node in self.suspects
         v = self.members[node][0]
         is_new = self._new_levels[v] > 0 and not self._rare_levels(node)
         return is_new or self.unusual(node, dag) > (threshold(1) if node in self.suspects else self.least)
@@ -132,11 +141,12 @@ class Blame:
         return np.flatnonzero((dag != self.graph.dag).any(axis=0)).tolist()
 
     def _can_refit(self, dag: np.ndarray) -> bool:
-        own = len(self.normal.record.nodes)
-        families = (self.members[node] if node < own else [] for node in self._differing(dag))
-        return all(
-            len(v) == 1 and self.rows.seen[v].any() and not self.normal.laws[v[0]].is_power_law for v in families
-        )
+        for node in self._differing(dag):
+            v, *others = self.members[node]
+            is_own = node < len(self.normal.record.nodes) and self.rows.seen[v].any()
+            if others or self.normal.laws[v].is_power_law or not (is_own or self.graph.nodes[node].hidden):
+                return False
+        return True
 
     def _turned(self, node: int) -> Iterator[np.ndarray]:
         return islice(

@@ -1,6 +1,6 @@
 """Whose own mechanism changed in new rows, and how. Gaps and hidden causes are filled in on the way."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -149,8 +149,8 @@ def _fewest_shifts(
     return shifts
 
 
-def examine(law: Law, rows: Filled, ignored: Collection[int] = ()) -> Finding:
-    """Test one variable's residuals against those of normal running. Responses to `ignored` parents are not tested."""
+def examine(law: Law, rows: Filled) -> Finding:
+    """Test one variable's residuals against those of normal running."""
     v, guessed = law.mechanism.child, law.mechanism.child in rows.inferred
     used = (rows.seen[v] | guessed) & ((rows.values[v] < law.levels) | (law.levels == 0))
     if not used.any():
@@ -162,13 +162,15 @@ def examine(law: Law, rows: Filled, ignored: Collection[int] = ()) -> Finding:
     fill_errors = from_gaps / np.sqrt(np.maximum((gaps == 0).sum(axis=1, keepdims=True), 1))
     shared = np.vstack([doubt, fill_errors * (gaps == 0).any(axis=1, keepdims=True) if used.sum() > 1 else 0 * doubt])
     extra = (_ROW_DOUBT**2 * doubt**2 + from_gaps**2).sum(axis=0)
-    parents = [parent for parent in law.parents if parent not in rows.inferred and parent not in ignored]
+    # A residual goes with a parent that was inferred or is read with noise, and that must not be taken for a slope.
+    inexact = rows.inferred | {noise.variable for noise in law.normal.model.reading_noise}
+    parents = [parent for parent in law.parents if parent not in inexact]
     lines = {parent: law.inside(values).line(parent, False) for parent in parents}
     lines |= {parent: values[parent][None] for parent in parents if not law.normal.model.variables[parent].levels}
     findings, smoothed = [], guessed or bool(rows.inferred & set(law.parents))
     for k in range(law.levels == 2, max(law.levels, 1)):
         errors = np.vstack([law.errors(values, mean[k], unit[k]), shared[shared.any(axis=1)] / unit[k]])
-        if smoothed:  # the residual then goes with the inferred parent, and must not be read as a slope
+        if parents != law.parents or guessed:
             errors = np.broadcast_to(errors.mean(axis=1, keepdims=True), errors.shape)
         residual = (outputs(values[v], law.levels)[k] - mean[k]) / unit[k]
         tests = _Tests(residual, unit[k], 1 + extra / unit[k] ** 2, errors, law.usual[k], bool(law.levels))

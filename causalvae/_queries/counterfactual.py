@@ -138,5 +138,5 @@ def _spelled(now: np.ndarray, then: np.ndarray, series: pd.Series, column: Colum
 def _like(cells: np.ndarray, old: pd.Series) -> Any:
     new = pd.Series(cells).infer_objects()
     if isinstance(old.dtype, pd.CategoricalDtype):
-        return (new.astype(old.dtype) if new.dropna().isin(old.cat.categories).all() else new).array
+        return pd.Categorical(new, old.cat.categories.union(new.dropna().unique(), sort=False), old.cat.ordered)
     return (new.astype(old.dtype) if old.dtype.kind in "biu" and not isinstance(cells[0], str) else new).array

@@ -95,13 +95,10 @@ def _interval(amount: float, error: float) -> tuple[float, float]:
 def _with_causes(
     account: Account, blame: Blame, incident: Incident, shares: dict[int, Share], steps: np.ndarray, goal: int | None
 ) -> Account:
-    normal, record = blame.normal, blame.normal.record
-    # The calendar always moves on, which matters only where it moves the target.
-    calendar = {normal.node_of[normal.variable_of(position)] for position in given_columns(record, "calendar")}
-    changed = [node for node in blame.changed() if node in shares or node not in calendar]
+    record, changed = blame.normal.record, blame.changed()
     reaching = [node for node in changed if np.isfinite(steps[node])]
     causes = {node: _described(blame, incident, node, node in changed, goal) for node in blame.tested}
-    for node in calendar & set(changed):
+    for node in blame.calendar & set(changed):
         causes[node] = replace(causes[node], changed=["calendar"], description="the calendar")
     for node, share in shares.items():
         interval, path = _interval(share.amount, share.error), _path(blame, node, steps)
@@ -205,8 +202,8 @@ def _candidates(blame: Blame, node: int, goal: int | None, notes: list[str]) -> 
     rivals = blame.rivals(node, goal)
     if open_ := [names[other] for other, why in rivals.items() if why == "open"]:
         notes.append(
-            f"The normal data leave the direction between {name!r} and {listed(open_)} open. The blame follows the "
-            f"direction that needs the fewest changes; the other way round, {listed(open_)} changed as well or instead."
+            f"The normal data leave a direction near {name!r} open. The other way round, {listed(open_)} would be "
+            "blamed as well or instead."
         )
     if doubtful := [names[other] for other, why in rivals.items() if why == "doubtful"]:
         notes.append(
@@ -260,7 +257,7 @@ def _described(blame: Blame, incident: Incident, node: int, has_changed: bool, g
         else:
             plain = "mix of levels" if law.levels else "level"
             phrases.append(
-                {"spread": f"spread ×{finding.spread:.2g}", "outliers": "a few extreme rows"}.get(kind, plain)
+                {"spread": f"spread ×{round(finding.spread, 2):.3g}", "outliers": "a few extreme rows"}.get(kind, plain)
             )
     return replace(cause, changed=kinds, description="; ".join(phrases))
 

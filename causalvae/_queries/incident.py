@@ -24,6 +24,8 @@ from causalvae._scm.mechanism import apply_readings
 from causalvae._scm.record import Record
 from causalvae._settings import Settings
 
+_FARTHEST = 1e15  # deviations; a power of it still fits a float
+
 Reading = Mapping[str, Any]
 
 
@@ -57,7 +59,7 @@ class Incident:
         def encoded(values: np.ndarray) -> np.ndarray:
             return apply_readings(model.readings, model.coding.encode(values, self.domains))
 
-        cells = encoded(self.values)
+        cells = np.clip(encoded(self.values), -_FARTHEST, _FARTHEST)
         for column, texts in self.new_levels.items():
             cells[normal.variable_of(column), texts != ""] = len(normal.record.columns[column].levels)
         unseen = {v for v in normal.laws if np.isnan(cells[v]).all()}
@@ -140,6 +142,10 @@ def read_incident(record: Record, frame: pd.DataFrame, domain: str | None) -> In
     empty = np.isnan(table.values).all(axis=0)
     if absent := [column.name for at, column in enumerate(record.columns) if empty[at] and at not in new_levels]:
         notes.append(f"The new data have no values of {listed(absent)}. A change there may be put down to its effects.")
+    if any(empty[column] for column in given_columns(record, "past")):
+        notes.append(
+            "The new data lack some earlier steps that the model looks back to. Add the rows just before them."
+        )
     return Incident(frame, _with_levels_shrunk(table, record), domains, new_levels, departures, tuple(notes), table)
 
 

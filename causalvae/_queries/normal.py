@@ -48,6 +48,16 @@ class Normal:
     def many(self) -> Sample:
         return Sample(self.model.variables, self._draw(_MANY_DRAWS))
 
+    def as_read(self, drawn: np.ndarray) -> Sample:
+        """With the noise of each noisy reading."""
+        true, rng = Sample(self.model.variables, drawn), np.random.default_rng(1)
+        values = drawn.copy() if self.model.reading_noise else drawn
+        for noise in self.model.reading_noise:
+            read = true.line(noise.variable, noise.warped)[0] + noise.size * rng.standard_normal(true.rows)
+            warp = self.model.variables[noise.variable].warp
+            values[noise.variable] = warp.inverse(read) if warp and noise.warped else read
+        return Sample(self.model.variables, values)
+
     @cached_property
     def ranges(self) -> np.ndarray:
         """Variables × 2."""
@@ -114,8 +124,8 @@ class Law:
     @cached_property
     def usual(self) -> tuple[Usual, ...]:
         saved = self.normal.baseline.usual[self.mechanism.child] if self.normal.baseline and not self.refitted else ()
-        drawn = self.normal.many if self.refitted else Sample(self.normal.model.variables, self.normal.drawn)
-        return saved or usual_residuals(self.mechanism, drawn)
+        drawn = self.normal.many.values if self.refitted else self.normal.drawn
+        return saved or usual_residuals(self.mechanism, self.normal.as_read(drawn))
 
     @cached_property
     def rows(self) -> int:

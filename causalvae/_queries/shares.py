@@ -1,5 +1,6 @@
 """How far a target moved, and each changed column's share of that, with its uncertainty."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,15 +78,20 @@ def settled_shares(blame: Blame, movement: Movement, above: list[int], notes: li
     def left_over() -> float:
         return movement.change - sum(found[node].amount for node in blame.changed() if node in found)
 
-    found = shares()
-    others = set(above) - set(blame.changed())
-    if movement.is_much(left := left_over()):
-        blame.suspects = set(
-            sorted((n for n in others if blame.unusual(n) > threshold(1)), key=blame.unusual)[-_MOST_SUSPECTS:]
-        )
-        tried = shares() if blame.suspects else {}
-        blame.suspects = {node for node in blame.suspects if tried[node].amount / left > _MUCH}
-        found = shares() if blame.suspects else found
+    def with_suspects(nodes: set[int], counts: Callable[[Share], bool]) -> dict[int, Share]:
+        known, blame.suspects = blame.suspects, blame.suspects | nodes
+        tried = shares()
+        blame.suspects = known | {node for node in nodes if counts(tried[node])}
+        return tried if nodes <= blame.suspects else shares()
+
+    normal, count = blame.normal, blame.rows.values.shape[1]
+    noise = normal.laws[normal.variable_of(movement.column)].noise * abs(normal.unit_of(movement.column))
+    least = max(_BEYOND_CHANCE * noise / count**0.5, _MUCH / 2 * abs(movement.change))
+    found = with_suspects(blame.calendar & set(above), lambda share: abs(share.amount) > least)
+    others = set(above) - set(blame.changed()) - blame.calendar
+    likeliest = sorted((node for node in others if blame.unusual(node) > threshold(1)), key=blame.unusual)
+    if likeliest and movement.is_much(left := left_over()):
+        found = with_suspects(set(likeliest[-_MOST_SUSPECTS:]), lambda share: share.amount / left > _MUCH)
     if set(blame.changed()) & set(above) and movement.is_much(left_over()):
         notes.append(
             "More is left over than chance explains. The graph may lack an edge, many columns may have changed a "
@@ -110,6 +116,8 @@ def _shares(blame: Blame, movement: Movement, players: list[int], notes: list[st
     slopes = np.zeros((len(rows.values),) * 2)
     for v in traced:
         slopes[v, laws[v].parents] = laws[v].slopes
+    for past in (past for past in pasts if not isinstance(past.factor, np.ndarray)):
+        slopes[past.variable, past.source] = past.factor * (past.rows >= 0).mean()
     total = np.linalg.inv(np.eye(len(slopes)) - slopes)  # effects × causes
     reach = total[target] * normal.unit_of(movement.column)
     unforeseen = {
@@ -130,7 +138,7 @@ def _shares(blame: Blame, movement: Movement, players: list[int], notes: list[st
         noise = own.var(axis=0, ddof=1).mean()  # what its ordinary noise does to the target
         by_row = max(noise, own.mean(axis=0).var() - noise / draws) if count >= _ROWS_FOR_VARIANCE else noise
         variance = by_row / count + noise * blame.finding(v).level_error
-        variance *= design_effect(laws[v].usual[-1].persistence, count)
+        variance *= design_effect(laws[v].usual[-1].persistence, count) * (node not in blame.calendar)
         moved = total[:, v] * rows.mean_residual(laws[v])
         for law in (laws[other] for other in traced if other != v):  # the errors of the slopes on the way
             step = moved[law.parents]

@@ -227,6 +227,22 @@ def test_counterfactual_levels_keep_their_spelling(shop_result):
     pd.testing.assert_frame_equal(paid[rows.plan == "paid"], rows[rows.plan == "paid"])
 
 
+def test_a_hidden_cause_that_moved_is_named_and_one_of_its_effects_is_told_from_it():
+    def rows(count, seed, hidden=0, a=0):
+        noise = np.random.default_rng(seed).standard_normal((7, count))
+        frame = pd.DataFrame(np.outer(noise[6] + hidden, [1, -1.5, 1, 2, 1, 1]) + noise[:6].T, columns=list("abcdey"))
+        return frame.assign(a=frame.a + a, y=frame.y + frame.a + a)
+
+    result = cv.fit(rows(2000, 0), [("a", "y"), *(("h", name) for name in "abcdey")], hidden=["h"])
+    why = result.explain(rows(400, 1, hidden=1), "y")
+    assert shares(why) == pytest.approx({"h": 2}, rel=0.2)
+    assert why.to_dict()["causes"][0]["hidden"]
+    for size in (1.5, 30):
+        assert shares(result.explain(rows(400, 2, a=size), "y")) == pytest.approx({"a": size}, rel=0.2)
+    assert result.explain(new := rows(400, 3), "y").causes.empty
+    assert result.counterfactual(new, {"a": new.a / 2}).y.to_numpy() == pytest.approx(new.y - new.a / 2, abs=0.25)
+
+
 def series(rows, seed, first=0, moved=0.0):
     noise, x, y = np.random.default_rng(seed).standard_normal((3, rows + 1)), np.zeros(rows + 1), np.zeros(rows + 1)
     for t, push in enumerate(np.broadcast_to(moved, rows), 1):
@@ -247,6 +263,13 @@ def test_a_change_is_followed_through_time():
     assert np.abs(undone.stock - calm.stock).max() < 0.1 * np.abs(new.stock - calm.stock).max()
     spike = series(20, 3, 2000, moved=9 * (np.arange(20) == 9))
     assert result.explain(spike, "y", row=11).causes.column[0] == "x@1"
+
+
+def test_a_trend_is_put_down_to_the_calendar():
+    rows = series(700, 0).drop(columns="stock").eval("y = y + t / 50")
+    result = cv.learn(rows[:600], time="t", lags=1, mechanism="linear")
+    assert shares(result.explain(rows[600:], "y")) == pytest.approx({"@trend": 350 / 50}, rel=0.15)
+    assert result.explain(rows[600:]).causes.empty
 
 
 def test_subjects_levels_belong_to_their_column():
