@@ -48,7 +48,7 @@ def schedules(table: Table, history: History) -> dict[int, Schedule | None]:
     keys, distinct = {"step": steps}, len(np.unique(steps))
     if clock.seconds:
         dates = pd.DatetimeIndex(clock.times(steps))
-        keys |= {by: np.asarray(getattr(dates, by)) for by in ("year", "month", "day", "weekday", "hour")}
+        keys |= {by: np.asarray(getattr(dates, by)) for by in ("year", "month", "day", "day_of_week", "hour")}
     for by, own in keys.items():
         if by != "step" and 2 * len(np.unique(own)) > distinct:
             continue

@@ -133,7 +133,7 @@ def calendar(term: str, clock: Clock, steps: np.ndarray) -> np.ndarray:
         return steps[:, None].astype(float)
     dates = pd.DatetimeIndex(clock.times(steps))
     if calendar_levels(term, clock):
-        codes = dates.weekday if term == "weekday" else getattr(dates, term) - 1
+        codes = dates.day_of_week if term == "weekday" else getattr(dates, term) - 1
         return np.asarray(codes, float)[:, None]
     phase = dates.to_numpy().astype("datetime64[s]").astype(float) / (YEAR if term.endswith("year") else DAY)
     angles = 2 * np.pi * phase[:, None] * ((1,) if term.startswith("time") else (2, 3))
