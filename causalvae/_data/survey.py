@@ -141,11 +141,14 @@ def shared_bursts(values: np.ndarray, history: History) -> np.ndarray:
     """
     now, before = (part - np.nanmean(values, axis=0) for part in (values, history.earlier(values, 1)))
     now, before = np.nan_to_num(now + 0 * before), np.nan_to_num(before + 0 * now)
-    squares = (now - before * (now * before).sum(axis=0) / ((before**2).sum(axis=0) + 1e-300)) ** 2
-    squares = np.minimum(squares, np.quantile(squares, 1 - _WILDEST, axis=0))
-    squares /= squares.mean(axis=0) + 1e-300
-    last, fourth = np.nan_to_num(history.earlier(squares, 1)), (squares**2).mean(axis=0)
-    ratio = last.T @ squares / len(squares) - 3 * np.sqrt(np.outer(fourth, fourth) / len(squares))
+    surprise = now - before * (now * before).sum(axis=0) / ((before**2).sum(axis=0) + 1e-300)
+    limit = np.quantile(np.abs(surprise), 1 - _WILDEST, axis=0)
+    surprise = np.clip(surprise, -limit, limit)
+    surprise /= np.sqrt((surprise**2).mean(axis=0)) + 1e-300
+    last, fourth, rows = np.nan_to_num(history.earlier(surprise, 1)), (surprise**4).mean(axis=0), len(surprise)
+    # Normal surprises with a correlation of ρ have a ratio of 1 + 2ρ² in the calmest weather.
+    ratio = (last**2).T @ surprise**2 / rows / (1 + 2 * (last.T @ surprise / rows) ** 2)
+    ratio -= 3 * np.sqrt(np.outer(fourth, fourth) / rows)
     return np.maximum(np.maximum(ratio, ratio.T), 1)
 
 

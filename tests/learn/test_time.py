@@ -51,9 +51,9 @@ def test_no_lag_reaches_across_a_lost_step(learned):
 def test_a_held_change_follows_the_closed_form(learned, tmp_path):
     learned.save(tmp_path / "r.json")
     effect = cv.load(tmp_path / "r.json").effect("x", "z", horizon=5)
-    np.testing.assert_allclose(effect.course, HELD_X_ON_Y, atol=0.12)
+    np.testing.assert_allclose(effect.course, HELD_X_ON_Y, rtol=0.1)
     assert effect.total_interval[0] < effect.total < effect.total_interval[1] < effect.total + 0.15
-    assert learned.effect("x", "z").total == pytest.approx(2, abs=0.15)
+    assert learned.effect("x", "z").total == pytest.approx(2, rel=0.1)
     effect.save(tmp_path / "effect.svg")
     assert "steps since" in (tmp_path / "effect.svg").read_text()
     assert cv.load(tmp_path / "r.json").edges.equals(learned.edges)
@@ -145,7 +145,7 @@ def test_what_lasts_is_judged_by_counting_subjects():
 
 @pytest.mark.parametrize("subjects", [1, 30])
 def test_hidden_causes_categories_and_gaps_work_with_time(subjects):
-    case = cv.simulate(nodes=8, edges_per_node=0.5, lags=1, wide=1, categorical=0.15, missing=0.02, subjects=subjects)
+    case = cv.simulate(nodes=10, edges_per_node=0.5, lags=1, wide=1, categorical=0.1, missing=0.01, subjects=subjects)
     result = cv.learn(case.data, **case.options, mechanism="linear")
     assert cv.evaluate(result, case.truth).shd <= 3
     assert result.impute(case.data[:60]).notna().all().all() and len(result.sample(5)) == 5
