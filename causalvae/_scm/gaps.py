@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalvae._scm.mechanism import Mechanism
-from causalvae._scm.sample import Sample, Variable
+from causalvae._scm.sample import DOMAIN, Sample, Variable
 
 _BATCH = 2_000_000  # numbers in one stack of small matrices
 
 
-def _batches(missing: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def batches(missing: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Rows that share a pattern of gaps, as (patterns × rows, patterns × gaps), stacked where the shapes agree."""
     patterns, pattern_of_row = np.unique(np.packbits(missing.T, axis=1), axis=0, return_inverse=True)
     rows_of = np.split(np.argsort(pattern_of_row, kind="stable"), np.cumsum(np.bincount(pattern_of_row))[:-1])
@@ -70,7 +70,7 @@ class Gaps:
     """Features × rows with NaN in them, grouped by pattern once."""
 
     def __init__(self, features: np.ndarray) -> None:
-        self._features, self._batches = features, list(_batches(np.isnan(features)))
+        self._features, self._batches = features, list(batches(np.isnan(features)))
 
     def expect(self, gaussian: Gaussian) -> tuple[Gaussian, float]:
         """The E-step: the expected statistics of whole rows, and −2 log-likelihood of the seen cells (relative)."""
@@ -148,33 +148,48 @@ def redraw(
     linked gaps move together. It leaves the noise's own distribution as it is, so only the seen cells judge it.
     """
     filled = filled.copy()
-    noise = {m.child: np.zeros(filled.shape[1]) for m in mechanisms if missing[m.child].any()}
-    fit_of_seen = {m.child: m.log_density(Sample(variables, filled)) for m in mechanisms if noise.keys() & m.parents}
+
+    def family(mechanism: Mechanism, rows: np.ndarray, at: np.ndarray | slice, trial: dict[int, np.ndarray]) -> Sample:
+        """Only what the mechanism reads is gathered: whole rows of a wide table would take most of the time."""
+        own = rows[at]
+        values = np.empty((len(filled), len(own)))
+        for variable in (mechanism.child, *mechanism.parents, DOMAIN):
+            values[variable] = trial[variable][at] if variable in trial else filled[variable, own]
+        return Sample(variables, values)
+
+    rows_of = {m.child: np.flatnonzero(missing[m.child]) for m in mechanisms if missing[m.child].any()}
+    noise, fit_of_seen = {child: np.zeros(filled.shape[1]) for child in rows_of}, {}
     for mechanism in mechanisms:
-        if mechanism.child in noise:
-            rows = missing[mechanism.child]
-            noise[mechanism.child][rows] = mechanism.encode(Sample(variables, filled[:, rows]), rng)
+        if (rows := rows_of.get(mechanism.child)) is not None:
+            noise[mechanism.child][rows] = mechanism.encode(family(mechanism, rows, slice(None), {}), rng)
+        if len(rows := np.flatnonzero(missing[list(mechanism.parents)].any(axis=0) & ~missing[mechanism.child])):
+            fit_of_seen[mechanism.child] = np.zeros(filled.shape[1])
+            fit_of_seen[mechanism.child][rows] = mechanism.log_density(family(mechanism, rows, slice(None), {}))
     for sweep in range(sweeps):
         stride = (1.0, 0.3)[sweep % 2]
         for position, moved in enumerate(mechanisms):
-            if moved.child not in noise:
+            if (rows := rows_of.get(moved.child)) is None:
                 continue
-            rows = np.flatnonzero(missing[moved.child])
             proposed = (1 - stride**2) ** 0.5 * noise[moved.child][rows] + stride * rng.standard_normal(len(rows))
-            trial, changed = filled[:, rows], np.zeros((len(filled), len(rows)), bool)
-            trial[moved.child], changed[moved.child] = moved.decode(Sample(variables, trial), proposed), True
-            gain, judged = np.zeros(len(rows)), []
+            trial = {moved.child: moved.decode(family(moved, rows, slice(None), {}), proposed)}
+            changed, gain, judged = {moved.child: np.ones(len(rows), bool)}, np.zeros(len(rows)), []
             for below in mechanisms[position + 1 :]:
-                touched, absent = changed[list(below.parents)].any(axis=0), missing[below.child, rows]
+                if changed.keys().isdisjoint(below.parents):
+                    continue
+                touched = np.any([changed[parent] for parent in below.parents if parent in changed], axis=0)
+                absent = missing[below.child, rows]
                 if len(at := np.flatnonzero(touched & absent)):
-                    trial[below.child, at] = below.decode(Sample(variables, trial[:, at]), noise[below.child][rows[at]])
-                    changed[below.child, at] = True
+                    carried = filled[below.child, rows]
+                    carried[at] = below.decode(family(below, rows, at, trial), noise[below.child][rows[at]])
+                    trial[below.child], changed[below.child] = carried, touched & absent
                 if len(at := np.flatnonzero(touched & ~absent)):
-                    density = below.log_density(Sample(variables, trial[:, at]))
+                    density = below.log_density(family(below, rows, at, trial))
                     gain[at] += density - fit_of_seen[below.child][rows[at]]
                     judged.append((below.child, at, density))
             taken = np.log(rng.random(len(rows))) < gain
-            filled[:, rows[taken]], noise[moved.child][rows[taken]] = trial[:, taken], proposed[taken]
+            noise[moved.child][rows[taken]] = proposed[taken]
+            for child, values in trial.items():
+                filled[child, rows[taken]] = values[taken]
             for child, at, density in judged:
                 fit_of_seen[child][rows[at[taken[at]]]] = density[taken[at]]
     return filled

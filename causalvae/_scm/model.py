@@ -9,6 +9,7 @@ import numpy as np
 
 from causalvae._data.coding import Coding, Levels, Numbers
 from causalvae._scm.encoder import Encoder
+from causalvae._scm.exact import LinearPart
 from causalvae._scm.gaps import Gaussian, lines_with_gaps, redraw, values_from_lines
 from causalvae._scm.mechanism import (
     QUADRATURE,
@@ -24,7 +25,8 @@ from causalvae._scm.sample import DOMAIN, Sample, Variable, Warp
 from causalvae._scm.terms import Function, Term
 
 _DRAWS, _SWEEPS = 32, 6
-_ROWS_AT_ONCE = 2000
+_CELLS_AT_ONCE = 200_000  # with their draws, 50 MB
+_POINTS = (QUADRATURE / QUADRATURE.std())[:, None]  # equally likely, with the normal's variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,21 +176,40 @@ class SCM:
         """The filled values and their uncertainty: a number's mean and deviation, a level and its risk of error."""
         incomplete, width, values = np.flatnonzero(np.isnan(values).any(axis=1)), values.shape[1], self._padded(values)
         filled, uncertainty, rng = values.copy(), np.zeros(values.shape), np.random.default_rng(0)
-        for begin in range(0, len(incomplete), _ROWS_AT_ONCE):
-            rows = incomplete[begin : begin + _ROWS_AT_ONCE]
-            encoded = np.tile(
-                self._encode(values[rows], None if domain_of_row is None else domain_of_row[rows]), _DRAWS
-            )
-            drawn = self._posterior_draw(encoded, rng)
-            for blur in self.reading_noise:  # a gap is filled with what would have been read
-                drawn[blur.variable] += blur.size * rng.standard_normal(drawn.shape[1]) * (not blur.warped)
-            drawn = apply_readings(self.readings, drawn, undo=True)
-            for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
-                cells = np.ix_(rows, np.array(codec.columns))
-                best, doubt = _summarise(codec, codec.decode(drawn[list(members)]).reshape(_DRAWS, len(rows), -1))
-                gaps = np.isnan(values[cells])
-                filled[cells], uncertainty[cells] = np.where(gaps, best, values[cells]), np.where(gaps, doubt, 0)
+        step = max(_CELLS_AT_ONCE // len(self.variables), 1)
+        for begin in range(0, len(incomplete), step):
+            rows = incomplete[begin : begin + step]
+            encoded = self._encode(values[rows], None if domain_of_row is None else domain_of_row[rows])
+            gaps = np.isnan(values[rows]) & (np.arange(self.width) < width)
+            best, doubt = self._estimates(encoded, gaps, rng)
+            filled[rows], uncertainty[rows] = np.where(gaps, best, values[rows]), np.where(gaps, doubt, 0)
         return filled[:, :width], uncertainty[:, :width]
+
+    def _estimates(self, encoded: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The best guess and the doubt, each rows × columns: in closed form where there is one, or else by draws."""
+        estimates, (mean, deviation) = np.zeros((2, *gaps.shape)), self._linear_part.posterior(encoded)
+        wanted, rest = gaps.copy(), encoded.copy()
+        for codec, (variable, *_) in zip(self.coding.nodes, self.coding.members, strict=True):
+            if len(rows := np.flatnonzero(~np.isnan(mean[variable]))):
+                points = self._linear_part.values(variable, mean[variable, rows] + deviation[variable, rows] * _POINTS)
+                rest[variable, rows] = points.mean(axis=0)  # the other gaps do not depend on it
+                for reading in self._readings_of.get(variable, ()):
+                    there = encoded[-1, rows] == reading.domain
+                    points[:, there] = reading.distort(points[:, there])
+                cells = np.ix_(rows, np.array(codec.columns))
+                estimates[:, *cells], wanted[cells] = summarise(codec, points[None], sampled=False), False
+        if len(rows := np.flatnonzero(wanted.any(axis=1))):
+            drawn = self._posterior_draw(np.tile(rest[:, rows], _DRAWS), rng)
+            for blur in self.reading_noise:  # a gap is filled with what would have been read
+                noise, warp = blur.size * rng.standard_normal(drawn.shape[1]), self._warp_of(blur)
+                read = (warp.forward(drawn[blur.variable]) if warp else drawn[blur.variable]) + noise
+                drawn[blur.variable] = warp.inverse(read) if warp else read
+            drawn = apply_readings(self.readings, drawn, undo=True).reshape(len(drawn), _DRAWS, len(rows))
+            for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
+                if len(at := np.flatnonzero(wanted[:, codec.columns][rows].any(axis=1))):
+                    own = drawn[members[0] : members[-1] + 1, :, at]
+                    estimates[:, *np.ix_(rows[at], np.array(codec.columns))] = summarise(codec, own, sampled=True)
+        return estimates
 
     def completed(self, values: np.ndarray, domain_of_row: np.ndarray | None = None) -> np.ndarray:
         """With one draw of each hidden cause, and of the true value of each noisy reading. Other gaps stay."""
@@ -244,6 +265,18 @@ class SCM:
     @cached_property
     def _mechanism_of(self) -> dict[int, Mechanism]:
         return {mechanism.child: mechanism for mechanism in self.mechanisms}
+
+    @cached_property
+    def _readings_of(self) -> dict[int, list[Reading]]:
+        by_variable: dict[int, list[Reading]] = {}
+        for reading in self.readings:
+            by_variable.setdefault(reading.variable, []).append(reading)
+        return by_variable
+
+    @cached_property
+    def _linear_part(self) -> LinearPart:
+        in_blocks = [member for members in self.coding.members if len(members) > 1 for member in members]
+        return LinearPart(self.variables, self.mechanisms, self.reading_noise, in_blocks)
 
     @cached_property
     def _gaussian(self) -> Gaussian:
@@ -303,10 +336,14 @@ def _renumbered(part: Any, offset: int) -> Any:
     return replace(part, **{name: _renumbered(value, offset) for name, value in found.items()})
 
 
-def _summarise(codec: Numbers | Levels, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def summarise(codec: Numbers | Levels, points: np.ndarray, sampled: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Of a node's variables × equally likely points × rows. The mean of a sample has an error of its own."""
+    count = points.shape[1]
+    values = codec.decode(points.reshape(len(points), -1)).reshape(count, points.shape[2], -1)
     if isinstance(codec, Numbers):
-        return draws.mean(axis=0), np.sqrt(draws.var(axis=0, ddof=1) * (1 + 1 / len(draws)) + codec.leftover**2)
-    shares = np.array([(draws == level).mean(axis=0) for level in range(codec.levels)])
+        variance = values.var(axis=0) * ((count + 1) / (count - 1) if sampled else 1)
+        return values.mean(axis=0), np.sqrt(variance + codec.leftover**2)
+    shares = np.array([(values == level).mean(axis=0) for level in range(codec.levels)])
     return shares.argmax(axis=0), 1 - shares.max(axis=0)
 
 

@@ -33,13 +33,6 @@ def sparse_solutions(blocks: list[Block], prices: np.ndarray) -> tuple[np.ndarra
     return solutions, cost
 
 
-def sparse_solution(design: np.ndarray, observed: np.ndarray, prices: np.ndarray) -> tuple[np.ndarray, float]:
-    """For one system that is written out in full."""
-    block = list(range(len(prices))), np.column_stack([design, observed])[None]
-    solutions, cost = sparse_solutions([block], prices[None])
-    return solutions[0], cost
-
-
 def _stepwise(swept: np.ndarray, prices: np.ndarray) -> tuple[np.ndarray, float]:
     """Selection by sweeps, in place, on the Gram matrix of the design and then the observed."""
     count = len(prices)

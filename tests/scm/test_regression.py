@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from causalvae._scm.families import _PRIOR_ROWS, fit_category
 from causalvae._scm.regression import _TERM_COST, Regression
 from causalvae._scm.sample import Sample, Variable, marginal_gain, residual_gain
-from causalvae._scm.shifts import sparse_solution
+from causalvae._scm.shifts import sparse_solutions
 from causalvae._scm.terms import Term, joint_term
 
 ROWS = 300
@@ -106,6 +106,12 @@ def test_the_gain_of_a_shape_is_near_twice_its_negentropy(gain):
     assert gain(rng.gumbel(size=rows)) / rows == pytest.approx(
         normal + np.log(np.pi**2 / 6) - 2 * (np.euler_gamma + 1), abs=0.03
     )
+
+
+def sparse_solution(design, observed, prices):
+    block = list(range(len(prices))), np.column_stack([design, observed])[None]
+    solutions, cost = sparse_solutions([block], prices[None])
+    return solutions[0], cost
 
 
 def test_the_sparse_solution_is_a_local_best_subset_and_usually_the_best():
