@@ -42,6 +42,7 @@ nav:
       - How far to trust a graph: trust.md
       - Model checks: checks.md
       - Hidden causes: hidden.md
+      - Time and subjects: time.md
       - Domains: domains.md
       - Modalities: modalities.md
       - Effects: effects.md

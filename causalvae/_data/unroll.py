@@ -228,7 +228,7 @@ def _plan_time(
     moving = [at for at in range(len(table.columns)) if at not in still]
     counts = [int(history.has(range(1, lag + 1)).sum()) for lag in (0, 1)]
     series = len(np.unique(np.asarray(table.series_of_row)))
-    if counts[1] < (counts[0] - series) / 3:
+    if asked != 0 and counts[1] < (counts[0] - series) / 3:
         raise InputError(
             f"The steps are too uneven to lag: the usual one is {timeline.clock.step}, but only {counts[1]:,} of "
             f"{counts[0]:,} rows have the step before them. Average the rows over a longer step, or number them 1, 2, "
@@ -248,6 +248,11 @@ def _plan_time(
     if asked is not None and named > asked:
         raise InputError(
             f"An edge of lag {named} is required, which is more than --lags {asked}. Raise or drop --lags."
+        )
+    if asked is None and not named and table.subject_of_row is not None and not affordable(1, 0):
+        asked = 0
+        notes.append(
+            "A lag cannot be told from a subject's level in under three steps in a row, so none is looked for."
         )
     if not affordable(least := max(1 if asked is None else asked, named), 0):
         remedy = "Pass fewer --lags, or bring" if least > 1 else "Pass --lags 0, or bring" if least else "Bring"
@@ -289,16 +294,18 @@ def _plan_time(
 
     most = max((lag for _, lag in pairs), default=0)
     rows, lost = rows_for(most), counts[0] - series - counts[1]
-    how = "as --lags says" if asked is not None else f"chosen by looking {counted(deepest, 'step')} back"
+    how = f", chosen by looking {counted(deepest, 'step')} back" * (asked is None)
     notes.append(
-        f"One step of {listed(timeline.time)} is {timeline.clock.step}, and lags go up to {most}, {how}. "
+        f"One step of {listed(timeline.time)} is {timeline.clock.step}, and lags go up to {most}{how}. "
         + f"Steps are lost in {counted(lost, 'place')}, and no lag reaches across them. " * bool(lost)
         + f"{int(rows.sum()):,} of the {len(rows):,} rows have their past in the table; the others serve only as past."
+        * bool(not rows.all())
     )
+    notes[-1] = notes[-1].strip()
     if useful and (found > asked if asked is not None else found == deepest > 1):
         names = listed(sorted({table.columns[at].name for at, lag in useful if lag == found}), most=3)
         notes.append(
-            f"The limit on lags seems to bind: {names} still matters after {counted(found, 'step')}. Try --lags "
+            f"The limit on lags seems to bind: the past of {names} still matters after {counted(found, 'step')}. Try --lags "
             f"{found if asked is not None else 2 * found}, or average the rows over a longer step."
         )
     return rows

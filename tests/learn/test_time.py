@@ -120,6 +120,8 @@ def test_a_short_panel_has_unbiased_lags():
     result = cv.learn(series(6, subjects=800), time="t", subject="who")
     assert edges(result) == TRUTH
     np.testing.assert_allclose(result.effect("x", "y", horizon=5).course, HELD_X_ON_Y, atol=0.15)
+    twice = cv.learn(series(2, subjects=200), time="t", subject="who")
+    assert set(twice.edges["lag"]) == {0} and any("under three steps" in note for note in twice.notes)
     assert result.sample(12)["who"].tolist() == [1] * 6 + [2] * 6
 
 
