@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from typing import Literal
 
 import numpy as np
@@ -76,7 +77,9 @@ def read_times(frame: pd.DataFrame, names: Sequence[str], place: Place, day_firs
 
 def _joined(frame: pd.DataFrame, names: Sequence[str], place: Place) -> pd.Series:
     """A year with its quarter, month, or month and day; or a date with its time of day."""
-    first, *rest = (np.array([*cells.texts, ""], object)[cells.codes] for cells in map(Cells.of, map(frame.get, names)))
+    first, *rest = (
+        np.array([*cells.texts, ""], object)[cells.codes] for cells in (Cells.of(frame[name]) for name in names)
+    )
     if not pd.to_numeric(pd.Series(first), errors="coerce").between(1000, 2500).all():
         if len(rest) > 1:
             raise InputError(f"--time takes the year first, then the month and the day, not {listed(names)}.")
@@ -143,7 +146,7 @@ def _from_dates(cells: Cells, place: Place, day_first: bool | None) -> Times:
     def reading(day: int, month: int) -> np.ndarray:
         texts = (f and f"{_full_year(f[4])}-{f[month]:0>2}-{f[day]:0>2}{f[5]}" for f in found)
         seconds = _parsed([text or own for text, own in zip(texts, cells.texts, strict=True)])
-        return np.where([bool(f) and int(f[month]) > 12 for f in found], np.nan, seconds)
+        return np.where([f is not None and int(f[month]) > 12 for f in found], np.nan, seconds)
 
     readings = {True: reading(1, 3), False: reading(3, 1)} if any(found) else {False: _parsed(cells.texts)}
     readings = {day_first: readings[day_first]} if any(found) and day_first is not None else readings
@@ -249,7 +252,7 @@ class Clock:
         if self.unit == "month":
             return np.round(units).astype("datetime64[M]").astype("datetime64[ms]")
         if self.unit == "working day":
-            return np.busday_offset("1970-01-01", np.round(units).astype(int)).astype("datetime64[ms]")
+            return np.busday_offset([date(1970, 1, 1)], np.round(units).astype(int)).astype("datetime64[ms]")
         return units if self.unit == "number" else np.round(units * 1000).astype("datetime64[ms]")
 
 

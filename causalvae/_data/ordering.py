@@ -41,7 +41,7 @@ def order_rows(frame: pd.DataFrame, timeline: Timeline, domain_of_row: np.ndarra
         usual = 1 if subjects is None else int(np.median(np.bincount(subjects)))
         return Ordering(replace(timeline, steps=usual), subjects)
 
-    times = read_times(frame, time, place, timeline.clock and timeline.clock.day_first)
+    times = read_times(frame, time, place, timeline.clock.day_first if timeline.clock else None)
     series = np.zeros(len(frame), np.intp) if subjects is None else subjects
     if _repeats(series, times.values).any() and domain_of_row is not None:
         series = series * (domain_of_row.max() + 1) + domain_of_row

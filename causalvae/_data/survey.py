@@ -89,7 +89,8 @@ def walk_of(cells: np.ndarray, calendar: np.ndarray, history: History, series: n
     change, level, others = _design([changes[:, :1], past[1][:, None], np.hstack([changes[:, 1:], calendar])], series)
     if (freedom := len(change) - others.shape[1] - count - 1) < _FEWEST_TO_WANDER / 2:
         return None
-    pull, statistic = _pull(*_left(np.hstack([change, level]), others).T, freedom)
+    change, level = _left(np.hstack([change, level]), others).T
+    pull, statistic = _pull(change, level, freedom)
     unproven = statistic > _critical(len(np.unique(series[:_MOST_ROWS])))
     return walk if pull > _STILL - 1 or (pull > _SLOW - 1 and unproven) else None
 

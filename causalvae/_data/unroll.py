@@ -333,11 +333,9 @@ def _constraints(
         if given.kind == "level":
             allowed[position[column.node]] = False
     allowed[:, fixed] = allowed[own:, formulas] = False
-    allowed[np.ix_(np.setdiff1d(range(size), lasting), lasting)] = False
-    # What all subjects share has one value a step, so no subject's row says what causes it.
-    allowed[np.ix_([at for at in range(size) if at not in {pasts.get((node, 1)) for node in common}], common)] = False
-    for node in common:
-        allowed[[pasts[other, 1] for other in common if other != node and (other, 1) in pasts], node] = False
+    allowed[:, lasting] &= np.isin(np.arange(size), lasting)[:, None]
+    for node in common:  # it has one value a step, so no subject's row says what causes it
+        allowed[:, node] &= np.arange(size) == pasts.get((node, 1))
     for rule in sorted(lagged, key=lambda rule: not rule.required):
         sources = [
             at for cause in rule.causes if (at := pasts.get((cause, rule.lag), None if rule.lag else cause)) is not None

@@ -31,7 +31,7 @@ def lag_correction(
     gram, cross, square = x.T @ x, x.T @ y, y.T @ y
     inverse = np.linalg.inv(gram + _RIDGE * len(x) * np.eye(len(gram)))
     slopes = plain = inverse @ cross
-    freedom, past = max(len(x) - np.count_nonzero(sizes), 1), np.flatnonzero(lag)
+    freedom, past = max(len(x) - int(np.count_nonzero(sizes)), 1), np.flatnonzero(lag)
     if len(past) > freedom / 4:  # the slopes of all lags on all columns would be mostly noise
         return np.zeros_like(y)
     for _ in range(_ROUNDS):

@@ -166,7 +166,7 @@ def draw(recipe: Recipe) -> Simulation:
     if lagged is not None:
         labels, placing = labels_of(recipe)
         data, complete = pd.concat([data, labels], axis=1), pd.concat([complete, labels], axis=1)
-        sources, targets, options = lagged["source"], lagged["target"], options | placing
+        sources, targets, options = lagged["source"].to_numpy(), lagged["target"].to_numpy(), options | placing
         truth = lagged.assign(source=names[sources], target=names[targets])
         truth["slope"] *= units[targets] / units[sources]
         truth = truth if recipe.lags else truth.drop(columns="lag")

@@ -38,7 +38,7 @@ def last_level(figure: Any) -> Any:
 def check_horizon(record: Record, horizon: Any) -> None:
     if horizon is not None and not record.in_time:
         raise InputError("--horizon counts steps of time, and this result has none. Learn it with --time, or drop it.")
-    if horizon is not None and (not isinstance(horizon, Integral) or not 0 <= horizon <= MOST_STEPS):
+    if horizon is not None and (not isinstance(horizon, Integral) or not 0 <= int(horizon) <= MOST_STEPS):
         raise InputError(f"--horizon takes a whole number of steps from 0 to {MOST_STEPS}, not {horizon!r}.")
 
 

@@ -1,5 +1,7 @@
 """A user's new rows, laid out as a result's model has them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -27,7 +29,7 @@ def ordering_of(timeline: Timeline, frame: pd.DataFrame, domain_of_row: np.ndarr
 def model_table(record: Record, frame: pd.DataFrame, domain_of_row: np.ndarray | None = None) -> Table:
     """Row for row, with `record.model_columns`. Hidden causes are gaps, and so is any past that `frame` lacks."""
     values = encode(frame, record.columns, tuple(record.settings.get("missing", ())))
-    placed = {}
+    placed: dict[str, Any] = {}
     if timeline := record.timeline:
         found = ordering_of(timeline, frame, domain_of_row)
         history = None if found.step_of_row is None else History(found.series_of_row, found.step_of_row)

@@ -46,7 +46,7 @@ def fill_in_time(
     guessed = gaps & ~np.isin(np.arange(own), list(timeline.walks))
     filled, spread = np.where(guessed, wide[:, :own], rough), spread[:, :own] * gaps
     for column in timeline.lasting if subjects is not None else ():
-        filled[:, column] = pd.Series(filled[:, column]).groupby(subjects).transform("first")
+        filled[:, column] = pd.Series(filled[:, column]).groupby(np.asarray(subjects)).transform("first")
     moved = gaps & [not (c.levels or c.block or at in timeline.lasting) for at, c in enumerate(record.columns)]
     if history and moved.any():
         smoother = _Smoother(timeline, moved, history)

@@ -78,7 +78,7 @@ class _Regressions:
         self._trend = (own + terms.index("trend") if "trend" in terms else -1, -1)
         self._by_subject = table.subject_of_row is not None
         self._subjects = (
-            np.unique(table.subject_of_row, return_inverse=True)[1] if self._by_subject else 0 * self._units
+            np.unique(np.asarray(table.subject_of_row), return_inverse=True)[1] if self._by_subject else 0 * self._units
         )
         # Domains differ in level too. Within subjects that is seldom so, and is left to the levels.
         self._groups = self._subjects if self._by_subject or table.domain_of_row is None else table.domain_of_row
@@ -91,7 +91,7 @@ class _Regressions:
         rivals = [[f for f in others if (f[0] in self._lasting) == side] for side in (False, True)]
         if target[0] in self._lasting:
             moving, lasting, rivals = [], inputs, [[], others]
-        bends = self._bends(features_of(self._values, [target, *moving])) if self._trend in moving else []
+        bends = list(self._bends(features_of(self._values, [target, *moving]))) if self._trend in moving else []
         cells = np.column_stack(
             [features_of(self._values, [target, *moving]), *bends, features_of(self._values, rivals[0])]
         )
@@ -119,7 +119,7 @@ class _Regressions:
         if len(rows) <= 2 * (len(waves) + cells.shape[1]):
             return waves[:0]
         design = centred(np.column_stack([cells[rows, 1:], waves.T[rows], cells[rows, 0]]), self._groups[rows])
-        left = np.cumsum(np.linalg.qr(design, mode="r")[::-1, -1] ** 2)[len(waves) :: -1] + 1e-300
+        left = np.cumsum(np.linalg.qr(design).R[::-1, -1] ** 2)[len(waves) :: -1] + 1e-300
         return waves[: int(np.argmin(len(rows) * np.log(left) + np.log(len(rows)) * np.arange(len(left))))]
 
 
@@ -152,7 +152,7 @@ def _least_squares(cells: np.ndarray, count: int, groups: np.ndarray, units: np.
     )
     weights = inverse @ (x.T @ rest)
     before, rest = (rest**2).sum(axis=0), rest - x @ weights
-    left, clusters = rest[:, 0], np.count_nonzero(np.bincount(units))
+    left, clusters = rest[:, 0], len(np.unique(units))
     small = clusters / max(clusters - 1, 1) * (len(left) - 1) / max(len(left) - count - 1, 1)
     noise = left @ left / max(len(left) - count - np.count_nonzero(np.bincount(groups)), 1)
 
