@@ -37,6 +37,7 @@ CHANGES = {
     "one spread": (["scale"], 1),
     "none": (["mean"], 0),
 }
+SHOP_OMISSIONS = ["Operational Cost", "Revenue"]  # Profit is their exact difference, which learn refuses
 DOWHY = """
 import json, sys, time, networkx as nx, numpy as np, pandas as pd
 from dowhy import gcm
@@ -88,10 +89,13 @@ def simulations(first=100, seeds=4):
 
 def incidents(folder):
     folder = Path(folder)
-    for name, target, options in (("supply-chain", "received", {}), ("shop", "Profit", {"ignore": "Revenue"})):
+    for name, target, omissions in (("supply-chain", "received", [()]), ("shop", "Profit", SHOP_OMISSIONS)):
         normal, new, edges = (folder / name / f"{part}.csv" for part in ("data", "anomalous", "truth"))
-        for graph, result in (("given", cv.fit(normal, edges)), ("learned", cv.learn(normal, **options))):
-            print(f"{name}, {graph}:", result.explain(new, target), sep="\n")
+        print(f"{name}, given:", cv.fit(normal, edges).explain(new, target), sep="\n")
+        for omitted in omissions:
+            print(
+                f"{name}, learned without {omitted}:", cv.learn(normal, ignore=omitted).explain(new, target), sep="\n"
+            )
     normal, edges, faults = (
         pd.read_csv(folder / "petshop" / f"{part}.csv") for part in ("data", "truth", "root_causes")
     )
@@ -107,7 +111,7 @@ def incidents(folder):
 
 def dowhy(python):
     """Both fit the true graph and share out the change in the mean, on one core, timed without imports."""
-    for seed, system in enumerate(list(SYSTEMS)[:4]):
+    for seed, system in enumerate(list(SYSTEMS)[:3]):
         normal, edges, found = cases(system, seed, ["one level", "two levels"], nodes=8)
         for _, new, changed, target in found[::REPEATS]:
             cv.fit(normal[:100], edges)  # loads the libraries
