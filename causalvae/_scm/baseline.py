@@ -239,7 +239,9 @@ class Baseline:
             return tuple(map(frozen, part)) if isinstance(part, list | tuple) else part
 
         usual = tuple(tuple(Usual(*output) for output in variable) for variable in frozen(saved["usual"]))
-        return cls(**{name: frozen(part) for name, part in saved.items()} | {"usual": usual})
+        parts: dict[str, Any] = {name: frozen(part) for name, part in saved.items()}
+        parts["usual"] = usual
+        return cls(**parts)
 
 
 def _short(numbers: Any) -> tuple[float, ...]:
