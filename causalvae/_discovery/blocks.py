@@ -66,7 +66,7 @@ class _Candidate:
     score: float
 
 
-class StructuralEm:
+class BlockEm:
     def __init__(self, data: Data, warped: bool, floor: float, seed: int, monitor: Monitor) -> None:
         self._data, self._seed, self._monitor = data, seed, monitor
         lines = node_lines(data, warped)

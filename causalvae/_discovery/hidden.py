@@ -1,112 +1,144 @@
 """The stage that looks for hidden causes and noisy readings, and decides whether the data call for them."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from causalvae._discovery.factors import StructuralEm
 from causalvae._discovery.latent_search import HiddenSearch
-from causalvae._graph.dags import Graph, dag_of
+from causalvae._graph.dags import Graph, dag_of, descendants
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 from causalvae._scm.hidden import FEWEST_NODES, Completed, Linearised, curved_pairs, is_bent
 from causalvae._scm.latent import LatentGraph
 from causalvae._scm.score import Scorer
 
-# In edges. Set on simulations without hidden causes: see docs/studies/hidden.py.
+# In edges. Set on simulations with and without hidden causes: see docs/studies/hidden.py.
 _WORTH_EXPLORING, _WORTH_KEEPING = 0.5, 1.0
 _CLEAR = 3.0  # times as much, where the mechanisms' own score does not agree
-_FIRST_WORK, _EXPLORING_WORK = 0.25e6, 8e6  # about microseconds
 _DENSITIES, _ACCIDENTS = (0.3, 0.6), 0.2
+_FIRST_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 8e6, 1.5e6  # about microseconds
 _MOST_WIDE = 12
 _NOISE_SHARE = 0.7  # of the most that all readings could hold; a start
+_LEAST_COVERAGE = 0.6  # of the columns, for causes to count as wide
+_LEAST_OWN_NOISE = 0.1  # of what a column's other causes leave; with less, the hidden cause is that column in disguise
 
 
-class Unseen(NamedTuple):
+class Outcome(NamedTuple):
     completed: Completed | None
     contested: np.ndarray  # the arrows that an equally good graph with a hidden cause lacks
 
 
 def find_hidden(
-    graph: Graph, scorer: Scorer, everything: Data, warped: bool, count: int | None, seed: int, monitor: Monitor
-) -> Unseen:
+    graph: Graph,
+    scorer: Scorer,
+    everything: Data,
+    warped: bool,
+    count: int | None,
+    seed: int,
+    monitor: Monitor,
+    only_wide: bool = False,
+) -> Outcome:
     """`graph` is the best without them. `count` fixes the number of hidden causes."""
-    curved = curved_pairs(scorer, graph, warped)
-    linearised, bent = Linearised(scorer, everything, warped, curved), is_bent(curved, graph)
-    score, contested = linearised.score, np.zeros((len(graph),) * 2, bool)
-    if score.may_be_confounded.sum() < 2:
-        return Unseen(None, contested)
-    search, given = HiddenSearch(score, seed, monitor, count), score.graph(graph)
-    plain = search.without_hidden(given) if scorer.unsettled(graph) else given
-    best = _first_finds(search, given, plain, count)
-
-    def is_better(by: float) -> bool:
-        """A hidden cause could also make up for what the linear score misses. The more that is, the more is asked."""
-        gain = (plain.total - best.total) / score.unit - min(by, 1) * _accidents(plain)
-        if best.is_plain or gain < by:
-            return False
-        tied = [node for node in range(len(graph)) if len(best.district_of[node].families) > 1]
-        saved, flexible = min(_links(given), _links(plain)) - _links(best), _flexible_gain(best, graph, scorer)
-        import os
-
-        if os.environ.get("V"):
-            print(
-                f"   by {by} gram {gain:.1f} flexible {flexible / score.unit:.1f} saved {saved:.1f} of {_links(given)}",
-                bent,
-                [len(best.children[h]) for h in best.hidden],
-                len(best.noisy),
-                f"{score.work / 1e6:.2f}",
-            )
-        if not (bent or scorer.data.is_category[tied].any()):
-            return flexible > by * score.unit or gain + saved > (1 + _CLEAR) * by
-        return (flexible > by * score.unit and saved > 0) or min(saved, gain) > _CLEAR * by
-
-    if count or is_better(_WORTH_EXPLORING):
-        search.spend(_EXPLORING_WORK)
+    curved, nothing = curved_pairs(scorer, graph, warped), Outcome(None, np.zeros((len(graph),) * 2, bool))
+    linearised = Linearised(scorer, everything, warped, curved)
+    if linearised.score.may_be_confounded.sum() < 2:
+        return nothing
+    em, given = StructuralEm(linearised.score, seed, monitor), linearised.score.graph(graph)
+    plain = em.without_hidden(given) if scorer.unsettled(graph) else given
+    best = _best_start(em, plain, count, seed, monitor)
+    judge = _Judge(given, plain, scorer, is_bent(curved, graph))
+    if only_wide and not judge.prefers(best, _CLEAR):
+        return nothing
+    if best is plain and plain is not given:
+        best = _keeping_order(given, scorer)
+    search = HiddenSearch(best.score, seed, monitor, count)
+    best = search.with_count(best)
+    search.spend(_FIRST_WORK)
+    best = search.first_pass(best if best is plain else search.descend(best, range(len(best.parents))))
+    if count or judge.prefers(best, _WORTH_EXPLORING):
+        search.spend(_WIDE_WORK if best.score.wide else _EXPLORING_WORK)
         best = search.explore(best)
-    if not (count or is_better(_WORTH_KEEPING)):
-        if is_better(0.01) and _flexible_gain(best, graph, scorer) > 0:
-            contested = dag_of(graph) & ~dag_of(best.parents)[: len(graph), : len(graph)]
-        return Unseen(None, contested)
+    if not (count or judge.prefers(best, _WORTH_KEEPING)):
+        rival = judge.prefers(best, 0) and judge.flexible_gain(best) > 0
+        return Outcome(None, dag_of(graph) & ~dag_of(best.parents)[: len(graph), : len(graph)] & rival)
     places = sorted(best.hidden, key=lambda place: (-len(best.children[place]), best.children[place]))
     completed = linearised.completed(best, places, np.random.default_rng(seed))
-    return Unseen(completed, np.pad(search.contested(best), (0, len(places))))
+    return Outcome(completed, np.pad(search.contested(best), (0, len(places))))
 
 
-def _accidents(plain: LatentGraph) -> float:
-    """In a dense graph paths nearly cancel by accident, and some hidden cause can then save about this many edges."""
-    nodes, edges = len(plain.parents), sum(map(len, plain.parents))
-    return float(edges * np.interp(edges / (nodes * (nodes - 1) / 2), _DENSITIES, (0, _ACCIDENTS)))
+def _keeping_order(given: LatentGraph, scorer: Scorer) -> LatentGraph:
+    """Mechanisms that are not linear-Gaussian have fixed an order, which the linear score must not undo."""
+    speaks = np.isin(range(len(given.parents)), scorer.unsettled(given.parents)) & ~scorer.data.coarse
+    against = descendants(dag_of(given.parents)).T & np.outer(speaks, speaks)
+    return replace(given.score, allowed=given.score.allowed & ~against).graph(given.parents)
 
 
-def _links(graph: LatentGraph) -> float:
-    """Edges, with the hidden causes and noisy readings in their equivalent."""
-    score = graph.score
-    more = sum(score.hidden_cost(len(graph.children[h])) for h in graph.hidden) + score.readings_cost(len(graph.noisy))
-    return sum(map(len, graph.parents)) + more / score.unit
-
-
-def _flexible_gain(found: LatentGraph, plain: Graph, scorer: Scorer) -> float:
-    """Over the plain graph, with mechanisms of any shape: a normal copula joins the residuals of each district."""
-    shown = tuple(frozenset(p for p in parents if p < len(plain)) for parents in found.parents[: len(plain)])
-    gain = found.score.graph(shown).total - found.total
-    return scorer.total(plain) - scorer.total(shown) + gain * scorer.data.rows / found.score.features.rows
-
-
-def _first_finds(search: HiddenSearch, given: LatentGraph, plain: LatentGraph, count: int | None) -> LatentGraph:
+def _best_start(em: StructuralEm, plain: LatentGraph, count: int | None, seed: int, monitor: Monitor) -> LatentGraph:
+    """The plain graph, a factor model, or noise in every reading."""
     score, rivals = plain.score, [plain]
-    most = min(_MOST_WIDE, int(score.may_be_confounded.sum()) // 3)
-    for factors in range(1, most + 1) if count is None else ():
-        rivals.append(search.from_factors(factors, plain.parents))
-        if rivals[-1].total > min(rival.total for rival in rivals[:-1]) - 1 and (
-            factors > 1 or len(plain.parents) > 50
-        ):
-            break
+
+    def from_factors(factors: int) -> LatentGraph:
+        found = StructuralEm(replace(score, wide=factors), seed, monitor).from_factors(factors, plain.parents)
+        return found if _is_wide(found) else score.graph(found.parents, found.noisy, found.expected_moments())
+
     if count:
-        rivals = [search.with_count(plain), search.with_count(search.from_factors(count, plain.parents))]
-    elif score.may_be_noisy.sum() >= FEWEST_NODES:
-        rivals.append(search.from_noisy_readings(plain, _NOISE_SHARE))
-    search.spend(_FIRST_WORK)
-    best = min(rivals, key=lambda rival: rival.total)
-    # Where mechanisms are not linear-Gaussian they have fixed the order, which the linear score cannot.
-    start = given if best is plain and not count else best
-    return search.first_pass(start if start is plain else search.descend(start, range(len(start.parents))))
+        found = from_factors(min(count, int(score.may_be_confounded.sum()) - 1))
+        return min(plain, found, key=lambda rival: rival.total)
+    most = min(_MOST_WIDE, int(score.may_be_confounded.sum()) // 3)
+    for factors in range(1, most + 1):
+        rivals.append(from_factors(factors))
+        if rivals[-1].total > min(rival.total for rival in rivals[:-1]) - score.unit:
+            break
+    # Several traits may pay only together, so their number is also taken from the spectrum.
+    if len(rivals) - 1 < (evident := em.evident_factors()) <= most:
+        rivals.append(from_factors(evident))
+    if score.may_be_noisy.sum() >= FEWEST_NODES:
+        rivals.append(em.from_noisy_readings(plain, _NOISE_SHARE))
+    V("   rivals", [(round(float(plain.total-r.total)/score.unit,1), r.score.wide, [len(r.children[h]) for h in r.hidden]) for r in rivals[1:]])
+    return min(rivals, key=lambda rival: rival.total)
+
+
+def V(*a):
+    if __import__("os").environ.get("V"): print(*a)
+
+
+def _is_wide(found: LatentGraph) -> bool:
+    """Whether its hidden causes reach most columns, which is what makes each of their edges likely."""
+    score = found.score
+    reached = {child for place in found.hidden for child in found.children[place] if child < score.nodes}
+    if len(reached) < _LEAST_COVERAGE * score.may_be_confounded.sum():
+        return False
+    return min(map(found.own_noise, reached)) > _LEAST_OWN_NOISE and min(len(found.children[h]) for h in found.hidden) > 2
+
+
+class _Judge(NamedTuple):
+    given: LatentGraph  # the best plain graph by the mechanisms' score
+    plain: LatentGraph  # and by the linear one
+    scorer: Scorer
+    bent: bool
+
+    def prefers(self, found: LatentGraph, by: float) -> bool:
+        """A hidden cause could also make up for what the linear score misses. The more that is, the more is asked."""
+        gain = (self.plain.total - found.total) / found.score.unit - min(by, 1) * self._accidents()
+        if found.is_plain or gain < by:
+            return False
+        tied = [node for node in range(found.score.nodes) if len(found.district_of[node].families) > 1]
+        saved = min(self.given.links, self.plain.links) - found.links
+        V(f"   by {by} gram {gain:.1f} flexible {self.flexible_gain(found):.1f} saved {saved:.1f} of {self.given.links}", self.bent, [len(found.children[h]) for h in found.hidden], len(found.noisy), f"{found.score.work/1e6:.2f}")
+        if not (self.bent or self.scorer.data.is_category[tied].any()):
+            return gain + saved > (1 + _CLEAR) * by or self.flexible_gain(found) > by
+        return min(saved, gain) > _CLEAR * by or (saved > 0 and self.flexible_gain(found) > by)
+
+    def flexible_gain(self, found: LatentGraph) -> float:
+        """In edges, with mechanisms of any shape: a normal copula joins the residuals of each district."""
+        score, scorer = found.score, self.scorer
+        shown = tuple(frozenset(p for p in parents if p < score.nodes) for parents in found.parents[: score.nodes])
+        copula = (score.graph(shown).total - found.total) * scorer.data.rows / score.features.rows
+        return (scorer.total(self.given.parents) - scorer.total(shown) + copula) / score.unit
+
+    def _accidents(self) -> float:
+        """In a dense graph paths nearly cancel by accident, and some hidden cause can then save this many edges."""
+        nodes, edges = len(self.plain.parents), self.plain.links
+        return float(edges * np.interp(edges / (nodes * (nodes - 1) / 2), _DENSITIES, (0, _ACCIDENTS)))

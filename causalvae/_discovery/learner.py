@@ -14,6 +14,7 @@ from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.orient import Orienter
 from causalvae._discovery.parts import independent_parts, rejoined
 from causalvae._discovery.settle import add_joint_causes, adopt_better_parts, explore, settle, wanting_parents
+from causalvae._discovery.unseen import hidden_causes, wide_causes
 from causalvae._graph.dags import Graph, dag_of, parents_of
 from causalvae._graph.equivalence import visible_edges
 from causalvae._graph.knowledge import Constraints
@@ -34,7 +35,7 @@ from causalvae._scm.fit import (
     named,
     redrawn,
 )
-from causalvae._scm.hidden import FEWEST_NODES, Completed, can_tell, curved_pairs, encoded, is_bent
+from causalvae._scm.hidden import FEWEST_NODES, can_tell
 from causalvae._scm.record import Fit, Training
 from causalvae._scm.score import Scorer
 
@@ -43,7 +44,6 @@ _EXPLORING_WORK = 0.3e6
 _CATEGORY_EFFORT = 5  # the start sees no interactions between categories, so it is a poorer guide there
 _ALIGNING_ROUNDS = 2
 _BLOCK_ROUNDS = 4
-_CROWDED = 3.0  # edges for each node; starts of the suite's curved tables with nothing hidden have fewer
 _VISIBLE = 20.0  # a χ², about what an edge costs: a witness must be able to show a hidden cause that clearly
 _MOST_EM_NODES = 100
 
@@ -95,13 +95,13 @@ def _learn_part(
     rng, everything = np.random.default_rng(settings.seed), Data.of(table, constraints)
     whole, rough, adaptors = _score(everything.take(slice(HELD_ROWS)), table_nodes, settings, rng, monitor)
     graph, warped, scorer = _start(whole, rough, settings, monitor)
-    if encoded := _train_hidden(graph, scorer, everything, warped, settings, monitor):
-        (graph, scorer, everything), training = encoded
-        figures, contested = dict[str, float](), np.zeros((len(graph),) * 2, bool)
+    if early := wide_causes(graph, scorer, everything, warped, settings, monitor):
+        (unseen, training), figures = early, dict[str, float]()
     else:
         graph, scorer, training, figures = _train(graph, scorer, warped, settings, rng, monitor)
         graph, scorer = _settle(graph, scorer, warped, settings, rng, monitor)
-        (graph, scorer, everything), contested = _hidden(graph, scorer, everything, warped, settings, monitor)
+        unseen = hidden_causes(graph, scorer, everything, warped, settings, monitor)
+    (graph, scorer, everything), contested = unseen
     if adaptors and (scorer.data.hidden or scorer.data.reading_noise):
         adaptors = adaptors.on(scorer.data)
     monitor.report("Orienting the edges")
@@ -154,51 +154,6 @@ def _marks(
         "support": np.array(["clear", "doubtful"], object)[doubtful.astype(np.int8)],
         "confounding": np.array(["possible", "unlikely"], object)[visible.astype(np.int8)],
     }
-
-
-def _hidden(
-    graph: Graph, scorer: Scorer, everything: Data, warped: bool, settings: DagGnnSettings, monitor: Monitor
-) -> tuple[Completed, np.ndarray]:
-    """With any hidden causes and noisy readings; and the arrows that an equally good graph with one lacks."""
-    plain, data = Completed(graph, scorer, everything), scorer.data
-    count = settings.hidden_count
-    if count == 0 or monitor.should_stop() or not (count or can_tell(data.nodes, data.rows)):
-        return plain, np.zeros((len(graph),) * 2, bool)
-    from causalvae._discovery.hidden import find_hidden  # numba takes half a second to load
-
-    with monitor.during("Looking for hidden causes"):
-        found, contested = find_hidden(graph, scorer, everything, warped, count, settings.seed, monitor)
-        return _resettled(found, settings, monitor) if found else plain, contested
-
-
-def _train_hidden(
-    graph: Graph, scorer: Scorer, everything: Data, warped: bool, settings: DagGnnSettings, monitor: Monitor
-) -> tuple[Completed, Training] | None:
-    """A start that is both crowded and curved is the mark of wide causes that no closed form can follow."""
-    data, count = scorer.data, settings.hidden_count
-    if count == 0 or "train" not in settings.stages or not can_tell(data.nodes, data.rows) or monitor.should_stop():
-        return None
-    crowded = sum(len(own - data.given) for own in graph) > _CROWDED * (data.nodes - len(data.given))
-    if not (crowded and is_bent(curved_pairs(scorer, graph, warped), graph)) or data.nodes > _MOST_EM_NODES:
-        return None
-    from causalvae._discovery.network.hidden import learn_hidden  # torch takes over a second to load
-
-    if (found := learn_hidden(graph, scorer, warped, count, settings, monitor)) is None:
-        return None
-    (learned, unfloored), rng = found, np.random.default_rng(settings.seed)
-    completed = encoded(scorer, everything, learned.graph, learned.drawn, learned.encoder, unfloored.dag, rng)
-    history = tuple({"elbo": elbo, "h": 0.0} for elbo in learned.elbo)
-    return _resettled(completed, settings, monitor), Training(
-        "stopped" if monitor.stopped_by else "converged", 0.0, history
-    )
-
-
-def _resettled(found: Completed, settings: DagGnnSettings, monitor: Monitor) -> Completed:
-    graph, scorer, rng = found.graph, found.scorer, np.random.default_rng(settings.seed)
-    for _ in range(EM_ROUNDS if scorer.data.missing.any() else 0):
-        scorer = redrawn(scorer, graph, rng)
-    restless = scorer.unsettled(graph) if "settle" in settings.stages else []
-    return Completed(settle(scorer, graph, restless, monitor), scorer, found.everything)
 
 
 def _aligned(data: Data, adaptors: Adaptors, settings: DagGnnSettings, monitor: Monitor) -> tuple[Data, Graph]:
@@ -300,9 +255,9 @@ def _settle(
     if len(blocks := absent_blocks(data)):
         if len(restless) > data.nodes // 10 or data.nodes > _MOST_EM_NODES:
             return _settle_by_blocks(graph, scorer, blocks, rng, monitor)
-        from causalvae._discovery.blocks import StructuralEm
+        from causalvae._discovery.blocks import BlockEm
 
-        return parents_of(StructuralEm(data, warped, scorer.floor, seed, monitor).best()), scorer
+        return parents_of(BlockEm(data, warped, scorer.floor, seed, monitor).best()), scorer
     if not scorer.linear:
         graph = add_joint_causes(scorer, graph, monitor)
         restless = sorted({*scorer.unsettled(graph), *wanting_parents(scorer, graph, monitor)})

@@ -96,6 +96,7 @@ class District:
     ) -> None:
         self._features, self.families, self.work = features, families, 0.0
         self.channels = [at for family in families for at in features.of(family.node)]
+        self.owners = [family.node for family in families for _ in features.of(family.node)]
         self._noisy = [at for at, family in enumerate(families) if family.noisy]
         shown = len(features.gram)
         latent = {features.of(f.node)[0] for f in families if f.noisy or f.node >= features.nodes}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -12,11 +13,13 @@ from causalvae._scm.districts import NOISE, READING, District, Family, Features,
 
 # In edges. A cause of two or three columns has as many free weights as one edge or a triangle, which win a tie.
 _TWO_CHILDREN, _THREE_CHILDREN = 1.1, 3.05
-_FURTHER_CHILD = 1.0  # a cause with many children is likely to have one more
+_WIDE_CHILD = 0.6  # where causes reach most columns, an edge from one costs little more than its weight
 _ONE_READING = 1.3
 _ALL_READINGS, _FURTHER_READING = 4.0, 0.25  # where one instrument is noisy, the rest are likely to be
 _FIRST_READING_NOISE = 0.3  # of the column's own noise
-_MOST_KEPT = 6000  # districts
+TIE = 0.5  # the fits are no more exact
+FEWEST_FOR_CAUSES = 3  # children, for a hidden cause to have causes of its own
+MOST_KEPT = 6000  # districts
 
 
 @dataclass(eq=False)
@@ -30,6 +33,7 @@ class LatentScore:
     may_be_confounded: np.ndarray
     may_be_noisy: np.ndarray
     unit: float  # what an edge with one weight costs
+    wide: int = 0  # how many of the first hidden causes are wide
     work: float = 0.0  # roughly microseconds, but the same in every run
     _districts: dict[tuple[Family, ...], District] = field(default_factory=dict)
 
@@ -42,20 +46,23 @@ class LatentScore:
         if max(parent, child) < self.nodes:
             return float(self.edge_cost[parent, child])
         weights = len(self.features.of(parent)) * len(self.features.of(child))
-        return self.unit * (_FURTHER_CHILD if child < self.nodes else 1) + (weights - 1) * math.log(self.features.rows)
+        return self.unit * (_WIDE_CHILD if child < self.nodes and self._is_wide(parent) else 1) + (weights - 1) * math.log(self.features.rows)
 
-    def hidden_cost(self, children: int) -> float:
+    def hidden_cost(self, hidden: int, children: int) -> float:
         """Beyond the price of its edges."""
-        return self.unit * (
-            _TWO_CHILDREN - 2 * _FURTHER_CHILD if children < 3 else _THREE_CHILDREN - 3 * _FURTHER_CHILD
-        )
+        if children < 3:
+            return self.unit * (_TWO_CHILDREN - 2 * (_WIDE_CHILD if self._is_wide(hidden) else 1))
+        return self.unit * (_THREE_CHILDREN - 3)
+
+    def _is_wide(self, hidden: int) -> bool:
+        return hidden < self.nodes + self.wide
 
     def readings_cost(self, count: int) -> float:
         return self.unit * min(_ONE_READING * count, _ALL_READINGS + _FURTHER_READING * count)
 
     def district(self, families: tuple[Family, ...], start: "Start") -> District:
         if families not in self._districts:
-            if len(self._districts) > _MOST_KEPT:
+            if len(self._districts) > MOST_KEPT:
                 self._districts.clear()
             self._districts[families] = district = District(self.features, families, start.values(families))
             self.work += district.work + 20 * len(families)
@@ -134,7 +141,7 @@ class LatentGraph:
             for node, own in enumerate(parents)
         ]
         self.cost = sum(self.costs) + score.readings_cost(len(noisy))
-        self.cost += sum(score.hidden_cost(len(self.children[node])) for node in self.hidden)
+        self.cost += sum(score.hidden_cost(node, len(self.children[node])) for node in self.hidden)
         self.total = self.cost
         for node in range(score.nodes):
             if node in self.district_of:
@@ -152,9 +159,15 @@ class LatentGraph:
         return not (self.hidden or self.noisy)
 
     @property
+    def links(self) -> float:
+        """Its cost in edges, as if each had one weight."""
+        shown = [self.score.price(*edge) for edge in self.edges() if max(edge) < self.score.nodes]
+        return len(shown) + (self.cost - sum(shown)) / self.score.unit
+
+    @property
     def spare(self) -> int:
         """A place for one more hidden cause."""
-        return next(node for node in range(self.score.nodes, len(self.parents) + 1) if node not in self.hidden)
+        return next(node for node in count(self.score.nodes + self.score.wide) if node not in self.hidden)
 
     def edited(self, change: Change, noisy: Parents | None = None) -> "LatentGraph":
         room = max((max(node, *own) if own else node for node, own in change.items()), default=0) + 1
@@ -191,3 +204,10 @@ class LatentGraph:
     def reading_noise(self, node: int) -> float:
         """As a share of the reading's variance."""
         return self.district_of[node].values[self.score.features.first[node], READING]
+
+    def own_noise(self, node: int) -> float:
+        """As a share of what its hidden causes and its noise give together."""
+        features, values = self.score.features, self.district_of[node].values
+        feature, hidden = features.first[node], (p for p in self.parents[node] if p >= features.nodes)
+        shared = sum(values[feature, features.of(parent)[0]] ** 2 for parent in hidden)
+        return values[feature, NOISE] / (values[feature, NOISE] + shared)

@@ -1,0 +1,135 @@
+"""Structural EM: the order search on expected moments, from a factor model or from noise in every reading.
+
+It makes long strides, but expected moments favour the graph that made them, so it cannot begin a narrow cause.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from causalvae._discovery.search.search import Found, search
+from causalvae._discovery.search.state import Problem
+from causalvae._graph.dags import Graph, dag_of, parents_of, topological_order
+from causalvae._monitor import Monitor
+from causalvae._scm.districts import solve
+from causalvae._scm.latent import FEWEST_FOR_CAUSES, TIE, LatentGraph, LatentScore
+
+_EM_ROUNDS = 5
+_MOST_KICKED = 60  # nodes; beyond that one descent is dear enough
+
+
+class StructuralEm:
+    def __init__(self, score: LatentScore, seed: int, monitor: Monitor) -> None:
+        self._score, self._seed, self._monitor, self._nodes = score, seed, monitor, score.nodes
+
+    @cached_property
+    def _left(self) -> np.ndarray:
+        """The map from the features to what a hidden cause could explain: lines, less what the other nodes give."""
+        features, free = self._score.features, self._score.may_be_confounded
+        lines = [features.first[node] for node in np.flatnonzero(free)]
+        weights = np.eye(len(features.gram))[lines]
+        if given := [at for node in np.flatnonzero(~free) for at in features.of(node)]:
+            weights[:, given] = -solve(features.gram[given][:, given], features.gram[given][:, lines]).T
+        return weights
+
+    def evident_factors(self) -> int:
+        """How many eigenvalues pass the largest that chance gives (Marchenko and Pastur), or nearly."""
+        covariance = self._left @ self._score.features.gram @ self._left.T
+        scale = np.sqrt(covariance.diagonal())
+        edge = 1 + np.sqrt(len(scale) / self._score.features.rows)
+        return int((np.linalg.eigvalsh(covariance / scale / scale[:, None]) > edge).sum())
+
+    def from_factors(self, count: int, order: Graph) -> LatentGraph:
+        """From a model with `count` factors and no edges."""
+        features, reached, weights = self._score.features, np.flatnonzero(self._score.may_be_confounded), self._left
+        loadings, noise = factor_analysis(weights @ features.gram @ weights.T, count)
+        covariance = np.linalg.inv(np.eye(count) + loadings.T / noise @ loadings)
+        means = covariance @ (loadings.T / noise) @ weights
+        across = means @ features.gram
+        moments = np.block([[features.gram, across.T], [across, across @ means.T + covariance]])
+        anchors = [reached[np.argsort(-np.abs(own))[:2]].tolist() for own in loadings.T]
+        empty = (frozenset[int](),) * (self._nodes + count)
+        return self.iterated(self._searched(moments, empty, frozenset(), anchors, order))
+
+    def from_noisy_readings(self, plain: LatentGraph, share: float) -> LatentGraph:
+        """From taking `share` of the most noise that all readings could hold."""
+        features, noisy = self._score.features, np.flatnonzero(self._score.may_be_noisy)
+        lines, moments = [features.first[node] for node in noisy], features.gram.copy()
+        moments[lines, lines] -= share / np.linalg.eigvalsh(np.linalg.inv(moments)[lines][:, lines])[-1]
+        everywhere = frozenset(noisy.tolist())
+        return self.iterated(self._searched(moments, plain.parents, everywhere, []), everywhere)
+
+    def without_hidden(self, graph: LatentGraph) -> LatentGraph:
+        """The best plain graph on this score, which is what a hidden cause has to beat."""
+        return self._searched(self._score.features.gram, graph.parents, frozenset(), [])
+
+    def iterated(self, graph: LatentGraph, noisy: frozenset[int] = frozenset()) -> LatentGraph:
+        for _ in range(_EM_ROUNDS):
+            if graph.is_plain or self._monitor.should_stop():
+                break
+            moments, shown = graph.expected_moments(), len(self._score.features.gram)
+            first, anchors = self._score.features.first, []
+            for place in range(self._nodes, len(graph.parents)):
+                own = [child for child in graph.children[place] if child < self._nodes]
+                anchors.append(sorted(own, key=lambda c: -abs(moments[first[c], shown + place - self._nodes]))[:2])
+            rival = self._searched(moments, graph.parents, graph.noisy | noisy, anchors)
+            if rival.total > graph.total - TIE:
+                break
+            graph = rival
+        return graph
+
+    def _searched(
+        self, moments: np.ndarray, start: Graph, noisy: frozenset[int], anchors: list[list[int]], order: Graph = ()
+    ) -> LatentGraph:
+        """The order search, with each hidden cause as a column that must cause its `anchors`."""
+        score, nodes, size = self._score, self._nodes, len(start)
+        features, dag = score.features, dag_of(start)
+        own, live = np.append(features.own, np.ones(size - nodes, int)), np.array([bool(a) for a in anchors], bool)
+        width, cost, required = np.zeros((size, size), np.int16), np.zeros((size, size)), np.zeros((size, size), bool)
+        width[:nodes, :nodes], cost[:nodes, :nodes] = features.size * score.allowed, score.edge_cost
+        width[nodes:, :nodes] = np.outer(live, score.may_be_confounded)
+        for place in range(nodes, size):
+            cost[place, :nodes] = [score.price(place, child) for child in range(nodes)]
+        caused = live & (dag[nodes:].sum(axis=1) >= FEWEST_FOR_CAUSES)
+        width[:, nodes:] = np.outer(own * np.append(np.ones(nodes, bool), live), caused)
+        cost[:, nodes:] = np.array([score.price(parent, nodes) for parent in range(size)])[:, None]
+        width[nodes:, nodes:] |= np.outer(live, live) & bool(order)
+        np.fill_diagonal(width, 0)
+        required[:nodes, :nodes] = score.required
+        for place, children in enumerate(anchors, start=nodes):
+            required[place, children] = True
+        scale = np.sqrt(moments.diagonal())
+        problem = Problem(
+            moments / scale / scale[:, None] + 1e-9 * np.eye(len(scale)),
+            np.append(features.first, len(self._score.features.gram) + np.arange(size - nodes)),
+            own,
+            np.ascontiguousarray(width.T),
+            np.ascontiguousarray(required.T),
+            np.ascontiguousarray(cost.T),
+            np.zeros((size, size)),
+            features.rows,
+        )
+        places = [*range(nodes, size), *topological_order(dag_of(order))] if order else topological_order(dag)
+        begin = Found(np.maximum(dag, required) * width.astype(np.int64), np.array(places), np.inf)
+        kicks = size if size < _MOST_KICKED else 0
+        found = search(problem, kicks, self._seed, self._monitor, begin, capacity=600 * size, quiet=True)
+        score.work += 12 * size**2
+        return score.graph(parents_of(found.dag), noisy, moments)
+
+
+def factor_analysis(covariance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Loadings by maximum likelihood, turned by varimax so that each factor has columns of its own; and the noises."""
+    total = covariance.diagonal()
+    noise, basis = total / 2, np.linalg.eigh(covariance)[1][:, -count:]
+    for _ in range(20):
+        scaled = covariance / np.sqrt(noise) / np.sqrt(noise)[:, None]
+        basis = np.linalg.qr(scaled @ (scaled @ basis))[0]
+        sizes, axes = np.linalg.eigh(basis.T @ scaled @ basis)
+        loadings = np.sqrt(noise)[:, None] * (basis @ axes) * np.sqrt(np.maximum(sizes - 1, 0.01))
+        noise = np.maximum(total - (loadings**2).sum(axis=1), 0.1 * total)
+    turned, standard = np.eye(count), loadings / np.sqrt(total)[:, None]
+    for _ in range(30):
+        own = standard @ turned
+        left, _, right = np.linalg.svd(standard.T @ (own**3 - own * (own**2).mean(axis=0)))
+        turned = left @ right
+    return loadings @ turned, noise
