@@ -16,7 +16,7 @@ from causalvae._scm.score import Scorer
 
 # In edges. Set on simulations with and without hidden causes: see docs/studies/hidden.py.
 _WORTH_EXPLORING, _WORTH_KEEPING = 0.5, 1.0
-_CLEAR = 3.0  # times as much, where the mechanisms' own score does not agree
+_CLEAR = 2.5  # times as much, where the mechanisms' own score does not agree
 _DENSITIES, _ACCIDENTS = (0.3, 0.6), 0.2
 _FIRST_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 8e6, 1.5e6  # about microseconds
 _MOST_WIDE = 12
@@ -96,12 +96,19 @@ def _best_start(em: StructuralEm, plain: LatentGraph, count: int | None, seed: i
         rivals.append(from_factors(evident))
     if score.may_be_noisy.sum() >= FEWEST_NODES:
         rivals.append(em.from_noisy_readings(plain, _NOISE_SHARE))
-    V("   rivals", [(round(float(plain.total-r.total)/score.unit,1), r.score.wide, [len(r.children[h]) for h in r.hidden]) for r in rivals[1:]])
+    V(
+        "   rivals",
+        [
+            (round(float(plain.total - r.total) / score.unit, 1), r.score.wide, [len(r.children[h]) for h in r.hidden])
+            for r in rivals[1:]
+        ],
+    )
     return min(rivals, key=lambda rival: rival.total)
 
 
 def V(*a):
-    if __import__("os").environ.get("V"): print(*a)
+    if __import__("os").environ.get("V"):
+        print(*a)
 
 
 def _is_wide(found: LatentGraph) -> bool:
@@ -110,7 +117,9 @@ def _is_wide(found: LatentGraph) -> bool:
     reached = {child for place in found.hidden for child in found.children[place] if child < score.nodes}
     if len(reached) < _LEAST_COVERAGE * score.may_be_confounded.sum():
         return False
-    return min(map(found.own_noise, reached)) > _LEAST_OWN_NOISE and min(len(found.children[h]) for h in found.hidden) > 2
+    return (
+        min(map(found.own_noise, reached)) > _LEAST_OWN_NOISE and min(len(found.children[h]) for h in found.hidden) > 2
+    )
 
 
 class _Judge(NamedTuple):
@@ -126,7 +135,13 @@ class _Judge(NamedTuple):
             return False
         tied = [node for node in range(found.score.nodes) if len(found.district_of[node].families) > 1]
         saved = min(self.given.links, self.plain.links) - found.links
-        V(f"   by {by} gram {gain:.1f} flexible {self.flexible_gain(found):.1f} saved {saved:.1f} of {self.given.links}", self.bent, [len(found.children[h]) for h in found.hidden], len(found.noisy), f"{found.score.work/1e6:.2f}")
+        V(
+            f"   by {by} gram {gain:.1f} flexible {self.flexible_gain(found):.1f} saved {saved:.1f} of {self.given.links}",
+            self.bent,
+            [len(found.children[h]) for h in found.hidden],
+            len(found.noisy),
+            f"{found.score.work / 1e6:.2f}",
+        )
         if not (self.bent or self.scorer.data.is_category[tied].any()):
             return gain + saved > (1 + _CLEAR) * by or self.flexible_gain(found) > by
         return min(saved, gain) > _CLEAR * by or (saved > 0 and self.flexible_gain(found) > by)

@@ -165,11 +165,17 @@ class HiddenSearch:
             price, count = score.price(parent, child), len(graph.children[parent])
             if parent < self._nodes:
                 return price
-            return price + score.hidden_cost(parent, count) + (price if count == 2 else -score.hidden_cost(parent, count - 1))
+            return (
+                price
+                + score.hidden_cost(parent, count)
+                + (price if count == 2 else -score.hidden_cost(parent, count - 1))
+            )
 
         free = (edge for edge in graph.edges(members) if max(edge) >= self._nodes or not score.required[edge])
         reading = score.readings_cost(len(graph.noisy)) - score.readings_cost(max(len(graph.noisy) - 1, 0))
-        return district.needless({e: saving(*e) for e in free} | {(n, n): reading for n in graph.noisy.intersection(members)})
+        return district.needless(
+            {e: saving(*e) for e in free} | {(n, n): reading for n in graph.noisy.intersection(members)}
+        )
 
     def _additions(self, graph: LatentGraph, district: District) -> list[Offer]:
         score, nodes, features, shown = self._score, self._nodes, self._score.features, len(self._owner)

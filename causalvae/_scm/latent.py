@@ -46,7 +46,9 @@ class LatentScore:
         if max(parent, child) < self.nodes:
             return float(self.edge_cost[parent, child])
         weights = len(self.features.of(parent)) * len(self.features.of(child))
-        return self.unit * (_WIDE_CHILD if child < self.nodes and self._is_wide(parent) else 1) + (weights - 1) * math.log(self.features.rows)
+        return self.unit * (_WIDE_CHILD if child < self.nodes and self._is_wide(parent) else 1) + (
+            weights - 1
+        ) * math.log(self.features.rows)
 
     def hidden_cost(self, hidden: int, children: int) -> float:
         """Beyond the price of its edges."""
