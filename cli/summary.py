@@ -26,6 +26,7 @@ _MOST_NAMES = 60
 _MOST_DOMAINS_NAMED = 3
 _MOST_LINES = 30
 _MOST_FLAGS = 5
+_FIGURES, _MARK = 56, 10  # characters in a row of edges: all but the names, and each further column
 
 
 def print_summary(view: View, console: Console) -> None:
@@ -65,7 +66,9 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
         return
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     # Width is scarce, so a mark that is the same for all edges is left out.
-    told_apart = {"support": view.doubtful, "confounding": wording.confounding(view)}
+    names = sum(max(len(getattr(edge, end)) for edge in view.edges[:most]) for end in ("source", "target"))
+    has_room = console.width >= names + _FIGURES + _MARK * (bool(view.doubtful) + bool(view.record.resamples))
+    told_apart = {"support": view.doubtful, "confounding": wording.confounding(view) and has_room}
     headings = [name for name in view.edge_columns[1:] if told_apart.get(name, True)]
     for heading in ("source", "", *headings):
         numeric = heading in ("weight", "strength", "stability", "lag")

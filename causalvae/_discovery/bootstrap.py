@@ -176,9 +176,9 @@ class _Task:
 
 
 def _acts_on(graph: CausalGraph) -> np.ndarray:
-    """Hidden causes × nodes, true where a node that is not hidden is the effect."""
+    """Hidden causes × nodes, true where a node that is not hidden is the effect, or may be."""
     is_hidden = np.array([node.hidden for node in graph.nodes])
-    return graph.dag[is_hidden][:, ~is_hidden]
+    return graph.possible[is_hidden][:, ~is_hidden]
 
 
 def on_nodes_of(whole: CausalGraph, resample: CausalGraph) -> CausalGraph:

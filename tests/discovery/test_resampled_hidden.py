@@ -24,6 +24,10 @@ def test_stability_follows_what_a_cause_acts_on_and_not_its_name(monkeypatch, tm
         causes = next(found)
         added = tuple(Column(name, added="hidden") for name in causes)
         edges = [Edge("a", "f"), *(Edge(name, column) for name, columns in causes.items() for column in columns)]
+        # An open edge may be written either way.
+        edges = [
+            Edge("e", e.source, oriented_by="none") if e.target == "e" and causes is not WHOLE else e for e in edges
+        ]
         return Fit(CausalGraph(graph_nodes(table.columns + added), tuple(edges)), Training("not needed"), added=added)
 
     monkeypatch.setattr(Learner, "fit", fit)
