@@ -97,7 +97,8 @@ def missed_confounders(
     """The columns of `spare` that matter beyond `held`, though they made no edge. True marks one known to come first.
 
     An edge needs about four standard errors, and several confounders just short of that add up to a clear bias. So
-    one that comes first counts if it goes with both ends at all. Any counts if it clearly acts through a product.
+    one that comes first counts if it goes with both ends at all. Any counts if it clearly acts through a bend or a
+    product.
     """
     some = np.flatnonzero(rows.used & ~np.isnan(rows.cells[ends[0]] + rows.cells[ends[1]]))
     if not spare or len(some) < 10 * (len(held) + 2):
@@ -126,7 +127,9 @@ def missed_confounders(
     found = []
     for at, comes_first in spare.items():
         line = lines(at)
-        products = np.vstack([line, *(own * factors for own in line[:_MOST_FACTORS].clip(-3, 3))])
+        products = np.vstack(
+            [_centred(_blocks(rows, [at], some)[0]), *(own * factors for own in line[:_MOST_FACTORS].clip(-3, 3))]
+        )
         weak = comes_first and max(p_value(axes(line, given), end) for end in (cause, outcome)) < _SUSPECT
         found += [at] * (weak or p_value(axes(products, given, cause), outcome) < _CLEAR)
     return found

@@ -225,6 +225,11 @@ def _graph_notes(record: Record, experiment: Experiment, paths: list[list[str]])
         return
     if graph.must_reach(outcome, cause):
         yield f"{absent}, and there is one from {target} to {source}. If those arrows are right, the effect is zero."
+        if turned := experiment.if_turned():
+            yield (
+                f"That arrow is the data's guess. If it points the other way, the effect is about "
+                f"{turned.contrast(experiment.weights)[0][-1]:+.3g}: learn again with --forbid '{target}->{source}'."
+            )
         return
     if not paths and experiment.has_moments:
         yield (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from causalvae._data.table import Column, columns_by_node
-from causalvae._graph.dags import steps_to
+from causalvae._graph.dags import is_dag, steps_to
 from causalvae._graph.graph import CausalGraph
 from causalvae._queries.identify import BackDoors
 from causalvae._scm.gaps import Gaussian
@@ -156,6 +156,7 @@ class Experiment:
 
     def __init__(self, question: Question, record: Record, model: "SCM") -> None:
         self._question, self._record, self._model = question, record, model
+        self.weights = question.weights
         self.graph = record.graph
         self._positions = list(columns_by_node(question.columns).values())
         self._cause, self._outcome = (self._positions.index([at]) for at in (question.cause, question.outcome))
@@ -200,6 +201,15 @@ class Experiment:
     @property
     def is_zero(self) -> bool:
         return self.barred or self.graph.must_reach(self._outcome, self._cause)
+
+    def if_turned(self) -> Response | None:
+        """The answer if an arrow from the outcome to the cause, which only the data directed, pointed the other way."""
+        turned, back = self.graph.dag.copy(), (self._outcome, self._cause)
+        if self.graph.matrix("oriented_by", "")[back] != "data" or not self.has_moments:
+            return None
+        turned[back], turned[self.ends] = False, True
+        doors = BackDoors(CausalGraph.of(self.graph.nodes, turned), *self.ends)
+        return self._adjustment(doors.adjustment_set()).response() if is_dag(turned) else None
 
     def noisy(self, held: list[int]) -> list[str]:
         """The noisy readings that bias an adjustment: the cause's, and those of nodes that close a back door."""

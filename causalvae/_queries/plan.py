@@ -51,6 +51,8 @@ class Plan:
         self.source, self.target = (rows.columns[at] for at in self.ends)
         self.by, self.instrument = (self._other(flag, getattr(options, flag)) for flag in ("by", "instrument"))
         rows.check([*self.ends, *(at for at in (self.by, self.instrument) if at is not None)])
+        if not np.ptp(question.settings):
+            raise InputError(f"--from and --to are both {spelled(model.to)}. Give two different values.")
         if options.on == "treated" and not self.source.levels:
             raise InputError(
                 f"--on treated needs a cause with arms, and {self.source.name!r} is a number. Drop --on, or learn "

@@ -23,7 +23,7 @@ from causalvae._scm.moments import Basis
 from causalvae._scm.record import Record
 
 # By the most rows: the folds, and the fillings of the gaps. A longer table needs fewer of both.
-_EFFORT = ((5000, 10, 10), (100_000, 5, 5), (np.inf, 2, 3))
+_EFFORT = ((5000, 10, 10), (100_000, 5, 5), (np.inf, 2, 2))
 _FLOOR = 0.05  # a least value that this share of the rows holds, as no earnings, is a state of its own
 _MOST_GROUPS, _FEW_VALUES = 30, 6
 _AT_ONCE = 50_000  # rows whose gaps are drawn together

@@ -1,6 +1,7 @@
 """`effect` with data: against closed forms, statsmodels and known truths."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,9 @@ import pytest
 from scipy.special import expit
 
 import causalvae as cv
+from causalvae._data.table import graph_nodes
 from causalvae._graph.graph import CausalGraph, Edge, Node
+from causalvae._io.view import view_of
 from causalvae._queries.identify import BackDoors
 from causalvae._queries.nuisance import CrossFit
 from causalvae._queries.robust import Arms, Dose, Study
@@ -173,6 +176,15 @@ def test_confounders_too_weak_for_edges_count_if_they_are_known_to_come_first():
     assert without < with_rows and "x7" not in with_rows
 
 
+def test_confounders_that_act_through_a_bend_or_a_product_count_without_an_edge():
+    a, b, c, spare, *noise = np.random.default_rng(0).normal(size=(6, 800))
+    t = a + np.abs(b) + a * c + noise[0]
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "spare": spare, "t": t, "y": t + a + b**2 + a * c + noise[1]})
+    result = cv.learn(table, forbid=["[bcs]*->*", "*->[abcs]*", "y->t"], mechanism="linear")
+    effect = result.effect("t", "y", data=table)
+    assert effect.adjusted_for == ["a", "b", "c"] and covers(effect.total_interval, 1)
+
+
 def test_the_graph_warns_of_an_unsafe_choice(study):
     table, result = study
     safe, open_, late = (
@@ -207,6 +219,31 @@ def test_what_hidden_causes_leave_of_a_back_door(edges, held, confounders, untol
     found = doors.adjustment_set()
     answers = ["".join(names[at] for at in own) for own in (found, doors.confounders(found), doors.untold(found))]
     assert answers == [held, confounders, untold]
+
+
+@pytest.mark.parametrize("proxies", ["", "pqr"])
+def test_a_hidden_cause_is_allowed_for_or_said_to_hide_the_effect(proxies, tmp_path):
+    h, *noise = np.random.default_rng(0).normal(size=(6, ROWS))
+    table = pd.DataFrame({"t": h + noise[0], "y": 2 * h + noise[0] + noise[1]})
+    table = table.assign(**{name: h + own for name, own in zip(proxies, noise[2:], strict=False)})
+    record = fitted(table.assign(H=h), "t>y " + " ".join(f"H>{name}" for name in table))._record
+    columns = (*record.columns[:-1], replace(record.columns[-1], added="hidden"))
+    graph = replace(record.graph, nodes=graph_nodes(columns))
+    result = cv.Result(view_of(replace(record, columns=columns[:-1], added=columns[-1:], graph=graph)))
+    for data in (None, table):
+        effect = result.effect("t", "y", data=data)
+        assert (effect.hidden, set(effect.adjusted_for)) == (["H"], set(proxies))
+        if proxies:  # adjusting for them alone gives 1.2
+            assert effect.total == pytest.approx(1, abs=0.07) and "rests on a hidden cause" in str(effect)
+        else:
+            assert effect.total_range == pytest.approx((0, 1.5), abs=0.07) and "cannot be told" in str(effect)
+    effect.save(tmp_path / "effect.html")
+
+
+def test_a_zero_that_rests_on_one_guessed_arrow_gives_the_other_answer():
+    x, noise = np.random.default_rng(0).exponential(size=(2, ROWS))
+    effect = cv.learn(pd.DataFrame({"x": x, "y": x + noise})).effect("y", "x")
+    assert effect.total == 0 and f"about {np.polyfit(x + noise, x, 1)[0]:+.1f}"[:-1] in effect.notes[1]
 
 
 @pytest.mark.parametrize(
