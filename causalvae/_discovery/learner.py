@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_limits
 from causalvae._data.hints import hold_codes, without_strays
 from causalvae._data.table import Table
 from causalvae._discovery.blocks import absent_blocks, settle_by_blocks
+from causalvae._discovery.imputers import ranking_violations, with_better_imputer
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.orient import Orienter
 from causalvae._discovery.parts import independent_parts, rejoined
@@ -35,6 +36,7 @@ from causalvae._scm.fit import (
     named,
     redrawn,
 )
+from causalvae._scm.gap_encoder import GapEncoder
 from causalvae._scm.hidden import FEWEST_NODES, can_tell
 from causalvae._scm.record import Fit, Training
 from causalvae._scm.score import Scorer
@@ -75,6 +77,8 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
             rows = table.take(slice(None, None, 1 + len(table.values) // (5 * HELD_ROWS)))
             residuals = fit.model.residuals(fit.completed(rows).values, rows.domain_of_row)
             fit = learn_each(rejoined(rows, parts, residuals[:, : len(rows.columns)]))
+        if settings.imputing and fit.model and table.timeline is None and not monitor.should_stop():
+            fit = replace(fit, figures=fit.figures | ranking_violations(table, fit.model))
     if settings.hidden == "auto" and not can_tell(len(table.nodes), len(table.values)):
         notes += (
             f"There are too few {'columns' if len(table.nodes) < FEWEST_NODES else 'rows'} to tell hidden causes from edges, so none were looked for.",
@@ -95,10 +99,11 @@ def _learn_part(
     rng, everything = np.random.default_rng(settings.seed), Data.of(table, constraints)
     whole, rough, adaptors = _score(everything.take(slice(HELD_ROWS)), table_nodes, settings, rng, monitor)
     graph, warped, scorer = _start(whole, rough, settings, monitor)
+    trained_on, encoder = scorer.data, None
     if early := wide_causes(graph, scorer, everything, warped, settings, monitor):
         (unseen, training), figures = early, dict[str, float]()
     else:
-        graph, scorer, training, figures = _train(graph, scorer, warped, settings, rng, monitor)
+        graph, scorer, training, figures, encoder = _train(graph, scorer, warped, settings, rng, monitor)
         graph, scorer = _settle(graph, scorer, warped, settings, rng, monitor)
         unseen = hidden_causes(graph, scorer, everything, warped, settings, monitor)
     (graph, scorer, everything), contested = unseen
@@ -110,7 +115,10 @@ def _learn_part(
     graph = _searched_on(everything, graph, scorer, warped, settings, monitor)
     refit = fitted(graph, scorer, everything, monitor)
     marks = _marks(refit, graph, scorer, table, adaptors, contested, monitor)
-    return replace(describe(table, scorer, refit, adaptors, **marks), training=training, figures=figures)
+    fit = replace(describe(table, scorer, refit, adaptors, **marks), training=training, figures=figures)
+    if encoder and settings.imputing and not monitor.should_stop():
+        return with_better_imputer(fit, encoder, trained_on)
+    return fit
 
 
 def _score(
@@ -221,13 +229,13 @@ def _trains(scorer: Scorer, settings: DagGnnSettings, flexible: bool) -> bool:
 
 def _train(
     graph: Graph, scorer: Scorer, warped: bool, settings: DagGnnSettings, rng: np.random.Generator, monitor: Monitor
-) -> tuple[Graph, Scorer, Training, dict[str, float]]:
+) -> tuple[Graph, Scorer, Training, dict[str, float], GapEncoder | None]:
     """Also gives a score with the trained encoder's draws in the gaps, and the trained adaptors' readings."""
     data, unsettled = scorer.data, bool(scorer.unsettled(graph))
     if monitor.should_stop():
-        return graph, scorer, Training("stopped"), {}
+        return graph, scorer, Training("stopped"), {}, None
     if data.nodes == 1 or not _trains(scorer, settings, unsettled):
-        return graph, scorer, Training("not needed"), {}
+        return graph, scorer, Training("not needed"), {}, None
     from causalvae._discovery.network.train import train  # torch takes over a second to load
 
     trained = train(data, scorer.sample, dag_of(graph), warped, settings, monitor)
@@ -240,7 +248,7 @@ def _train(
             adapted = data.read_through(trained.readings)
             scorer = scorer.on(adapted, np.where(data.missing, scorer.sample.values, adapted.values))
         graph = adopt_better_parts(scorer, graph, parents_of(trained.dag))
-    return graph, scorer, trained.training, trained.figures
+    return graph, scorer, trained.training, trained.figures, trained.encoder
 
 
 def _settle(

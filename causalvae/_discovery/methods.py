@@ -30,6 +30,7 @@ class DagGnnSettings:
     stages: tuple[Literal["train", "settle"], ...] = ("train", "settle")
     adaptors: bool = True
     adversary: bool = True
+    imputing: bool = True  # whether to judge how gaps are filled, which a resample has no use for
 
     @property
     def hidden_count(self) -> int | None:
@@ -113,7 +114,8 @@ class Learner:
         return cls(settings.method, replace(chosen, **(ablation or {})))
 
     def on_resamples(self) -> "Learner":
-        return self
+        ours = isinstance(self.settings, DagGnnSettings)
+        return replace(self, settings=replace(self.settings, imputing=False)) if ours else self
 
     def load(self) -> Callable[..., Fit]:
         module, function, _ = _LEARNERS[self.name]

@@ -9,7 +9,9 @@ import numpy as np
 
 from causalvae._data.coding import Coding, Levels, Numbers
 from causalvae._scm.encoder import Encoder
+from causalvae._scm.estimates import Estimates
 from causalvae._scm.exact import LinearPart
+from causalvae._scm.gap_encoder import GapEncoder
 from causalvae._scm.gaps import Gaussian, lines_with_gaps, redraw, values_from_lines
 from causalvae._scm.mechanism import (
     QUADRATURE,
@@ -24,9 +26,8 @@ from causalvae._scm.mechanism import (
 from causalvae._scm.sample import DOMAIN, Sample, Variable, Warp
 from causalvae._scm.terms import Function, Term
 
-_DRAWS, _SWEEPS = 32, 6
+_SWEEPS = 6
 _CELLS_AT_ONCE = 200_000  # with their draws, 50 MB
-_POINTS = (QUADRATURE / QUADRATURE.std())[:, None]  # equally likely, with the normal's variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +50,13 @@ class SCM:
     readings: tuple[Reading, ...] = ()
     reading_noise: tuple[ReadingNoise, ...] = ()
     encoders: tuple[Encoder, ...] = ()  # of the hidden causes that act through curves
+    gap_encoders: tuple[GapEncoder, ...] = ()  # only those that fill gaps better than the mechanisms
 
     @classmethod
     def joined(cls, models: list["SCM"], nodes: list[np.ndarray], columns: list[list[int]]) -> "SCM":
         """The model of a table from those of its independent parts, given each part's nodes and columns."""
         codecs, variables = [], list[Variable]()
-        parts: dict[str, tuple] = dict.fromkeys(("mechanisms", "readings", "reading_noise", "encoders"), ())
+        parts: dict[str, tuple] = {field.name: () for field in fields(cls)[2:]}
         for model, own in zip(models, columns, strict=True):
             codecs += [replace(codec, columns=tuple(own[at] for at in codec.columns)) for codec in model.coding.nodes]
             parts = {name: known + _renumbered(getattr(model, name), len(variables)) for name, known in parts.items()}
@@ -90,9 +92,8 @@ class SCM:
                 noise = np.random.default_rng([entropy, mechanism.child]).standard_normal(n)
                 encoded[mechanism.child] = mechanism.decode(sample, noise)
         for blur in self.reading_noise:
-            warp, noise = self._warp_of(blur), np.random.default_rng([entropy, blur.variable, 2]).standard_normal(n)
-            read = sample.line(blur.variable, blur.warped)[0] + blur.size * noise
-            encoded[blur.variable] = warp.inverse(read) if warp else read
+            noise = np.random.default_rng([entropy, blur.variable, 2]).standard_normal(n)
+            encoded[blur.variable] = self._blurred(blur, encoded[blur.variable], noise)
         for node, (codec, members) in enumerate(zip(self.coding.nodes, self.coding.members, strict=True)):
             if members[0] in wanted:
                 values[:, codec.columns] = self._decode_reference(node, encoded)
@@ -179,37 +180,11 @@ class SCM:
         step = max(_CELLS_AT_ONCE // len(self.variables), 1)
         for begin in range(0, len(incomplete), step):
             rows = incomplete[begin : begin + step]
-            encoded = self._encode(values[rows], None if domain_of_row is None else domain_of_row[rows])
+            as_read = self.coding.encode(values[rows], None if domain_of_row is None else domain_of_row[rows])
             gaps = np.isnan(values[rows]) & (np.arange(self.width) < width)
-            best, doubt = self._estimates(encoded, gaps, rng)
+            best, doubt = Estimates(self, as_read, gaps).all(rng)
             filled[rows], uncertainty[rows] = np.where(gaps, best, values[rows]), np.where(gaps, doubt, 0)
         return filled[:, :width], uncertainty[:, :width]
-
-    def _estimates(self, encoded: np.ndarray, gaps: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The best guess and the doubt, each rows × columns: in closed form where there is one, or else by draws."""
-        estimates, (mean, deviation) = np.zeros((2, *gaps.shape)), self._linear_part.posterior(encoded)
-        wanted, rest = gaps.copy(), encoded.copy()
-        for codec, (variable, *_) in zip(self.coding.nodes, self.coding.members, strict=True):
-            if len(rows := np.flatnonzero(~np.isnan(mean[variable]))):
-                points = self._linear_part.values(variable, mean[variable, rows] + deviation[variable, rows] * _POINTS)
-                rest[variable, rows] = points.mean(axis=0)  # the other gaps do not depend on it
-                for reading in self._readings_of.get(variable, ()):
-                    there = encoded[-1, rows] == reading.domain
-                    points[:, there] = reading.distort(points[:, there])
-                cells = np.ix_(rows, np.array(codec.columns))
-                estimates[:, *cells], wanted[cells] = summarise(codec, points[None], sampled=False), False
-        if len(rows := np.flatnonzero(wanted.any(axis=1))):
-            drawn = self._posterior_draw(np.tile(rest[:, rows], _DRAWS), rng)
-            for blur in self.reading_noise:  # a gap is filled with what would have been read
-                noise, warp = blur.size * rng.standard_normal(drawn.shape[1]), self._warp_of(blur)
-                read = (warp.forward(drawn[blur.variable]) if warp else drawn[blur.variable]) + noise
-                drawn[blur.variable] = warp.inverse(read) if warp else read
-            drawn = apply_readings(self.readings, drawn, undo=True).reshape(len(drawn), _DRAWS, len(rows))
-            for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
-                if len(at := np.flatnonzero(wanted[:, codec.columns][rows].any(axis=1))):
-                    own = drawn[members[0] : members[-1] + 1, :, at]
-                    estimates[:, *np.ix_(rows[at], np.array(codec.columns))] = summarise(codec, own, sampled=True)
-        return estimates
 
     def completed(self, values: np.ndarray, domain_of_row: np.ndarray | None = None) -> np.ndarray:
         """With one draw of each hidden cause, and of the true value of each noisy reading. Other gaps stay."""
@@ -230,8 +205,16 @@ class SCM:
     def _padded(self, values: np.ndarray) -> np.ndarray:
         return np.pad(values, ((0, 0), (0, self.width - values.shape[1])), constant_values=np.nan)
 
-    def _warp_of(self, blur: ReadingNoise) -> Warp | None:
-        return self.variables[blur.variable].warp if blur.warped else None
+    def _blurred(self, blur: ReadingNoise, true: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        warp = self.variables[blur.variable].warp if blur.warped else None
+        return warp.inverse(warp.forward(true) + blur.size * noise) if warp else true + blur.size * noise
+
+    def draw_as_read(self, encoded: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Variables × rows, in which each gap holds a draw of what would have been read."""
+        drawn = self._posterior_draw(encoded, rng)
+        for blur in self.reading_noise:
+            drawn[blur.variable] = self._blurred(blur, drawn[blur.variable], rng.standard_normal(drawn.shape[1]))
+        return apply_readings(self.readings, drawn, undo=True)
 
     def _posterior_draw(self, encoded: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Of every gap, and of the true value behind every noisy reading."""
@@ -267,14 +250,7 @@ class SCM:
         return {mechanism.child: mechanism for mechanism in self.mechanisms}
 
     @cached_property
-    def _readings_of(self) -> dict[int, list[Reading]]:
-        by_variable: dict[int, list[Reading]] = {}
-        for reading in self.readings:
-            by_variable.setdefault(reading.variable, []).append(reading)
-        return by_variable
-
-    @cached_property
-    def _linear_part(self) -> LinearPart:
+    def linear_part(self) -> LinearPart:
         in_blocks = [member for members in self.coding.members if len(members) > 1 for member in members]
         return LinearPart(self.variables, self.mechanisms, self.reading_noise, in_blocks)
 
@@ -336,19 +312,8 @@ def _renumbered(part: Any, offset: int) -> Any:
     return replace(part, **{name: _renumbered(value, offset) for name, value in found.items()})
 
 
-def summarise(codec: Numbers | Levels, points: np.ndarray, sampled: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Of a node's variables × equally likely points × rows. The mean of a sample has an error of its own."""
-    count = points.shape[1]
-    values = codec.decode(points.reshape(len(points), -1)).reshape(count, points.shape[2], -1)
-    if isinstance(codec, Numbers):
-        variance = values.var(axis=0) * ((count + 1) / (count - 1) if sampled else 1)
-        return values.mean(axis=0), np.sqrt(variance + codec.leftover**2)
-    shares = np.array([(values == level).mean(axis=0) for level in range(codec.levels)])
-    return shares.argmax(axis=0), 1 - shares.max(axis=0)
-
-
 # These names, and those of the classes' fields, are part of the saved format.
-_NODE_PARTS = (Coding, Numbers, Levels, Variable, Warp, Reading, ReadingNoise, Encoder)
+_NODE_PARTS = (Coding, Numbers, Levels, Variable, Warp, Reading, ReadingNoise, Encoder, GapEncoder)
 _MECHANISM_PARTS = (NumberMechanism, CategoryMechanism, LevelTable, Function, Term)
 _PARTS = {part.__name__: part for part in (SCM, *_NODE_PARTS, *_MECHANISM_PARTS)} | {"Model": SCM}  # as in format 1
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 
 from causalvae._discovery.network.autoencoder import Layout
+from causalvae._scm.gap_encoder import LOG_SIGMA_RANGE
 from causalvae.cml._module import (
     confidence_ranking_loss,
     entropy_ranking_loss,
@@ -60,7 +61,7 @@ class MaskedEncoder(torch.nn.Module):
         """Each channel's mean or logit, and its `log σ`."""
         shown = torch.where(seen, x, 0)
         centre, log_sigma = self.network(torch.cat([shown, seen.to(x.dtype) - 1, domain])).chunk(2)
-        return centre + self.shortcut @ shown, log_sigma.clamp(-4, 2)
+        return centre + self.shortcut @ shown, log_sigma.clamp(*LOG_SIGMA_RANGE)
 
     def fill(self, x: torch.Tensor, seen: torch.Tensor, domain: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """`x` with a reparameterised draw in each gap, and the entropy of each row's `q`.

@@ -9,12 +9,15 @@ from operator import attrgetter
 import numpy as np
 import torch
 
+from causalvae._discovery.imputers import absent_groups
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.network.autoencoder import FEATURES, Autoencoder, Layout, features
+from causalvae._discovery.network.masked import MaskedEncoder
 from causalvae._discovery.network.trainer import BATCH, Plan, Rows, Trainer
 from causalvae._graph.dags import heaviest_dag
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
+from causalvae._scm.gap_encoder import LINE_REACH, GapEncoder
 from causalvae._scm.gaps import values_from_lines
 from causalvae._scm.mechanism import Reading
 from causalvae._scm.record import Training
@@ -26,6 +29,7 @@ _MOST_CANDIDATES = 8  # for one node, unless the start links it to more
 _START_ROWS = 2000
 _READ_OFF_ROWS = 1000
 _KNOTS = 32
+_DECIMALS = 5  # of a saved weight: far below the noise of training, and a third of the text
 _SLOTS_WORTH_THREADS = 4000
 
 
@@ -36,6 +40,7 @@ class Trained:
     filled: np.ndarray  # the values, with the masked encoder's draws in the gaps
     readings: tuple[Reading, ...]
     figures: dict[str, float]
+    encoder: GapEncoder | None = None
 
 
 def candidates_around(data: Data, start: np.ndarray) -> np.ndarray:
@@ -67,7 +72,7 @@ def build(
         return torch.as_tensor(array, dtype=torch.bool if array.dtype == bool else torch.float32, device=device)
 
     rows = Rows(
-        tensor(np.clip(lines(sample, range(len(widths)), warped), -8, 8)),
+        tensor(np.clip(lines(sample, range(len(widths)), warped), -LINE_REACH, LINE_REACH)),
         tensor(1.0 * (np.arange(data.domains)[:, None] == data.domain_of_row)),
         tensor(~data.missing[variable]) if data.missing.any() else None,
         tensor(~data.intervened[data.domain_of_row].T) if data.intervened.any() else None,
@@ -158,7 +163,24 @@ def train(
         data.variables[:-1], data.values[:-1], drawn, np.random.default_rng(settings.seed), warped
     )
     readings = _readings(model, data, warped) if data.domains > 1 and settings.adaptors else data.readings
-    return Trained(dag, training, np.vstack([filled, data.values[-1]]), readings, trainer.held_out_figures())
+    encoder = _as_arrays(trainer.masked, data, sample, warped) if trainer.masked else None
+    return Trained(dag, training, np.vstack([filled, data.values[-1]]), readings, trainer.held_out_figures(), encoder)
+
+
+def _as_arrays(masked: MaskedEncoder, data: Data, sample: Sample, warped: bool) -> GapEncoder:
+    def plain(tensor: torch.Tensor) -> np.ndarray:
+        return tensor.detach().cpu().numpy().astype(float).round(_DECIMALS)
+
+    return GapEncoder(
+        inputs=tuple(range(len(data.node_of_variable))),
+        variables=sample.variables,
+        readings=data.readings,
+        warped=warped,
+        weights=tuple(map(plain, masked.network.weights)),
+        biases=tuple(map(plain, masked.network.biases)),
+        shortcut=plain(masked.shortcut),
+        groups=absent_groups(data),
+    )
 
 
 @torch.no_grad()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from causalvae._discovery.imputers import HELD_OUT
 from causalvae._discovery.lagrangian import Multipliers, Schedule, augmented_lagrangian
 from causalvae._discovery.network.autoencoder import Autoencoder, Encoded, polynomial_h
 from causalvae._discovery.network.masked import Adversary, ChainFigures, MaskedEncoder
@@ -60,7 +61,7 @@ class Trainer:
             else None
         )
         self._adapting = plan.adaptors and domains > 1
-        held_out = len(rows) // 10 if self.masked and plan.membership is not None else 0
+        held_out = len(rows) // HELD_OUT if self.masked and plan.membership is not None else 0
         self._held_out, self._rows = rows[:held_out], rows[held_out:]
         self._steps_taken = 0
 
@@ -130,7 +131,7 @@ class Trainer:
         if not chains:
             return {}
         likelihood, _, vrr = torch.stack([torch.stack(chain) for chain in chains]).mean(0).tolist()
-        return {"vrr": vrr, "held_out_log_likelihood": likelihood}
+        return {"encoder_vrr": vrr, "held_out_log_likelihood": likelihood}
 
     def _batch(self) -> Rows:
         device = self._rows.x.device
