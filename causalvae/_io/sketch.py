@@ -38,6 +38,8 @@ def sketch(view: View) -> str:
         start, end = centre[edge.source] + width[edge.source] / 2, centre[edge.target] - width[edge.target] / 2
         if end.real < start.real:  # feedback over time, which runs a little below the way there
             start, end = start - width[edge.source] + 6j, end + width[edge.target] + 6j
+        elif edge.lag:  # and a little above any edge within the step
+            start, end = start - 10j, end - 10j
         arrow = _arrow(start, end, looks.edge_look(edge), tags.lags.get(number))
         parts.append(f'<g id="edge{number}" class="edge">{arrow}</g>')
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
