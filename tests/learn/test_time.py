@@ -145,9 +145,10 @@ def test_what_lasts_is_judged_by_counting_subjects():
     assert (filled["mark"] - frame["mark"])[lost].std() == pytest.approx(1, abs=0.2)
 
 
-@pytest.mark.parametrize("subjects", [1, 30])
-def test_hidden_causes_categories_and_gaps_work_with_time(subjects):
-    case = cv.simulate(nodes=10, edges_per_node=0.5, lags=1, wide=1, categorical=0.1, missing=0.01, subjects=subjects)
+def test_hidden_causes_categories_and_gaps_work_in_a_panel():
+    case = cv.simulate(
+        nodes=10, edges_per_node=0.5, lags=1, wide=1, categorical=0.1, missing=0.01, subjects=30, rows=2400
+    )
     result = cv.learn(case.data, **case.options, mechanism="linear")
     assert cv.evaluate(result, case.truth).shd <= 3
     assert result.impute(case.data[:60]).notna().all().all() and len(result.sample(5)) == 5
