@@ -122,9 +122,11 @@ def pcmci_plus(x: np.ndarray, seed: int, lags: int = 3, alpha: float = 0.01) -> 
 
 
 def var_lingam(x: np.ndarray, seed: int, lags: int = 3) -> np.ndarray:
+    """With all of the lags, as PCMCI+ has them, and on standardised columns, since it fits no intercept."""
     from lingam import VARLiNGAM
 
-    return np.asarray(VARLiNGAM(lags, random_state=seed).fit(x).adjacency_matrices_).transpose(0, 2, 1) != 0
+    fitted = VARLiNGAM(lags, criterion=None, random_state=seed).fit((x - x.mean(axis=0)) / x.std(axis=0))
+    return np.asarray(fitted.adjacency_matrices_).transpose(0, 2, 1) != 0
 
 
 def as_graph(found: np.ndarray, names: pd.Index, in_time: bool) -> pd.DataFrame:
