@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalvae._discovery.factors import StructuralEm
+from causalvae._discovery.latent_moves import as_causes, as_usually_told
 from causalvae._discovery.latent_search import HiddenSearch
 from causalvae._graph.dags import Graph, dag_of, descendants
 from causalvae._monitor import Monitor
@@ -15,9 +16,11 @@ from causalvae._scm.latent import LatentGraph
 from causalvae._scm.score import Scorer
 
 # In edges. Set on simulations with and without hidden causes: see docs/studies/hidden.py.
-_WORTH_EXPLORING, _WORTH_KEEPING = 0.5, 1.0
-_CLEAR = 2.5  # times as much, where the mechanisms' own score does not agree
-_DENSITIES, _ACCIDENTS = (0.3, 0.6), 0.2
+_WORTH_EXPLORING = 0.95  # one path that cancels by accident saves up to 0.9
+_WORTH_KEEPING, _ENOUGH = 1.25, 3.0  # for each hidden cause or noisy reading, and for any number of them
+_CLEAR = 2.5  # where the mechanisms' own score does not agree
+_DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
+_SPARE_PAIRS = 9  # so that a few nodes do not count as dense
 _FIRST_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 8e6, 1.5e6  # about microseconds
 _MOST_WIDE = 12
 _NOISE_SHARE = 0.7  # of the most that all readings could hold; a start
@@ -60,12 +63,15 @@ def find_hidden(
     if count or judge.prefers(best, _WORTH_EXPLORING):
         search.spend(_WIDE_WORK if best.score.wide else _EXPLORING_WORK)
         best = search.explore(best)
-    if not (count or judge.prefers(best, _WORTH_KEEPING)):
+    if not (count or judge.prefers(best, min(_WORTH_KEEPING * (len(best.hidden) + len(best.noisy)), _ENOUGH))):
         rival = judge.prefers(best, 0) and judge.flexible_gain(best) > 0
         return Outcome(None, dag_of(graph) & ~dag_of(best.parents)[: len(graph), : len(graph)] & rival)
+    best = best if count else as_usually_told(best)
+    before, best = dag_of(best.parents), as_causes(best)
     places = sorted(best.hidden, key=lambda place: (-len(best.children[place]), best.children[place]))
     completed = linearised.completed(best, places, np.random.default_rng(seed))
-    return Outcome(completed, np.pad(search.contested(best), (0, len(places))))
+    turned = (dag_of(best.parents) & ~before)[np.ix_(*[[*range(len(graph)), *places]] * 2)]
+    return Outcome(completed, np.pad(search.contested(best), (0, len(places))) | turned)
 
 
 def _keeping_order(given: LatentGraph, scorer: Scorer) -> LatentGraph:
@@ -96,19 +102,7 @@ def _best_start(em: StructuralEm, plain: LatentGraph, count: int | None, seed: i
         rivals.append(from_factors(evident))
     if score.may_be_noisy.sum() >= FEWEST_NODES:
         rivals.append(em.from_noisy_readings(plain, _NOISE_SHARE))
-    V(
-        "   rivals",
-        [
-            (round(float(plain.total - r.total) / score.unit, 1), r.score.wide, [len(r.children[h]) for h in r.hidden])
-            for r in rivals[1:]
-        ],
-    )
     return min(rivals, key=lambda rival: rival.total)
-
-
-def V(*a):
-    if __import__("os").environ.get("V"):
-        print(*a)
 
 
 def _is_wide(found: LatentGraph) -> bool:
@@ -130,21 +124,14 @@ class _Judge(NamedTuple):
 
     def prefers(self, found: LatentGraph, by: float) -> bool:
         """A hidden cause could also make up for what the linear score misses. The more that is, the more is asked."""
-        gain = (self.plain.total - found.total) / found.score.unit - min(by, 1) * self._accidents()
+        gain = (self.plain.total - found.total) / found.score.unit - self._accidents()
         if found.is_plain or gain < by:
             return False
         tied = [node for node in range(found.score.nodes) if len(found.district_of[node].families) > 1]
         saved = min(self.given.links, self.plain.links) - found.links
-        V(
-            f"   by {by} gram {gain:.1f} flexible {self.flexible_gain(found):.1f} saved {saved:.1f} of {self.given.links}",
-            self.bent,
-            [len(found.children[h]) for h in found.hidden],
-            len(found.noisy),
-            f"{found.score.work / 1e6:.2f}",
-        )
         if not (self.bent or self.scorer.data.is_category[tied].any()):
-            return gain + saved > (1 + _CLEAR) * by or self.flexible_gain(found) > by
-        return min(saved, gain) > _CLEAR * by or (saved > 0 and self.flexible_gain(found) > by)
+            return gain + saved > by + _CLEAR or self.flexible_gain(found) > by
+        return min(saved, gain) > max(by, _CLEAR) or (saved > 0 and self.flexible_gain(found) > by)
 
     def flexible_gain(self, found: LatentGraph) -> float:
         """In edges, with mechanisms of any shape: a normal copula joins the residuals of each district."""
@@ -156,4 +143,4 @@ class _Judge(NamedTuple):
     def _accidents(self) -> float:
         """In a dense graph paths nearly cancel by accident, and some hidden cause can then save this many edges."""
         nodes, edges = len(self.plain.parents), self.plain.links
-        return float(edges * np.interp(edges / (nodes * (nodes - 1) / 2), _DENSITIES, (0, _ACCIDENTS)))
+        return float(edges * np.interp(edges / (nodes * (nodes - 1) / 2 + _SPARE_PAIRS), _DENSITIES, (0, _ACCIDENTS)))

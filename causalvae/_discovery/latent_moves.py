@@ -8,10 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from causalvae._graph.dags import Change, Parents, above, walk
+from causalvae._graph.dags import Change, Parents, above, dag_of, parents_of, walk
+from causalvae._graph.equivalence import reversed_within_class, spread_directions, v_structure_edges
+from causalvae._scm.districts import NOISE
 from causalvae._scm.latent import FEWEST_FOR_CAUSES, LatentGraph
 
 _MOST_NARROW = 6  # children
+_LITTLE_NOISE, _MUCH_NOISE = 0.2, 1 / 3  # shares of a column's variance; a convention, since the data cannot say
+_MANY_NOISY = 4  # columns; then noise is the instruments' rule
 _MOST_TURNED = 3  # edges in one reversal
 
 Ban = frozenset[tuple[int, int]]  # (−1 − a, b) stands for a new hidden cause of a and b, and (a, a) for reading noise
@@ -133,3 +137,55 @@ def all_kicks(graph: LatentGraph, rng: np.random.Generator) -> list[partial[Kick
             near = (other for other, own in enumerate(linked) if other not in children and len(own & children) > 1)
             kicks += [partial(confound, members=children | {other}) for other in near]
     return [kicks[at] for at in rng.permutation(len(kicks))]
+
+
+def as_causes(found: LatentGraph) -> LatentGraph:
+    """An equivalent graph in which a link between a column and a hidden cause runs to the column if it can."""
+    score, dag = found.score, dag_of(found.parents)
+    shown = slice(score.nodes)
+    for column, hidden in np.argwhere(dag[shown, score.nodes :] & score.may_be_confounded[:, None]) + np.array(
+        [0, score.nodes]
+    ):
+        ruled = np.zeros_like(dag)
+        ruled[shown, shown], ruled[score.nodes :, shown] = score.required | ~score.allowed.T, True
+        fixed = spread_directions(dag, v_structure_edges(dag) | ruled)
+        if dag[column, hidden] and not fixed[column, hidden]:
+            dag = reversed_within_class(dag, fixed, int(column), int(hidden))
+    return (
+        score.graph(parents_of(dag), found.noisy, found.expected_moments())
+        if parents_of(dag) != found.parents
+        else found
+    )
+
+
+def as_usually_told(found: LatentGraph) -> LatentGraph:
+    """A noisy column fits just as a hidden cause of it does. A little noise is told as the first, and much as the second."""
+    score = found.score
+    for hidden in (place for place in found.hidden if place >= score.nodes + score.wide):
+        alone = [
+            c
+            for c in found.children[hidden]
+            if c < score.nodes and found.parents[c] == {hidden} and not found.children[c]
+        ]
+        noise = {c: found.district_of[c].values[score.features.first[c], NOISE] for c in alone if score.may_be_noisy[c]}
+        if (
+            noise
+            and len(found.children[hidden]) > 2
+            and noise[column := min(noise, key=noise.__getitem__)] < _LITTLE_NOISE
+        ):
+            change = {child: found.parents[child] - {hidden} | {column} for child in found.children[hidden]}
+            change[column] = found.parents[hidden]
+            if all(own == _allowed(found, own, child) for child, own in change.items()):
+                found = found.edited(change, found.noisy | {column})
+    for column in sorted(found.noisy) if len(found.noisy) < _MANY_NOISY else ():
+        children = found.children[column]
+        free = all(c >= score.nodes or (score.may_be_confounded[c] and not score.required[column, c]) for c in children)
+        if (
+            free
+            and len(children) > 1
+            and found.reading_noise(column) > _MUCH_NOISE
+            and not score.required[:, column].any()
+        ):
+            change = {child: found.parents[child] - {column} | {found.spare} for child in children}
+            found = found.edited(change | {found.spare: found.parents[column], column: frozenset([found.spare])})
+    return found

@@ -30,11 +30,6 @@ _MOST_CAUSES, _FEWEST_CHILDREN = 5, 4
 _CLEAR_GAIN = 0.1  # per row, for one more cause; a spare one gains about half of this by patching the others
 
 
-def V(*a):
-    if __import__("os").environ.get("V"):
-        print(*a)
-
-
 _STEPS, _RATE = 250, 0.01  # in each round
 _ADVERSARY_WEIGHT = 1.0
 _DRAWS, _WIDENING = 48, 0.4  # for importance sampling, from a `q` whose log σ is larger by this
@@ -237,13 +232,6 @@ def learn_hidden(
         drawn += np.linalg.cholesky(covariance) @ rng.standard_normal(drawn.shape)
         start = Found(np.pad(strong.sizes, (0, causes)), np.append(nodes + np.arange(causes), strong.order), np.inf)
         learned = trainer.trained(start, drawn, _FLOORS)
-        V(
-            "  ae",
-            causes,
-            round(learned.total - plain.score),
-            learned.found.dag.sum() - plain.dag.sum(),
-            learned.found.dag[nodes:].sum(axis=1),
-        )
         wide = count or learned.found.dag[nodes:].sum(axis=1).min() >= _FEWEST_CHILDREN
         if not wide or learned.total > (best.total if best else np.inf) - _CLEAR_GAIN * scorer.data.rows:
             break

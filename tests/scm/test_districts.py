@@ -1,0 +1,71 @@
+"""The likelihood with hidden causes, against the normal density that the same graph implies."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from sklearn.decomposition import FactorAnalysis
+
+from causalvae._scm.districts import Features
+from causalvae._scm.latent import LatentScore
+
+ROWS = 2000
+
+
+def score_of(values):
+    nodes = values.shape[1]
+    features = Features(np.corrcoef(values.T), list(range(nodes)), [1] * nodes, np.ones((nodes, nodes), int), ROWS)
+    free, everyone = ~np.eye(nodes, dtype=bool), np.ones(nodes, bool)
+    return LatentScore(features, np.zeros(free.shape), free, ~(free | ~free), everyone, everyone, unit=0.0)
+
+
+def deviance(covariance, gram):
+    return ROWS * (np.linalg.slogdet(covariance)[1] + np.trace(np.linalg.solve(covariance, gram)))
+
+
+def graph(*parents):
+    return tuple(map(frozenset, parents))
+
+
+def test_one_cause_of_all_is_factor_analysis():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(ROWS, 1)) * rng.uniform(0.5, 1.5, 5) + rng.normal(size=(ROWS, 5))
+    score = score_of(values)
+    found = score.graph(graph(*[[5]] * 5, []))
+    reference = FactorAnalysis(1, tol=1e-6, svd_method="lapack").fit(values / values.std(axis=0))
+    assert found.total == pytest.approx(deviance(reference.get_covariance(), score.features.gram), abs=0.5)
+    np.testing.assert_allclose([found.own_noise(node) for node in range(5)], reference.noise_variance_, atol=0.02)
+
+
+@pytest.fixture(scope="module")
+def tangled():
+    """0 → 1 → 2 → 3, where 1 is read with noise, and a hidden cause that 0 drives acts on 3, 4 and 5."""
+    e = np.random.default_rng(1).normal(size=(8, ROWS))
+    true, hidden = e[0] + e[1], 0.7 * e[0] + e[6]
+    third = true + e[2]
+    values = [e[0], true + 0.7 * e[7], third, 0.08 * third + hidden + e[3], hidden + e[4], -hidden + e[5]]
+    return score_of(np.column_stack(values)), graph([], [0], [1], [2, 6], [6], [6], [0])
+
+
+def test_a_noisy_reading_and_a_caused_trait_reach_the_maximum_likelihood(tangled):
+    score, parents = tangled
+    edges = [(child, parent) for child, own in enumerate(parents) for parent in own]
+
+    def by_brute_force(theta):
+        weights = np.zeros((7, 7))
+        weights[tuple(np.transpose(edges))] = theta[:7]
+        mixing = np.linalg.inv(np.eye(7) - weights)[:6]
+        covariance = mixing * np.append(theta[7:13] ** 2, 1) @ mixing.T + np.diag([0, theta[13] ** 2, 0, 0, 0, 0])
+        return deviance(covariance, score.features.gram)
+
+    best = minimize(by_brute_force, np.full(14, 0.5))
+    found = score.graph(parents, frozenset([1]))
+    assert found.total == pytest.approx(best.fun, abs=1)
+    assert found.reading_noise(1) == pytest.approx(0.49 / 2.49, abs=0.03)
+
+
+def test_the_score_test_foretells_what_an_edge_gains(tangled):
+    score, parents = tangled
+    without = score.graph(graph([], [0], [1], [6], [6], [6], [0]), frozenset([1]))
+    gain = without.total - without.edited({3: parents[3]}).total
+    district = without.district_of[3]
+    assert district.add_gains[district.channels.index(3), 2] == pytest.approx(gain, rel=0.25)
