@@ -28,7 +28,7 @@ class StructuralEm:
         features, free = self._score.features, self._score.may_be_confounded
         lines = [features.first[node] for node in np.flatnonzero(free)]
         weights = np.eye(len(features.gram))[lines]
-        if given := [at for node in np.flatnonzero(~free) for at in features.of(node)]:
+        if given := [at for node in np.flatnonzero(~free).tolist() for at in features.of(node)]:
             weights[:, given] = -solve(features.gram[given][:, given], features.gram[given][:, lines]).T
         return weights
 

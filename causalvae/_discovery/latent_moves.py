@@ -159,7 +159,7 @@ def as_causes(found: LatentGraph) -> LatentGraph:
 
 
 def as_usually_told(found: LatentGraph) -> LatentGraph:
-    """A noisy column fits just as a hidden cause of it does. A little noise is told as the first, and much as the second."""
+    """A noisy column fits just as a hidden cause of it does. Little noise is told the first way, much the second."""
     score = found.score
     for hidden in (place for place in found.hidden if place >= score.nodes + score.wide):
         alone = [

@@ -80,9 +80,8 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
         if settings.imputing and fit.model and table.timeline is None and not monitor.should_stop():
             fit = replace(fit, figures=fit.figures | ranking_violations(table, fit.model))
     if settings.hidden == "auto" and not can_tell(len(table.nodes), len(table.values)):
-        notes += (
-            f"There are too few {'columns' if len(table.nodes) < FEWEST_NODES else 'rows'} to tell hidden causes from edges, so none were looked for.",
-        )
+        few = "columns" if len(table.nodes) < FEWEST_NODES else "rows"
+        notes += (f"There are too few {few} to tell hidden causes from edges, so none were looked for.",)
     return named(replace(fit, notes=notes), _free_names(table, len(fit.added)))
 
 

@@ -53,7 +53,7 @@ class Features:
 
     def regression(self, family: Family, gram: np.ndarray | None = None) -> Values:
         """Least squares on the parents that `gram` holds."""
-        gram, values = self.gram if gram is None else gram, {}
+        gram, values = self.gram if gram is None else gram, Values()
         inputs = [at for parent in sorted(family.parents) for at in self.of(parent, family.node) if at < len(gram)]
         for feature in self.of(family.node):
             across = gram[feature, inputs]

@@ -136,7 +136,7 @@ class LatentGraph:
         self.hidden = [node for node in range(score.nodes, len(parents)) if self.children[node]]
         self.district_of: dict[int, District] = {}
         latent, near = noisy.union(self.hidden), start.near
-        self.costs = [
+        self.costs: list[float] = [
             near.costs[node]
             if near and node < len(near.parents) and near.parents[node] is own
             else sum(score.price(parent, node) for parent in own)
