@@ -1,5 +1,5 @@
 site_name: causalvae
-site_description: Learn a causal graph from a table, with no tuning.
+site_description: Learn or test a causal graph, estimate effects and explain changes, with no tuning.
 theme:
   name: material
   font: false
@@ -34,31 +34,31 @@ validation:
   omitted_files: warn
 nav:
   - Quick start: index.md
-  - Guides:
+  - Find a graph:
       - Learning a graph: usage.md
-      - A graph of your own: fit.md
-      - Messy tables: tables.md
       - What you already know: knowledge.md
       - How far to trust a graph: trust.md
-      - Model checks: checks.md
+      - The report: report.md
+  - Test your own graph: fit.md
+  - Estimate an effect: effects.md
+  - Explain a change: explain.md
+  - Kinds of data:
+      - Messy tables: tables.md
       - Hidden causes: hidden.md
       - Time and subjects: time.md
       - Domains: domains.md
       - Modalities: modalities.md
-      - Effects: effects.md
-      - Explaining a change: explain.md
-      - The report: report.md
-      - Notebooks, DoWhy and pgmpy: handover.md
-      - From gCastle, cdt or CausalNex: migrating.md
   - Methods:
       - The default learner: method.md
+      - Benchmark: benchmark.md
+      - Evaluating and simulating: evaluate.md
       - The published methods: published.md
       - DANN: dann.md
       - CML: cml.md
-      - Evaluating and simulating: evaluate.md
-      - Benchmark: benchmark.md
   - Reference:
       - Commands: commands.md
       - Python: api.md
       - File formats: formats.md
+      - DoWhy and pgmpy: handover.md
+      - From gCastle, cdt or CausalNex: migrating.md
       - Architecture: architecture.md

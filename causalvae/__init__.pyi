@@ -84,7 +84,7 @@ def fit(
         encoding: The text encoding, such as cp1252.
         skip_rows: Lines above the header.
         sheet: The sheet of an Excel file.
-        bootstrap: Repeat on this many resamples, to give each edge its stability and each effect its interval.
+        bootstrap: Repeat on this many resamples, to give each edge its stability.
         jobs: Resamples to run at once; -1 for every core.
         scheduler: Run the resamples on this Dask cluster.
         time: The column of dates or steps, or several, as in 'year,quarter'. Edges then have a lag.
@@ -160,7 +160,7 @@ def learn(
         method: dag-gnn (default), dag-gnn-2019, notears or notears-mlp.
         mechanism: linear is faster, and fits straight lines only.
         hidden: Look for hidden causes and noisy readings (default), do not, or fit this many hidden causes.
-        min_strength: Drop edges weaker than this, from 0 to 1 (default: set from the data).
+        min_strength: Drop edges weaker than this, from 0 to 1 (default 0).
         time_limit: Stop after this many seconds, with the best graph so far.
         device: Where torch trains.
         ignore: Leave out a column, or a pattern such as 'rna_*'.
@@ -175,7 +175,7 @@ def learn(
         knowledge: A file of tiers and edges, in TOML or Tetrad's format.
         forbid: Rule an edge out; * is a wildcard. Each is "A->B".
         require: Insist on an edge. Each is "A->B".
-        bootstrap: Repeat on this many resamples, to give each edge its stability and each effect its interval.
+        bootstrap: Repeat on this many resamples, to give each edge its stability.
         min_stability: Show only edges at least this stable, from 0 to 1.
         jobs: Resamples to run at once; -1 for every core.
         scheduler: Run the resamples on this Dask cluster.

@@ -62,7 +62,26 @@ class _Published(_GraphLearner):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class DagGnn2019(_Published):
-    """DAG-GNN as published by Yu, Chen, Gao and Yu (2019). Its parameters are the options of `causalvae.learn`."""
+    """DAG-GNN as published by Yu, Chen, Gao and Yu (2019). Its parameters are the options of `causalvae.learn`.
+
+    A variational autoencoder whose latent `Z` is the noise of a structural model on `m` nodes. All nodes share one
+    encoder and one decoder of 64 ReLUs. `h(A) = tr[(I + α A∘A)^m] − m`. After each solve `λ ← λ + c·h`, and `c ← ηc`
+    unless `h` fell to `γ` times its last value. A solve is 300 Adam steps on batches of 100 rows. The rate starts at
+    0.01, falls to zero within each solve, and shrinks as `c^(−1/4)`.
+
+    | | `form="paper"` | `form="code"` |
+    |---|---|---|
+    | Encoder | `[μ_Z, log σ_Z] = (I − Aᵀ) MLP(X)` | `μ_Z = (I − Aᵀ)(MLP(X) + w) − w`, with a learned `w` |
+    | `Z` | Sampled, once a row and step | Not sampled |
+    | Decoder | `[μ_X, log σ_X] = MLP((I − Aᵀ)⁻¹ Z)` | `μ_X = MLP(MLP(X))`, since the inverse cancels; `σ_X` = 1 |
+    | KL | `½ Σ (σ² + μ² − 2 log σ − 1)` | `½ ‖μ‖²` |
+    | `A` | Trained as it is | `sinh(3B)` |
+
+    The history's `elbo` is per row, on at most 1000 rows. In the second form it is minus the loss, and no bound.
+
+    An `n × m × d` array gives `m` vector-valued nodes. A category is one-hot, with a softmax decoder. The networks are
+    shared and an edge is one number, so the method best sees a link between nodes whose levels correspond in order.
+    """
 
     _method = "dag-gnn-2019"
 
@@ -75,7 +94,17 @@ class DagGnn2019(_Published):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Notears(_Published):
-    """Linear NOTEARS (Zheng et al. 2018). Its parameters are the options of `causalvae.learn`."""
+    """Linear NOTEARS (Zheng et al. 2018). Its parameters are the options of `causalvae.learn`.
+
+    It minimises a loss plus `l1 · ‖W‖₁` by L-BFGS-B over `W = W⁺ − W⁻`, on the CPU. It solves again with `c ← 10c`
+    until `h` has fallen to a quarter, and only then updates λ. `h` is `tr[(I + W∘W/m)^m] − m`.
+
+    | `loss` | Data | Loss |
+    |---|---|---|
+    | `l2` | Numbers, centred first | `‖X − XW‖²/2n`, through the covariance matrix, so rows cost nothing a step |
+    | `logistic` | 0 and 1, or two levels | Logistic regression, without an intercept |
+    | `poisson` | Counts | Poisson regression, without an intercept. Counts in the thousands overflow. |
+    """
 
     _method = "notears"
 
@@ -85,7 +114,13 @@ class Notears(_Published):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class NotearsMlp(_Published):
-    """NOTEARS with a small network for each node (Zheng et al. 2020). Its parameters are those of `causalvae.learn`."""
+    """NOTEARS with a small network for each node (Zheng et al. 2020). Its parameters are those of `causalvae.learn`.
+
+    Each node has 10 sigmoids, and `W_ij` is the norm of node `j`'s first-layer weights on input `i`.
+    `h = tr e^(W∘W) − m`, with the loop of `Notears`. A solve is 300 Adam steps on batches of 250 rows, since L-BFGS-B
+    cannot stay on a GPU. One solve without the penalties comes first: from a random start they erase a U-shaped curve
+    before it is found. A run that is stopped before that solve ends has no edges.
+    """
 
     _method = "notears-mlp"
 

@@ -97,7 +97,12 @@ class Result:
     @property
     def checks(self) -> pd.DataFrame:
         """One row per pair where the model misfits: the residual of `node` depends on its parent `other` (kind
-        `parent`) or on the residual of `other` (kind `residual`)."""
+        `parent`) or on the residual of `other` (kind `residual`).
+
+        `dependence` is on the scale of a correlation. `p` is from a χ² test on ranks, corrected for the node's number
+        of parents or of other columns. It uses at most 5000 rows (1000 at 1000 columns), less those where the node was
+        set by experiment, and needs 30 without gaps. The 200 most dependent pairs are listed.
+        """
         names = ["node", "other", "kind", "dependence", "p"]
         flags = self._record.checks.flags if self._record.checks else ()
         return pd.DataFrame([[getattr(flag, name) for name in names] for flag in flags], columns=names)

@@ -72,7 +72,7 @@ class Settings:
         "auto|off|N", "Look for hidden causes and noisy readings (default), do not, or fit this many hidden causes.",
         METHOD, kind=object, methods=_OURS)
     min_strength: float | None = _option(
-        "X", "Drop edges weaker than this, from 0 to 1 (default: set from the data).", METHOD, kind=float,
+        "X", "Drop edges weaker than this, from 0 to 1 (default 0).", METHOD, kind=float,
         within=(0, 1), methods=_OURS)
     time_limit: float | None = _option(
         "SECONDS", "Stop after this many seconds, with the best graph so far.", METHOD, kind=float)
@@ -97,7 +97,7 @@ class Settings:
     require: tuple[str, ...] = _option("'A->B'", "Insist on an edge.", KNOWLEDGE, joiner="->")
 
     bootstrap: int = _option(
-        "N", "Repeat on this many resamples, to give each edge its stability and each effect its interval.",
+        "N", "Repeat on this many resamples, to give each edge its stability.",
         STABILITY, default=0, kind=int, within=(0, 10_000))
     min_stability: float | None = _option(
         "X", "Show only edges at least this stable, from 0 to 1.", STABILITY, kind=float, within=(0, 1), in_fit=False)

@@ -18,8 +18,9 @@ _CASES = (
     "data.csv and truth.csv in or below them. Options follow a colon. Default: gauss gp sachs-baseline."
 )
 _METHODS = (
-    "dag-gnn (the default), dag-gnn-2019, notears, notears-mlp; with the peers extra also flop, fci, dagma, dagma-mlp "
-    "and gcastle-notears, -notears-mlp, -dag-gnn, -pc. Options follow a colon. Repeatable."
+    "dag-gnn (the default), dag-gnn-2019, notears, notears-mlp; with the peers extra also flop, fci, pcmci-plus, "
+    "var-lingam, dagma, dagma-mlp and gcastle-notears, -notears-mlp, -dag-gnn, -pc. Options follow a colon. "
+    "Repeatable."
 )
 
 

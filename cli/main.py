@@ -81,7 +81,7 @@ def _overview(
         bool, typer.Option("--version", help="Show the version and exit.", callback=_print_version, is_eager=True)
     ] = False,
 ) -> None:
-    """Learn a causal graph from a table, with no tuning."""
+    """Learn a causal graph from a table, or test your own. Then estimate effects and explain changes."""
 
 
 def build_app() -> typer.Typer:

@@ -1,4 +1,9 @@
-"""Rows that are not independent: they follow from their predecessors, or several belong to one subject."""
+"""Rows that are not independent: they follow from their predecessors, or several belong to one subject.
+
+In a series, next rows are clearly closer than rows four apart. Sorting does not do that, and what restarts with a sort
+key or a grid's factor is passed over. Rows that share an ID are alike in another column, beyond a smooth effect of its
+value. An ID has a telling name, too many values for a category, or many numbers with equally many rows.
+"""
 
 import re
 from dataclasses import dataclass, replace

@@ -171,7 +171,12 @@ def evaluate(estimate: Any, truth: Any) -> Evaluation:
 
     Each may be a `Result`, a networkx graph, an edge list (a DataFrame with `source` and `target`, or pairs), a
     labelled matrix, an array (row → column is cause → effect), causal-learn's graph or matrix, or the path of a .csv,
-    .tsv, .dot, .dagitty, Tetrad's .txt, .graphml, .npy or saved .json. A node that an edge list omits is unlinked.
+    .tsv, .dot, .dagitty, Tetrad's .txt, .graphml, .npy or saved .json. A node that an edge list omits is unlinked,
+    so two edge lists cannot show a node that neither links, and `fpr` and `nodes` leave it out.
+
+    A matrix's rows may be in any order, or unlabelled and in the columns' order. It is read as causal-learn's, with a
+    note, if it holds −1, 1 or 2, and not only 1, in both cells of each linked pair. DOT nodes that are numbered from 0
+    go by their labels. DOT and dagitty text may also be in a .txt.
 
     If both have lags, an edge must have the right one, and `without_lags` holds the figures that ask only for the pair.
     """

@@ -81,28 +81,33 @@ def simulate(
 ) -> Simulation:
     """Draw a table from a random causal graph. The graph and its mechanisms do not depend on `rows`.
 
+    Weights are ±0.5 to 2, and every noise has variance 1. At most 5000 nodes and 200 million cells.
+
     Args:
         nodes: Columns of the table.
         rows: Rows of the table, over all domains.
         edges_per_node: The graph has this many edges times `nodes`, or every pair linked if that is fewer.
         graph: `erdos-renyi` or `scale-free`.
-        mechanism: `linear`, the DAG-GNN paper's `paper-cos` or `paper-sin`, `gp` (a sum of Gaussian-process curves)
-            or `mlp` (parents interact).
+        mechanism: A node is its noise plus `Aᵀx` (`linear`), the DAG-GNN paper's `Aᵀ cos(x + 1)` (`paper-cos`) or
+            `2 sin(Aᵀ(x + ½)) + Aᵀ(x + ½)` (`paper-sin`), a weighted sum of one Gaussian-process curve a parent (`gp`),
+            or a network of 100 sigmoids in which the parents interact (`mlp`).
         noise: `gauss`, `uniform`, `laplace`, `exponential`, `gumbel`, `student` (3 degrees of freedom) or `mixed`
-            (a non-Gaussian one for each node).
+            (one of `uniform`, `laplace`, `exponential` and `gumbel` for each node).
         units: `standard` scales each column to variance 1 as it is generated; `arbitrary` then gives it a random
-            unit and origin; `raw` does neither, as in the papers, so variances give the causal order away.
+            unit, over three orders of magnitude, and origin; `raw` does neither, as in the papers, so variances give
+            the causal order away.
         heteroscedastic: The noise's spread varies along a cause, from `exp(-heteroscedastic)` to its inverse.
         skewed: The share of columns read through a monotone map.
         outliers: The share of readings replaced by a value 5 to 15 standard deviations out.
-        categorical: The share of nodes that are categories with two to four levels.
+        categorical: The share of nodes that are categories with two to four levels. Their effects depend on the level
+            alone.
         missing: The share of cells emptied at random.
         domains: With more than one, the rows are split evenly and a `domain` column is added.
         shifts: What differs from the first domain: the noise's `mean`, `scale` or `skew`, a `slope`, or a reading
             that is miscalibrated (`reading`) or `bent`.
         shifted: The share of nodes that each of the `shifts` hits in each later domain.
         modalities: With more than one, the columns form blocks `m0_*`, `m1_*`, … that are absent together.
-        absent: The share of its modalities that a row lacks.
+        absent: The share of its modalities that a row lacks. Every row keeps one.
         hidden: Hidden causes of two to five columns each. They act through the `mechanism`.
         wide: Hidden causes of 50% to 80% of the columns each, like batch effects.
         traits: Hidden nodes of the graph, which may have causes and act on each other and on columns.

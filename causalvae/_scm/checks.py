@@ -85,7 +85,11 @@ class Checks:
 
 
 def check_model(table: Table, fit: Fit) -> Checks | None:
-    """A χ² test on the correlations between two columns' rank cosines, for every pair of columns."""
+    """A χ² test on the correlations between two columns' rank cosines, for every pair of columns.
+
+    The cosines follow a column's level, spread and skew, whatever its units or outliers. A category's residual is drawn
+    from within its level's share of the predicted probability.
+    """
     if fit.model is None:
         return None
     width = len(table.columns) + len(fit.added)

@@ -32,7 +32,12 @@ class DannClassifier(ClassifierMixin, BaseEstimator):
 
     One layer of `hidden` tanh units is trained by plain SGD to predict the source's labels while hiding the domain.
     `reversal` is the weight that the reversed gradient rises to; 0 gives the same network without adaptation.
-    Each of the `steps` takes `batch_size` rows from each domain.
+    Each of the `steps` takes `batch_size` rows from each domain; raise both for a large source. The `learning_rate`
+    falls to zero over the last quarter of the steps. The domain classifier has 8 ReLU units of its own.
+
+    Columns are standardised on the source, unless nine tenths of its cells are zero, as word counts are; those stay
+    sparse. One common factor then brings the input to a size that suits the learning rate. After `fit`, `module_` is
+    the torch module.
     """
 
     __metadata_request__fit: ClassVar = {"X_target": True}  # so that metadata routing needs no set_fit_request

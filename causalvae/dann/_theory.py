@@ -1,7 +1,7 @@
 """How far apart two domains are, and what that costs a classifier (Ben-David et al. 2006, 2010).
 
-It is ridge regression on three nested sets of features. The leave-one-out error of ridge has a closed form, so the
-set, the penalty and the cut are all chosen on the training rows at the cost of one decomposition a set.
+The domain classifier is ridge regression on three nested sets of features. Its leave-one-out error has a closed form,
+so the set, the penalty and the cut are all chosen on the training rows at the cost of one decomposition a set.
 """
 
 import math
@@ -100,6 +100,11 @@ def proxy_a_distance(a: Any, b: Any, *, seed: int = 0, max_rows: int = 1000) -> 
 
     `a` and `b` are rows × columns, dense or sparse. Both are cut to the same number of rows, at most `max_rows`.
     Gaps are no evidence: both sides are given the same ones, so a column that one side lacks is left out.
+
+    The classifier is ridge regression on the columns, on smooth functions of their ranks, and on products of the first
+    20 principal components. It sees differences of mean, spread, shape and correlation, but can understate a distance.
+    It also finds a trace of the domain however faint the weights that carry it, so a hidden layer that is wider than
+    its input can keep a high distance after adaptation has helped.
     """
     a, b = _samples(a, b, fewest=FEWEST_ROWS)
     if max_rows < FEWEST_ROWS:
@@ -148,6 +153,11 @@ def ben_david_bound(
     *, source_risk: float, divergence: float, rows: int, vc_dimension: int, beta: float, delta: float = 0.05
 ) -> Bound:
     """The bound on the target risk that holds with probability `1 − delta`, given `rows` samples from each domain.
+
+    With `m` rows and a class of VC dimension `d`, for two classes (Ben-David et al. 2006, 2010):
+
+        target risk ≤ source risk + √(4/m · (d log(2em/d) + log(4/δ)))
+                    + divergence  + 4√(1/m · (d log(2m/d) + log(4/δ))) + β
 
     `beta` bounds the summed source and target risks of the best single classifier. It cannot be estimated without
     target labels, so it has no default.
