@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from causalvae._discovery.search.state import FAMILIES, FULL, MEMBERS, OFFERS, Memo, Problem, inlined, kernel
+from causalvae._discovery.search.compiling import inlined, kernel
+from causalvae._discovery.search.state import FAMILIES, FULL, MEMBERS, OFFERS, Memo, Problem
 
 TIE = 1e-6
 _SMALLEST_VARIANCE = 1e-9

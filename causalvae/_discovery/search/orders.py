@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from causalvae._discovery.search.compiling import Entry, inlined, kernel
 from causalvae._discovery.search.families import TIE, climb, file_family, resized, size_in, wants
-from causalvae._discovery.search.state import FAMILIES, FULL, Entry, Memo, Problem, inlined, kernel
+from causalvae._discovery.search.state import FAMILIES, FULL, Memo, Problem
 
 _SLIDES_TO_END_A_ROUND = 64  # beyond those asked for; a whole round over thousands of nodes takes many seconds
 

@@ -1,21 +1,10 @@
-"""The problem that the kernels solve, the memory that they work in, and how they are compiled."""
+"""The problem that the kernels solve, and the memory that they work in."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit, typeof
 
 FAMILIES, MEMBERS, OFFERS, FULL = range(4)  # the counters in `Memo.used`
-# The kernels allocate nothing, and counting references to their many arrays would take most of their time.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}
-_INNER: dict[str, Any] = _OPTIONS | {
-    "no_cpython_wrapper": True
-}  # for other kernels only: a Python wrapper doubles the compiling
-kernel: Any = njit(**_INNER)
-inlined: Any = njit(forceinline=True, **_INNER)
 
 
 class Problem(NamedTuple):
@@ -77,37 +66,3 @@ def empty_memo(problem: Problem, capacity: int) -> Memo:
         projection=np.empty((depth, max(depth, features))),
         unexplained=np.empty((2, features)),
     )
-
-
-class Entry:
-    """A kernel for Python to call. It is kept compiled beside the source or else in the user's cache folder.
-
-    A cache that cannot be read or written costs only the time to compile.
-    """
-
-    def __init__(self, function: Callable[..., int]) -> None:
-        self._name = function.__name__
-        self._compiled = self._uncached = njit(nogil=True, **_OPTIONS)(function)
-        with suppress(RuntimeError):  # neither place is writable
-            self._compiled = njit(cache=True, nogil=True, **_OPTIONS)(function)
-
-    @property
-    def needs_compiling(self) -> bool:
-        folder = self._compiled.stats.cache_path
-        return not (self._compiled.signatures or (folder and any(Path(folder).glob(f"*.{self._name}-*.nbc"))))
-
-    def __call__(self, *arguments: Any) -> int:
-        if not self._compiled.signatures:
-            self._load(tuple(map(typeof, arguments)))
-        return self._compiled(*arguments)
-
-    def _load(self, types: tuple[Any, ...]) -> None:
-        # A damaged pickle may raise anything. A fault in the kernel itself comes up again in the call.
-        with suppress(Exception):
-            self._compiled.compile(types)
-        if not self._compiled.signatures:
-            with suppress(Exception):
-                self._compiled.recompile()  # empties the cache, so that it is written afresh
-                self._compiled.compile(types)
-        if not self._compiled.signatures:
-            self._compiled = self._uncached
