@@ -65,7 +65,7 @@ def run(
     if table.timeline:
         table, constraints, notes = unroll(table, statements, settings.lags)
     else:
-        constraints, notes = resolve(statements, table)
+        constraints, notes = resolve(statements, table, table.formulas)
     if drawing:
         method = Given(method.name, method.settings, drawing.on(table, constraints))
         notes += drawing.notes

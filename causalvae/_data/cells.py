@@ -22,6 +22,7 @@ GAP_WORDS = frozenset(
     {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "?", "*", "-", "--", "–", "—"}
 )
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
+_PLAIN_POINT = re.compile(r"-?[0-9]+\.([0-9]{1,2}|[0-9]{4,})")  # three digits could be thousands
 
 
 def _notation(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -50,7 +51,10 @@ def settled_mark(cells: Iterable[str]) -> str | None:
 def _possible_marks(text: str) -> str:
     if "," not in text and "." not in text:
         return ""
-    return "".join(mark for mark, notation in _NOTATION.items() if notation.fullmatch(_bare(text)))
+    if _PLAIN_POINT.fullmatch(text):  # most cells of most files
+        return "."
+    bare = _bare(text)
+    return "".join(mark for mark, notation in _NOTATION.items() if notation.fullmatch(bare))
 
 
 def decimal_mark(cells: Iterable[str], origin: str) -> str:

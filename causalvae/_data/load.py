@@ -8,6 +8,7 @@ import numpy as np
 
 from causalvae._data.cells import Cells, has_code, holds_plain_numbers, missing_codes
 from causalvae._data.combine import Combined, combine
+from causalvae._data.computed import find_formulas
 from causalvae._data.dependence import dependence_note
 from causalvae._data.domains import domain_notes, find_domains, interventions
 from causalvae._data.hints import nesting_notes, typing_notes
@@ -59,11 +60,12 @@ def load_table(data: Any, settings: Settings, nodes: Collection[str] | None = No
     keys = (*ordering.timeline.time, ordering.timeline.subject) if ordering else ()
     table = typed_table(combined, settings, vector_nodes=getattr(data, "ndim", 2) == 3, keys=keys, nodes=nodes)
     table = replace(table, domains=domains, domain_of_row=domain_of_row, **(vars(ordering) if ordering else {}))
+    table = replace(table, formulas=None if settings.time else find_formulas(table))
     notes = [
         *combined.notes,
         *table.notes,
         *indicator_notes(table),
-        *(() if settings.time else sum_notes(table, refuse=nodes is None)),
+        *(() if settings.time else sum_notes(table, formulas=table.formulas, refuse=nodes is None)),
         *nesting_notes(table),
         *notes_on_domains,
         *domain_notes(table),

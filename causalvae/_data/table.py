@@ -10,6 +10,7 @@ from causalvae._errors import InputError
 from causalvae._graph.graph import Node
 
 if TYPE_CHECKING:
+    from causalvae._data.computed import Formula
     from causalvae._data.timeline import Timeline
 
 FEWEST_ROWS = 10
@@ -96,6 +97,7 @@ class Table:
     step_of_row: np.ndarray | None = None  # whole steps of time
     series_of_row: np.ndarray | None = None  # with steps: the subject, or the domain if domains run side by side
     timeline: "Timeline | None" = None  # with --time or --subject
+    formulas: "list[Formula] | None" = None  # the computed columns, if loading looked for them
 
     @cached_property
     def nodes(self) -> tuple[str, ...]:
@@ -114,4 +116,4 @@ class Table:
         kept = [at for at, column in enumerate(self.columns) if column.node in names]
         intervened = tuple(pair for pair in self.intervened if pair[1] in names)
         columns = tuple(self.columns[at] for at in kept)
-        return replace(self, columns=columns, values=self.values[:, kept], intervened=intervened)
+        return replace(self, columns=columns, values=self.values[:, kept], intervened=intervened, formulas=None)
