@@ -55,6 +55,16 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
         from causalvae._torch import choose_device
 
         choose_device("cuda", 0)
+    try:
+        return _learn_table(table, constraints, settings, monitor)
+    except ImportError as error:
+        if "libtorch" not in str(error) or "train" not in settings.stages:
+            raise
+    fit = _learn_table(table, constraints, replace(settings, stages=("settle",)), monitor)
+    return replace(fit, notes=(*fit.notes, "Training was skipped: torch did not load. Raise any limit (ulimit -v)."))
+
+
+def _learn_table(table: Table, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor) -> Fit:
     fits: dict[tuple[int, ...], Fit] = {}
 
     def learn_each(parts: list[np.ndarray]) -> Fit:
@@ -68,11 +78,8 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
 
     with threadpool_limits(1, "blas"):  # the matrices are small, and one thread keeps the sums in one order
         table, notes = without_strays(table)
-        fit = learn_each(
-            parts := independent_parts(table, constraints)
-            if not settings.hidden_count
-            else [np.arange(len(table.nodes))]
-        )
+        parts = [np.arange(len(table.nodes))] if settings.hidden_count else independent_parts(table, constraints)
+        fit = learn_each(parts)
         if len(parts) > 1 and fit.model and fit.graph.edges and not monitor.should_stop():
             rows = table.take(slice(None, None, 1 + len(table.values) // (5 * HELD_ROWS)))
             residuals = fit.model.residuals(fit.completed(rows).values, rows.domain_of_row)
@@ -108,6 +115,7 @@ def _learn_part(
     (graph, scorer, everything), contested = unseen
     if adaptors and (scorer.data.hidden or scorer.data.reading_noise):
         adaptors = adaptors.on(scorer.data)
+    graph = _with_faint_edges(graph, scorer, everything, warped, settings, monitor)
     monitor.report("Orienting the edges")
     graph = Orienter(scorer, adaptors.cost if adaptors else None, monitor).best_equivalent(graph)
     graph = drop_weak(scorer, graph, scorer.floor)
@@ -303,3 +311,18 @@ def _searched_on(
     return parents_of(
         linear_start(scorer.data.with_rows_of(everything), warped, scorer.floor, settings.seed, monitor).dag
     )
+
+
+def _with_faint_edges(
+    graph: Graph, scorer: Scorer, everything: Data, warped: bool, settings: DagGnnSettings, monitor: Monitor
+) -> Graph:
+    """Only where the linear score is exact: elsewhere faint edges are as likely to be misfit."""
+    data = scorer.data
+    whole = data.rows == everything.rows and not (data.missing.any() or data.given or data.hidden or data.reading_noise)
+    if not whole or scorer.floor or data.nodes < FEWEST_NODES or data.is_category.any() or monitor.should_stop():
+        return graph
+    if len(unsettled := scorer.unsettled(graph)) > data.nodes // 10:
+        return graph
+    from causalvae._discovery.start import with_faint_edges
+
+    return parents_of(with_faint_edges(data, dag_of(graph), unsettled, warped, settings.seed, monitor))

@@ -10,6 +10,9 @@ from causalvae._scm.gaps import Gaussian, lines_with_gaps
 from causalvae._scm.sample import Sample
 
 _COSINES = 7
+_FAINT_REACH = 2.0  # in z
+_FAINT_BY_ACCIDENT = 2  # edges; paths that nearly cancel leave a few even where every effect is strong
+_TRUE_TO_FALSE = 3.0  # not 1, since the search picks its order to suit false edges too
 _CURVED_FAMILIES = 800  # for each node
 _CURVE_EVIDENCE = 26.0  # a chi-square on `_COSINES` degrees of freedom passes this once in 2000
 
@@ -106,3 +109,36 @@ def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, n
         orthonormal = (np.linalg.inv(root)[2:] @ features).astype(np.float32)
         evidence[parent] = ((orthonormal @ residuals.T) ** 2).sum(axis=0)
     return evidence * data.allowed
+
+
+def with_faint_edges(
+    data: Data, dag: np.ndarray, held: list[int], warped: bool, seed: int, monitor: Monitor
+) -> np.ndarray:
+    """Let the cost of an edge follow from the graph: where many edges barely paid it, more lie just under it.
+
+    In units of z, the root of an edge's gain, true edges near the limit are taken to be as dense as just above it.
+    The new limit is where they outnumber chance's by `_TRUE_TO_FALSE`. The edges of `held` nodes stay as they are.
+    """
+    problem, cost = gram_problem(data, node_lines(data, warped), 0.0), float(np.median(data.edge_cost(0.0)))
+    faint = 0
+    for child in np.flatnonzero(dag.any(axis=0)):
+        family = problem.first[[*np.flatnonzero(dag[:, child]), child]]
+        precision = np.linalg.inv(problem.gram[np.ix_(family, family)])
+        gains = -data.rows * np.log1p(-(precision[-1, :-1] ** 2) / precision.diagonal()[:-1] / precision[-1, -1])
+        faint += int((np.sqrt(gains) < np.sqrt(cost) + _FAINT_REACH).sum())
+    if faint <= _FAINT_BY_ACCIDENT * (1 + dag.sum() / 50):
+        return dag
+    density, unlinked = (
+        (faint - _FAINT_BY_ACCIDENT) / _FAINT_REACH,
+        (data.allowed | data.allowed.T).sum() / 2 - dag.sum(),
+    )
+    limit = max(2 * np.log(_TRUE_TO_FALSE * max(unlinked, 1) * np.sqrt(2 / np.pi) / density), np.log(data.rows) + 2)
+    if limit >= cost:
+        return dag
+    fixed = np.isin(range(data.nodes), held)
+    cheaper = problem._replace(
+        edge_cost=problem.edge_cost - (cost - limit),
+        width=problem.width * (dag.T | ~fixed[:, None]),
+        required=problem.required | (dag.T & (fixed | fixed[:, None])),
+    )
+    return search(cheaper, kicks_for(data.nodes) // 2, seed, monitor, Found.of(dag)).dag
