@@ -96,7 +96,9 @@ def build_app() -> typer.Typer:
     app.callback(epilog=epilog(EXAMPLES))(_overview)
     for name in COMMANDS:
         module = import_module(f"causalvae.cli.{name}")
-        app.command(name, cls=GroupedHelp, epilog=epilog(module.EXAMPLES))(getattr(module, name))
+        command = getattr(module, name)
+        summary = inspect.cleandoc(command.__doc__).split("\n\n")[0]  # given whole, it is wrapped and not cut short
+        app.command(name, cls=GroupedHelp, epilog=epilog(module.EXAMPLES), short_help=summary)(command)
     return app
 
 

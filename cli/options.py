@@ -64,7 +64,7 @@ Data = Annotated[
     ),
 ]
 SavedResult = Annotated[
-    Path, typer.Argument(metavar="RESULT.json", help="A result saved by learn.", show_default=False)
+    Path, typer.Argument(metavar="RESULT.json", help="A result saved by learn or fit.", show_default=False)
 ]
 Outputs = Annotated[
     list[Path] | None,

@@ -55,8 +55,9 @@ def main():
         print(f"{name}: {sum(len(flagged_nodes(result)) for result in results)} of 100 nodes flagged", flush=True)
     for name, (draw, forbid) in MISFITS.items():
         tables = (draw(np.random.default_rng(seed)) for seed in range(10))
-        caught = sum(not cv.learn(table, mechanism="linear", forbid=forbid).checks.empty for table in tables)
-        print(f"{name}: flagged in {caught} of 10", flush=True)
+        results = [cv.learn(table, mechanism="linear", forbid=forbid) for table in tables]
+        caught, found = sum(not r.checks.empty for r in results), sum(not r.hidden.empty for r in results)
+        print(f"{name}: flagged in {caught} of 10, a hidden cause in {found}", flush=True)
 
 
 if __name__ == "__main__":
