@@ -76,10 +76,14 @@ def _z_scores(features: np.ndarray, residual: np.ndarray) -> np.ndarray:
 
 
 def _differs(sample: Sample, term: Term, mean: Regression) -> bool:
-    features = term.features(sample)
-    inside = features != 0
-    features = features - inside * (features.sum(axis=1) / np.maximum(inside.sum(axis=1), 1))[:, None]
-    return bool((_z_scores(features, mean.residual) ** 2).sum() > 4 + len(features))
+    """Whether the parent's slope differs by domain. Sums by domain spare the term's domains × rows of features."""
+    domains, residual, chi_square = sample.variables[DOMAIN].levels, mean.residual, 0.0
+    for line in (own := sample.line(term.inputs[0], term.warped)):
+        domain, values = sample.codes(DOMAIN)[line != 0], line[line != 0]
+        values = values - (np.bincount(domain, values) / np.maximum(np.bincount(domain), 1))[domain]
+        sizes = np.bincount(domain, values**2) * (residual @ residual / len(residual))
+        chi_square += (np.bincount(domain, values * residual[line != 0]) ** 2 / (sizes + 1e-18)).sum()
+    return bool(chi_square > 4 + domains * len(own))
 
 
 def _bend(mean: Regression, sample: Sample, parents: tuple[int, ...], warped: bool, slopes: np.ndarray) -> None:
