@@ -14,7 +14,7 @@ from causalvae._monitor import Monitor
 from causalvae._scm.districts import solve
 from causalvae._scm.latent import FEWEST_FOR_CAUSES, TIE, LatentGraph, LatentScore
 
-_EM_ROUNDS = 5
+_EM_ROUNDS, _SETTLED = 5, 0.002  # a gain, as a share of what all edges cost
 _MOST_KICKED = 60  # nodes; beyond that one descent is dear enough
 
 
@@ -32,11 +32,11 @@ class StructuralEm:
             weights[:, given] = -solve(features.gram[given][:, given], features.gram[given][:, lines]).T
         return weights
 
-    def evident_factors(self) -> int:
+    def evident_factors(self, least: float = 0.0) -> int:
         """How many eigenvalues pass the largest that chance gives (Marchenko and Pastur), or nearly."""
         covariance = self._left @ self._score.features.gram @ self._left.T
         scale = np.sqrt(covariance.diagonal())
-        edge = 1 + np.sqrt(len(scale) / self._score.features.rows)
+        edge = max(1 + np.sqrt(len(scale) / self._score.features.rows), least)
         return int((np.linalg.eigvalsh(covariance / scale / scale[:, None]) > edge).sum())
 
     def from_factors(self, count: int, order: Graph) -> LatentGraph:
@@ -75,7 +75,9 @@ class StructuralEm:
             rival = self._searched(moments, graph.parents, graph.noisy | noisy, anchors)
             if rival.total > graph.total - TIE:
                 break
-            graph = rival
+            graph, gain = rival, graph.total - rival.total
+            if gain < _SETTLED * graph.cost:
+                break
         return graph
 
     def _searched(

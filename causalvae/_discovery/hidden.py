@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalvae._discovery.factors import StructuralEm
-from causalvae._discovery.latent_moves import as_causes, as_usually_told
+from causalvae._discovery.latent_moves import as_causes, as_usually_told, neighbours
 from causalvae._discovery.latent_search import HiddenSearch
 from causalvae._graph.dags import Graph, dag_of, descendants
 from causalvae._monitor import Monitor
@@ -22,10 +22,12 @@ _CLEAR = 2.5  # where the mechanisms' own score does not agree
 _DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
 _SPARE_PAIRS = 9  # so that a few nodes do not count as dense
 _FIRST_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 8e6, 1.5e6  # about microseconds
+_TRIANGLES = 0.2
+_PERVASIVE = 0.04  # the share of all variance that one direction holds; sparse graphs of 1000 columns stay under it
 _MOST_WIDE = 12
 _NOISE_SHARE = 0.7  # of the most that all readings could hold; a start
 _LEAST_COVERAGE = 0.6  # of the columns, for causes to count as wide
-_LEAST_OWN_NOISE = 0.1  # of what a column's other causes leave; with less, the hidden cause is that column in disguise
+_LEAST_OWN_NOISE = 0.1  # with less beside a hidden cause, that cause is the column in disguise
 
 
 class Outcome(NamedTuple):
@@ -97,12 +99,35 @@ def _best_start(em: StructuralEm, plain: LatentGraph, count: int | None, seed: i
         rivals.append(from_factors(factors))
         if rivals[-1].total > min(rival.total for rival in rivals[:-1]) - score.unit:
             break
+    if _in_triangles(plain) < _TRIANGLES:
+        return min(rivals, key=lambda rival: rival.total)
     # Several traits may pay only together, so their number is also taken from the spectrum.
     if len(rivals) - 1 < (evident := em.evident_factors()) <= most:
         rivals.append(from_factors(evident))
     if score.may_be_noisy.sum() >= FEWEST_NODES:
         rivals.append(em.from_noisy_readings(plain, _NOISE_SHARE))
     return min(rivals, key=lambda rival: rival.total)
+
+
+def _in_triangles(graph: LatentGraph) -> float:
+    """The share of its edges. Traits, and noise in every reading, put most edges in one."""
+    linked, edges = neighbours(graph), list(graph.edges())
+    return sum(bool(linked[a] & linked[b]) for a, b in edges) / max(len(edges), 1)
+
+
+def find_pervasive(scorer: Scorer, everything: Data, seed: int, monitor: Monitor) -> Completed | None:
+    """Causes of most columns of a wide table, from its spectrum. Without them its search would take very long."""
+    data, empty = scorer.data, (frozenset[int](),) * scorer.data.nodes
+    warped = not scorer.linear and 2 * sum(variable.warp is not None for variable in data.variables) > data.nodes
+    linearised = Linearised(scorer, everything, warped, np.zeros((data.nodes,) * 2, bool))
+    count = StructuralEm(linearised.score, seed, monitor).evident_factors(_PERVASIVE * data.nodes)
+    if not 0 < count <= _MOST_WIDE:
+        return None
+    found = StructuralEm(replace(linearised.score, wide=count), seed, monitor).from_factors(count, empty)
+    if not _is_wide(found):
+        return None
+    places = sorted(found.hidden, key=lambda place: -len(found.children[place]))
+    return linearised.completed(found, places, np.random.default_rng(seed))
 
 
 def _is_wide(found: LatentGraph) -> bool:

@@ -1,7 +1,7 @@
 """The default learner, stage by stage. A stage takes a graph and a score, and never changes the score."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 
 import numpy as np
@@ -15,7 +15,7 @@ from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.orient import Orienter
 from causalvae._discovery.parts import independent_parts, rejoined
 from causalvae._discovery.settle import add_joint_causes, adopt_better_parts, explore, settle, wanting_parents
-from causalvae._discovery.unseen import hidden_causes, wide_causes
+from causalvae._discovery.unseen import hidden_causes, pervasive_causes, wide_causes
 from causalvae._graph.dags import Graph, dag_of, parents_of
 from causalvae._graph.equivalence import visible_edges
 from causalvae._graph.knowledge import Constraints
@@ -37,7 +37,7 @@ from causalvae._scm.fit import (
     redrawn,
 )
 from causalvae._scm.gap_encoder import GapEncoder
-from causalvae._scm.hidden import FEWEST_NODES, can_tell
+from causalvae._scm.hidden import FEWEST_NODES, Completed, can_tell
 from causalvae._scm.record import Fit, Training
 from causalvae._scm.score import Scorer
 
@@ -104,15 +104,8 @@ def _learn_part(
 ) -> Fit:
     rng, everything = np.random.default_rng(settings.seed), Data.of(table, constraints)
     whole, rough, adaptors = _score(everything.take(slice(HELD_ROWS)), table_nodes, settings, rng, monitor)
-    graph, warped, scorer = _start(whole, rough, settings, monitor)
-    trained_on, encoder = scorer.data, None
-    if early := wide_causes(graph, scorer, everything, warped, settings, monitor):
-        (unseen, training), figures = early, dict[str, float]()
-    else:
-        graph, scorer, training, figures, encoder = _train(graph, scorer, warped, settings, rng, monitor)
-        graph, scorer = _settle(graph, scorer, warped, settings, rng, monitor)
-        unseen = hidden_causes(graph, scorer, everything, warped, settings, monitor)
-    (graph, scorer, everything), contested = unseen
+    found = _structure(whole, rough, everything, settings, rng, monitor)
+    (graph, scorer, everything), warped = found.completed, found.warped
     if adaptors and (scorer.data.hidden or scorer.data.reading_noise):
         adaptors = adaptors.on(scorer.data)
     graph = _with_faint_edges(graph, scorer, everything, warped, settings, monitor)
@@ -121,11 +114,40 @@ def _learn_part(
     graph = drop_weak(scorer, graph, scorer.floor)
     graph = _searched_on(everything, graph, scorer, warped, settings, monitor)
     refit = fitted(graph, scorer, everything, monitor)
-    marks = _marks(refit, graph, scorer, table, adaptors, contested, monitor)
-    fit = replace(describe(table, scorer, refit, adaptors, **marks), training=training, figures=figures)
-    if encoder and settings.imputing and not monitor.should_stop():
-        return with_better_imputer(fit, encoder, trained_on)
+    marks = _marks(refit, graph, scorer, table, adaptors, found.contested, monitor)
+    fit = replace(describe(table, scorer, refit, adaptors, **marks), training=found.training, figures=found.figures)
+    if found.encoder and settings.imputing and not monitor.should_stop():
+        return with_better_imputer(fit, *found.encoder)
     return fit
+
+
+@dataclass(frozen=True)
+class _Found:
+    completed: Completed
+    contested: np.ndarray  # the arrows that an equally good graph with a hidden cause lacks
+    training: Training = field(default_factory=lambda: Training("not needed"))
+    warped: bool = False
+    figures: dict[str, float] = field(default_factory=dict)
+    encoder: tuple[GapEncoder, Data] | None = None  # with the rows that it was trained on
+
+
+def _structure(
+    whole: Scorer,
+    rough: Graph | None,
+    everything: Data,
+    settings: DagGnnSettings,
+    rng: np.random.Generator,
+    monitor: Monitor,
+) -> _Found:
+    if pervasive := pervasive_causes(whole, everything, settings, monitor):
+        return _Found(pervasive, np.zeros((len(pervasive.graph),) * 2, bool))
+    graph, warped, first = _start(whole, rough, settings, monitor)
+    if wide := wide_causes(graph, first, everything, warped, settings, monitor):
+        return _Found(*wide[0], wide[1], warped)
+    graph, scorer, training, figures, encoder = _train(graph, first, warped, settings, rng, monitor)
+    graph, scorer = _settle(graph, scorer, warped, settings, rng, monitor)
+    completed, contested = hidden_causes(graph, scorer, everything, warped, settings, monitor)
+    return _Found(completed, contested, training, warped, figures, (encoder, first.data) if encoder else None)
 
 
 def _score(
@@ -238,10 +260,10 @@ def _train(
     graph: Graph, scorer: Scorer, warped: bool, settings: DagGnnSettings, rng: np.random.Generator, monitor: Monitor
 ) -> tuple[Graph, Scorer, Training, dict[str, float], GapEncoder | None]:
     """Also gives a score with the trained encoder's draws in the gaps, and the trained adaptors' readings."""
-    data, unsettled = scorer.data, bool(scorer.unsettled(graph))
+    data, unsettled = scorer.data, scorer.unsettled(graph)
     if monitor.should_stop():
         return graph, scorer, Training("stopped"), {}, None
-    if data.nodes == 1 or not _trains(scorer, settings, unsettled):
+    if data.nodes == 1 or not _trains(scorer, settings, len(unsettled) > data.nodes // 10):
         return graph, scorer, Training("not needed"), {}, None
     from causalvae._discovery.network.train import train  # torch takes over a second to load
 

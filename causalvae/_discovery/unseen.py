@@ -7,7 +7,7 @@ from causalvae._discovery.settle import settle
 from causalvae._graph.dags import Graph
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
-from causalvae._scm.fit import EM_ROUNDS, redrawn
+from causalvae._scm.fit import EM_ROUNDS, SAMPLE_ROWS, redrawn
 from causalvae._scm.hidden import Completed, can_tell, curved_pairs, encoded, is_bent
 from causalvae._scm.record import Training
 from causalvae._scm.score import Scorer
@@ -16,6 +16,22 @@ _CROWDED = 2.75  # edges for each node; wide causes gave starts of 4 to 6, where
 _MOST_ENCODED_NODES = 100  # the search offers a curve to every pair
 
 Unseen = tuple[Completed, np.ndarray]  # with the arrows that an equally good graph with a hidden cause lacks
+
+
+def pervasive_causes(whole: Scorer, everything: Data, settings: DagGnnSettings, monitor: Monitor) -> Completed | None:
+    """Before any search, and only on a wide table."""
+    data = whole.data
+    if (
+        data.nodes - len(data.given) <= _MOST_ENCODED_NODES
+        or settings.hidden != "auto"
+        or not _looks(data, settings, monitor)
+    ):
+        return None
+    from causalvae._discovery.hidden import find_pervasive  # numba takes half a second to load
+
+    with monitor.during("Looking for hidden causes"):
+        found = find_pervasive(whole.head(SAMPLE_ROWS), everything, settings.seed, monitor)
+        return found and _settled(found, settings, monitor)
 
 
 def wide_causes(

@@ -208,8 +208,8 @@ class LatentGraph:
         return self.district_of[node].values[self.score.features.first[node], READING]
 
     def own_noise(self, node: int) -> float:
-        """As a share of what its hidden causes and its noise give together."""
+        """As a share of what its strongest hidden cause and its noise give together."""
         features, values = self.score.features, self.district_of[node].values
         feature, hidden = features.first[node], (p for p in self.parents[node] if p >= features.nodes)
-        shared = sum(values[feature, features.of(parent)[0]] ** 2 for parent in hidden)
+        shared = max(values[feature, features.of(parent)[0]] ** 2 for parent in hidden)
         return values[feature, NOISE] / (values[feature, NOISE] + shared)
