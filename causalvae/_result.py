@@ -133,7 +133,7 @@ class Result:
 
     @property
     def figures(self) -> dict[str, float]:
-        """With domains, `a_distance_before` and `a_distance_after` adaptation; with modalities, `vrr`."""
+        """With domains, `a_distance_before` and `a_distance_after` adaptation; with modalities, `impute`'s `vrr`."""
         return dict(self._record.figures)
 
     def narrow(

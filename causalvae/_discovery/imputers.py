@@ -48,7 +48,7 @@ def with_better_imputer(fit: Fit, encoder: GapEncoder, data: Data) -> Fit:
         groups[:, codec.columns] = encoder.groups[:, members[:1]]
         scale[list(codec.columns)] = np.nan if isinstance(codec, Levels) else codec.scale
     chain = _chain(truth, groups, len(groups) - 1, kept=1) if by_modality else _chain(truth, groups, 1, kept=0)
-    shown, domain = np.vstack(chain[1:]), np.tile(data.domain_of_row, len(chain) - 1)
+    shown, domain = np.concatenate(chain[1:]), np.tile(data.domain_of_row, len(chain) - 1)
     row = np.tile(np.arange(data.rows), len(chain) - 1)
     anywhere = replace(encoder, absent=tuple(range(1, len(groups) + 1)))
     tested = anywhere.serves(data.coding.encode(shown, domain))

@@ -12,16 +12,21 @@ if TYPE_CHECKING:
     from causalvae._scm.model import SCM
 
 _DRAWS = 32
+_LEAST_NOISE = 1e-6  # a small block keeps all its components, which leave none
 _SCORES = (QUADRATURE / QUADRATURE.std())[:, None]  # equally likely, with the normal's variance
 
 
 class Estimates:
-    """`as_read` is variables × rows, and `gaps` marks the cells that are wanted, rows × columns."""
+    """`values` is rows × the model's columns, and `gaps` marks the cells that are wanted."""
 
-    def __init__(self, model: "SCM", as_read: np.ndarray, gaps: np.ndarray) -> None:
-        self._model, self._as_read, self._wanted = model, as_read, gaps.copy()
+    def __init__(self, model: "SCM", values: np.ndarray, domain_of_row: np.ndarray | None, gaps: np.ndarray) -> None:
+        self._model, self._values, self._wanted = model, values, gaps.copy()
         self._nodes = list(zip(model.coding.nodes, model.coding.members, strict=True))
         self._best, self._doubt = np.zeros((2, *gaps.shape))
+        for codec, _ in self._nodes:
+            if isinstance(codec, Numbers) and len(codec.columns) > 1:
+                self._within_block(codec)
+        self._as_read = model.coding.encode(np.where(gaps & ~self._wanted, self._best, values), domain_of_row)
 
     def all(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Each rows × columns. A cell is served by the first way that can."""
@@ -29,6 +34,19 @@ class Estimates:
             self._by_encoder(encoder)
         self._by_draws(self._in_closed_form(apply_readings(self._model.readings, self._as_read)), rng)
         return self._best, self._doubt
+
+    def _within_block(self, codec: Numbers) -> None:
+        """A partly seen block's gaps follow from its other columns, by the posterior of its components."""
+        standard = (self._values[:, codec.columns] - codec.centre) / codec.scale
+        seen = ~np.isnan(standard)
+        if not len(rows := np.flatnonzero(seen.any(axis=1) & ~seen.all(axis=1))):
+            return
+        loadings, noise = codec.loadings, (codec.leftover / codec.scale) ** 2 + _LEAST_NOISE
+        weights = seen[rows] / noise
+        covariance = np.linalg.inv(np.eye(codec.size) + np.einsum("ic,rc,jc->rij", loadings, weights, loadings))
+        mean = np.einsum("rij,rj->ir", covariance, weights * np.nan_to_num(standard[rows]) @ loadings.T)
+        variance = (covariance @ loadings * loadings).sum(axis=1) + noise
+        self._give(codec, rows, codec.decode(mean), np.sqrt(variance) * codec.scale)
 
     def _by_encoder(self, encoder: GapEncoder) -> None:
         if not len(rows := np.flatnonzero(encoder.serves(self._as_read))):

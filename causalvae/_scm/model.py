@@ -180,9 +180,9 @@ class SCM:
         step = max(_CELLS_AT_ONCE // len(self.variables), 1)
         for begin in range(0, len(incomplete), step):
             rows = incomplete[begin : begin + step]
-            as_read = self.coding.encode(values[rows], None if domain_of_row is None else domain_of_row[rows])
+            domains = None if domain_of_row is None else domain_of_row[rows]
             gaps = np.isnan(values[rows]) & (np.arange(self.width) < width)
-            best, doubt = Estimates(self, as_read, gaps).all(rng)
+            best, doubt = Estimates(self, values[rows], domains, gaps).all(rng)
             filled[rows], uncertainty[rows] = np.where(gaps, best, values[rows]), np.where(gaps, doubt, 0)
         return filled[:, :width], uncertainty[:, :width]
 
@@ -213,7 +213,7 @@ class SCM:
         """Variables × rows, in which each gap holds a draw of what would have been read."""
         drawn = self._posterior_draw(encoded, rng)
         for blur in self.reading_noise:
-            drawn[blur.variable] = self._blurred(blur, drawn[blur.variable], rng.standard_normal(drawn.shape[1]))
+            drawn[blur.variable] = self._blurred(blur, drawn[blur.variable], rng.standard_normal(drawn.shape[1:]))
         return apply_readings(self.readings, drawn, undo=True)
 
     def _posterior_draw(self, encoded: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -72,6 +72,18 @@ def test_gaps_unlike_those_it_was_tested_on_go_to_the_mechanisms(misfitted, tmp_
     assert [np.allclose(model.impute(row)[0], without.impute(row)[0]) for row in rows[:, None]] == [True, True, False]
 
 
+def test_the_encoder_fills_an_absent_block_and_a_partly_seen_one_fills_itself():
+    rng, data = np.random.default_rng(1), cohort(bent=True)
+    data = data.assign(a2=data.a + 0.1 * rng.normal(size=1000), b2=data.b + rng.normal(size=1000))
+    result = cv.learn(data, modality=MODALITIES, node={"a": "a*", "b": "b*"}, mechanism="linear")
+    rows = pd.DataFrame({"a": [-1.5, 0], "a2": np.nan, "b": np.nan, "b2": np.nan, "c": np.nan})
+    filled = result.impute(rows.assign(a2=rows.a))
+    np.testing.assert_allclose(filled[["b", "b2"]], [[17.5, 17.5], [-5, -5]], atol=5)
+    filled, spread = result.impute(rows, uncertainty=True)
+    np.testing.assert_allclose(filled.a2, rows.a, atol=0.05)
+    np.testing.assert_allclose(spread.a2, 0.1, rtol=0.1)
+
+
 def test_a_saved_encoder_needs_no_torch(misfitted, tmp_path):
     misfitted.save(tmp_path / "result.json")
     (rows := cohort(bent=True).head(20)).to_csv(tmp_path / "rows.csv", index=False)

@@ -31,7 +31,9 @@ def doubler(tmp_path, monkeypatch):
     """Loads a small kernel afresh, as a new process would."""
     monkeypatch.setattr("numba.config.CACHE_DIR", "")
     source = tmp_path / "doubling.py"
-    source.write_text("from causalvae._discovery.search.compiling import Entry\n@Entry\ndef double(x):\n    return 2 * x\n")
+    source.write_text(
+        "from causalvae._discovery.search.compiling import Entry\n@Entry\ndef double(x):\n    return 2 * x\n"
+    )
 
     def load():
         spec = importlib.util.spec_from_file_location("doubling", source)
