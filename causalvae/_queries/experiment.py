@@ -24,7 +24,9 @@ _PER_ROW = 5  # drawn for each row of the data, beside whose own error the draw'
 _FEWEST_ROWS, _MOST_ROWS = 400, 20_000
 _ADJUSTMENT_ROWS = 5  # times as many, since a regression cannot cancel the noise between two settings
 _NO_OVERLAP = 10.0  # a standard error this many times larger means that the cause's causes explain 99% of it
-_MODEL_DOUBT = 0.5  # the standard error of a correction for what was not measured, as a share of its size
+# The standard error of a correction for what was not measured, as a share of its size. It is a judgement: the interval
+# then reaches most of the way back to the uncorrected estimate.
+_MODEL_DOUBT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -282,7 +284,11 @@ class Experiment:
     def _compared(self, held: list[int], truth: Response) -> tuple[Response, Response]:
         columns = self._columns(held)
         rows = self._draw(_ADJUSTMENT_ROWS * self._rows, None, [*columns, *self._family])
-        return self._adjustment(held).checked(rows[:, columns], self._expected(rows), truth, self._question.weights)
+        expected, levels = self._expected(rows), self._question.columns[columns[0]].levels
+        if self.noisy(held):  # the outcome follows the true values, and `expected` knows only their readings
+            outcome = rows[:, columns[:1]]
+            expected = 1.0 * (outcome == np.arange(len(levels))) if levels else outcome
+        return self._adjustment(held).checked(rows[:, columns], expected, truth, self._question.weights)
 
     def _simulated(self, direct: bool) -> Response:
         """Every setting gets the same noise, so their differences have little of it.
