@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from causalvae._discovery.factors import StructuralEm
 from causalvae._discovery.latent_moves import as_causes, as_usually_told, neighbours
@@ -56,24 +57,36 @@ def find_hidden(
     judge = _Judge(given, plain, scorer, is_bent(curved, graph))
     if only_wide and not judge.prefers(best, _CLEAR):
         return nothing
-    if best is plain and plain is not given:
-        best = _keeping_order(given, scorer)
-    search = HiddenSearch(best.score, seed, monitor, count)
-    best = search.with_count(best)
-    search.spend(_FIRST_WORK)
-    best = search.first_pass(best if best is plain else search.descend(best, range(len(best.parents))))
+    starts = [best, *([_keeping_order(given, scorer)] if best is plain and plain is not given else [])]
+    passes = []
+    for start in starts:
+        search = HiddenSearch(start.score, seed, monitor, count)
+        start = search.with_count(start)
+        search.spend(_FIRST_WORK)
+        start = start if start is plain else search.descend(start, range(len(start.parents)))
+        passes.append((search.first_pass(start), search))
+    best, search = min(passes, key=lambda one: one[0].total)
     if count or judge.prefers(best, _WORTH_EXPLORING):
         search.spend(_WIDE_WORK if best.score.wide else _EXPLORING_WORK)
         best = search.explore(best)
-    if not (count or judge.prefers(best, min(_WORTH_KEEPING * (len(best.hidden) + len(best.noisy)), _ENOUGH))):
-        rival = judge.prefers(best, 0) and judge.flexible_gain(best) > 0
-        return Outcome(None, dag_of(graph) & ~dag_of(best.parents)[: len(graph), : len(graph)] & rival)
+    rival, shown = best, np.s_[: len(graph), : len(graph)]
+    best = best if count else judge.where_it_pays(best)
+    if not (count or judge.prefers(best, _worth(len(best.hidden) + len(best.noisy)))):
+        as_good = judge.prefers(rival, 0) and judge.flexible_gain(rival) > 0
+        return Outcome(None, dag_of(graph) & ~dag_of(rival.parents)[shown] & as_good)
     best = best if count else as_usually_told(best)
     before, best = dag_of(best.parents), as_causes(best)
     places = sorted(best.hidden, key=lambda place: (-len(best.children[place]), best.children[place]))
     completed = linearised.completed(best, places, np.random.default_rng(seed))
     turned = (dag_of(best.parents) & ~before)[np.ix_(*[[*range(len(graph)), *places]] * 2)]
-    return Outcome(completed, np.pad(search.contested(best), (0, len(places))) | turned)
+    # After a narrow win, an arrow that the plain graph has the other way round is not settled.
+    narrow = plain.total - best.total < 2 * _ENOUGH * best.score.unit
+    contested = search.contested(best) | (dag_of(graph).T & narrow)
+    return Outcome(completed, np.pad(contested, (0, len(places))) | turned)
+
+
+def _worth(unseen: int) -> float:
+    return min(_WORTH_KEEPING * unseen, _ENOUGH)
 
 
 def _keeping_order(given: LatentGraph, scorer: Scorer) -> LatentGraph:
@@ -155,8 +168,20 @@ class _Judge(NamedTuple):
         tied = [node for node in range(found.score.nodes) if len(found.district_of[node].families) > 1]
         saved = min(self.given.links, self.plain.links) - found.links
         if not (self.bent or self.scorer.data.is_category[tied].any()):
-            return gain + saved > by + _CLEAR or self.flexible_gain(found) > by
+            return gain > min(2 * by, _ENOUGH) > 0 or gain + saved > by + _CLEAR or self.flexible_gain(found) > by
         return min(saved, gain) > max(by, _CLEAR) or (saved > 0 and self.flexible_gain(found) > by)
+
+    def where_it_pays(self, found: LatentGraph) -> LatentGraph:
+        """Plain again in each connected piece that gains too little. No piece may pay for another's hidden causes."""
+        linked, nodes = dag_of(found.parents), found.score.nodes
+        linked[:nodes, :nodes] |= dag_of(self.given.parents)
+        count, piece_of = connected_components(linked, directed=False)
+        for piece in (np.flatnonzero(piece_of == at).tolist() for at in range(count if count > 1 else 0)):
+            if unseen := len(found.noisy.union(found.hidden).intersection(piece)):
+                change = {node: self.given.parents[node] if node < nodes else frozenset() for node in piece}
+                without = found.edited(change, found.noisy.difference(piece))
+                found = without if without.total < found.total + _worth(unseen) * found.score.unit else found
+        return found
 
     def flexible_gain(self, found: LatentGraph) -> float:
         """In edges, with mechanisms of any shape: a normal copula joins the residuals of each district."""

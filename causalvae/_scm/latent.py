@@ -15,7 +15,7 @@ from causalvae._scm.districts import NOISE, READING, District, Family, Features,
 _TWO_CHILDREN, _THREE_CHILDREN = 1.1, 3.05
 _WIDE_CHILD = 0.6  # where causes reach most columns, an edge from one costs little more than its weight
 _ONE_READING = 1.3
-_ALL_READINGS, _FURTHER_READING = 4.0, 0.25  # where one instrument is noisy, the rest are likely to be
+_ALL_READINGS, _FURTHER_READING = 3.0, 0.2  # where one instrument is noisy, the rest are likely to be
 _FIRST_READING_NOISE = 0.3  # of the column's own noise
 TIE = 0.5  # the fits are no more exact
 FEWEST_FOR_CAUSES = 3  # children, for a hidden cause to have causes of its own

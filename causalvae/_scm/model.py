@@ -26,6 +26,7 @@ from causalvae._scm.mechanism import (
 from causalvae._scm.sample import DOMAIN, Sample, Variable, Warp
 from causalvae._scm.terms import Function, Term
 
+_OWN_STREAM = (0, 1)  # a plain seed could be the one that simulated the table, and the draws would then repeat a column
 _SWEEPS = 6
 _CELLS_AT_ONCE = 200_000  # with their draws, 50 MB
 
@@ -191,7 +192,7 @@ class SCM:
         if values.shape[1] == self.width and not self.reading_noise:
             return values
         drawn = self._decode(
-            self._posterior_draw(self._encode(self._padded(values), domain_of_row), np.random.default_rng(0))
+            self._posterior_draw(self._encode(self._padded(values), domain_of_row), np.random.default_rng(_OWN_STREAM))
         )
         noisy = {blur.variable for blur in self.reading_noise}
         for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
