@@ -52,6 +52,9 @@ def simulate(
     units: Annotated[
         str | None, _name("--units", "arbitrary (default), standard, or raw, whose variances reveal the order.", _GRAPH)
     ] = None,
+    effect_size: Annotated[
+        float | None, _number("--effect-size", "Multiplies every effect (default 1).", _MESS)
+    ] = None,
     heteroscedastic: Annotated[
         float | None,
         _number("--heteroscedastic", "The noise's spread runs from exp(-X) to exp(X) along a cause.", _MESS),

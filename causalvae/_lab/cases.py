@@ -35,6 +35,7 @@ SIMULATIONS: dict[str, dict[str, Any]] = {
     "heavy-tails": {"noise": "student"},
     "outliers": {"outliers": 0.01},
     "heteroscedastic": {"heteroscedastic": 1.0},
+    "faint": {"rows": 2000, "nodes": 15, "effect_size": 0.2, "noise": "mixed", "skewed": 0.3},
     "gaps": {"missing": 0.15},
     "mixed": {"rows": 2000, "categorical": 0.4, "missing": 0.05},
     "domains": _SITES,

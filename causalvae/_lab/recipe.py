@@ -44,6 +44,7 @@ class Recipe:
     mechanism: str
     noise: str
     units: str
+    effect_size: float
     heteroscedastic: float
     skewed: float
     outliers: float
@@ -78,6 +79,7 @@ class Recipe:
         self._check_range("modalities", 1, self.nodes, whole=True)
         self._check_range("seed", 0, math.inf, whole=True)
         self._check_range("edges_per_node", 0, MOST_NODES)
+        self._check_range("effect_size", 0, 10)
         self._check_range("heteroscedastic", 0, 5)
         for causes in ("hidden", "wide", "traits"):
             self._check_range(causes, 0, self.nodes, whole=True)
@@ -92,9 +94,10 @@ class Recipe:
         self._check_range("subjects", 1, self.rows // 2, whole=True)
         if (self.seasonal or self.walks) and not self.lags:
             raise InputError("--seasonal and --walks apply only to series. Add --lags 2, or drop them.")
-        if self.in_steps and (self.domains > 1 or self.traits or self.heteroscedastic):
+        if self.in_steps and (self.domains > 1 or self.traits or self.heteroscedastic or self.effect_size != 1):
             raise InputError(
-                "--lags and --subjects cannot be simulated with domains, traits or uneven noise. Drop one."
+                "--lags and --subjects cannot be simulated with domains, traits, uneven noise or --effect-size."
+                " Drop one."
             )
         for share in ("seasonal", "walks", "skewed", "outliers", "categorical", "missing", "shifted", "absent"):
             self._check_range(share, 0, 1)

@@ -58,6 +58,7 @@ def simulate(
     mechanism: str = "linear",
     noise: str = "gauss",
     units: str = "arbitrary",
+    effect_size: float = 1.0,
     heteroscedastic: float = 0.0,
     skewed: float = 0.0,
     outliers: float = 0.0,
@@ -96,6 +97,7 @@ def simulate(
         units: `standard` scales each column to variance 1 as it is generated; `arbitrary` then gives it a random
             unit, over three orders of magnitude, and origin; `raw` does neither, as in the papers, so variances give
             the causal order away.
+        effect_size: Multiplies what its causes give each node. At 0.2, effects are as weak as a survey's.
         heteroscedastic: The noise's spread varies along a cause, from `exp(-heteroscedastic)` to its inverse.
         skewed: The share of columns read through a monotone map.
         outliers: The share of readings replaced by a value 5 to 15 standard deviations out.

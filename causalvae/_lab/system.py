@@ -80,7 +80,7 @@ def run_system(recipe: "Recipe", layout: Layout, rng: np.random.Generator) -> St
                 "linear" if layout.is_rating[node] else recipe.mechanism
             )  # a rating rises or falls with its trait
             signal = MECHANISMS[mechanism](causes, weights, _gains(parents, changes), model_rng)
-            value = signal + value * _spread(causes, reference, recipe.heteroscedastic, model_rng)
+            value = recipe.effect_size * signal + value * _spread(causes, reference, recipe.heteroscedastic, model_rng)
         if not layout.is_number[node]:
             state.codes[node], value = _cut_into_levels(value, reference, model_rng)
         if recipe.units != "raw":
