@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from causalvae._data.combine import paths_in
+from causalvae._data.common import has_wide_cause
 from causalvae._data.constraints import gather, resolve
 from causalvae._data.hints import without_strays
 from causalvae._data.load import load_table
@@ -62,8 +63,11 @@ def run(
     monitor.report("Reading")
     table = load_table(data, settings, drawing.observed(bool(settings.time)) if drawing else None)
     _check_against_table(settings, table)
+    as_read = table
     if table.timeline:
-        table, constraints, notes = unroll(table, statements, settings.lags)
+        sought = getattr(method.settings, "hidden_count", 0) != 0
+        hidden = has_wide_cause(drawing.graph, len(table.nodes)) if drawing else sought
+        table, constraints, notes = unroll(table, statements, settings.lags, hidden)
     else:
         constraints, notes = resolve(statements, table, table.formulas)
     if drawing:
@@ -74,6 +78,10 @@ def run(
         method.load()  # importing is no part of a fit's time
         before = time.monotonic()
         fit = method.fit(table, constraints, monitor)
+        factors = table.timeline.factors if table.timeline else None
+        if factors and not (has_wide_cause(fit.graph, len(factors.columns)) or monitor.should_stop()):
+            table, constraints, notes = unroll(as_read, statements, settings.lags)  # their past would mask true lags
+            fit = method.fit(table, constraints, monitor)
         seconds = time.monotonic() - before
         if table.domains and fit.model and method.settings.adaptors:
             from causalvae._queries.distances import a_distances

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from causalvae._data.common import FEWEST_COLUMNS, Factors, wide_factors
 from causalvae._data.table import Column, Table
 from causalvae._data.timeline import Feature, History, Schedule, Walk, as_changes, features_of, means_by
 from causalvae._data.within import centred, lag_correction
@@ -202,6 +203,22 @@ def useful_lags(
     )
     chosen = {at for some in found for at in some}
     return {(owners[at % len(owners)], 1 + at // len(owners)) for at in chosen}
+
+
+def common_factors(
+    table: Table, pasts: list[tuple[int, int]], calendar: np.ndarray, history: History
+) -> Factors | None:
+    """The wide factors of what the calendar and the (column, lag) pairs in `pasts` leave of the numbers."""
+    pasts = [(at, lag) for at, lag in pasts if not table.columns[at].levels]
+    numbers = sorted({at for at, _ in pasts if not table.columns[at].block})
+    if len(numbers) < FEWEST_COLUMNS or len(pasts) > _MOST_COVARIATES:
+        return None
+    lines = pd.DataFrame(table.values).ffill().bfill().fillna(0).to_numpy()
+    past = np.column_stack([history.earlier(lines[:, at], lag) for at, lag in pasts])
+    now, before = _design([lines[:, numbers], np.hstack([past, np.nan_to_num(calendar)])], table.domain_of_row)
+    if (freedom := len(now) - before.shape[1]) < 2 * len(numbers):
+        return None
+    return wide_factors(_left(now, before), freedom, numbers, lines[:, numbers].mean(axis=0))
 
 
 def panel_caution(subjects: np.ndarray) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.clock import DAY, YEAR, Clock
+from causalvae._data.common import Factors
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 Feature = tuple[int, int]  # a column of the model, and the level whose indicator this is, or −1 for a number
@@ -17,8 +18,8 @@ Feature = tuple[int, int]  # a column of the model, and the level whose indicato
 class Given:
     """Where the cells of one added column come from."""
 
-    kind: Literal["past", "calendar", "level"]
-    source: int  # the user's column whose past or level this is; for the calendar, the place among its term's columns
+    kind: Literal["past", "calendar", "level", "common"]
+    source: int  # the user's column whose past or level this is; else the place among a term's columns or the factors
     lag: int = 0
     term: str = ""
 
@@ -77,6 +78,7 @@ class Timeline:
     walks: dict[int, Walk] = field(default_factory=dict)  # by column
     lasting: tuple[int, ...] = ()  # the columns that never change within a subject
     scheduled: dict[int, Schedule | None] = field(default_factory=dict)  # what time alone sets; None for a counter
+    factors: Factors | None = None  # what moves most columns at once, if its past is among the given columns
     lines: tuple[Line, ...] = ()
     units: int = 0  # the subjects or blocks of time that the errors of `lines` count
 
@@ -94,6 +96,7 @@ class Timeline:
             "given": tuple(Given(**given) for given in saved["given"]),
             "walks": {int(column): Walk(**walk) for column, walk in saved["walks"].items()},
             "scheduled": {int(column): own and Schedule(**_tuples(own)) for column, own in saved["scheduled"].items()},
+            "factors": Factors(**_tuples(saved["factors"])) if saved.get("factors") else None,
             "lines": tuple(Line(**_tuples(line)) for line in saved["lines"]),
         }
         return cls(**_tuples(saved) | parts)
@@ -212,10 +215,11 @@ def widened(
     own = values.shape[1]
     wide = np.full((len(values), own + len(timeline.given)), np.nan, order="F")
     wide[:, :own] = as_changes(values, timeline.walks, history) if history else values
-    for lag in {given.lag for given in timeline.given} - {0} if history else ():
-        places = [at for at, given in enumerate(timeline.given) if given.lag == lag]
+    present = {"past": wide, "common": timeline.factors.scores(wide) if timeline.factors else wide}
+    for kind, lag in {(given.kind, given.lag) for given in timeline.given if given.lag} if history else ():
+        places = [at for at, given in enumerate(timeline.given) if (given.kind, given.lag) == (kind, lag)]
         sources = [timeline.given[at].source for at in places]
-        wide[:, own + np.array(places)] = history.earlier(wide[:, sources], lag)  # type: ignore[union-attr]
+        wide[:, own + np.array(places)] = history.earlier(present[kind][:, sources], lag)  # type: ignore[union-attr]
     for at, given in enumerate(timeline.given):
         if given.kind == "calendar" and timeline.clock and steps is not None:
             wide[:, own + at] = calendar(given.term, timeline.clock, steps)[:, given.source]

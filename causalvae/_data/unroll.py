@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalvae._data import survey
+from causalvae._data.common import Factors
 from causalvae._data.computed import find_formulas
 from causalvae._data.constraints import NodeFinder, resolve
 from causalvae._data.sums import sum_notes
@@ -51,6 +52,7 @@ class _Plan:
 
     def __init__(self, table: Table) -> None:
         self.own, self.columns, self.given = table.columns, list[Column](), list[Given]()
+        self.factors: Factors | None = None
         self.required, self.lines = list[tuple[str, str]](), list[Line]()
         names, self._mark = [*table.nodes, *(column.name for column in table.columns), *table.left_out], "@"
         while any(self._mark in name for name in names):  # so that no added name can be one of the user's
@@ -65,6 +67,15 @@ class _Plan:
         past = replace(column, name=self.name(column.name, lag), block=block, modality=None, indicators=())
         self.columns.append(replace(past, added="given", lag=lag, of=column.node))
         self.given.append(Given("past", source, lag))
+
+    def add_common(self, factors: Factors, lags: list[int]) -> None:
+        """Their edges are required: left to the score, faint ones drop out, bias slopes and breed false edges."""
+        self.factors = factors
+        for lag in lags:
+            for factor in range(factors.count):
+                self.columns.append(Column(self.name(self.name("", f"common_{factor + 1}"), lag), added="given"))
+                self.given.append(Given("common", factor, lag))
+                self.required += [(self.columns[-1].node, self.own[at].node) for at in factors.columns]
 
     def add_calendar(self, term: str, levels: tuple[str, ...], width: int, targets: list[int]) -> None:
         node, kind = self.name("", term), "category" if levels else "number"
@@ -84,8 +95,13 @@ class _Plan:
         self.required.append((self.name(node, "subject"), node))
 
 
-def unroll(table: Table, statements: Statements, lags: int | None) -> tuple[Table, Constraints, list[str]]:
-    """The wider table, the constraints on its nodes, and notes. Knowledge that names no lag holds at every lag."""
+def unroll(
+    table: Table, statements: Statements, lags: int | None, hidden: bool = False
+) -> tuple[Table, Constraints, list[str]]:
+    """The wider table, the constraints on its nodes, and notes. Knowledge that names no lag holds at every lag.
+
+    With `hidden`, factors that move most columns of a series get a past too.
+    """
     statements, lagged = _without_lags(statements, table)
     formulas = find_formulas(table)
     known, notes = resolve(statements, table, formulas)
@@ -98,7 +114,9 @@ def unroll(table: Table, statements: Statements, lags: int | None) -> tuple[Tabl
         table, shared = _with_roles(table, history, [formula.columns for formula in formulas])
         changes = replace(table, values=as_changes(table.values, table.timeline.walks, history))  # type: ignore[union-attr]
         notes += sum_notes(table, changes, formulas, refuse=False)
-        rows = _plan_time(plan, changes, history, computed, lagged, lags, notes)
+        rows = _plan_time(
+            plan, changes, history, computed, lagged, lags, hidden and table.subject_of_row is None, notes
+        )
     timeline = table.timeline
     assert timeline
     if table.subject_of_row is not None:
@@ -113,7 +131,7 @@ def unroll(table: Table, statements: Statements, lags: int | None) -> tuple[Tabl
             f"Beside their past, the {len(rows):,} rows have {width:,} columns, and the limits are {MOST_COLUMNS:,} "
             f"columns and {MOST_CELLS:,} cells. Pass fewer --lags, or leave columns or rows out."
         )
-    timeline = replace(timeline, given=tuple(plan.given), lines=tuple(plan.lines))
+    timeline = replace(timeline, given=tuple(plan.given), lines=tuple(plan.lines), factors=plan.factors)
     values = widened(table.values, timeline, table.subject_of_row, table.step_of_row, history)
     wide = replace(table, columns=table.columns + tuple(plan.columns), values=values, timeline=timeline)
     wide = wide.take(np.flatnonzero(rows)) if not rows.all() else wide
@@ -218,6 +236,7 @@ def _plan_time(
     computed: list[int],
     lagged: list[_Lagged],
     asked: int | None,
+    common: bool,
     notes: list[str],
 ) -> np.ndarray:
     """Add the calendar and the past to `plan`. Gives the rows whose past is in the table."""
@@ -291,6 +310,8 @@ def _plan_time(
     pairs |= {(at, rule.lag) for rule in lagged if rule.required for cause in rule.causes for at in nodes[cause]}
     for source, lag in sorted(pairs, key=lambda pair: pair[::-1]):
         plan.add_past(source, lag)
+    if common and (factors := survey.common_factors(table, sorted(pairs), beside, history)):
+        plan.add_common(factors, sorted({lag for _, lag in pairs}))
 
     most = max((lag for _, lag in pairs), default=0)
     rows, lost = rows_for(most), counts[0] - series - counts[1]
@@ -361,6 +382,11 @@ def time_notes(table: Table, graph: CausalGraph) -> list[str]:
     if followers:
         parts = [f"{words} in {listed(names, most=12)}" for words, names in sorted(followers.items())]
         notes.append(f"The calendar is allowed for, and makes no edges: {'; '.join(parts)}.")
+    if timeline.factors:
+        notes.append(
+            f"Most columns move together, by {counted(timeline.factors.count, 'common factor')} whose earlier steps "
+            "are allowed for and make no edges. That past is only estimated, so weak lagged edges may be false."
+        )
     if timeline.walks:
         names = [repr(table.columns[at].name) + " (in proportion)" * walk.grows for at, walk in timeline.walks.items()]
         notes.append(

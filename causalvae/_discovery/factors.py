@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from causalvae._data.common import factor_analysis
 from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.search.state import Problem
 from causalvae._graph.dags import Graph, dag_of, parents_of, topological_order
@@ -117,21 +118,3 @@ class StructuralEm:
         found = search(problem, kicks, self._seed, self._monitor, begin, capacity=600 * size, quiet=True)
         score.work += 12 * size**2
         return score.graph(parents_of(found.dag), noisy, moments)
-
-
-def factor_analysis(covariance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Loadings by maximum likelihood, turned by varimax so that each factor has columns of its own; and the noises."""
-    total = covariance.diagonal()
-    noise, basis = total / 2, np.linalg.eigh(covariance)[1][:, -count:]
-    for _ in range(20):
-        scaled = covariance / np.sqrt(noise) / np.sqrt(noise)[:, None]
-        basis = np.linalg.qr(scaled @ (scaled @ basis))[0]
-        sizes, axes = np.linalg.eigh(basis.T @ scaled @ basis)
-        loadings = np.sqrt(noise)[:, None] * (basis @ axes) * np.sqrt(np.maximum(sizes - 1, 0.01))
-        noise = np.maximum(total - (loadings**2).sum(axis=1), 0.1 * total)
-    turned, standard = np.eye(count), loadings / np.sqrt(total)[:, None]
-    for _ in range(30):
-        own = standard @ turned
-        left, _, right = np.linalg.svd(standard.T @ (own**3 - own * (own**2).mean(axis=0)))
-        turned = left @ right
-    return loadings @ turned, noise

@@ -37,6 +37,9 @@ class Blame:
         self.overruled: list[tuple[int, int]] = []  # edges that had a direction, and were reversed all the same
         # The calendar always moves on, and not by chance. It counts as changed only where that moves the target.
         self.calendar = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "calendar")}
+        # The same holds for the common factors' past, which is only read off the columns' own.
+        self.common = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "common")}
+        self.calendar |= self.common
         self.suspects: set[int] = set()  # count as changed on less evidence
         for _ in range(_MOST_SUSPECTS):
             changed = self.changed()[:_MOST_SUSPECTS]

@@ -29,7 +29,7 @@ class Cause:
     contribution: float | None  # None without a target
     unusual: float  # given its causes, as a normal score
     interval: tuple[float, float] | None = None  # 90%
-    changed: list[str] = field(default_factory=list)  # keys of `Finding.scores`, "constant" or "calendar"
+    changed: list[str] = field(default_factory=list)  # keys of `Finding.scores`, "constant", "calendar" or "past"
     description: str = ""
     path: list[str] = field(default_factory=list)  # the shortest to the target
     candidates: list[str] = field(default_factory=list)  # who else may be to blame
@@ -99,7 +99,8 @@ def _with_causes(
     reaching = [node for node in changed if np.isfinite(steps[node])]
     causes = {node: _described(blame, incident, node, node in changed, goal) for node in blame.tested}
     for node in blame.calendar & set(changed):
-        causes[node] = replace(causes[node], changed=["calendar"], description="the calendar")
+        kind, words = ("past", "a common factor's past") if node in blame.common else ("calendar", "the calendar")
+        causes[node] = replace(causes[node], changed=[kind], description=words)
     for node, share in shares.items():
         interval, path = _interval(share.amount, share.error), _path(blame, node, steps)
         causes[node] = replace(causes[node], contribution=share.amount, interval=interval, path=path)

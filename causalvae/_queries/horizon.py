@@ -151,7 +151,10 @@ def _absent_edge(record: Record, cause: int, outcome: int) -> int | None:
     if outcome in timeline.scheduled or (outcome in timeline.lasting and cause not in timeline.lasting):
         return None
     graph, pasts = record.graph, (at for at, c in enumerate(record.model_columns) if (c.of, c.lag) == (source, 1))
-    for column in (*[cause] * (not graph.must_reach(graph.position[target], graph.position[source])), *pasts):
+    above = [{edge.source for edge in record.hidden_edges if edge.target == name} for name in (source, target)]
+    # Within a step, a line would take a hidden cause of both for the effect.
+    within = not (above[0] & above[1] or graph.must_reach(graph.position[target], graph.position[source]))
+    for column in (*[cause] * within, *pasts):
         if not any(record.model_columns[column].name in causes and target in ends for causes, ends in record.barred):
             return column
     return None
@@ -230,7 +233,7 @@ def _adjusted_for(record: Record, paths: list[list[str]]) -> list[str]:
     """The other causes of each node that the change passes through, with the calendar and the levels in one word."""
     assert record.timeline
     on_paths, after = {name for path in paths for name in path}, {name for path in paths for name in path[1:]}
-    words = {"calendar": "the calendar", "level": "each subject's level"}
+    words = {"calendar": "the calendar", "level": "each subject's level", "common": "the common factors' past"}
     kind_of = {
         column.node: words.get(given.kind) for column, given in zip(record.added, record.timeline.given, strict=False)
     }

@@ -34,7 +34,7 @@ class Responses:
             drawn = line.slopes + np.vstack([0 * errors, slips, -slips])
             for (column, level), slopes in zip(line.inputs, drawn.T, strict=True):
                 given = timeline.given[column - own] if column >= own else None
-                source, lag = (given.source if given.lag else -1, given.lag) if given else (column, 0)
+                source, lag = (given.source if given.kind == "past" else -1, given.lag) if given else (column, 0)
                 if (source, level) in place:
                     self._slopes[:, lag, effect, place[source, level]] = slopes
 

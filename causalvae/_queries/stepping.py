@@ -22,7 +22,7 @@ class Paths:
         assert record.timeline
         self._timeline, self._model, self._own, self._seed = record.timeline, model, len(record.columns), seed
         self._past, self._made, warm_up = list[np.ndarray](), 0, _WARM_UP if self._timeline.lags else 0
-        self.steps = starts - warm_up
+        self.steps, self._untouched = starts - warm_up, self._past
         self.draw_subjects(do)
         for _ in range(warm_up):
             self.advance(do)
@@ -36,21 +36,28 @@ class Paths:
 
     def advance(self, do: Mapping[int, Any]) -> np.ndarray:
         """Copies of one object draw the same noise, so they differ only by what is set."""
+        rows, kept = self._next(self._past, do), slice(-self._timeline.lags - 1, None)
+        if self._timeline.factors:  # setting a column does not move them, so they are read from a course without it
+            self._untouched = [*self._untouched, self._next(self._untouched, {})][kept]
+        self._past, self.steps, self._made = [*self._past, rows][kept], self.steps + 1, self._made + 1
+        return rows
+
+    def _next(self, past: list[np.ndarray], do: Mapping[int, Any]) -> np.ndarray:
         timeline, clock, known = self._timeline, self._timeline.clock, dict(self._kept)
         within = np.clip(self.steps, 0, timeline.steps - 1)  # a trend is not carried beyond the data
         for at, given in enumerate(timeline.given, self._own):
-            if given.kind == "past" and given.lag <= len(self._past):
-                known[at] = self._past[-given.lag][:, given.source]
+            if given.kind == "past" and given.lag <= len(past):
+                known[at] = past[-given.lag][:, given.source]
+            elif given.kind == "common" and timeline.factors and given.lag <= len(past):
+                known[at] = timeline.factors.scores(self._untouched[-given.lag])[:, given.source]
             elif given.kind == "calendar" and clock:
                 known[at] = calendar(given.term, clock, within if given.term == "trend" else self.steps)[
                     :, given.source
                 ]
         known |= {column: own.at(clock, self.steps) for column, own in timeline.scheduled.items() if own and clock}
-        rows = self._model.sample(
+        return self._model.sample(
             len(self.steps), np.random.default_rng([self._seed, 1 + self._made]), known | dict(do)
         )
-        self._past, self.steps, self._made = [*self._past, rows][-timeline.lags - 1 :], self.steps + 1, self._made + 1
-        return rows
 
 
 def draw_series(record: Record, model: SCM, n: int, do: Mapping[int, float], seed: int) -> pd.DataFrame:

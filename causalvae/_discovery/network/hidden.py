@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from causalvae._discovery.factors import factor_analysis
+from causalvae._data.common import factor_analysis
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.network.masked import Adversary, Perceptron
 from causalvae._discovery.search.search import Found, search
