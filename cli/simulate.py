@@ -53,7 +53,7 @@ def simulate(
         str | None, _name("--units", "arbitrary (default), standard, or raw, whose variances reveal the order.", _GRAPH)
     ] = None,
     effect_size: Annotated[
-        float | None, _number("--effect-size", "Multiplies every effect (default 1).", _MESS)
+        float | None, _number("--effect-size", "Multiplies every effect (default 1).", _GRAPH)
     ] = None,
     heteroscedastic: Annotated[
         float | None,
