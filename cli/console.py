@@ -1,12 +1,15 @@
 """The terminal: results on standard output, progress and warnings on standard error, and Ctrl-C."""
 
+import json
 import os
 import re
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import FrameType
+from typing import Any
 
 from rich.console import Console
 
@@ -78,3 +81,18 @@ def stopping_on_interrupt(monitor: Monitor) -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+def deliver_answer(answer: Any, outputs: Sequence[Path], as_json: bool) -> None:
+    """An effect or an explanation. Files come first, so that a closed pipe cannot cost them."""
+    for path in outputs:
+        answer.save(path)
+    if as_json:
+        print(json.dumps(answer.to_dict(), indent=2))
+    else:
+        for line in answer._lines():
+            out.print(plain(line))
+    for note in answer.notes:
+        err.print(plain(f"Note: {note}"))
+    if outputs:
+        err.print(plain(f"Wrote {', '.join(map(str, outputs))}"))

@@ -1,6 +1,5 @@
 """causalvae effect"""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -63,24 +62,14 @@ def effect(
     from causalvae._io.files import check_output
     from causalvae._result import load
 
-    from .console import err, out, plain
+    from .console import deliver_answer
 
     outputs = list(dict.fromkeys(outputs or []))
     for path in outputs:
         check_output(path, SUFFIXES, [saved, *(data or [])])
     asked: dict[str, Any] = {"on": on, "by": by, "weights": weights, "adjust": adjust, "instrument": instrument}
     answer = load(saved).effect(cause, outcome, from_=from_, to=to, data=data, horizon=horizon, **asked, **given)
-    for path in outputs:
-        answer.save(path)
-    if as_json:
-        print(json.dumps(answer.to_dict(), indent=2))
-    else:
-        for line in answer._lines():
-            out.print(plain(line))
-    for note in answer.notes:
-        err.print(plain(f"Note: {note}"))
-    if outputs:
-        err.print(plain(f"Wrote {', '.join(map(str, outputs))}"))
+    deliver_answer(answer, outputs, as_json)
 
 
 def with_effects(result: "Result", asked: list[str], outputs: list[Path]) -> "Result":

@@ -1,6 +1,5 @@
 """causalvae explain"""
 
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -56,18 +55,9 @@ def explain(
     from causalvae._io.saved import read_record
     from causalvae._queries.explain import explain as account_for
 
-    from .console import err, out, plain
+    from .console import deliver_answer
 
     for path in output or ():
         check_output(path, SUFFIXES, [saved, data])
     answer = Explanation(account_for(read_record(saved), data, target, row, from_domain, given))
-    if as_json:
-        print(json.dumps(answer.to_dict(), indent=2))
-    else:
-        for line in answer._lines():
-            out.print(plain(line))
-    for note in answer.notes:
-        err.print(plain(f"Note: {note}"))
-    for path in output or ():
-        answer.save(path)
-        err.print(plain(f"Wrote {path}"))
+    deliver_answer(answer, output or (), as_json)

@@ -326,8 +326,8 @@ def _plan_time(
     if useful and (found > asked if asked is not None else found == deepest > 1):
         names = listed(sorted({table.columns[at].name for at, lag in useful if lag == found}), most=3)
         notes.append(
-            f"The limit on lags seems to bind: the past of {names} still matters after {counted(found, 'step')}. Try --lags "
-            f"{found if asked is not None else 2 * found}, or average the rows over a longer step."
+            f"The limit on lags seems to bind: the past of {names} still matters after {counted(found, 'step')}. "
+            f"Try --lags {found if asked is not None else 2 * found}, or average the rows over a longer step."
         )
     return rows
 

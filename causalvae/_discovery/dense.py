@@ -15,7 +15,7 @@ from causalvae._graph.dags import descendants
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 
-# Set on linear-Gaussian graphs of 4 to 20 nodes, with 20 to 90% of pairs linked: see docs/studies/ordinary.py.
+# Set on linear-Gaussian graphs of 4 to 20 nodes, with 20 to 90% of pairs linked.
 _CHEAP_EDGE = 3.0
 _DENSITIES, _MARGINS = (0.38, 0.52), (4.0, 12.0)  # under the first density, few arrows were backwards
 _SPARE_PAIRS = 9  # added to the pairs that could be linked, so that a few nodes do not count as dense

@@ -92,7 +92,9 @@ def test_ablations_and_case_options_reach_the_learner(cli, tmp_path, monkeypatch
 
 
 def test_every_named_simulation_and_data_set_loads():
-    for case in find_cases([*(f"{name}:nodes=6,rows=60" for name in SIMULATIONS), "sachs-conditions"], draws=1):
+    fewer = {"questionnaire": ",traits=1,ratings=3", "panel": ",subjects=10", "clusters": ",subjects=10"}
+    specs = (f"{name}:nodes=6,rows=60{fewer.get(name, '')}" for name in SIMULATIONS)
+    for case in find_cases([*specs, "sachs-conditions"], draws=1):
         sampled = case.load()
         matrix = as_matrix(sampled)
         assert set(sampled.truth.source) <= set(matrix)

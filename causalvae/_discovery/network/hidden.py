@@ -24,7 +24,7 @@ from causalvae.dann._module import reversal_weight
 
 _UNITS = 64
 _BATCH = 256
-# Set on draws of two wide causes among 20 columns: see docs/studies/hidden.py.
+# Set on two draws of two wide causes among 20 columns, and measured on ten others by docs/studies/hidden.py.
 _FIRST_FLOOR, _FLOORS = 0.3, (0.1, 0.05, 0.02)
 _MOST_CAUSES, _FEWEST_CHILDREN = 5, 4
 _CLEAR_GAIN = 0.1  # per row, for one more cause; a spare one gains about half of this by patching the others
