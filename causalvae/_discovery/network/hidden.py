@@ -238,7 +238,10 @@ def learn_hidden(
         best = learned
         if monitor.should_stop():
             break
-    if best is None or not (count or (best.total < plain.score and best.found.dag.sum() < plain.dag.sum())):
+    # A cause that merely takes up interactions would add edges, where a real one replaces about as many as it brings.
+    if best is None or not (
+        count or (best.total < plain.score and best.found.dag.sum() <= plain.dag.sum() + len(best.drawn))
+    ):
         return None
     last = trainer.trained(best.found, best.drawn, _FLOORS[-1:] * 2)
     return replace(last, elbo=best.elbo + last.elbo), trainer.searched(last.drawn, last.found, 0.0)
