@@ -62,16 +62,19 @@ def has_wide_cause(graph: CausalGraph, columns: int) -> bool:
     return any(node.hidden and reach[node.name] >= _LEAST_COVERAGE * columns for node in graph.nodes)
 
 
-def factor_analysis(covariance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Loadings by maximum likelihood, turned by varimax so that each factor has columns of its own; and the noises."""
+def factor_analysis(covariance: np.ndarray, count: int, least_noise: float = 0.1) -> tuple[np.ndarray, np.ndarray]:
+    """Loadings by maximum likelihood, turned by varimax so that each factor has columns of its own; and the noises.
+
+    `least_noise`, a share of each column's variance, keeps a factor from becoming a copy of one column.
+    """
     total = covariance.diagonal()
     noise, basis = total / 2, np.linalg.eigh(covariance)[1][:, -count:]
-    for _ in range(20):
+    for _ in range(50):
         scaled = covariance / np.sqrt(noise) / np.sqrt(noise)[:, None]
         basis = np.linalg.qr(scaled @ (scaled @ basis))[0]
         sizes, axes = np.linalg.eigh(basis.T @ scaled @ basis)
         loadings = np.sqrt(noise)[:, None] * (basis @ axes) * np.sqrt(np.maximum(sizes - 1, 0.01))
-        noise = np.maximum(total - (loadings**2).sum(axis=1), 0.1 * total)
+        noise = np.maximum(total - (loadings**2).sum(axis=1), least_noise * total)
     turned, standard = np.eye(count), loadings / np.sqrt(total)[:, None]
     for _ in range(30):
         own = standard @ turned

@@ -4,6 +4,7 @@ It makes long strides, but expected moments favour the graph that made them, so 
 """
 
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.search.state import Problem
 from causalvae._graph.dags import Graph, dag_of, parents_of, topological_order
 from causalvae._monitor import Monitor
-from causalvae._scm.districts import solve
+from causalvae._scm.districts import NOISE, solve
 from causalvae._scm.latent import FEWEST_FOR_CAUSES, TIE, LatentGraph, LatentScore
 
 _EM_ROUNDS, _SETTLED = 5, 0.002  # a gain, as a share of what all edges cost
+_LEAST_NOISE = 0.002  # of a column's variance: low enough for a precise sensor
 _MOST_KICKED = 60  # nodes; beyond that one descent is dear enough
 
 
@@ -40,10 +42,24 @@ class StructuralEm:
         edge = max(1 + np.sqrt(len(scale) / self._score.features.rows), least)
         return int((np.linalg.eigvalsh(covariance / scale / scale[:, None]) > edge).sum())
 
-    def from_factors(self, count: int, order: Graph) -> LatentGraph:
-        """From a model with `count` factors and no edges."""
-        features, reached, weights = self._score.features, np.flatnonzero(self._score.may_be_confounded), self._left
-        loadings, noise = factor_analysis(weights @ features.gram @ weights.T, count)
+    def best_fitting_factors(self, among: np.ndarray, most: int) -> int:
+        """How many suit those nodes, at an edge a loading. In the spectrum a strong first one would hide the rest."""
+        weights, rows = self._left[among[self._score.may_be_confounded]], self._score.features.rows
+        covariance = weights @ self._score.features.gram @ weights.T
+
+        def total(count: int) -> float:
+            loadings, noise = factor_analysis(covariance, count, _LEAST_NOISE)
+            model = loadings @ loadings.T + np.diag(noise)
+            deviance = np.linalg.slogdet(model)[1] + np.trace(np.linalg.solve(model, covariance))
+            return float(rows * deviance + self._score.unit * loadings.size)
+
+        return min(range(1, min(most, len(weights) // 3) + 1), key=total, default=0)
+
+    def from_factors(self, count: int, order: Graph, among: np.ndarray | bool = True) -> LatentGraph:
+        """From a model with `count` factors and no edges, of all nodes or of those that `among` marks."""
+        features, free = self._score.features, self._score.may_be_confounded
+        reached, weights = np.flatnonzero(free & among), self._left[(free & among)[free]]
+        loadings, noise = factor_analysis(weights @ features.gram @ weights.T, count, _LEAST_NOISE)
         covariance = np.linalg.inv(np.eye(count) + loadings.T / noise @ loadings)
         means = covariance @ (loadings.T / noise) @ weights
         across = means @ features.gram
@@ -51,6 +67,20 @@ class StructuralEm:
         anchors = [reached[np.argsort(-np.abs(own))[:2]].tolist() for own in loadings.T]
         empty = (frozenset[int](),) * (self._nodes + count)
         return self.iterated(self._searched(moments, empty, frozenset(), anchors, order))
+
+    def rotated(self, graph: LatentGraph) -> LatentGraph:
+        """From the blend of its wide causes that needs the fewest loadings. No single step leads between blends."""
+        score, features, nodes = self._score, self._score.features, self._nodes
+        wide = [place for place in graph.hidden if place < nodes + score.wide]
+        columns = np.flatnonzero(score.may_be_confounded).tolist()
+        full = graph.edited({n: graph.parents[n].union(wide) for n in columns} | dict.fromkeys(wide, frozenset()))
+        moments, own = full.expected_moments(), [features.of(place)[0] for place in wide]
+        values, lines = full.district_of[wide[0]].values, [features.first[column] for column in columns]
+        loadings = np.array([[values[line, at] / values[line, NOISE] ** 0.5 for at in own] for line in lines])
+        turn = np.eye(len(moments))
+        turn[np.ix_(own, own)] = _sparsest_rotation(loadings, 2 * score.unit / features.rows)
+        moments = turn.T @ moments @ turn
+        return self.iterated(self._searched(moments, full.parents, full.noisy, self._anchors(full, moments)))
 
     def from_noisy_readings(self, plain: LatentGraph, share: float) -> LatentGraph:
         """From taking `share` of the most noise that all readings could hold."""
@@ -68,18 +98,22 @@ class StructuralEm:
         for _ in range(_EM_ROUNDS):
             if graph.is_plain or self._monitor.should_stop():
                 break
-            moments, shown = graph.expected_moments(), len(self._score.features.gram)
-            first, anchors = self._score.features.first, []
-            for place in range(self._nodes, len(graph.parents)):
-                own = [child for child in graph.children[place] if child < self._nodes]
-                anchors.append(sorted(own, key=lambda c: -abs(moments[first[c], shown + place - self._nodes]))[:2])
-            rival = self._searched(moments, graph.parents, graph.noisy | noisy, anchors)
+            moments = graph.expected_moments()
+            rival = self._searched(moments, graph.parents, graph.noisy | noisy, self._anchors(graph, moments))
             if rival.total > graph.total - TIE:
                 break
             graph, gain = rival, graph.total - rival.total
             if gain < _SETTLED * graph.cost:
                 break
         return graph
+
+    def _anchors(self, graph: LatentGraph, moments: np.ndarray) -> list[list[int]]:
+        """For each hidden cause, the two columns among its effects that follow it most closely."""
+        features, anchors = self._score.features, []
+        for place in range(self._nodes, len(graph.parents)):
+            own = [child for child in graph.children[place] if child < self._nodes]
+            anchors.append(sorted(own, key=lambda c: -abs(moments[features.first[c], features.of(place)[0]]))[:2])
+        return anchors
 
     def _searched(
         self, moments: np.ndarray, start: Graph, noisy: frozenset[int], anchors: list[list[int]], order: Graph = ()
@@ -118,3 +152,13 @@ class StructuralEm:
         found = search(problem, kicks, self._seed, self._monitor, begin, capacity=600 * size, quiet=True)
         score.work += 12 * size**2
         return score.graph(parents_of(found.dag), noisy, moments)
+
+
+def _sparsest_rotation(loadings: np.ndarray, negligible: float) -> np.ndarray:
+    """Turns each pair of factors to where most squared loadings are `negligible`."""
+    turn, angles = np.eye(loadings.shape[1]), np.linspace(-np.pi / 4, np.pi / 4, 91)
+    planes = np.array([[np.cos(angles), -np.sin(angles)], [np.sin(angles), np.cos(angles)]]).transpose(2, 0, 1)
+    for pair in [list(pair) for pair in combinations(range(len(turn)), 2)] * 3:
+        sizes = np.minimum((loadings @ turn[:, pair] @ planes) ** 2, negligible).sum(axis=(1, 2))
+        turn[:, pair] = turn[:, pair] @ planes[sizes.argmin()]
+    return turn

@@ -13,7 +13,7 @@ from causalvae._graph.dags import Graph, dag_of, descendants
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 from causalvae._scm.hidden import FEWEST_NODES, Completed, Linearised, curved_pairs, is_bent
-from causalvae._scm.latent import LatentGraph
+from causalvae._scm.latent import TIE, LatentGraph
 from causalvae._scm.score import Scorer
 
 # In edges. Set on simulations with and without hidden causes: see docs/studies/hidden.py.
@@ -28,7 +28,8 @@ _PERVASIVE = 0.04  # the share of all variance that one direction holds; sparse 
 _MOST_WIDE = 12
 _NOISE_SHARE = 0.7  # of the most that all readings could hold; a start
 _LEAST_COVERAGE = 0.6  # of the columns, for causes to count as wide
-_LEAST_OWN_NOISE = 0.1  # with less beside a hidden cause, that cause is the column in disguise
+_LEAST_OWN_NOISE = 0.1  # with less beside a hidden cause, that cause may be the column in disguise
+_PRECISE = 0.8  # the share of a column's variance that its parents explain
 
 
 class Outcome(NamedTuple):
@@ -48,13 +49,24 @@ def find_hidden(
 ) -> Outcome:
     """`graph` is the best without them. `count` fixes the number of hidden causes."""
     curved, nothing = curved_pairs(scorer, graph, warped), Outcome(None, np.zeros((len(graph),) * 2, bool))
+    precise = _nearly_determined(graph, scorer)
+
+    def begun(linearised: Linearised) -> tuple[Linearised, _Judge, LatentGraph]:
+        em, given = StructuralEm(linearised.score, seed, monitor), linearised.score.graph(graph)
+        plain = em.without_hidden(given) if scorer.unsettled(graph) else given
+        judge = _Judge(given, plain, scorer, is_bent(curved, graph))
+        return linearised, judge, _best_start(em, plain, precise, count, seed, monitor)
+
     linearised = Linearised(scorer, everything, warped, curved)
     if linearised.score.may_be_confounded.sum() < 2:
         return nothing
-    em, given = StructuralEm(linearised.score, seed, monitor), linearised.score.graph(graph)
-    plain = em.without_hidden(given) if scorer.unsettled(graph) else given
-    best = _best_start(em, plain, count, seed, monitor)
-    judge = _Judge(given, plain, scorer, is_bent(curved, graph))
+    linearised, judge, best = begun(linearised)
+    # A hidden cause that is not normal bends the links among its precise readings, though it acts on each by a line.
+    if (among := np.outer(precise, precise)).any() and (warped or (curved & among).any()):
+        _, strict, rival = straight = begun(Linearised(scorer, everything, False, curved & ~among))
+        if rival.links < best.links - _CLEAR and strict._replace(bent=True).prefers(rival, _CLEAR):
+            linearised, judge, best = straight
+    given, plain = judge.given, judge.plain
     if only_wide and not judge.prefers(best, _CLEAR):
         return nothing
     starts = [best, *([_keeping_order(given, scorer)] if best is plain and plain is not given else [])]
@@ -89,6 +101,13 @@ def _worth(unseen: int) -> float:
     return min(_WORTH_KEEPING * unseen, _ENOUGH)
 
 
+def _nearly_determined(graph: Graph, scorer: Scorer) -> np.ndarray:
+    """The members of the families that leave their child little noise, if there are enough for a hidden cause."""
+    children = [n for n, own in enumerate(graph) if len(own) > 1 and scorer.screening(n).explained(n, own) > _PRECISE]
+    members = np.isin(range(len(graph)), [node for child in children for node in (child, *graph[child])])
+    return members & (len(children) >= FEWEST_NODES - 1)
+
+
 def _keeping_order(given: LatentGraph, scorer: Scorer) -> LatentGraph:
     """Mechanisms that are not linear-Gaussian have fixed an order, which the linear score must not undo."""
     speaks = np.isin(range(len(given.parents)), scorer.unsettled(given.parents)) & ~scorer.data.coarse
@@ -96,13 +115,22 @@ def _keeping_order(given: LatentGraph, scorer: Scorer) -> LatentGraph:
     return replace(given.score, allowed=given.score.allowed & ~against).graph(given.parents)
 
 
-def _best_start(em: StructuralEm, plain: LatentGraph, count: int | None, seed: int, monitor: Monitor) -> LatentGraph:
-    """The plain graph, a factor model, or noise in every reading."""
+def _best_start(
+    em: StructuralEm, plain: LatentGraph, precise: np.ndarray, count: int | None, seed: int, monitor: Monitor
+) -> LatentGraph:
+    """The plain graph, a factor model of all columns or of the `precise` ones, or noise in every reading."""
     score, rivals = plain.score, [plain]
 
-    def from_factors(factors: int) -> LatentGraph:
-        found = StructuralEm(replace(score, wide=factors), seed, monitor).from_factors(factors, plain.parents)
-        return found if _is_wide(found) else score.graph(found.parents, found.noisy, found.expected_moments())
+    def from_factors(factors: int, among: np.ndarray | bool = True) -> LatentGraph:
+        found = StructuralEm(replace(score, wide=factors), seed, monitor).from_factors(factors, plain.parents, among)
+        if _is_wide(found):
+            return found
+        full = score.graph(found.parents, found.noisy, found.expected_moments())
+        if _precise_readings(found) <= len(found.hidden):
+            return full
+        # A column in disguise costs an edge more than the column itself, so it cannot win without the discount.
+        full = HiddenSearch(score, seed, monitor, count).descend(full, full.hidden)
+        return found if _reaches_most(found) and full.hidden and full.total < plain.total - TIE else full
 
     if count:
         found = from_factors(min(count, int(score.may_be_confounded.sum()) - 1))
@@ -117,8 +145,12 @@ def _best_start(em: StructuralEm, plain: LatentGraph, count: int | None, seed: i
     # Several traits may pay only together, so their number is also taken from the spectrum.
     if len(rivals) - 1 < (evident := em.evident_factors()) <= most:
         rivals.append(from_factors(evident))
+    if precise.any() and (best_fitting := em.best_fitting_factors(precise, _MOST_WIDE)):
+        rivals.append(from_factors(best_fitting, precise))
     if score.may_be_noisy.sum() >= FEWEST_NODES:
-        rivals.append(em.from_noisy_readings(plain, _NOISE_SHARE))
+        # What the readings gain is no evidence of a hidden cause, so each must be worth keeping by itself.
+        wary = StructuralEm(replace(score, surcharge=_WORTH_KEEPING), seed, monitor)
+        rivals.append(wary.from_noisy_readings(plain, _NOISE_SHARE))
     return min(rivals, key=lambda rival: rival.total)
 
 
@@ -144,14 +176,21 @@ def find_pervasive(scorer: Scorer, everything: Data, seed: int, monitor: Monitor
 
 
 def _is_wide(found: LatentGraph) -> bool:
+    return _reaches_most(found) and not _precise_readings(found)
+
+
+def _reached(found: LatentGraph) -> set[int]:
+    return {child for place in found.hidden for child in found.children[place] if child < found.score.nodes}
+
+
+def _reaches_most(found: LatentGraph) -> bool:
     """Whether its hidden causes reach most columns, which is what makes each of their edges likely."""
-    score = found.score
-    reached = {child for place in found.hidden for child in found.children[place] if child < score.nodes}
-    if len(reached) < _LEAST_COVERAGE * score.may_be_confounded.sum():
-        return False
-    return (
-        min(map(found.own_noise, reached)) > _LEAST_OWN_NOISE and min(len(found.children[h]) for h in found.hidden) > 2
-    )
+    enough = len(_reached(found)) >= _LEAST_COVERAGE * found.score.may_be_confounded.sum()
+    return enough and min(len(found.children[place]) for place in found.hidden) > 2
+
+
+def _precise_readings(found: LatentGraph) -> int:
+    return sum(found.own_noise(column) <= _LEAST_OWN_NOISE for column in _reached(found))
 
 
 class _Judge(NamedTuple):

@@ -48,6 +48,13 @@ class HiddenSearch:
         return graph
 
     def explore(self, graph: LatentGraph) -> LatentGraph:
+        """Wide causes are turned last, since a small gain from that would bar the way to an edge between them."""
+        graph = self._in_rounds(graph)
+        while not self._monitor.should_stop() and (turned := self._rotated(graph)).total < graph.total - TIE:
+            graph = self._in_rounds(turned)
+        return graph
+
+    def _in_rounds(self, graph: LatentGraph) -> LatentGraph:
         """A round of every kick after each gain, and fresh orders in between. Ties are taken, to drift among equals."""
         idle = 0
         while not self._spent and idle < _IDLE_ROUNDS:
@@ -109,6 +116,13 @@ class HiddenSearch:
     def _reordered_by_em(self, graph: LatentGraph) -> LatentGraph:
         found = self._em.iterated(graph)
         return self.descend(found, _touched(graph, found)) if self._may_follow(graph, found) else graph
+
+    def _rotated(self, graph: LatentGraph) -> LatentGraph:
+        if sum(place < self._nodes + self._score.wide for place in graph.hidden) < 2:
+            return graph
+        found = self._em.rotated(graph)
+        found = self.descend(found, _touched(graph, found))
+        return found if self._may_follow(graph, found) else graph
 
     def _reordered(self, graph: LatentGraph) -> LatentGraph:
         """A hidden cause makes the true order dear, so force a few arrows round, and then look for one there."""

@@ -236,10 +236,11 @@ class District:
         left = -mean[:seen]
         left[:, :seen] += self._identity[:seen, :seen]
         root, whitened, failed = dposv((reach * variances) @ reach.T, np.hstack([left, reach]))
-        deviance = 2 * np.log(np.abs(root.diagonal())).sum() + np.vdot(whitened[:, :used], left @ self._gram)
+        deviance = np.inf if failed else 2 * np.log(root.diagonal()).sum()
+        deviance += np.vdot(whitened[:, :used], left @ self._gram)
         both = reach.T @ whitened
         self.work += 35 + count**2 * (used + count) / 3e3
-        return _Point(np.inf if failed else deviance, theta, mixing, mean, variances, both[:, used:], both[:, :used])
+        return _Point(deviance, theta, mixing, mean, variances, both[:, used:], both[:, :used])
 
     def _posterior(self, point: _Point) -> tuple[np.ndarray, np.ndarray]:
         count = len(self.channels)

@@ -34,6 +34,7 @@ class LatentScore:
     may_be_noisy: np.ndarray
     unit: float  # what an edge with one weight costs
     wide: int = 0  # how many of the first hidden causes are wide
+    surcharge: float = 0.0  # in edges, on each hidden cause
     work: float = 0.0  # roughly microseconds, but the same in every run
     _districts: dict[tuple[Family, ...], District] = field(default_factory=dict)
 
@@ -53,8 +54,8 @@ class LatentScore:
     def hidden_cost(self, hidden: int, children: int) -> float:
         """Beyond the price of its edges."""
         if children < 3:
-            return self.unit * (_TWO_CHILDREN - 2 * (_WIDE_CHILD if self._is_wide(hidden) else 1))
-        return self.unit * (_THREE_CHILDREN - 3)
+            return self.unit * (self.surcharge + _TWO_CHILDREN - 2 * (_WIDE_CHILD if self._is_wide(hidden) else 1))
+        return self.unit * (self.surcharge + _THREE_CHILDREN - 3)
 
     def _is_wide(self, hidden: int) -> bool:
         return hidden < self.nodes + self.wide

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
+from causalvae._discovery.factors import _sparsest_rotation
 from causalvae._graph.equivalence import visible_edges
 
 
@@ -76,6 +77,27 @@ def test_a_noisy_mediator_leaves_no_shortcut(rng, links):
     result = cv.learn(table.assign(w=w))
     assert links(result.edges) == {"am", "bm", "my", "mz", "wy"} and result.hidden.empty
     assert result.columns.set_index("name").reading_noise["m"] == pytest.approx(0.64 / 3.64, abs=0.03)
+
+
+def test_noise_in_every_reading_is_not_told_as_a_hidden_cause():
+    simulation = cv.simulate(nodes=14, rows=2000, reading_noise=0.2, seed=0)
+    result, plain = (cv.learn(simulation.data, mechanism="linear", hidden=how) for how in ("auto", "off"))
+    assert result.hidden.empty
+    assert 3 * cv.evaluate(result, simulation.truth).shd < cv.evaluate(plain, simulation.truth).shd
+
+
+def test_precise_sensors_of_hidden_sources_do_not_cause_each_other(rng):
+    readings = rng.uniform(-1.7, 1.7, (2000, 2)) @ rng.uniform(0.2, 1, (2, 8))
+    table = pd.DataFrame(readings + rng.uniform(0.05, 0.3, 8) * rng.normal(size=(2000, 8)), columns=list("abcdefgh"))
+    result = cv.learn(table)
+    assert result.edges.empty and result.hidden.hidden.nunique() == 2
+
+
+def test_blended_factors_are_turned_back_to_their_own_columns(rng):
+    own = rng.uniform(0.5, 1, (12, 3)) * (rng.random((12, 3)) < 0.6)
+    blended = own @ np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    turned = blended @ _sparsest_rotation(blended, 0.01)
+    assert (np.abs(turned) < 0.05).sum() == (own == 0).sum() > (np.abs(blended) < 0.05).sum()
 
 
 def test_traits_stand_behind_their_ratings():
