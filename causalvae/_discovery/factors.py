@@ -4,11 +4,11 @@ It makes long strides, but expected moments favour the graph that made them, so 
 """
 
 from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 
 from causalvae._data.common import factor_analysis
+from causalvae._discovery.rotation import best_rotation
 from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.search.state import Problem
 from causalvae._graph.dags import Graph, dag_of, parents_of, topological_order
@@ -155,10 +155,7 @@ class StructuralEm:
 
 
 def _sparsest_rotation(loadings: np.ndarray, negligible: float) -> np.ndarray:
-    """Turns each pair of factors to where most squared loadings are `negligible`."""
-    turn, angles = np.eye(loadings.shape[1]), np.linspace(-np.pi / 4, np.pi / 4, 91)
-    planes = np.array([[np.cos(angles), -np.sin(angles)], [np.sin(angles), np.cos(angles)]]).transpose(2, 0, 1)
-    for pair in [list(pair) for pair in combinations(range(len(turn)), 2)] * 3:
-        sizes = np.minimum((loadings @ turn[:, pair] @ planes) ** 2, negligible).sum(axis=(1, 2))
-        turn[:, pair] = turn[:, pair] @ planes[sizes.argmin()]
-    return turn
+    """The one in which most squared loadings are `negligible`."""
+    return best_rotation(
+        loadings.shape[1], lambda turn: np.minimum((loadings @ turn) ** 2, negligible).sum(), angles=90, sweeps=3
+    )

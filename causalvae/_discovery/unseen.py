@@ -46,7 +46,7 @@ def wide_causes(
     if not bent or "train" not in settings.stages or data.nodes > _MOST_ENCODED_NODES:
         found = _in_closed_form(graph, scorer, everything, warped, settings, monitor, only_wide=True)
         return (found, Training("not needed")) if found[0].scorer is not scorer else None
-    from causalvae._discovery.network.hidden import learn_hidden  # torch takes over a second to load
+    from causalvae._discovery.network.curved_causes import learn_hidden  # torch takes over a second to load
 
     if (trained := learn_hidden(graph, scorer, warped, settings.hidden_count, settings, monitor)) is None:
         return None

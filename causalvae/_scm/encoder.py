@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from causalvae._scm.sample import DOMAIN, Sample
+from causalvae._scm.sample import DOMAIN, Sample, cosines, squash
 
 COSINES = 7  # of each number
 
@@ -14,6 +14,11 @@ def encoder_inputs(sample: Sample, variables: tuple[int, ...], warped: bool) -> 
     lines = [sample.line(variable, warped) for variable in (*variables, DOMAIN)]
     curves = [sample.cosines(variable)[:COSINES] for variable in variables if not sample.variables[variable].levels]
     return np.vstack([np.ones(sample.rows), *lines, *curves])
+
+
+def hidden_basis(drawn: np.ndarray) -> np.ndarray:
+    """The line and the cosines of each hidden cause, which the decoder weights."""
+    return np.vstack([np.vstack([row, cosines(squash(row), COSINES)]) for row in drawn])
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import spearmanr
 
 import causalvae as cv
 from causalvae._discovery.factors import _sparsest_rotation
+from causalvae._discovery.network.unfolding import Surface
 from causalvae._graph.equivalence import visible_edges
 
 
@@ -119,6 +121,14 @@ def test_the_encoder_follows_a_cause_that_acts_through_curves(rng, links, tmp_pa
     result.save(tmp_path / "r.json")
     scores = cv.load(tmp_path / "r.json").hidden_scores(table[:200]).hidden_1
     assert abs(scores.corr(pd.Series(cause[:200]), method="spearman")) > 0.9
+
+
+def test_a_surface_that_linear_factors_would_fold_is_flattened(rng):
+    cause = rng.uniform(-1, 1, 800)
+    effects = 20 * np.array([np.cos(3 * cause), np.sin(3 * cause), 0.2 * cause])
+    left = effects + rng.normal(size=effects.shape)
+    assert abs(spearmanr(np.linalg.svd(left - left.mean(1, keepdims=True))[2][0], cause).statistic) < 0.8
+    assert abs(spearmanr(Surface(left, effects, 2).causes(1)[0], cause).statistic) > 0.99
 
 
 @pytest.mark.parametrize("seed", range(3))

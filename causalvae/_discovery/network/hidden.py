@@ -8,28 +8,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from causalvae._data.common import factor_analysis
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.network.masked import Adversary, Perceptron
+from causalvae._discovery.network.unfolding import Surface
 from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.search.state import Problem
 from causalvae._discovery.start import gram_problem, node_lines
 from causalvae._graph.dags import Graph, dag_of, parents_of
 from causalvae._monitor import Monitor
-from causalvae._scm.encoder import COSINES, Encoder, encoder_inputs
-from causalvae._scm.sample import cosines, squash
+from causalvae._scm.encoder import COSINES, Encoder, encoder_inputs, hidden_basis
 from causalvae._scm.score import Scorer
 from causalvae._torch import Adam, choose_device, with_gradients
 from causalvae.dann._module import reversal_weight
 
 _UNITS = 64
 _BATCH = 256
-# Set on two draws of two wide causes among 20 columns, and measured on ten others by docs/studies/hidden.py.
-_FIRST_FLOOR, _FLOORS = 0.3, (0.1, 0.05, 0.02)
-_MOST_CAUSES, _FEWEST_CHILDREN = 5, 4
-_CLEAR_GAIN = 0.1  # per row, for one more cause; a spare one gains about half of this by patching the others
-
-
 _STEPS, _RATE = 250, 0.01  # in each round
 _ADVERSARY_WEIGHT = 1.0
 _DRAWS, _WIDENING = 48, 0.4  # for importance sampling, from a `q` whose log σ is larger by this
@@ -88,10 +81,22 @@ class HiddenTrainer:
         left = left[self.may_be_confounded[self._owner[self._channels]]]
         return left / (left.std(axis=1, keepdims=True) + 1e-9)
 
+    def surface(self, learned: Learned) -> Surface:
+        features, shown = self._with_hidden(learned.drawn), len(self._owner)
+        weights = self._regressed(learned.found.sizes, features)[0]
+        fitted, noise = weights[:, shown:] @ features[shown:], features[self._channels] - weights @ features
+        unit = noise.std(axis=1, keepdims=True) + 0.01
+        return Surface((fitted + noise) / unit, fitted / unit, len(learned.drawn))
+
+    def confine(self, dag: np.ndarray) -> None:
+        """From now on, columns are linked only where they are in `dag`."""
+        links = (dag | dag.T)[: self._nodes, : self._nodes]
+        self._problem = self._problem._replace(width=self._problem.width * links)
+
     def searched(self, drawn: np.ndarray, start: Found, floor: float) -> Found:
         """With a draw of the hidden causes, which have no causes themselves."""
         problem, nodes, count = self._floored(floor), self._nodes, len(drawn)
-        features = np.vstack([self._features, self._basis(drawn)])
+        features = self._with_hidden(drawn)
         gram = np.corrcoef(features) + 1e-6 * np.eye(len(features))
 
         def widened(matrix: np.ndarray, **how: object) -> np.ndarray:
@@ -123,8 +128,9 @@ class HiddenTrainer:
                 break
         return Learned(found, encoder, drawn, found.score + 2 * divergence, tuple(elbo))
 
-    def _basis(self, drawn: np.ndarray) -> np.ndarray:
-        return np.vstack([np.vstack([row, cosines(squash(row), COSINES)]) for row in drawn])
+    def _with_hidden(self, drawn: np.ndarray) -> np.ndarray:
+        basis = hidden_basis(drawn)
+        return np.vstack([self._features, basis - basis.mean(axis=1, keepdims=True)])
 
     def _regressed(self, sizes: np.ndarray, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Channels × features: least-squares weights, and which are free. A hidden cause may act on any channel."""
@@ -141,8 +147,7 @@ class HiddenTrainer:
     def _round(self, sizes: np.ndarray, drawn: np.ndarray) -> tuple[Encoder, np.ndarray, float]:
         """An encoder trained with the mechanisms, a draw from it, and its divergence from the prior over all rows."""
         settings, shown, count, rows = self._settings, len(self._owner), len(drawn), self._data.rows
-        basis = self._basis(drawn)
-        features = np.vstack([self._features, basis - basis.mean(axis=1, keepdims=True)])
+        basis, features = hidden_basis(drawn), self._with_hidden(drawn)
         weights, free = self._regressed(sizes, features)
         left = features[self._channels] - weights[:, :shown] @ self._features
         noise = (left - weights[:, shown:] @ features[shown:]).std(axis=1) + 0.01
@@ -212,36 +217,3 @@ class HiddenTrainer:
         direct, end = np.vstack([direct, 0 * direct]) @ reading, end + np.vstack([0 * base, base])
         encoder = Encoder(self._variables, hidden, self._warped, first @ reading, offset, last, end, direct)
         return encoder, code.cpu().numpy().astype(float), float(divergence.sum())
-
-
-def learn_hidden(
-    graph: Graph, scorer: Scorer, warped: bool, count: int | None, settings: DagGnnSettings, monitor: Monitor
-) -> tuple[Learned, Found] | None:
-    """With as many hidden causes as pay, if any do; and the graph that their last draw gives with no floor.
-
-    The first draw is from a factor model of what the strongest edges leave. The floor then falls round by round, since
-    weak edges would otherwise take up the hidden causes' work before those are learned.
-    """
-    trainer, rng = HiddenTrainer(scorer, warped, settings, monitor), np.random.default_rng(settings.seed)
-    plain, strong = trainer.plain(graph, _FLOORS[-1]), trainer.plain(graph, _FIRST_FLOOR)
-    left, best, nodes = trainer.residuals(strong.sizes), None, len(graph)
-    for causes in [count] if count else range(1, min(_MOST_CAUSES, len(left) // 4) + 1):
-        loadings, noise = factor_analysis(np.cov(left), causes)
-        covariance = np.linalg.inv(np.eye(causes) + loadings.T / noise @ loadings)
-        drawn = covariance @ (loadings.T / noise) @ left
-        drawn += np.linalg.cholesky(covariance) @ rng.standard_normal(drawn.shape)
-        start = Found(np.pad(strong.sizes, (0, causes)), np.append(nodes + np.arange(causes), strong.order), np.inf)
-        learned = trainer.trained(start, drawn, _FLOORS)
-        wide = count or learned.found.dag[nodes:].sum(axis=1).min() >= _FEWEST_CHILDREN
-        if not wide or learned.total > (best.total if best else np.inf) - _CLEAR_GAIN * scorer.data.rows:
-            break
-        best = learned
-        if monitor.should_stop():
-            break
-    # A cause that merely takes up interactions would add edges, where a real one replaces about as many as it brings.
-    if best is None or not (
-        count or (best.total < plain.score and best.found.dag.sum() <= plain.dag.sum() + len(best.drawn))
-    ):
-        return None
-    last = trainer.trained(best.found, best.drawn, _FLOORS[-1:] * 2)
-    return replace(last, elbo=best.elbo + last.elbo), trainer.searched(last.drawn, last.found, 0.0)

@@ -1,0 +1,48 @@
+"""A start for hidden causes that act through curves, from the surface that their effects trace.
+
+Linear factors fold such a surface over itself, and no small step of training undoes a fold.
+"""
+
+import warnings
+
+import numpy as np
+from scipy.special import ndtri
+from sklearn.manifold import Isomap
+
+from causalvae._discovery.rotation import best_rotation
+from causalvae._scm.encoder import hidden_basis
+
+_LANDMARKS, _NEIGHBOURS = 800, 8  # chosen, not tuned
+
+
+class Surface:
+    """`left` is what the columns' other causes leave of them, and `fitted` the part of it that hidden causes explain.
+
+    Both are channels × rows, in units of the noise. One is noisy and the other may have folds, so both are tried.
+    """
+
+    def __init__(self, left: np.ndarray, fitted: np.ndarray, most: int) -> None:
+        self._left, self._charts = left, [_coordinates(points.T, most) for points in (left, fitted)]
+
+    def causes(self, count: int) -> np.ndarray:
+        """Count × rows: the normal coordinates in which the surface comes closest to a sum of one curve for each."""
+        return min((self._turned(chart[:count]) for chart in self._charts), key=self._misfit)
+
+    def _turned(self, chart: np.ndarray) -> np.ndarray:
+        def blended(turn: np.ndarray) -> np.ndarray:
+            return ndtri(((turn.T @ chart).argsort(axis=1).argsort(axis=1) + 0.5) / chart.shape[1])
+
+        return blended(best_rotation(len(chart), lambda turn: self._misfit(blended(turn)), angles=12, sweeps=1))
+
+    def _misfit(self, causes: np.ndarray) -> float:
+        basis = np.vstack([hidden_basis(causes), np.ones(causes.shape[1])])
+        weights = np.linalg.solve(basis @ basis.T + np.eye(len(basis)), basis @ self._left.T)
+        return float(np.log((self._left - weights.T @ basis).var(axis=1) + 1e-9).sum())
+
+
+def _coordinates(points: np.ndarray, count: int) -> np.ndarray:
+    """Count × rows, the longest first, from distances along the surface. Each has unit variance."""
+    isomap = Isomap(n_neighbors=_NEIGHBOURS, n_components=count, eigen_solver="dense")
+    with warnings.catch_warnings(action="ignore"):  # that it had to join separate clusters
+        places = isomap.fit(points[:_LANDMARKS]).transform(points)
+    return (places / (places.std(axis=0) + 1e-12)).T
