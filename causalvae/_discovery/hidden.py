@@ -208,7 +208,10 @@ class _Judge(NamedTuple):
         saved = min(self.given.links, self.plain.links) - found.links
         if not (self.bent or self.scorer.data.is_category[tied].any()):
             return gain > min(2 * by, _ENOUGH) > 0 or gain + saved > by + _CLEAR or self.flexible_gain(found) > by
-        return min(saved, gain) > max(by, _CLEAR) or (saved > 0 and self.flexible_gain(found) > by)
+        if min(saved, gain) > max(by, _CLEAR):
+            # Curves can mimic a wide cause. Against a narrow one, what they lose outweighs a smaller gain.
+            return bool(found.score.wide) or not self.bent or self.flexible_gain(found) > -gain
+        return saved > 0 and self.flexible_gain(found) > by
 
     def where_it_pays(self, found: LatentGraph) -> LatentGraph:
         """Plain again in each connected piece that gains too little. No piece may pay for another's hidden causes."""

@@ -275,7 +275,8 @@ def _train(
             scorer = redrawn(scorer, graph, rng, trained.filled)
         if data.domains > 1 and settings.adaptors:
             adapted = data.read_through(trained.readings)
-            scorer = scorer.on(adapted, np.where(data.missing, scorer.sample.values, adapted.values))
+            rival = scorer.on(adapted, np.where(data.missing, scorer.sample.values, adapted.values))
+            scorer = min(scorer, rival, key=lambda one: one.total(graph) - 2 * one.data.log_slope())
         graph = adopt_better_parts(scorer, graph, parents_of(trained.dag))
     return graph, scorer, trained.training, trained.figures, trained.encoder
 

@@ -58,6 +58,10 @@ class Data:
     def read_through(self, readings: tuple[Reading, ...]) -> "Data":
         return replace(self, readings=readings)
 
+    def log_slope(self) -> float:
+        """Scores under different readings compare only after twice this is taken from each."""
+        return sum(one.log_slope(self.as_read[one.variable, self.as_read[-1] == one.domain]) for one in self.readings)
+
     def with_rows_of(self, more: "Data") -> "Data":
         """Other rows, seen through the same readings and warps."""
         data = replace(more.pooled() if self.is_pooled else more, readings=self.readings)

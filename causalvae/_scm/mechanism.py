@@ -140,6 +140,11 @@ class Reading:
     def distort(self, values: np.ndarray) -> np.ndarray:
         return _through(values, self.true, self.read)
 
+    def log_slope(self, values: np.ndarray) -> float:
+        """Of `correct`, summed over the values that were seen: what it adds to their log-likelihood."""
+        step = 1e-6 * np.ptp(self.read)
+        return float(np.nansum(np.log((self.correct(values + step) - self.correct(values)) / step)))
+
 
 def _through(values: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
     beyond = values - np.clip(values, source[0], source[-1])
