@@ -69,6 +69,8 @@ def find_hidden(
     given, plain = judge.given, judge.plain
     if only_wide and not judge.prefers(best, _CLEAR):
         return nothing
+    if best.noisy and not judge.prefers(best, _ENOUGH):  # it would absorb the traces that narrow causes leave
+        best = plain
     starts = [best, *([_keeping_order(given, scorer)] if best is plain and plain is not given else [])]
     passes = []
     for start in starts:
@@ -78,7 +80,7 @@ def find_hidden(
         start = start if start is plain else search.descend(start, range(len(start.parents)))
         passes.append((search.first_pass(start), search))
     best, search = min(passes, key=lambda one: one[0].total)
-    if count or judge.prefers(best, _WORTH_EXPLORING):
+    if count or judge.is_promising(best):
         search.spend(_WIDE_WORK if best.score.wide else _EXPLORING_WORK)
         best = search.explore(best)
     rival, shown = best, np.s_[: len(graph), : len(graph)]
@@ -201,17 +203,21 @@ class _Judge(NamedTuple):
 
     def prefers(self, found: LatentGraph, by: float) -> bool:
         """A hidden cause could also make up for what the linear score misses. The more that is, the more is asked."""
-        gain = (self.plain.total - found.total) / found.score.unit - self._accidents()
+        gain = self._gain(found) - self._accidents()
         if found.is_plain or gain < by:
             return False
-        tied = [node for node in range(found.score.nodes) if len(found.district_of[node].families) > 1]
         saved = min(self.given.links, self.plain.links) - found.links
-        if not (self.bent or self.scorer.data.is_category[tied].any()):
+        if self._is_linear(found):
             return gain > min(2 * by, _ENOUGH) > 0 or gain + saved > by + _CLEAR or self.flexible_gain(found) > by
         if min(saved, gain) > max(by, _CLEAR):
             # Curves can mimic a wide cause. Against a narrow one, what they lose outweighs a smaller gain.
             return bool(found.score.wide) or not self.bent or self.flexible_gain(found) > -gain
         return saved > 0 and self.flexible_gain(found) > by
+
+    def is_promising(self, found: LatentGraph) -> bool:
+        """Narrow causes make a plain graph dense themselves, and a first pass wins back only a part of that."""
+        gains = self._gain(found) - self._accidents() / 2 >= _WORTH_EXPLORING
+        return self.prefers(found, _WORTH_EXPLORING) or (gains and not found.is_plain and self._is_linear(found))
 
     def where_it_pays(self, found: LatentGraph) -> LatentGraph:
         """Plain again in each connected piece that gains too little. No piece may pay for another's hidden causes."""
@@ -231,6 +237,13 @@ class _Judge(NamedTuple):
         shown = tuple(frozenset(p for p in parents if p < score.nodes) for parents in found.parents[: score.nodes])
         copula = (score.graph(shown).total - found.total) * scorer.data.rows / score.features.rows
         return (scorer.total(self.given.parents) - scorer.total(shown) + copula) / score.unit
+
+    def _gain(self, found: LatentGraph) -> float:
+        return (self.plain.total - found.total) / found.score.unit
+
+    def _is_linear(self, found: LatentGraph) -> bool:
+        tied = [node for node in range(found.score.nodes) if len(found.district_of[node].families) > 1]
+        return not (self.bent or self.scorer.data.is_category[tied].any())
 
     def _accidents(self) -> float:
         """In a dense graph paths nearly cancel by accident, and some hidden cause can then save this many edges."""
