@@ -20,6 +20,7 @@ from causalvae._scm.score import Scorer
 _WORTH_EXPLORING = 0.95  # one path that cancels by accident saves up to 0.9
 _WORTH_KEEPING, _ENOUGH = 1.25, 3.0  # for each hidden cause or noisy reading, and for any number of them
 _CLEAR = 2.5  # where the mechanisms' own score does not agree
+_COPULA_ERROR = 0.4  # a row; edges beat a true cause that is not normal by up to 0.22, in 30 such causes
 _DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
 _SPARE_PAIRS = 9  # so that a few nodes do not count as dense
 _FIRST_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 8e6, 1.5e6  # about microseconds
@@ -84,7 +85,7 @@ def find_hidden(
         search.spend(_WIDE_WORK if best.score.wide else _EXPLORING_WORK)
         best = search.explore(best)
     rival, shown = best, np.s_[: len(graph), : len(graph)]
-    best = best if count else judge.where_it_pays(best)
+    best = best if count else judge.where_it_pays(judge.where_shapes_allow(best, search))
     if not (count or judge.prefers(best, _worth(len(best.hidden) + len(best.noisy)))):
         as_good = judge.prefers(rival, 0) and judge.flexible_gain(rival) > 0
         return Outcome(None, dag_of(graph) & ~dag_of(rival.parents)[shown] & as_good)
@@ -218,6 +219,15 @@ class _Judge(NamedTuple):
         """Narrow causes make a plain graph dense themselves, and a first pass wins back only a part of that."""
         gains = self._gain(found) - self._accidents() / 2 >= _WORTH_EXPLORING
         return self.prefers(found, _WORTH_EXPLORING) or (gains and not found.is_plain and self._is_linear(found))
+
+    def where_shapes_allow(self, found: LatentGraph, search: HiddenSearch) -> LatentGraph:
+        """Edges in place of each hidden pair that the noises' shapes refute, which the linear score cannot see."""
+        margin = _COPULA_ERROR * self.scorer.data.rows / found.score.unit
+        for hidden in found.hidden if self.scorer.unsettled(self.given.parents) else ():
+            if hidden in found.hidden and len(found.children[hidden]) == 2:
+                rival = max(search.with_edges_instead(found, hidden), key=self.flexible_gain)
+                found = rival if self.flexible_gain(rival) > self.flexible_gain(found) + margin else found
+        return found
 
     def where_it_pays(self, found: LatentGraph) -> LatentGraph:
         """Plain again in each connected piece that gains too little. No piece may pay for another's hidden causes."""

@@ -79,6 +79,9 @@ class HiddenSearch:
                 contested[source, target] = source not in rival.parents[target] and rival.total < graph.total + TIE
         return contested
 
+    def with_edges_instead(self, graph: LatentGraph, hidden: int) -> list[LatentGraph]:
+        return [self._kicked(graph, partial(unconfound, hidden=hidden, flip=flip)) for flip in (False, True)]
+
     def with_count(self, graph: LatentGraph) -> LatentGraph:
         """Add hidden causes, each where it costs least, until there are as many as were asked for."""
         free = np.flatnonzero(self._score.may_be_confounded).tolist()

@@ -71,6 +71,20 @@ def test_a_cause_of_two_columns_that_have_causes_of_their_own(rng, links):
     assert low <= 0 <= high
 
 
+def test_narrow_causes_are_found_where_they_make_the_graph_dense():
+    simulation = cv.simulate(rows=2000, edges_per_node=1.5, hidden=4, seed=2)
+    found, plain = (cv.learn(simulation.data, mechanism="linear", hidden=how) for how in ("auto", "off"))
+    assert 2 * cv.evaluate(found, simulation.truth).shd < cv.evaluate(plain, simulation.truth).shd
+
+
+def test_skewed_noise_refutes_a_hidden_mediator_that_the_covariance_allows(rng, links):
+    causes, noise = rng.normal(size=(2000, 6)), rng.exponential(size=(2, 2000)) ** 2
+    x = causes.sum(axis=1) + noise[0] / 2
+    table = pd.DataFrame(causes, columns=list("abcdef")).assign(x=x, y=causes.sum(axis=1) + x + noise[1])
+    result = cv.learn(table, mechanism="linear")
+    assert result.hidden.empty and links(result.edges) == {"xy", *(c + e for c in "abcdef" for e in "xy")}
+
+
 def test_a_noisy_mediator_leaves_no_shortcut(rng, links):
     a, b, own, blur, *noise = rng.normal(size=(6, 3000))
     true = a + b + own

@@ -52,6 +52,11 @@ def test_a_domains_gap_is_filled_as_that_domain_reads_it():
     np.testing.assert_allclose([filled[0, 2], spread[0, 2]], 2 * np.ravel(conditional(row, 1)), atol=1e-5)
 
 
+def test_a_readings_log_slope_sums_over_the_seen_cells():
+    bent = Reading(1, 0, read=np.array([0.0, 1, 2]), true=np.array([0.0, 2, 5]))
+    assert bent.log_slope(np.array([0.5, 1.5, np.nan, 9])) == pytest.approx(np.log(2 * 3 * 2.5))
+
+
 def test_a_curve_is_felt_through_other_gaps_and_not_through_seen_cells():
     bend = Function((Term("line", (3,)), Term("slow", (3,))), np.array([0, 0, -3.0, 0, 0, 0, 0]))
     model = model_of([*map(linear, range(4)), NumberMechanism(4, (3,), bend, Function((), np.log([0.5])), None, None)])
