@@ -217,8 +217,9 @@ class _Judge(NamedTuple):
 
     def is_promising(self, found: LatentGraph) -> bool:
         """Narrow causes make a plain graph dense themselves, and a first pass wins back only a part of that."""
-        gains = self._gain(found) - self._accidents() / 2 >= _WORTH_EXPLORING
-        return self.prefers(found, _WORTH_EXPLORING) or (gains and not found.is_plain and self._is_linear(found))
+        if found.is_plain or self._gain(found) - self._accidents() / 2 < _WORTH_EXPLORING:
+            return False
+        return self._is_linear(found) or self.prefers(found, _WORTH_EXPLORING) or self.flexible_gain(found) > _CLEAR
 
     def where_shapes_allow(self, found: LatentGraph, search: HiddenSearch) -> LatentGraph:
         """Edges in place of each hidden pair that the noises' shapes refute, which the linear score cannot see."""
