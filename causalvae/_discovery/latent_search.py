@@ -121,7 +121,8 @@ class HiddenSearch:
         return self.descend(found, _touched(graph, found)) if self._may_follow(graph, found) else graph
 
     def _rotated(self, graph: LatentGraph) -> LatentGraph:
-        if sum(place < self._nodes + self._score.wide for place in graph.hidden) < 2:
+        wide = [place for place in graph.hidden if place < self._nodes + self._score.wide]
+        if len(wide) < 2 or any(graph.parents[place] for place in wide):  # a rotation suits only independent causes
             return graph
         found = self._em.rotated(graph)
         found = self.descend(found, _touched(graph, found))
