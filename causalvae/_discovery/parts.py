@@ -33,7 +33,10 @@ def independent_parts(table: Table, constraints: Constraints) -> list[np.ndarray
             linked |= found
             if len(_parts(linked)) == 1:
                 return _parts(linked)
-    return _parts(linked)
+    # Beside a very wide part, chance would rejoin one of a few stray nodes, and all would then be learned twice.
+    largest = max(map(len, _parts(linked)))
+    stray = len(linked) - largest
+    return [np.arange(len(linked))] if 10 * stray < largest and largest * stray * _CHANCE > 0.5 else _parts(linked)
 
 
 def rejoined(table: Table, parts: list[np.ndarray], noise: np.ndarray) -> list[np.ndarray]:
