@@ -26,14 +26,16 @@ _CAPACITY = 30_000
 def unsure_arrows(data: Data, dag: np.ndarray, arrows: np.ndarray, warped: bool, monitor: Monitor) -> np.ndarray:
     """Those of `arrows` that an almost equally good graph turns round."""
     linked, unsure = dag | dag.T | np.eye(len(dag), dtype=bool), np.zeros_like(dag)
+    within_two, causes = np.array([linked[own].any(axis=0) for own in linked]), dag.sum(axis=0)
     around: dict[tuple[int, ...], list[tuple[int, int]]] = {}
     for source, target in np.argwhere(arrows).tolist():
-        near = np.flatnonzero(linked[linked[source] | linked[target]].any(axis=0))
-        around.setdefault(tuple(near.tolist()), []).append((source, target))
+        near = np.flatnonzero(within_two[source] | within_two[target])
+        if _density(causes[near].sum(), len(near)) >= _DENSITIES[0]:  # a bound, which spares a wide graph the count
+            around.setdefault(tuple(near.tolist()), []).append((source, target))
     whole = None
     for nodes, edges in around.items():
         inside = dag[np.ix_(nodes, nodes)]
-        density = inside.sum() / (len(nodes) * (len(nodes) - 1) / 2 + _SPARE_PAIRS)
+        density = _density(inside.sum(), len(nodes))
         if density < _DENSITIES[0]:
             continue
         unsure[tuple(np.transpose(edges))] = True
@@ -46,6 +48,10 @@ def unsure_arrows(data: Data, dag: np.ndarray, arrows: np.ndarray, warped: bool,
             rival = _best_with(problem, best, nodes.index(target), nodes.index(source), monitor)
             unsure[source, target] = rival - best.score < np.interp(density, _DENSITIES, _MARGINS)
     return unsure
+
+
+def _density(edges: int, nodes: int) -> float:
+    return edges / (nodes * (nodes - 1) / 2 + _SPARE_PAIRS)
 
 
 def _among(problem: Problem, nodes: list[int]) -> Problem:

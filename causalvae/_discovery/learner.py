@@ -78,7 +78,8 @@ def _learn_table(table: Table, constraints: Constraints, settings: DagGnnSetting
 
     with threadpool_limits(1, "blas"):  # the matrices are small, and one thread keeps the sums in one order
         table, notes = without_strays(table)
-        parts = [np.arange(len(table.nodes))] if settings.hidden_count else independent_parts(table, constraints)
+        as_one = settings.hidden_count or monitor.should_stop()
+        parts = [np.arange(len(table.nodes))] if as_one else independent_parts(table, constraints, monitor)
         fit = learn_each(parts)
         if len(parts) > 1 and fit.model and fit.graph.edges and not monitor.should_stop():
             rows = table.take(slice(None, None, 1 + len(table.values) // (5 * HELD_ROWS)))
@@ -260,9 +261,9 @@ def _train(
     graph: Graph, scorer: Scorer, warped: bool, settings: DagGnnSettings, rng: np.random.Generator, monitor: Monitor
 ) -> tuple[Graph, Scorer, Training, dict[str, float], GapEncoder | None]:
     """Also gives a score with the trained encoder's draws in the gaps, and the trained adaptors' readings."""
-    data, unsettled = scorer.data, scorer.unsettled(graph)
     if monitor.should_stop():
         return graph, scorer, Training("stopped"), {}, None
+    data, unsettled = scorer.data, scorer.unsettled(graph)
     if data.nodes == 1 or not _trains(scorer, settings, len(unsettled) > data.nodes // 10):
         return graph, scorer, Training("not needed"), {}, None
     from causalvae._discovery.network.train import train  # torch takes over a second to load

@@ -43,7 +43,7 @@ class Orienter:
         """`strength` rests on `rows`. A mechanism's fit must also beat the `misfit` at the edge's ends."""
         margins = np.maximum(self._margin, 2 * np.maximum.outer(misfit, misfit))  # a reversal refits two
         dag = dag_of(graph)
-        fixed, ruled = self._fixed(dag), self._ruled(dag)
+        fixed, ruled, loadings = self._fixed(dag), self._ruled(dag), self._loadings(dag)
         found, doubted = np.zeros_like(dag), np.zeros_like(dag)
         for source, target in np.argwhere(dag & ~fixed):
             if not doubted[source, target] and not self._monitor.should_stop():
@@ -52,7 +52,7 @@ class Orienter:
                 doubted |= dag & ~rival & ~found[source, target]
         # Two unlinked parents become dependent given their child, with about the product of their strengths.
         found |= v_structure_edges(dag, np.sqrt(rows / self._margin) * strength)
-        for source, target in np.argwhere((fixed | found) & ~ruled & ~doubted & ~self._loadings(dag)).tolist():
+        for source, target in np.argwhere((fixed | found) & ~ruled & ~doubted & ~loadings).tolist():
             if self._scorer.work < self._limit and self._speaks(graph, {source, target}):
                 doubted[source, target] = self._turns_cheaply(graph, source, target, margins[source, target])
                 found[source, target] = True
@@ -63,9 +63,10 @@ class Orienter:
 
             warped = any(self._scorer.family(node, parents).warped for node, parents in enumerate(graph))
             doubted |= unsure_arrows(self._scorer.data, dag, by_structure, warped, self._monitor)
-        doubted &= ~self._loadings(dag)
-        found = (found | self._loadings(dag)) & ~doubted
-        labels = np.full(dag.shape, "none", dtype=object)
+        doubted &= ~loadings
+        found = (found | loadings) & ~doubted
+        labels = np.empty(dag.shape, object)
+        labels.fill("none")  # `np.full` would make a new string for every cell
         labels[(spread_directions(dag, found | ruled) & ~doubted) | ruled] = "knowledge"
         labels[spread_directions(dag, found) & ~doubted & ~ruled] = "data"
         return labels

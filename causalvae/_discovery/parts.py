@@ -11,6 +11,7 @@ from scipy.special import chdtri, ndtri
 
 from causalvae._data.table import Table, columns_by_node
 from causalvae._graph.knowledge import Constraints
+from causalvae._monitor import Monitor
 from causalvae._scm.terms import product_gains
 
 # The chance that a test joins two unrelated columns. It is above the chance of a false edge, so no edge is lost.
@@ -20,7 +21,7 @@ _COSINES = 3  # of a number's rank: they follow spread, skew and bends
 _FIRST_ROWS = 5000  # enough to show that most tables are all of one part
 
 
-def independent_parts(table: Table, constraints: Constraints) -> list[np.ndarray]:
+def independent_parts(table: Table, constraints: Constraints, monitor: Monitor) -> list[np.ndarray]:
     """The nodes of each part. Required edges and modalities hold their nodes together."""
     linked = constraints.required.copy()
     in_modality = [bool(table.columns[own[0]].modality) for own in columns_by_node(table.columns).values()]
@@ -31,8 +32,8 @@ def independent_parts(table: Table, constraints: Constraints) -> list[np.ndarray
     for step in sorted({1, max(rows // _FIRST_ROWS, 1)}, reverse=True):
         for found in _dependence(table.take(slice(None, None, step)), linked):
             linked |= found
-            if len(_parts(linked)) == 1:
-                return _parts(linked)
+            if len(_parts(linked)) == 1 or monitor.should_stop():
+                return [np.arange(len(linked))]
     # Beside a very wide part, chance would rejoin one of a few stray nodes, and all would then be learned twice.
     largest = max(map(len, _parts(linked)))
     stray = len(linked) - largest

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from causalvae._data.coding import Levels, Numbers
 from causalvae._data.hints import without_strays
 from causalvae._data.table import Column, Table, columns_by_node, graph_nodes
 from causalvae._graph.dags import Graph, Parents, dag_of, parents_of, topological_order
@@ -20,14 +19,14 @@ from causalvae._scm.hidden import Completed, Linearised, curved_pairs
 from causalvae._scm.mechanism import Mechanism
 from causalvae._scm.model import SCM
 from causalvae._scm.record import Fit, Training
-from causalvae._scm.sample import DOMAIN, Sample
+from causalvae._scm.sample import DOMAIN
 from causalvae._scm.score import Scorer
 from causalvae._scm.terms import lines
+from causalvae._scm.weights import edge_weights
 
 SAMPLE_ROWS = 4000  # choose the terms of mechanisms that are not linear, for time's sake
 HELD_ROWS = 20_000  # the most that a score holds, for memory's sake; further rows are read a few at a time
 EM_ROUNDS = 2
-_SLOPE_ROWS = 1000
 _SWEEPS = 4
 _OPTIMISM = 0.25  # about the degrees of freedom in a unit of complexity
 
@@ -102,12 +101,7 @@ def describe(table: Table, scorer: Scorer, refit: Refit, adaptors: Adaptors | No
     data, dag = scorer.data, dag_of(refit.graph)
     members = data.coding.members
     mechanisms = tuple(refit.mechanisms[member] for node in topological_order(dag) for member in members[node])
-    signs = np.array([_sign(node) for node in data.coding.nodes])
-    weight = np.outer(signs, signs)
-    for parent, node in np.argwhere(dag & ~np.isnan(weight)).tolist():
-        mechanism = refit.mechanisms[members[node][0]]
-        weight[parent, node] *= _standard_slope(mechanism, scorer.sample_for(node), members[parent][0])
-    marks |= {"weight": weight, "strength": refit.strength}
+    marks |= {"weight": edge_weights(scorer, dag, refit.mechanisms), "strength": refit.strength}
     in_order = {name: data.coding.to_table_order(matrix) for name, matrix in marks.items()}
     # Until `named` has been called, no name of a column or of another part's hidden cause can equal these.
     added = tuple(Column(f"\0{at}\0{table.nodes[0]}", added="hidden") for at in range(data.hidden))
@@ -137,33 +131,6 @@ def joined(table: Table, parts: list[np.ndarray], fits: list[Fit]) -> Fit:
     graph = CausalGraph(graph_nodes(table.columns + added), tuple(edge for fit in fits for edge in fit.graph.edges))
     shares = {name: share for fit in fits for name, share in fit.reading_noise.items()}
     return replace(main, graph=graph, model=model, shifts=tuple(shifts), added=added, reading_noise=shares)
-
-
-def _sign(node: Numbers | Levels) -> float:
-    """Whether the variable rises with the user's column. A yes/no column rises from its first level to its second."""
-    if isinstance(node, Levels):
-        return 1.0 - 2 * node.order[0] if node.levels == 2 else np.nan
-    return node.loadings[0, 0] if len(node.columns) == 1 else np.nan
-
-
-def _standard_slope(mechanism: Mechanism, sample: Sample, parent: int) -> float:
-    """In the reference domain, like curves and effects, or else in the first where both ends vary."""
-    ends, rows = sample.values[[parent, mechanism.child]], np.arange(sample.rows)
-    by_domain = (np.flatnonzero(sample.codes(DOMAIN) == domain) for domain in range(sample.variables[DOMAIN].levels))
-    rows = next((own for own in by_domain if len(own) and np.ptp(ends[:, own], axis=1).all()), rows)
-    cause, effect = ends[:, rows].std(axis=1) + 1e-9
-    return _average_slope(mechanism, sample, rows[:_SLOPE_ROWS], parent) * float(cause / effect)
-
-
-def _average_slope(mechanism: Mechanism, sample: Sample, rows: np.ndarray, parent: int) -> float:
-    """Between values that the parent really takes: a slope at a point can be wild at the ends or between counts."""
-    inputs = [*mechanism.parents, DOMAIN]
-    values = np.empty((len(sample.values), len(rows)))
-    values[inputs] = sample.values[inputs][:, rows]
-    before, step = mechanism.expected(Sample(sample.variables, values)), np.roll(values[parent], 1) - values[parent]
-    values[parent] = np.roll(values[parent], 1)
-    change = np.atleast_2d(mechanism.expected(Sample(sample.variables, values)) - before)[-1]
-    return float(change @ step / max(step @ step, 1e-12))
 
 
 def gaussian_draw(data: Data, rng: np.random.Generator) -> np.ndarray:

@@ -116,12 +116,15 @@ class Scorer:
         self._residuals: dict[tuple[int, Parents], np.ndarray] = {}  # of recent fits
         self._screenings: dict[int, Screening] = {}
         self.scales = scales or ((False,) if linear else (False, True),) * data.nodes
-        self.allowed_parents = [np.flatnonzero(column).tolist() for column in data.allowed.T]
         self.work = 0.0  # a count of the arithmetic done, which unlike the clock is the same in every run
 
     def on(self, data: Data, filled: np.ndarray) -> "Scorer":
         """The same choices, for other values."""
         return Scorer(data, filled, self.linear, self.floor, self.scales)
+
+    @cached_property
+    def allowed_parents(self) -> list[list[int]]:
+        return [np.flatnonzero(column).tolist() for column in self.data.allowed.T]
 
     @cached_property
     def on_own_scales(self) -> "Scorer":
