@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from causalvae._discovery.by_shapes import find_by_shapes
 from causalvae._discovery.factors import StructuralEm
 from causalvae._discovery.latent_moves import as_causes, as_usually_told, neighbours
 from causalvae._discovery.latent_search import HiddenSearch
@@ -72,6 +73,9 @@ def find_hidden(
         return nothing
     if best.noisy and not judge.prefers(best, _ENOUGH):  # it would absorb the traces that narrow causes leave
         best = plain
+    broad = count or only_wide or best.score.wide or len(best.noisy) >= FEWEST_NODES
+    if not broad and (by_shapes := find_by_shapes(graph, scorer, everything, seed, monitor)):
+        return _outcome(*by_shapes, nothing.contested, True, seed)
     starts = [best, *([_keeping_order(given, scorer)] if best is plain and plain is not given else [])]
     passes = []
     for start in starts:
@@ -89,15 +93,20 @@ def find_hidden(
     if not (count or judge.prefers(best, _worth(len(best.hidden) + len(best.noisy)))):
         as_good = judge.prefers(rival, 0) and judge.flexible_gain(rival) > 0
         return Outcome(None, dag_of(graph) & ~dag_of(rival.parents)[shown] & as_good)
-    best = best if count else as_usually_told(best)
+    # After a narrow win, an arrow that the plain graph has the other way round is not settled.
+    narrow = plain.total - best.total < 2 * _ENOUGH * best.score.unit
+    return _outcome(linearised, best, search, dag_of(graph).T & narrow, not count, seed)
+
+
+def _outcome(
+    linearised: Linearised, best: LatentGraph, search: HiddenSearch, unsettled: np.ndarray, retell: bool, seed: int
+) -> Outcome:
+    best = as_usually_told(best) if retell else best
     before, best = dag_of(best.parents), as_causes(best)
     places = sorted(best.hidden, key=lambda place: (-len(best.children[place]), best.children[place]))
     completed = linearised.completed(best, places, np.random.default_rng(seed))
-    turned = (dag_of(best.parents) & ~before)[np.ix_(*[[*range(len(graph)), *places]] * 2)]
-    # After a narrow win, an arrow that the plain graph has the other way round is not settled.
-    narrow = plain.total - best.total < 2 * _ENOUGH * best.score.unit
-    contested = search.contested(best) | (dag_of(graph).T & narrow)
-    return Outcome(completed, np.pad(contested, (0, len(places))) | turned)
+    turned = (dag_of(best.parents) & ~before)[np.ix_(*[[*range(len(unsettled)), *places]] * 2)]
+    return Outcome(completed, np.pad(search.contested(best) | unsettled, (0, len(places))) | turned)
 
 
 def _worth(unseen: int) -> float:

@@ -3,7 +3,7 @@
 Each gives the changed graph with the edges that the next descent must leave alone, or None if it does not apply.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -70,6 +70,23 @@ def reverse(graph: LatentGraph, source: int, target: int) -> Kicked:
     return _if_acyclic(graph, change, frozenset([(target, source), (source, target)]))
 
 
+def release(graph: LatentGraph, hidden: int, child: int) -> Kicked:
+    if child >= len(graph.parents) or hidden not in graph.parents[child]:
+        return None
+    return graph.edited({child: graph.parents[child] - {hidden}}), frozenset([(hidden, child)])
+
+
+def repairs(graph: LatentGraph, suspect: np.ndarray) -> Iterator[Kick]:
+    """For the `suspect` pairs of columns whose link leaves their noises dependent, the worst first."""
+    for one, other in sorted(np.argwhere(np.triu(suspect)).tolist(), key=lambda pair: -graph.dependence[*pair]):
+        if one in graph.parents[other] or other in graph.parents[one]:
+            yield partial(confound, members=frozenset((one, other)))
+            source, target = (one, other) if one in graph.parents[other] else (other, one)
+            yield partial(reverse, source=source, target=target)
+        for hidden in sorted(graph.parents[one] & graph.parents[other] & set(graph.hidden)):
+            yield from (partial(release, hidden=hidden, child=child) for child in (one, other))
+
+
 def blur(graph: LatentGraph, node: int) -> Kicked:
     if not graph.score.may_be_noisy[node] or node in graph.noisy:
         return None
@@ -134,6 +151,8 @@ def all_kicks(graph: LatentGraph, rng: np.random.Generator) -> list[partial[Kick
         children = frozenset(child for child in graph.children[hidden] if child < len(linked))
         if len(children) <= _MOST_NARROW:
             kicks += [partial(unconfound, hidden=hidden, flip=flip) for flip in (False, True)]
+            if graph.score.shapes and len(children) > 2:
+                kicks += [partial(release, hidden=hidden, child=child) for child in sorted(children)]
             near = (other for other, own in enumerate(linked) if other not in children and len(own & children) > 1)
             kicks += [partial(confound, members=children | {other}) for other in near]
     return [kicks[at] for at in rng.permutation(len(kicks))]

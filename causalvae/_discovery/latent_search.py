@@ -8,15 +8,26 @@ from operator import attrgetter
 import numpy as np
 
 from causalvae._discovery.factors import StructuralEm
-from causalvae._discovery.latent_moves import Ban, Kick, all_kicks, confound, neighbours, reverse, traces, unconfound
+from causalvae._discovery.latent_moves import (
+    Ban,
+    Kick,
+    all_kicks,
+    confound,
+    neighbours,
+    repairs,
+    reverse,
+    traces,
+    unconfound,
+)
 from causalvae._graph.dags import Change, above
 from causalvae._monitor import Monitor
 from causalvae._scm.districts import District
 from causalvae._scm.latent import FEWEST_FOR_CAUSES, MOST_KEPT, TIE, LatentGraph, LatentScore
 
-_TRIED = 3  # of a district's offers
+_TRIED = 3  # of a district's offers, or of the repairs for dependent noises
 _HOPE = 0.8  # the score test is only an estimate, so an edge is tried if it promises this share of its price
 _DETOUR = 8  # edges: how much worse a graph may score on the way to a better one
+SUSPECT = 1 / 3  # edges: the dependence between two noises that is worth looking into
 _IDLE_ROUNDS, _REORDERINGS = 6, 10
 _CONTESTING_WORK = 0.5e6
 
@@ -101,7 +112,7 @@ class HiddenSearch:
                 continue
             waiting.difference_update(family.node for family in district.families)
             for trial in islice(self._trials(graph, district, ban), _TRIED):
-                if trial.total < graph.total - TIE and self._may_follow(graph, trial):
+                if trial.normal_total < graph.normal_total - TIE and self._may_follow(graph, trial):
                     waiting |= _touched(graph, trial)
                     graph = trial
                     break
@@ -111,10 +122,27 @@ class HiddenSearch:
         return self._count is None or abs(len(trial.hidden) - self._count) <= abs(len(graph.hidden) - self._count)
 
     def _kicked(self, graph: LatentGraph, kick: Kick) -> LatentGraph:
+        trial = self._descended(graph, kick)
+        hopeful = trial is not graph and trial.normal_total < graph.total + self._score.unit
+        return self.mended(trial, graph) if hopeful else trial
+
+    def mended(self, graph: LatentGraph, before: LatentGraph | None = None) -> LatentGraph:
+        """A descent cannot tell an edge from a hidden cause, so follow where noises are left dependent."""
+        while self._score.shapes and not self._spent:
+            fresh = graph.dependence - (before.dependence if before else 0) > SUSPECT * self._score.unit
+            trials = (self._descended(graph, kick) for kick in islice(repairs(graph, fresh), _TRIED))
+            if (better := next((trial for trial in trials if trial.total < graph.total - TIE), None)) is None:
+                break
+            graph = better
+        return graph
+
+    def _descended(self, graph: LatentGraph, kick: Kick) -> LatentGraph:
         if (found := kick(graph)) is None or not self._may_follow(graph, found[0]):
             return graph
         trial = self.descend(found[0], _touched(graph, found[0]), found[1])
-        return self.descend(trial, _touched(graph, trial)) if trial.total < graph.total - TIE else trial
+        if trial.normal_total > graph.total - TIE or trial.total > graph.total - TIE:
+            return trial
+        return min(self.descend(trial, _touched(graph, trial)), trial, key=_total)
 
     def _reordered_by_em(self, graph: LatentGraph) -> LatentGraph:
         found = self._em.iterated(graph)

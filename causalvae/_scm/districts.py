@@ -147,6 +147,12 @@ class District:
         whole[:, self.used] = maps / np.sqrt((maps @ self._gram * maps).sum(axis=1) + 1e-12)[:, None]
         return whole
 
+    @cached_property
+    def noises(self) -> tuple[np.ndarray, np.ndarray]:
+        """The map from `used` to what the regressors leave of each seen channel, and each shared noise's weight."""
+        seen, point = self._seen, self._point
+        return np.eye(seen, len(self.used)) - point.mean[:seen], point.mixing[:seen, self._latent]
+
     def needless(self, price: Mapping[tuple[int, int], float]) -> list[tuple[float, list[tuple[int, int]]]]:
         """Edges whose deletion may pay, by Wald's test: all that can go one after another, and then each alone.
 

@@ -21,6 +21,7 @@ from causalvae._scm.mechanism import ReadingNoise, apply_readings
 from causalvae._scm.regression import Regression
 from causalvae._scm.sample import DOMAIN, Sample, Variable
 from causalvae._scm.score import Scorer
+from causalvae._scm.shapes import Shapes
 from causalvae._scm.terms import Term, inverse_root
 
 FEWEST_NODES = 4  # three columns fit a hidden cause and a triangle of edges equally well
@@ -72,6 +73,10 @@ class Linearised:
             may_be_noisy=free & ~data.coarse & (own == 1),
             unit=float(np.median(data.edge_cost(scorer.floor)[:, free])) if free.any() else np.log(data.rows) + 10,
         )
+
+    def shapes(self) -> Shapes:
+        data = self._scorer.data
+        return Shapes(self._whitening @ data.within_domains(np.vstack(self._blocks(data, self._scorer.sample.values))))
 
     def _blocks(self, data: Data, values: np.ndarray) -> list[np.ndarray]:
         sample = Sample(data.variables, np.nan_to_num(values))

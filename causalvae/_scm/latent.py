@@ -10,6 +10,7 @@ import numpy as np
 
 from causalvae._graph.dags import Change, Graph, Parents, changed, walk
 from causalvae._scm.districts import NOISE, READING, District, Family, Features, Values, fresh_loadings
+from causalvae._scm.shapes import Shapes
 
 # In edges. A cause of two or three columns has as many free weights as one edge or a triangle, which win a tie.
 _TWO_CHILDREN, _THREE_CHILDREN = 1.1, 3.05
@@ -35,6 +36,7 @@ class LatentScore:
     unit: float  # what an edge with one weight costs
     wide: int = 0  # how many of the first hidden causes are wide
     surcharge: float = 0.0  # in edges, on each hidden cause
+    shapes: Shapes | None = None  # for a table of lines with noise that is not normal
     work: float = 0.0  # roughly microseconds, but the same in every run
     _districts: dict[tuple[Family, ...], District] = field(default_factory=dict)
 
@@ -145,7 +147,7 @@ class LatentGraph:
         ]
         self.cost = sum(self.costs) + score.readings_cost(len(noisy))
         self.cost += sum(score.hidden_cost(node, len(self.children[node])) for node in self.hidden)
-        self.total = self.cost
+        self.normal_total = self.cost  # as if all noise were normal
         for node in range(score.nodes):
             if node in self.district_of:
                 continue
@@ -154,8 +156,21 @@ class LatentGraph:
                 members = sorted(walk(node, lambda at: [*(parents[at] & latent), *self.children[at] * (at in latent)]))
             district = score.district(tuple(Family(at, parents[at], at in noisy) for at in members), start)
             self.district_of |= dict.fromkeys(members, district)
-            self.total += district.deviance
+            self.normal_total += district.deviance
         score.work += 20 + 3 * len(parents)
+
+    @cached_property
+    def dependence(self) -> np.ndarray:
+        """For each pair of columns, what the noises' shapes hold against it."""
+        if not (shapes := self.score.shapes):
+            return np.zeros((0, 0))
+        before, found = shapes.work, shapes.dependence(dict.fromkeys(self.district_of.values()))
+        self.score.work += shapes.work - before
+        return found
+
+    @cached_property
+    def total(self) -> float:
+        return self.normal_total + float(self.dependence.sum()) / 2
 
     @property
     def is_plain(self) -> bool:

@@ -85,6 +85,30 @@ def test_skewed_noise_refutes_a_hidden_mediator_that_the_covariance_allows(rng, 
     assert result.hidden.empty and links(result.edges) == {"xy", *(c + e for c in "abcdef" for e in "xy")}
 
 
+def with_a_pair(rng, pair):
+    """A hidden cause of x and y that the covariances show, and a pair p, q on which they are silent."""
+    a, b, c, d, hidden, *noise = rng.exponential(size=(10, 2000))
+    x, y = a + b + hidden + noise[0], c + d + hidden + noise[1]
+    p, q = pair(*noise[2:])
+    z = x + y + p + 2 * q + 2 * rng.exponential(size=2000)
+    return pd.DataFrame({"a": a, "b": b, "c": c, "d": d, "x": x, "y": y, "p": p, "q": q, "z": z})
+
+
+def test_skewed_noise_tells_a_hidden_cause_of_two_columns_from_an_edge(rng, links):
+    known = {"ax", "bx", "cy", "dy", "xz", "yz", "pz", "qz"}
+    result = cv.learn(with_a_pair(rng, lambda cause, one, other: (cause + one, cause + other)))
+    assert links(result.edges) == known and effects_of(result) == ["pq", "xy"]
+    result = cv.learn(with_a_pair(rng, lambda cause, one, other: (cause, cause + other)))
+    assert links(result.edges) == known | {"pq"} and effects_of(result) == ["xy"]
+
+
+def test_a_curve_among_lines_is_not_told_as_a_hidden_cause(rng, links):
+    a, b, *noise = rng.exponential(size=(6, 2000))
+    c, d = a + b + noise[0], 3 * np.tanh(a) + noise[1]
+    result = cv.learn(pd.DataFrame({"a": a, "b": b, "c": c, "d": d, "e": c + noise[2], "f": d + noise[3]}))
+    assert result.hidden.empty and links(result.edges) == {"ac", "bc", "ad", "ce", "df"}
+
+
 def test_a_noisy_mediator_leaves_no_shortcut(rng, links):
     a, b, own, blur, *noise = rng.normal(size=(6, 3000))
     true = a + b + own

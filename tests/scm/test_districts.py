@@ -1,4 +1,6 @@
-"""The likelihood with hidden causes, against the normal density that the same graph implies."""
+"""The likelihood with hidden causes, against the normal density that the same graph implies, and its noises' shapes."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from sklearn.decomposition import FactorAnalysis
 
 from causalvae._scm.districts import Features
 from causalvae._scm.latent import LatentScore
+from causalvae._scm.shapes import Shapes
 
 ROWS = 2000
 
@@ -69,3 +72,45 @@ def test_the_score_test_foretells_what_an_edge_gains(tangled):
     gain = without.total - without.edited({3: parents[3]}).total
     district = without.district_of[3]
     assert district.add_gains[district.channels.index(3), 2] == pytest.approx(gain, rel=0.25)
+
+
+EDGE, BACKWARDS, CAUSE = graph([], [0]), graph([1], []), graph([2], [2], [])
+ONE_CAUSE, TRIANGLE = graph([3], [3], [3], []), graph([], [0], [0, 1])
+
+
+def dependence(columns, *graphs):
+    """Under graphs that imply the same covariances."""
+    values = np.column_stack(columns)
+    lines = ((values - values.mean(axis=0)) / values.std(axis=0)).T
+    score = replace(score_of(values), shapes=Shapes(lines))
+    fitted = [score.graph(one) for one in graphs]
+    assert np.ptp([one.normal_total for one in fitted]) < 1
+    return [one.total - one.normal_total for one in fitted]
+
+
+@pytest.fixture(params=["exponential", "uniform", "laplace"])
+def noise(request):
+    return getattr(np.random.default_rng(0), request.param)(size=(4, ROWS))
+
+
+def test_a_true_edge_leaves_no_dependence_and_its_reverse_does(noise):
+    right, backwards = dependence([noise[0], noise[0] + noise[1]], EDGE, BACKWARDS)
+    assert right < 5 < 30 < backwards
+
+
+def test_no_edge_can_stand_for_a_hidden_cause(noise):
+    *edges, right = dependence([noise[0] + 0.7 * noise[1], noise[0] + 0.7 * noise[2]], EDGE, BACKWARDS, CAUSE)
+    assert right == 0 and min(edges) > 10
+
+
+def test_a_hidden_cause_of_three_cannot_stand_for_a_triangle(noise):
+    b = noise[0] + noise[1]
+    triangle, cause = dependence([noise[0], b, noise[0] + 0.5 * b + 1.5 * noise[2]], TRIANGLE, ONE_CAUSE)
+    assert triangle < 5 < 10 < cause
+    triangle, cause = dependence(noise[3] + 0.7 * noise[:3], TRIANGLE, ONE_CAUSE)
+    assert cause < 5 < 10 < triangle
+
+
+def test_normal_noise_says_nothing():
+    a, b = np.random.default_rng(0).normal(size=(2, ROWS))
+    assert dependence([a, a + b], EDGE, BACKWARDS, CAUSE) == [0, 0, 0]
