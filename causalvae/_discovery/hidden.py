@@ -19,12 +19,13 @@ from causalvae._scm.score import Scorer
 
 # In edges. Set on simulations with and without hidden causes: see docs/studies/hidden.py.
 _WORTH_EXPLORING = 0.95  # one path that cancels by accident saves up to 0.9
+_TRACE = 0.2
 _WORTH_KEEPING, _ENOUGH = 1.25, 3.0  # for each hidden cause or noisy reading, and for any number of them
 _CLEAR = 2.5  # where the mechanisms' own score does not agree
 _COPULA_ERROR = 0.4  # a row; edges beat a true cause that is not normal by up to 0.22, in 30 such causes
 _DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
 _SPARE_PAIRS = 9  # so that a few nodes do not count as dense
-_FIRST_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 8e6, 1.5e6  # about microseconds
+_FIRST_WORK, _PROBING_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 2e6, 8e6, 1.5e6  # about microseconds
 _TRIANGLES = 0.2
 _PERVASIVE = 0.04  # the share of all variance that one direction holds; sparse graphs of 1000 columns stay under it
 _MOST_WIDE = 12
@@ -85,6 +86,9 @@ def find_hidden(
         start = start if start is plain else search.descend(start, range(len(start.parents)))
         passes.append((search.first_pass(start), search))
     best, search = min(passes, key=lambda one: one[0].total)
+    if not (count or judge.is_promising(best)) and judge.has_a_trace(best):
+        search.spend(_PROBING_WORK)
+        best = probed if judge.is_promising(probed := search.explore(best)) else best
     if count or judge.is_promising(best):
         search.spend(_WIDE_WORK if best.score.wide else _EXPLORING_WORK)
         best = search.explore(best)
@@ -229,6 +233,9 @@ class _Judge(NamedTuple):
         if found.is_plain or self._gain(found) - self._accidents() / 2 < _WORTH_EXPLORING:
             return False
         return self._is_linear(found) or self.prefers(found, _WORTH_EXPLORING) or self.flexible_gain(found) > _CLEAR
+
+    def has_a_trace(self, found: LatentGraph) -> bool:
+        return bool(found.hidden) and self._is_linear(found) and self._gain(found) - self._accidents() / 2 > _TRACE
 
     def where_shapes_allow(self, found: LatentGraph, search: HiddenSearch) -> LatentGraph:
         """Edges in place of each hidden pair that the noises' shapes refute, which the linear score cannot see."""

@@ -28,6 +28,7 @@ _TRIED = 3  # of a district's offers, or of the repairs for dependent noises
 _HOPE = 0.8  # the score test is only an estimate, so an edge is tried if it promises this share of its price
 _DETOUR = 8  # edges: how much worse a graph may score on the way to a better one
 SUSPECT = 1 / 3  # edges: the dependence between two noises that is worth looking into
+_CLEAR_TURN = 3  # edges
 _IDLE_ROUNDS, _REORDERINGS = 6, 10
 _CONTESTING_WORK = 0.5e6
 
@@ -150,11 +151,13 @@ class HiddenSearch:
 
     def _rotated(self, graph: LatentGraph) -> LatentGraph:
         wide = [place for place in graph.hidden if place < self._nodes + self._score.wide]
-        if len(wide) < 2 or any(graph.parents[place] for place in wide):  # a rotation suits only independent causes
+        if len(wide) < 2:
             return graph
         found = self._em.rotated(graph)
         found = self.descend(found, _touched(graph, found))
-        return found if self._may_follow(graph, found) else graph
+        # A rotation suits independent causes. Among traits that act on each other, a small gain only blurs them.
+        needed = _CLEAR_TURN * self._score.unit * any(graph.parents[place] for place in wide)
+        return found if self._may_follow(graph, found) and found.total < graph.total - needed else graph
 
     def _reordered(self, graph: LatentGraph) -> LatentGraph:
         """A hidden cause makes the true order dear, so force a few arrows round, and then look for one there."""
