@@ -70,6 +70,19 @@ def reverse(graph: LatentGraph, source: int, target: int) -> Kicked:
     return _if_acyclic(graph, change, frozenset([(target, source), (source, target)]))
 
 
+def relieve(graph: LatentGraph, column: int, as_cause: bool) -> Kicked:
+    """A hidden cause takes over the effects of a column that stood in for it, and which becomes its cause or effect."""
+    score, hidden = graph.score, graph.spare
+    free = [c for c in graph.children[column] if c >= score.nodes or score.may_be_confounded[c]]
+    effects = [child for child in free if child >= score.nodes or not score.required[column, child]]
+    if len(effects) < FEWEST_FOR_CAUSES or not score.may_be_confounded[column] or score.required[:, column].any():
+        return None
+    change = {child: graph.parents[child] - {column} | {hidden} for child in effects}
+    if as_cause:
+        return graph.edited(change | {hidden: frozenset([column])}), frozenset()
+    return graph.edited(change | {hidden: graph.parents[column], column: frozenset([hidden])}), frozenset()
+
+
 def release(graph: LatentGraph, hidden: int, child: int) -> Kicked:
     if child >= len(graph.parents) or hidden not in graph.parents[child]:
         return None
@@ -147,6 +160,8 @@ def all_kicks(graph: LatentGraph, rng: np.random.Generator) -> list[partial[Kick
             kicks.append(partial(confound, members=frozenset((source, target))))
         if source < len(linked) or graph.children[target]:
             kicks.append(partial(reverse, source=source, target=target))
+    for column in (node for node in range(len(linked)) if len(graph.children[node]) > FEWEST_FOR_CAUSES):
+        kicks += [partial(relieve, column=column, as_cause=as_cause) for as_cause in (False, True)]
     for hidden in graph.hidden:
         children = frozenset(child for child in graph.children[hidden] if child < len(linked))
         if len(children) <= _MOST_NARROW:
