@@ -3,6 +3,7 @@
 Each gives the changed graph with the edges that the next descent must leave alone, or None if it does not apply.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -81,6 +82,21 @@ def relieve(graph: LatentGraph, column: int, as_cause: bool) -> Kicked:
     if as_cause:
         return graph.edited(change | {hidden: frozenset([column])}), frozenset()
     return graph.edited(change | {hidden: graph.parents[column], column: frozenset([hidden])}), frozenset()
+
+
+def mediate(graph: LatentGraph, source: int, hidden: int) -> Kicked:
+    """One edge into a hidden cause, in place of those from `source` to its effects."""
+    score = graph.score
+    if hidden not in graph.hidden or source >= len(graph.parents):
+        return None
+    shared = set(graph.children[source]).intersection(graph.children[hidden])
+    shared = {child for child in shared if max(source, child) >= score.nodes or not score.required[source, child]}
+    if len(shared) < FEWEST_FOR_CAUSES:
+        return None
+    change = {child: graph.parents[child] - {source} for child in shared}
+    if hidden in graph.parents[source]:
+        change[source] = graph.parents[source] - {hidden}
+    return _if_acyclic(graph, change | {hidden: graph.parents[hidden] | {source}}, frozenset())
 
 
 def release(graph: LatentGraph, hidden: int, child: int) -> Kicked:
@@ -163,6 +179,8 @@ def all_kicks(graph: LatentGraph, rng: np.random.Generator) -> list[partial[Kick
     for column in (node for node in range(len(linked)) if len(graph.children[node]) > FEWEST_FOR_CAUSES):
         kicks += [partial(relieve, column=column, as_cause=as_cause) for as_cause in (False, True)]
     for hidden in graph.hidden:
+        others = Counter(parent for child in graph.children[hidden] for parent in graph.parents[child] - {hidden})
+        kicks += [partial(mediate, source=n, hidden=hidden) for n in sorted(others) if others[n] >= FEWEST_FOR_CAUSES]
         children = frozenset(child for child in graph.children[hidden] if child < len(linked))
         if len(children) <= _MOST_NARROW:
             kicks += [partial(unconfound, hidden=hidden, flip=flip) for flip in (False, True)]
