@@ -221,6 +221,8 @@ class _Judge(NamedTuple):
         if found.is_plain or gain < by:
             return False
         saved = min(self.given.links, self.plain.links) - found.links
+        if saved < -_CLEAR and not found.score.wide and self.flexible_gain(found) < 0:
+            return False  # neither simpler nor better by the mechanisms' score, so it only mends the linear one
         if self._is_linear(found):
             return gain > min(2 * by, _ENOUGH) > 0 or gain + saved > by + _CLEAR or self.flexible_gain(found) > by
         if min(saved, gain) > max(by, _CLEAR):
