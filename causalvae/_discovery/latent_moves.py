@@ -176,8 +176,9 @@ def all_kicks(graph: LatentGraph, rng: np.random.Generator) -> list[partial[Kick
             kicks.append(partial(confound, members=frozenset((source, target))))
         if source < len(linked) or graph.children[target]:
             kicks.append(partial(reverse, source=source, target=target))
-    for column in (node for node in range(len(linked)) if len(graph.children[node]) > FEWEST_FOR_CAUSES):
-        kicks += [partial(relieve, column=column, as_cause=as_cause) for as_cause in (False, True)]
+    for column in range(len(linked)) if graph.score.wide else ():  # a factor model may have one trait too few
+        if len(graph.children[column]) > FEWEST_FOR_CAUSES:
+            kicks += [partial(relieve, column=column, as_cause=as_cause) for as_cause in (False, True)]
     for hidden in graph.hidden:
         others = Counter(parent for child in graph.children[hidden] for parent in graph.parents[child] - {hidden})
         kicks += [partial(mediate, source=n, hidden=hidden) for n in sorted(others) if others[n] >= FEWEST_FOR_CAUSES]
