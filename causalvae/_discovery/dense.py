@@ -11,14 +11,13 @@ import numpy as np
 from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.search.state import Problem
 from causalvae._discovery.start import gram_problem, node_lines
-from causalvae._graph.dags import descendants
+from causalvae._graph.dags import density, descendants
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 
 # Set on linear-Gaussian graphs of 4 to 20 nodes, with 20 to 90% of pairs linked.
 _CHEAP_EDGE = 3.0
 _DENSITIES, _MARGINS = (0.38, 0.52), (4.0, 12.0)  # under the first density, few arrows were backwards
-_SPARE_PAIRS = 9  # added to the pairs that could be linked, so that a few nodes do not count as dense
 _MOST_NODES = 30
 _CAPACITY = 30_000
 
@@ -30,13 +29,13 @@ def unsure_arrows(data: Data, dag: np.ndarray, arrows: np.ndarray, warped: bool,
     around: dict[tuple[int, ...], list[tuple[int, int]]] = {}
     for source, target in np.argwhere(arrows).tolist():
         near = np.flatnonzero(within_two[source] | within_two[target])
-        if _density(causes[near].sum(), len(near)) >= _DENSITIES[0]:  # a bound, which spares a wide graph the count
+        if density(causes[near].sum(), len(near)) >= _DENSITIES[0]:  # a bound, which spares a wide graph the count
             around.setdefault(tuple(near.tolist()), []).append((source, target))
     whole = None
     for nodes, edges in around.items():
         inside = dag[np.ix_(nodes, nodes)]
-        density = _density(inside.sum(), len(nodes))
-        if density < _DENSITIES[0]:
+        crowding = density(inside.sum(), len(nodes))
+        if crowding < _DENSITIES[0]:
             continue
         unsure[tuple(np.transpose(edges))] = True
         if len(nodes) > _MOST_NODES or monitor.should_stop():
@@ -46,12 +45,8 @@ def unsure_arrows(data: Data, dag: np.ndarray, arrows: np.ndarray, warped: bool,
         best = search(problem, 2 * len(nodes), 0, monitor, Found.of(inside), capacity=_CAPACITY)
         for source, target in edges:
             rival = _best_with(problem, best, nodes.index(target), nodes.index(source), monitor)
-            unsure[source, target] = rival - best.score < np.interp(density, _DENSITIES, _MARGINS)
+            unsure[source, target] = rival - best.score < np.interp(crowding, _DENSITIES, _MARGINS)
     return unsure
-
-
-def _density(edges: int, nodes: int) -> float:
-    return edges / (nodes * (nodes - 1) / 2 + _SPARE_PAIRS)
 
 
 def _among(problem: Problem, nodes: list[int]) -> Problem:

@@ -10,7 +10,7 @@ from causalvae._discovery.by_shapes import find_by_shapes
 from causalvae._discovery.factors import StructuralEm
 from causalvae._discovery.latent_moves import as_causes, as_usually_told, neighbours
 from causalvae._discovery.latent_search import HiddenSearch
-from causalvae._graph.dags import Graph, dag_of, descendants
+from causalvae._graph.dags import Graph, dag_of, density, descendants
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 from causalvae._scm.hidden import FEWEST_NODES, Completed, Linearised, curved_pairs, is_bent
@@ -24,7 +24,6 @@ _WORTH_KEEPING, _ENOUGH = 1.25, 3.0  # for each hidden cause or noisy reading, a
 _CLEAR = 2.5  # where the mechanisms' own score does not agree
 _COPULA_ERROR = 0.4  # a row; edges beat a true cause that is not normal by up to 0.22, in 30 such causes
 _DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
-_SPARE_PAIRS = 9  # so that a few nodes do not count as dense
 _FIRST_WORK, _PROBING_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 2e6, 8e6, 5e6  # about microseconds
 _TRIANGLES = 0.2
 _PERVASIVE = 0.04  # the share of all variance that one direction holds; sparse graphs of 1000 columns stay under it
@@ -277,4 +276,4 @@ class _Judge(NamedTuple):
     def _accidents(self) -> float:
         """In a dense graph paths nearly cancel by accident, and some hidden cause can then save this many edges."""
         nodes, edges = len(self.plain.parents), self.plain.links
-        return float(edges * np.interp(edges / (nodes * (nodes - 1) / 2 + _SPARE_PAIRS), _DENSITIES, (0, _ACCIDENTS)))
+        return float(edges * np.interp(density(edges, nodes), _DENSITIES, (0, _ACCIDENTS)))

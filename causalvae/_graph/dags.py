@@ -141,3 +141,8 @@ def heaviest_dag(weights: np.ndarray, required: np.ndarray | None = None) -> np.
             dag[source, target] = True
             reach[reach[:, source].copy()] |= reach[target]
     return dag
+
+
+def density(edges: float, nodes: int) -> float:
+    """The share of pairs that are linked. Nine spare pairs keep a few nodes from counting as dense."""
+    return edges / (nodes * (nodes - 1) / 2 + 9)

@@ -147,7 +147,6 @@ class District:
         whole[:, self.used] = maps / np.sqrt((maps @ self._gram * maps).sum(axis=1) + 1e-12)[:, None]
         return whole
 
-    @cached_property
     def noises(self) -> tuple[np.ndarray, np.ndarray]:
         """The map from `used` to what the regressors leave of each seen channel, and each shared noise's weight."""
         seen, point = self._seen, self._point

@@ -75,8 +75,10 @@ class Linearised:
         )
 
     def shapes(self) -> Shapes:
-        data = self._scorer.data
-        return Shapes(self._whitening @ data.within_domains(np.vstack(self._blocks(data, self._scorer.sample.values))))
+        return Shapes(self._features(self._scorer.data, self._scorer.sample.values))
+
+    def _features(self, data: Data, values: np.ndarray) -> np.ndarray:
+        return np.asarray(self._whitening @ data.within_domains(np.vstack(self._blocks(data, values))))
 
     def _blocks(self, data: Data, values: np.ndarray) -> list[np.ndarray]:
         sample = Sample(data.variables, np.nan_to_num(values))
@@ -93,7 +95,7 @@ class Linearised:
     def completed(self, found: LatentGraph, places: list[int], rng: np.random.Generator) -> Completed:
         """`places` are those of the hidden causes to keep, in their new order."""
         (data, filled), features = _all_rows(self._scorer, self._everything), self.score.features
-        shown = self._whitening @ data.within_domains(np.vstack(self._blocks(data, filled)))
+        shown = self._features(data, filled)
         drawn = dict(zip(found.posterior[0], _draw(shown, *found.posterior[1:], rng), strict=True))
         hidden = np.array([drawn.get(features.of(place)[0], rng.standard_normal(data.rows)) for place in places])
         sample, noises = Sample(data.variables, filled), []

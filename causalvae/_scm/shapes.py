@@ -16,7 +16,7 @@ from causalvae._scm.districts import District
 from causalvae._scm.sample import cosines, squash
 from causalvae._scm.terms import inverse_root
 
-_COSINES = 2  # of each noise, beside its line: about a square and a cube. More lost power in simulations.
+_COSINES = 2  # of each noise, beside its line: about a square and a cube. More did no better in simulations.
 _CHANCE = float(chdtri((_COSINES + 1) ** 2 - 1, 0.005))
 _KEPT_NUMBERS = 20_000_000
 _DIGITS = 2  # of a standardised weight, which the rows fix no better
@@ -47,12 +47,12 @@ class Shapes:
         blends = [blend for _, blend in sorted(pair for one in own for pair in zip(one.nodes, one.blends, strict=True))]
         found = self._excess(blends, blends)
         for one in own:
-            found[np.ix_(one.nodes, one.nodes) if len(one.nodes) > 1 else (one.nodes[0],) * 2] = one.within.squeeze()
+            found[np.ix_(one.nodes, one.nodes)] = one.within
         return found
 
     def _noises_of(self, district: District) -> _Noises:
         """A noise is also independent of any blend of others in which its hidden causes cancel (Xie et al. 2020)."""
-        maps, loadings = district.noises
+        maps, loadings = district.noises()
 
         def blends(rows: np.ndarray) -> list[Blend]:
             rounded = (rows / np.abs(rows).max(axis=1, keepdims=True)).round(_DIGITS).tolist()
