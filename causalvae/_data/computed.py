@@ -140,6 +140,7 @@ class _Sample:
         self.values = values
         self.logs = np.log(np.abs(np.where(values == 0, np.nan, values)))
         self.slack = cache(lambda column: _half_step(values[:, column]))
+        self._typical_slack = cache(self._mean_slack)
         self.spaces: dict[Form, np.ndarray] = {"sum": values, "product": self.logs}
         self.scores = {form: _scores(x) for form, x in self.spaces.items()}
         self.neighbours = {form: _neighbours(scores) for form, scores in self.scores.items()}
@@ -170,7 +171,7 @@ class _Sample:
     def _slack_in(self, column: int, of_log: bool) -> np.ndarray:
         return self.slack(column) / (np.abs(self.values[:, column]) if of_log else 1)
 
-    def _typical_slack(self, column: int, of_log: bool) -> float:
+    def _mean_slack(self, column: int, of_log: bool) -> float:
         slack = self._slack_in(column, of_log)
         return float(np.sqrt(np.mean(slack[np.isfinite(slack)] ** 2)))
 
@@ -279,13 +280,18 @@ class _Errors:
 
 
 def _complete(x: np.ndarray) -> np.ndarray:
-    return x[np.isfinite(x).all(axis=1)]
+    return x if (finite := np.isfinite(x)).all() else x[finite.all(axis=1)]
 
 
 def _scores(x: np.ndarray) -> np.ndarray:
     """Columns of mean 0 and length 1, with gaps at the mean."""
-    centred = np.nan_to_num(x - np.nansum(x, axis=0) / np.isfinite(x).sum(axis=0))
-    return np.nan_to_num(centred / np.linalg.norm(centred, axis=0))
+    return _complete_scores(np.nan_to_num(x - np.nansum(x, axis=0) / np.isfinite(x).sum(axis=0)))
+
+
+def _complete_scores(x: np.ndarray) -> np.ndarray:
+    centred = x - np.ones(len(x)) @ x / len(x)
+    lengths = np.sqrt(np.einsum("rc,rc->c", centred, centred))
+    return centred / np.where(lengths > 1e-13 * np.abs(x[0]), lengths, np.inf)
 
 
 def ridge_precision(scores: np.ndarray, ridge: float, most: int) -> tuple[np.ndarray, dict[int, np.ndarray]]:
@@ -319,17 +325,22 @@ def _neighbours(scores: np.ndarray) -> dict[int, list[int]]:
 
 def _sound_rows(both: np.ndarray) -> np.ndarray:
     """All rows but the few in which the first column lies far from its regression on the others."""
-    design, kept = np.c_[np.ones(len(both)), _scores(both[:, 1:])], np.ones(len(both), dtype=bool)
+    design, kept = _complete_scores(both), np.ones(len(both), dtype=bool)
+    target, design[:, 0] = design[:, 0].copy(), len(both) ** -0.5
+    middle, last = len(both) // 2, int((1 - _SLIPS) * (len(both) - 1))
     for _ in range(2):
-        distance = np.abs(both[:, 0] - design @ np.linalg.lstsq(design[kept], both[kept, 0], rcond=None)[0])
-        kept = distance <= max(np.quantile(distance, 1 - _SLIPS), 5 * np.median(distance))
+        gram = design.T @ (used := design * kept[:, None]) + 1e-12 * np.eye(design.shape[1])
+        distance = np.abs(target - design @ np.linalg.solve(gram, target @ used))
+        ranked = np.sort(distance)
+        if (kept := distance <= max(ranked[last], 5 * ranked[middle])).all():
+            break
     return kept
 
 
 def _close_fits(both: np.ndarray, slack: np.ndarray) -> Iterator[list[int]]:
     """Small sets of the other columns that explain the first: the best of each size, and all that are needed."""
     both = both[_sound_rows(both)]
-    scores = _scores(both)
+    scores = _complete_scores(both)
     gram = scores.T @ scores + 1e-12 * np.eye(scores.shape[1])
 
     def unexplained(sets: np.ndarray) -> np.ndarray:
@@ -339,10 +350,10 @@ def _close_fits(both: np.ndarray, slack: np.ndarray) -> Iterator[list[int]]:
         )
 
     terms = list(range(1, len(gram)))
-    least = max(unexplained(np.array([terms]))[0], 1e-10)
-    weights = np.r_[1, np.linalg.solve(gram[1:, 1:], gram[0, 1:])]
-    if least > min(_UNEXPLAINED, 1e-10 + np.nansum((weights * slack / both.std(axis=0)) ** 2)):  # more than rounding
-        return
+    weights = np.linalg.solve(gram[1:, 1:], gram[0, 1:])
+    least = max(1 - weights @ gram[0, 1:], 1e-10)
+    if least > _UNEXPLAINED or least > 1e-10 + np.nansum((np.append(1, weights) * slack / both.std(axis=0)) ** 2):
+        return  # more than rounding
     bar = _UNEXPLAINED
     for size in range(1, min(3, len(terms)) + 1):
         sets = np.array(list(combinations(terms, size)))
@@ -371,8 +382,7 @@ def _half_step(cells: np.ndarray) -> np.ndarray:
     first_digit = 10 ** np.floor(np.log10(size))
     slack = np.maximum(_SINGLE * size, np.finfo(float).tiny ** 0.5)
     for unit in (np.ones(len(cells)), first_digit):
-        for step in (unit / 10**digits for digits in range(8)):
-            if not (np.abs(size - np.round(size / step) * step) > 1e-12 * size).any():
-                slack = np.fmax(slack, step / 2)
-                break
+        steps = unit / 10.0 ** np.arange(8)[:, None]
+        holds = ~(np.abs(size - np.round(size / steps) * steps) > 1e-12 * size).any(axis=1)
+        slack = np.fmax(slack, steps[holds.argmax()] / 2) if holds.any() else slack
     return slack

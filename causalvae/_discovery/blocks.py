@@ -34,7 +34,7 @@ def absent_blocks(data: Data) -> np.ndarray:
     """Blocks × nodes: the modalities, or else nodes that are often missing together; then the rest. Empty if none."""
     missing = data.missing[[members[0] for members in data.coding.members]]
     often = missing.mean(axis=1) > _OFTEN_ABSENT
-    if len(data.modalities):
+    if len(data.modalities) or not often.any():
         blocks = [modality for modality in data.modalities if often[modality].any()]
     else:
         pattern = np.unique(np.packbits(missing, axis=1), axis=0, return_inverse=True)[1]

@@ -128,9 +128,11 @@ def _block(cells: np.ndarray, levels: int, cosines: int, domain: np.ndarray) -> 
     else:
         _, position, counts = np.unique(cells[seen], return_inverse=True, return_counts=True)
         ranks = (np.cumsum(counts) - counts / 2) / max(len(position), 1)
-        raw = np.vstack([ndtri(ranks), np.cos(np.pi * np.arange(2, cosines + 2)[:, None] * ranks)])[:, position]
-    group = domain[seen]
-    raw -= np.array([(np.bincount(group, row) / np.maximum(np.bincount(group), 1))[group] for row in raw])
+        raw = np.vstack([ndtri(ranks), np.cos(np.pi * np.arange(2, cosines + 2)[:, None] * ranks)]).take(position, 1)
+    if (group := domain[seen]).any():
+        raw -= np.array([(np.bincount(group, row) / np.maximum(np.bincount(group), 1))[group] for row in raw])
+    else:
+        raw -= raw.sum(axis=1, keepdims=True) / max(len(group), 1)
     variances, axes = np.linalg.eigh(raw @ raw.T / max(seen.sum(), 1))
     live = variances > 1e-9
     block = np.zeros((live.sum(), len(cells)), np.float32)

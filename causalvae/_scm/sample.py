@@ -187,12 +187,12 @@ class Sample:
 
     def target(self, variable: int, warped: bool) -> np.ndarray:
         """The number as an effect: with its ties spread, and as normal scores if `warped`."""
-        rng = np.random.default_rng(variable)
-        spread = self._kept("spread", variable, lambda: spread_ties(self.values[variable], rng))
+        values = self.values[variable]
+        spread = self._kept("spread", variable, lambda: spread_ties(values, np.random.default_rng(variable)))
         warp = self.variables[variable].warp
         if not (warped and warp):
             return spread
-        if (spread == self.values[variable]).mean() > 0.9:
+        if (spread == values).mean() > 0.9:
             return self.line(variable, True)[0]
         return self._kept("scores", variable, lambda: normal_scores(spread))
 
