@@ -10,6 +10,7 @@ from causalvae._graph.dags import descendants, topological_order
 from causalvae._monitor import Monitor
 
 _SLIDE_WORK_BETWEEN_LOOKS = 100_000  # slides × nodes
+_PATIENCE = 6  # kicks for each node; in simulations of 10 to 70 nodes, a longer wait paid in 1 search of 50
 _PANEL = 256
 _STAGE = "Searching for a first graph"
 
@@ -73,7 +74,8 @@ def search(
 ) -> Found:
     """Iterated local search from `start`.
 
-    Kicking ends early once `budget` families were scored. The memo starts afresh after `capacity` of them.
+    Kicking ends early once it has long gained nothing, or `budget` families were scored. The memo starts afresh after
+    `capacity` of them.
     """
     nodes = len(problem.own)
     report = (lambda *_: None) if quiet else monitor.report
@@ -88,14 +90,17 @@ def search(
         )
     if advance.needs_compiling:
         monitor.report("Compiling the search; this happens once")
-    planned, score = kicks, np.inf
-    slides = 1 + _SLIDE_WORK_BETWEEN_LOOKS // (nodes * max(int(problem.width.max()), 1) ** 2)
+    planned, score, record, hopeless_at = kicks, np.inf, np.inf, 0
+    slides = 1 + min(_SLIDE_WORK_BETWEEN_LOOKS // (nodes * max(int(problem.width.max()), 1) ** 2), 10 * nodes)
     while True:
         memo, walk = empty_memo(problem, capacity), walk_from(order, seed + kicks)
         sizes = np.ascontiguousarray(sizes, np.int64)
         advance(problem, memo, walk, sizes, 0, kicks)
         while kicks >= 0 and not memo.used[FULL] and not monitor.should_stop():
-            kicks = advance(problem, memo, walk, sizes, slides, kicks if memo.used[FAMILIES] < budget else 0)
+            if (best := memo.score[walk.best_family].sum()) < record - 1:
+                record, hopeless_at = best, kicks - max(_PATIENCE * nodes, 2 * (planned - kicks))
+            goes_on = memo.used[FAMILIES] < budget and kicks > hopeless_at
+            kicks = advance(problem, memo, walk, sizes, slides, kicks if goes_on else 0)
             report(_STAGE, 1 - max(kicks, 0) / max(planned, 1))
         # A slide that a full memo cut short may have left a parent behind its child.
         reached = _read_out(memo, walk.order, walk.family)
