@@ -82,13 +82,9 @@ class StructuralEm:
         moments = turn.T @ moments @ turn
         return self.iterated(self._searched(moments, full.parents, full.noisy, self._anchors(full, moments)))
 
-    def from_noisy_readings(self, plain: LatentGraph, share: float) -> LatentGraph:
-        """From taking `share` of the most noise that all readings could hold."""
-        features, noisy = self._score.features, np.flatnonzero(self._score.may_be_noisy)
-        lines, moments = [features.first[node] for node in noisy], features.gram.copy()
-        moments[lines, lines] -= share / np.linalg.eigvalsh(np.linalg.inv(moments)[lines][:, lines])[-1]
-        everywhere = frozenset(noisy.tolist())
-        return self.iterated(self._searched(moments, plain.parents, everywhere, []), everywhere)
+    def from_true_values(self, moments: np.ndarray, start: Graph, noisy: frozenset[int], markup: float) -> LatentGraph:
+        """From the `moments` behind the `noisy` readings, on which an edge costs `markup` times its price."""
+        return self.iterated(self._searched(moments, start, noisy, [], markup=markup), noisy)
 
     def without_hidden(self, graph: LatentGraph) -> LatentGraph:
         """The best plain graph on this score, which is what a hidden cause has to beat."""
@@ -116,7 +112,13 @@ class StructuralEm:
         return anchors
 
     def _searched(
-        self, moments: np.ndarray, start: Graph, noisy: frozenset[int], anchors: list[list[int]], order: Graph = ()
+        self,
+        moments: np.ndarray,
+        start: Graph,
+        noisy: frozenset[int],
+        anchors: list[list[int]],
+        order: Graph = (),
+        markup: float = 1,
     ) -> LatentGraph:
         """The order search, with each hidden cause as a column that must cause its `anchors`."""
         score, nodes, size = self._score, self._nodes, len(start)
@@ -142,7 +144,7 @@ class StructuralEm:
             own,
             np.ascontiguousarray(width.T),
             np.ascontiguousarray(required.T),
-            np.ascontiguousarray(cost.T),
+            np.ascontiguousarray(markup * cost.T),
             np.zeros((size, size)),
             features.rows,
         )

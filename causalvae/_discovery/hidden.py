@@ -10,6 +10,7 @@ from causalvae._discovery.by_shapes import find_by_shapes
 from causalvae._discovery.factors import StructuralEm
 from causalvae._discovery.latent_moves import as_causes, as_usually_told, neighbours
 from causalvae._discovery.latent_search import HiddenSearch
+from causalvae._discovery.readings import with_noisy_readings
 from causalvae._graph.dags import Graph, dag_of, density, descendants
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
@@ -24,11 +25,10 @@ _WORTH_KEEPING, _ENOUGH = 1.25, 3.0  # for each hidden cause or noisy reading, a
 _CLEAR = 2.5  # where the mechanisms' own score does not agree
 _COPULA_ERROR = 0.4  # a row; edges beat a true cause that is not normal by up to 0.22, in 30 such causes
 _DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
-_FIRST_WORK, _PROBING_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 2e6, 8e6, 5e6  # about microseconds
+_FIRST_WORK, _PROBING_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 0.6e6, 6e6, 5e6  # about microseconds
 _TRIANGLES = 0.2
 _PERVASIVE = 0.04  # the share of all variance that one direction holds; sparse graphs of 1000 columns stay under it
 _MOST_WIDE = 12
-_NOISE_SHARE = 0.7  # of the most that all readings could hold; a start
 _LEAST_COVERAGE = 0.6  # of the columns, for causes to count as wide
 _LEAST_OWN_NOISE = 0.1  # with less beside a hidden cause, that cause may be the column in disguise
 _PRECISE = 0.8  # the share of a column's variance that its parents explain
@@ -87,7 +87,7 @@ def find_hidden(
     best, search = min(passes, key=lambda one: one[0].total)
     if not (count or judge.is_promising(best)) and judge.has_a_trace(best):
         search.spend(_PROBING_WORK)
-        best = probed if judge.is_promising(probed := search.explore(best)) else best
+        best = probed if judge.is_promising(probed := search.wander(best)) else best
     if count or judge.is_promising(best):
         search.spend(_WIDE_WORK if best.score.wide else _EXPLORING_WORK)
         best = search.explore(best)
@@ -164,8 +164,7 @@ def _best_start(
         rivals.append(from_factors(best_fitting, precise))
     if score.may_be_noisy.sum() >= FEWEST_NODES:
         # What the readings gain is no evidence of a hidden cause, so each must be worth keeping by itself.
-        wary = StructuralEm(replace(score, surcharge=_WORTH_KEEPING), seed, monitor)
-        rivals.append(wary.from_noisy_readings(plain, _NOISE_SHARE))
+        rivals.append(with_noisy_readings(plain, replace(score, surcharge=_WORTH_KEEPING), seed, monitor))
     return min(rivals, key=lambda rival: rival.total)
 
 

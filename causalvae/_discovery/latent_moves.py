@@ -49,7 +49,7 @@ def unconfound(graph: LatentGraph, hidden: int, flip: bool) -> Kicked:
     earlier = {child: above(graph.parents, child) for child in graph.children[hidden][:: -1 if flip else 1]}
     change, offered = {}, set(graph.parents[hidden])
     for child in sorted(earlier, key=lambda child: len(earlier[child].intersection(earlier))):
-        change[child] = graph.parents[child] - {hidden} | _allowed(graph, offered, child)
+        change[child] = graph.parents[child] - {hidden} | allowed_parents(graph, offered, child)
         offered |= {child, *(parent for parent in graph.parents[child] if parent < nodes)}
     return _if_acyclic(graph, change, frozenset((-1 - a, b) for a in earlier for b in earlier))
 
@@ -66,8 +66,10 @@ def reverse(graph: LatentGraph, source: int, target: int) -> Kicked:
     if any(p >= nodes and len(graph.children[p]) <= FEWEST_FOR_CAUSES for p in turned):
         return None
     offered = {target, *(parent for parent in kept if parent < nodes)}
-    change = {node: graph.parents[node] | _allowed(graph, offered, node) for node in turned}
-    change[target] = kept | _allowed(graph, set().union(*(graph.parents[node] for node in turned)) - later, target)
+    change = {node: graph.parents[node] | allowed_parents(graph, offered, node) for node in turned}
+    change[target] = kept | allowed_parents(
+        graph, set().union(*(graph.parents[node] for node in turned)) - later, target
+    )
     return _if_acyclic(graph, change, frozenset([(target, source), (source, target)]))
 
 
@@ -122,7 +124,7 @@ def blur(graph: LatentGraph, node: int) -> Kicked:
     return graph.edited({}, graph.noisy | {node}), frozenset([(node, node)])
 
 
-def _allowed(graph: LatentGraph, parents: Iterable[int], child: int) -> Parents:
+def allowed_parents(graph: LatentGraph, parents: Iterable[int], child: int) -> Parents:
     score = graph.score
     if child >= score.nodes:
         return frozenset(parents) - {child}
@@ -228,7 +230,7 @@ def as_usually_told(found: LatentGraph) -> LatentGraph:
         ):
             change = {child: found.parents[child] - {hidden} | {column} for child in found.children[hidden]}
             change[column] = found.parents[hidden]
-            if all(own == _allowed(found, own, child) for child, own in change.items()):
+            if all(own == allowed_parents(found, own, child) for child, own in change.items()):
                 found = found.edited(change, found.noisy | {column})
     for column in sorted(found.noisy) if len(found.noisy) < _MANY_NOISY else ():
         children = found.children[column]

@@ -19,6 +19,7 @@ from causalvae._discovery.latent_moves import (
     traces,
     unconfound,
 )
+from causalvae._discovery.relaxing import relax
 from causalvae._graph.dags import Change, above
 from causalvae._monitor import Monitor
 from causalvae._scm.districts import District
@@ -29,7 +30,8 @@ _HOPE = 0.8  # the score test is only an estimate, so an edge is tried if it pro
 _DETOUR = 8  # edges: how much worse a graph may score on the way to a better one
 SUSPECT = 1 / 3  # edges: the dependence between two noises that is worth looking into
 _CLEAR_TURN = 3  # edges
-_IDLE_ROUNDS, _REORDERINGS = 6, 10
+_IDLE_ROUNDS, _REORDERINGS, _RELAXATIONS = 6, 10, 40
+_WANDER = 1.5  # edges: how far above the best graph a walk may stay
 _CONTESTING_WORK = 0.5e6
 
 Offer = tuple[float, list[tuple[int, int]]]  # an expected gain, and the edges to add or delete, as in a `Ban`
@@ -59,6 +61,17 @@ class HiddenSearch:
             graph = graph if self._spent else min(graph, self._kicked(graph, kick), key=_total)
         return graph
 
+    def wander(self, graph: LatentGraph) -> LatentGraph:
+        """The best graph on a walk of relaxations, each of which may reshape several hidden causes at once."""
+        best = graph
+        for _ in range(0 if self._score.wide else _RELAXATIONS):
+            if self._spent:
+                break
+            trial = self._kicked(graph, partial(relax, rng=self._rng))
+            graph = trial if trial.total < best.total + _WANDER * self._score.unit else graph
+            best = min(best, graph, key=_total)
+        return best
+
     def explore(self, graph: LatentGraph) -> LatentGraph:
         """Wide causes are turned last, since a small gain from that would bar the way to an edge between them."""
         graph = self._in_rounds(graph)
@@ -70,12 +83,21 @@ class HiddenSearch:
         """A round of every kick after each gain, and fresh orders in between. Ties are taken, to drift among equals."""
         idle = 0
         while not self._spent and idle < _IDLE_ROUNDS:
-            before = graph = self._reordered_by_em(graph)
-            for kick in [*(all_kicks(graph, self._rng) if idle % 3 == 0 else ()), *[None] * _REORDERINGS]:
+            before = self._reordered_by_em(graph)
+            graph = self.wander(before)
+            for kick in [
+                *(all_kicks(graph, self._rng) if idle % 3 == 0 else ()),
+                *[None] * (_REORDERINGS if self._score.wide else 4),
+            ]:
                 if self._spent:
                     break
                 trial = self._kicked(graph, kick) if kick else self._reordered(graph)
-                if kick and kick.func is confound and 0 <= trial.total - graph.total < _DETOUR * self._score.unit:
+                if (
+                    self._score.wide
+                    and kick
+                    and kick.func is confound
+                    and 0 <= trial.total - graph.total < _DETOUR * self._score.unit
+                ):
                     trial = trial if trial is graph else self._reordered_by_em(trial)
                 graph = trial if trial.total < graph.total + TIE / 10 else graph
             idle = 0 if graph.total < before.total - 4 * TIE else idle + 1

@@ -80,13 +80,16 @@ class LatentScore:
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    """Where a fit begins: at a neighbouring graph's values, or at regressions on expected moments."""
+    """Where a fit begins: at a neighbouring graph's values, at regressions on expected moments, or at `given`."""
 
     features: Features
     near: "LatentGraph | None"
     moments: np.ndarray | None = None
+    given: Values | None = None
 
     def values(self, families: tuple[Family, ...]) -> Values:
+        if self.given and len(families) > 1 and (self.features.first[families[0].node], NOISE) in self.given:
+            return self.given
         features, near, values = self.features, self.near, dict[tuple[int, int], float]()
         latent = {family.node for family in families if family.noisy or family.node >= features.nodes}
         known = {node for node in latent if near and node in near.district_of and near.children[node]}
@@ -192,6 +195,11 @@ class LatentGraph:
         parents = changed(self.parents + (frozenset(),) * (room - len(self.parents)), change)
         tidied = _tidy(parents, self.noisy if noisy is None else noisy, self.score.nodes)
         return LatentGraph(self.score, *tidied, Start(self.score.features, self))
+
+    def refitted(self, parents: Graph, values: Values) -> "LatentGraph":
+        """Another graph, with the `values` from which to fit the districts that changed."""
+        tidied = _tidy(parents, self.noisy, self.score.nodes)
+        return LatentGraph(self.score, *tidied, Start(self.score.features, self, given=values))
 
     def edges(self, nodes: Iterable[int] | None = None) -> Iterator[tuple[int, int]]:
         return ((p, node) for node in nodes or range(len(self.parents)) for p in sorted(self.parents[node]))
