@@ -14,7 +14,14 @@ from causalvae._discovery.imputers import ranking_violations, with_better_impute
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.orient import Orienter
 from causalvae._discovery.parts import independent_parts, rejoined
-from causalvae._discovery.settle import add_joint_causes, adopt_better_parts, explore, settle, wanting_parents
+from causalvae._discovery.settle import (
+    add_joint_causes,
+    add_unscreened_causes,
+    adopt_better_parts,
+    explore,
+    settle,
+    wanting_parents,
+)
 from causalvae._discovery.unseen import hidden_causes, pervasive_causes, wide_causes
 from causalvae._graph.dags import Graph, dag_of, parents_of
 from causalvae._graph.equivalence import visible_edges
@@ -307,7 +314,8 @@ def _settle(
         scorer = redrawn(scorer, graph, rng)
         graph = settle(scorer, graph, restless, monitor)
     work = _EXPLORING_WORK * (1 if data.is_category.mean() < 0.5 else _CATEGORY_EFFORT) * min(data.nodes / 10, 1)
-    return explore(scorer, graph, scorer.unsettled(graph), work, seed, monitor), scorer
+    graph = explore(scorer, graph, scorer.unsettled(graph), work, seed, monitor)
+    return add_unscreened_causes(scorer, graph, monitor), scorer
 
 
 def _settle_by_blocks(

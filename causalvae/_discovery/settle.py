@@ -1,6 +1,7 @@
 """Settling: delete, add and reverse edges for as long as refitted mechanisms score better."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,9 @@ _DEPTH = 3
 _NEAR_COPY = 0.98  # the share of variance that two columns have in common
 _MOST_OUTPUTS = 3  # of a category, in the screening for joint causes
 _KICKS_PER_NODE = 4
+_INTERACTING = 0.1  # of the nodes
+_MOST_REFITTED = 20
+_SURE_GAIN = 20.0  # of many flexible fits, one often gains a little by chance
 
 
 def cost(scorer: Scorer, graph: Graph, change: Change) -> float:
@@ -156,6 +160,26 @@ def explore(scorer: Scorer, graph: Graph, restless: list[int], work: float, seed
         if cost(scorer, graph, _difference(graph, trial)) < -TIE:
             graph = trial
     return graph
+
+
+def add_unscreened_causes(scorer: Scorer, graph: Graph, monitor: Monitor) -> Graph:
+    """Where causes interact, one can matter and yet leave no trace in the residual. So refit with each in turn."""
+    if sum(scorer.family(*family).interacts for family in enumerate(graph)) < _INTERACTING * len(graph):
+        return graph
+    limit, touched = scorer.work + scorer.work_for_reversals, set[int]()
+    for node in sorted(range(len(graph)), key=lambda node: -scorer.family(node, graph[node]).complexity):
+        parents, pool = graph[node], set(scorer.allowed_parents[node]) - below(graph, node)
+        while parents and scorer.work < limit and not monitor.should_stop():
+            offers = sorted(pool - parents, key=lambda other: -scorer.gains(node, parents).add[other])[:_MOST_REFITTED]
+            wider = sorted((parents | {other} for other in offers), key=partial(scorer.score, node))[:_TRIED_AT_ONCE]
+            options = (best_parents(scorer, node, option, (), thorough=True) for option in wider)
+            if (best := min([parents, *options], key=partial(scorer.score, node))) == parents:
+                break
+            parents = best
+        if cost(scorer, graph, {node: parents}) < -_SURE_GAIN:
+            touched |= parents | graph[node] | {node}
+            graph = changed(graph, {node: parents})
+    return _descend(scorer, graph, touched, 1, monitor, scorer.work + scorer.work_for_reversals / 2)
 
 
 def adopt_better_parts(scorer: Scorer, graph: Graph, rival: Graph) -> Graph:

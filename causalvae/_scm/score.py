@@ -92,6 +92,7 @@ class Family(NamedTuple):
     complexity: float
     linear_gaussian: bool
     warped: bool
+    interacts: bool
 
 
 class Gains(NamedTuple):
@@ -188,11 +189,13 @@ class Scorer:
         if (node, parents) not in self._families:
             fits = self.fit(node, parents)
             deviance, complexity = sum(fit.deviance for fit in fits), sum(fit.complexity for fit in fits)
-            warped = any(
-                isinstance(fit.mechanism, NumberMechanism) and fit.mechanism.mean.terms[0].warped for fit in fits
-            )
+            means = [fit.mechanism.mean.terms for fit in fits if isinstance(fit.mechanism, NumberMechanism)]
             self._families[node, parents] = Family(
-                deviance, complexity, all(fit.linear_gaussian for fit in fits), warped
+                deviance,
+                complexity,
+                linear_gaussian=all(fit.linear_gaussian for fit in fits),
+                warped=any(terms[0].warped for terms in means),
+                interacts=any(term.kind == "joint" for terms in means for term in terms),
             )
             self.work += sum(fit.work for fit in fits)
             self._residuals[node, parents] = np.vstack([fit.residual for fit in fits], dtype=np.float32)
