@@ -30,7 +30,7 @@ _HOPE = 0.8  # the score test is only an estimate, so an edge is tried if it pro
 _DETOUR = 8  # edges: how much worse a graph may score on the way to a better one
 SUSPECT = 1 / 3  # edges: the dependence between two noises that is worth looking into
 _CLEAR_TURN = 3  # edges
-_IDLE_ROUNDS, _REORDERINGS, _RELAXATIONS = 6, 10, 40
+_IDLE_ROUNDS, _REORDERINGS, _RELAXATIONS = 6, 10, 30
 _WANDER = 1.5  # edges: how far above the best graph a walk may stay
 _CONTESTING_WORK = 0.5e6
 
@@ -87,18 +87,14 @@ class HiddenSearch:
             graph = self.wander(before)
             for kick in [
                 *(all_kicks(graph, self._rng) if idle % 3 == 0 else ()),
-                *[None] * (_REORDERINGS if self._score.wide else 4),
+                *[None] * _REORDERINGS,
             ]:
                 if self._spent:
                     break
                 trial = self._kicked(graph, kick) if kick else self._reordered(graph)
-                if (
-                    self._score.wide
-                    and kick
-                    and kick.func is confound
-                    and 0 <= trial.total - graph.total < _DETOUR * self._score.unit
-                ):
-                    trial = trial if trial is graph else self._reordered_by_em(trial)
+                near = trial is not graph and 0 <= trial.total - graph.total < _DETOUR * self._score.unit
+                if near and self._score.wide and kick and kick.func is confound:
+                    trial = self._reordered_by_em(trial)
                 graph = trial if trial.total < graph.total + TIE / 10 else graph
             idle = 0 if graph.total < before.total - 4 * TIE else idle + 1
         return graph

@@ -125,10 +125,10 @@ class Variable:
 
 def spread_ties(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Spread equal values over the stretch that was rounded to them, or a density could grow without bound there."""
-    distinct, group, counts = np.unique(values, return_inverse=True, return_counts=True)
-    shares = rng.random(len(values)) - 0.5
-    if len(distinct) < 2:
+    shares, steps = rng.random(len(values)) - 0.5, np.diff(np.sort(values))
+    if steps.all() or not steps.any():
         return values
+    distinct, group, counts = np.unique(values, return_inverse=True, return_counts=True)
     gaps = np.diff(distinct)
     step = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
     return values + np.where(counts[group] > 1, shares * step[group], 0)
