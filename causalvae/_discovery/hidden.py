@@ -25,7 +25,8 @@ _WORTH_KEEPING, _ENOUGH = 1.25, 3.0  # for each hidden cause or noisy reading, a
 _CLEAR = 2.5  # where the mechanisms' own score does not agree
 _COPULA_ERROR = 0.4  # a row; edges beat a true cause that is not normal by up to 0.22, in 30 such causes
 _DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
-_FIRST_WORK, _PROBING_WORK, _EXPLORING_WORK, _WIDE_WORK = 0.2e6, 0.6e6, 8e6, 5e6  # about microseconds
+# About microseconds.
+_FIRST_WORK, _PROBING_WORK, _EXPLORING_WORK, _WIDE_WORK, _READINGS_WORK = 0.2e6, 0.6e6, 8e6, 5e6, 3e6
 _TRIANGLES = 0.2
 _PERVASIVE = 0.04  # the share of all variance that one direction holds; sparse graphs of 1000 columns stay under it
 _MOST_WIDE = 12
@@ -73,7 +74,12 @@ def find_hidden(
         return nothing
     if best.noisy and not judge.prefers(best, _ENOUGH):  # it would absorb the traces that narrow causes leave
         best = plain
-    broad = count or only_wide or best.score.wide or len(best.noisy) >= FEWEST_NODES
+    if all_noisy := len(best.noisy) >= FEWEST_NODES and not count:
+        # A hidden cause could otherwise win merely by mending what the start got wrong.
+        search = HiddenSearch(best.score, seed, monitor, len(best.hidden))
+        search.spend(_READINGS_WORK)
+        best = search.explore(best)
+    broad = count or only_wide or best.score.wide or all_noisy
     if not broad and (by_shapes := find_by_shapes(graph, scorer, everything, seed, monitor)):
         return _outcome(*by_shapes, nothing.contested, True, seed)
     starts = [best, *([_keeping_order(given, scorer)] if best is plain and plain is not given else [])]
@@ -85,10 +91,10 @@ def find_hidden(
         start = start if start is plain else search.descend(start, range(len(start.parents)))
         passes.append((search.first_pass(start), search))
     best, search = min(passes, key=lambda one: one[0].total)
-    if not (count or judge.is_promising(best)) and judge.has_a_trace(best):
+    if all_noisy or (not (count or judge.is_promising(best)) and judge.has_a_trace(best)):
         search.spend(_PROBING_WORK)
         best = probed if judge.is_promising(probed := search.wander(best)) else best
-    if count or judge.is_promising(best):
+    if count or (judge.is_promising(best) and (best.hidden or not all_noisy)):
         search.spend(_WIDE_WORK if best.score.wide else _EXPLORING_WORK)
         best = search.explore(best)
     rival, shown = best, np.s_[: len(graph), : len(graph)]
@@ -164,7 +170,10 @@ def _best_start(
         rivals.append(from_factors(best_fitting, precise))
     if score.may_be_noisy.sum() >= FEWEST_NODES:
         # What the readings gain is no evidence of a hidden cause, so each must be worth keeping by itself.
-        rivals.append(with_noisy_readings(plain, replace(score, surcharge=_WORTH_KEEPING), seed, monitor))
+        noisy = with_noisy_readings(plain, replace(score, surcharge=_WORTH_KEEPING), seed, monitor)
+        # One noisy column can pass for a wide cause, and would bar the search that gives that cause all its columns.
+        if len(noisy.noisy) >= FEWEST_NODES or not min(rivals, key=lambda rival: rival.total).score.wide:
+            rivals.append(noisy)
     return min(rivals, key=lambda rival: rival.total)
 
 

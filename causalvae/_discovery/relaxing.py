@@ -9,18 +9,20 @@ from causalvae._scm.latent import LatentGraph
 from causalvae._scm.shrinking import Shrunk
 
 _PART, _BROAD_PART = (8, 13), 20  # columns; a broad part is offered only hidden causes, and the other every edge too
-_BROAD = 1 / 3
+_BROAD = 1 / 3  # of the parts
 _MOST_WEIGHTS = 260
 _NEW_WEIGHT, _OLD_WEIGHT = 0.2, 0.5  # to start from: in deviations of the child's noise, and as a share of the fit
 
 
 def relax(graph: LatentGraph, rng: np.random.Generator) -> Kicked:
+    """None if the part has too many weights to fit quickly."""
     score, features, broad = graph.score, graph.score.features, graph.is_plain or rng.random() < _BROAD
-    part = _crowded_part(graph, _BROAD_PART if broad else rng.integers(*_PART), rng)
+    part = _crowded_part(graph, _BROAD_PART if broad else int(rng.integers(*_PART)), rng)
     nearby = {family.node for node in part for family in graph.district_of[node].families}
     further = rng.integers(2, 4) if broad and not graph.hidden else rng.integers(1, 3)
-    causes = [*nearby.intersection(graph.hidden), *range(len(graph.parents), len(graph.parents) + further)]
     parents = [*graph.parents, *[frozenset[int]()] * further]
+    spare = [place for place in range(score.nodes, len(parents)) if place not in graph.hidden]
+    causes = [*nearby.intersection(graph.hidden), *spare[:further]]
     order = _some_order(graph.parents, rng)
     for node in part:
         earlier = {*order[: order.index(node)], *(cause for cause in causes if not parents[cause])}

@@ -119,8 +119,9 @@ def test_a_noisy_mediator_leaves_no_shortcut(rng, links):
     assert result.columns.set_index("name").reading_noise["m"] == pytest.approx(0.64 / 3.64, abs=0.03)
 
 
-def test_noise_in_every_reading_is_not_told_as_a_hidden_cause():
-    simulation = cv.simulate(nodes=14, rows=2000, reading_noise=0.2, seed=0)
+@pytest.mark.parametrize("seed", [0, 1, 3])
+def test_noise_in_every_reading_is_not_told_as_a_hidden_cause(seed):
+    simulation = cv.simulate(nodes=14, rows=2000, reading_noise=0.2, seed=seed)
     result, plain = (cv.learn(simulation.data, mechanism="linear", hidden=how) for how in ("auto", "off"))
     assert result.hidden.empty
     assert 3 * cv.evaluate(result, simulation.truth).shd < cv.evaluate(plain, simulation.truth).shd

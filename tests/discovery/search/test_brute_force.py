@@ -89,6 +89,12 @@ def test_the_search_finds_the_best_graph(options):
         assert found.score == pytest.approx(best_score(problem), abs=1e-3), seed
 
 
+def test_the_search_ends_once_its_kicks_gain_nothing():
+    problem, monitor = problem_for(0), Monitor(60)
+    assert search(problem, 10**12, 0, monitor).score == pytest.approx(best_score(problem), abs=1e-3)
+    assert monitor.stopped_by is None
+
+
 @pytest.mark.parametrize("knowledge", [False, True])
 def test_a_memo_that_keeps_filling_still_leads_to_the_best_graph(knowledge, monkeypatch):
     memos, empty_memo = [], search_module.empty_memo
