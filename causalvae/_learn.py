@@ -87,6 +87,6 @@ def fit(data: Any, graph: Any, *, hidden: Names = (), **options: Any) -> Result:
     Raises:
         InputError: The data, the graph or an option cannot be used. The message names it and the remedy.
     """
-    from causalvae._io.drawing import Drawing
+    from causalvae._io.graphs.drawing import Drawing
 
     return run(data, Settings(**options), drawing=Drawing.read(graph, hidden))

@@ -12,16 +12,16 @@ import pandas as pd
 
 from causalvae._graph.graph import Edge
 from causalvae._io import wording
-from causalvae._io.saved import read_record
+from causalvae._io.saved.results import read_record
 from causalvae._io.view import View, view_of
 from causalvae._scm.record import Record, Training
 
 if TYPE_CHECKING:
     import networkx as nx
 
-    from causalvae._io.explanation import Explanation
-    from causalvae._queries.effect import Effect
-    from causalvae._scm.verdict import Verdict
+    from causalvae._io.pages.explanation import Explanation
+    from causalvae._queries.effects.effect import Effect
+    from causalvae._scm.checks.verdict import Verdict
 
 
 class Result:
@@ -187,10 +187,10 @@ class Result:
 
         With `time`, the cause is held there, and the outcome is followed for `horizon` steps or until it settles.
         """
-        from causalvae._data.combine import paths_in
-        from causalvae._io.effect_page import save_effect
-        from causalvae._queries.from_rows import answer
-        from causalvae._queries.plan import Options
+        from causalvae._data.read.combine import paths_in
+        from causalvae._io.pages.effect_page import save_effect
+        from causalvae._queries.effects.from_rows import answer
+        from causalvae._queries.effects.plan import Options
 
         options = Options(on, by, weights, adjust, instrument, reading)
         effect = answer(self._record, cause, outcome, from_, to, data, options, horizon)
@@ -205,8 +205,8 @@ class Result:
         `new` is a table, a file or one row as a Series. `row` picks one row, counting from 1 as `--row` does.
         `domain` names the domain of every row, if no column does.
         """
-        from causalvae._io.explanation import Explanation
-        from causalvae._queries.explain import explain
+        from causalvae._io.pages.explanation import Explanation
+        from causalvae._queries.explain.attribution import explain
 
         files = (os.path.abspath(new),) if isinstance(new, str | os.PathLike) else ()
         return Explanation(explain(self._record, new, target, row, domain, {}), (*self._record.inputs, *files))
@@ -222,7 +222,7 @@ class Result:
 
     def sample(self, n: int, *, do: Mapping[str, float | str] | None = None, seed: int = 0) -> pd.DataFrame:
         """Draw `n` rows from the fitted model, with the columns in `do` set by intervention."""
-        from causalvae._queries.values import draw_rows
+        from causalvae._queries.interventions import draw_rows
 
         return draw_rows(self._record, n, do, seed)
 
@@ -244,14 +244,14 @@ class Result:
         With `uncertainty`, also a table of standard deviations (for a level, the chance that it is wrong), which is 0
         where a cell was seen. `domain` names the domain of every row, if no column of `frame` does.
         """
-        from causalvae._queries.impute import impute
+        from causalvae._queries.impute.fill import impute
 
         filled, spread = impute(self._record, frame, domain)
         return (filled, spread) if uncertainty else filled
 
     def hidden_scores(self, frame: pd.DataFrame, *, domain: str | None = None) -> pd.DataFrame:
         """Each row's mean of each hidden cause, given the cells that it has, in standard deviations of that cause."""
-        from causalvae._queries.impute import hidden_scores
+        from causalvae._queries.impute.fill import hidden_scores
 
         return hidden_scores(self._record, frame, domain)
 
@@ -263,7 +263,7 @@ class Result:
 
     def to_dot(self) -> str:
         """The drawing, in Graphviz's DOT language."""
-        from causalvae._io.dot import to_dot
+        from causalvae._io.graphs.dot import to_dot
 
         return to_dot(self._view)
 
@@ -280,7 +280,7 @@ class Result:
         return "\n".join([*wording.overview(self._view), *table, *hidden, *(f"Note: {note}" for note in self.notes)])
 
     def _repr_html_(self) -> str:
-        from causalvae._io.report import notebook_html
+        from causalvae._io.pages.report import notebook_html
 
         return notebook_html(self._view)
 

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from causalvae._data.combine import paths_in
-from causalvae._data.common import has_wide_cause
+from causalvae._data.columns.hints import without_strays
+from causalvae._data.columns.presence import seen_together
 from causalvae._data.constraints import gather, resolve
-from causalvae._data.hints import without_strays
 from causalvae._data.load import load_table
-from causalvae._data.presence import seen_together
+from causalvae._data.read.checksum import checksum
+from causalvae._data.read.combine import paths_in
 from causalvae._data.table import Table
-from causalvae._data.unroll import time_notes, unroll
+from causalvae._data.time.common_factors import has_wide_cause
+from causalvae._data.time.unroll import time_notes, unroll
 from causalvae._discovery.bootstrap import bootstrap, check_enough_rows, cluster_at
 from causalvae._discovery.given import Given
 from causalvae._discovery.methods import Learner
@@ -26,17 +27,17 @@ from causalvae._io.view import view_of
 from causalvae._io.wording import no_edges, standing_note
 from causalvae._monitor import Monitor
 from causalvae._result import Result
-from causalvae._scm.checks import check_model
+from causalvae._scm.checks.residuals import check_model
+from causalvae._scm.checks.verdict import CONTRADICTED, Verdict, judge
 from causalvae._scm.lines import with_lines
 from causalvae._scm.record import Fit, Record
 from causalvae._scm.summaries import keep_resample, summarise
-from causalvae._scm.verdict import CONTRADICTED, Verdict, judge
 from causalvae._settings import DEFAULT_METHOD, Settings
 
 if TYPE_CHECKING:
     from causalvae._discovery.bootstrap import Bootstrap
-    from causalvae._io.drawing import Drawing
-    from causalvae._scm.checks import Checks
+    from causalvae._io.graphs.drawing import Drawing
+    from causalvae._scm.checks.residuals import Checks
     from causalvae._scm.summaries import Summaries
 
 _QUICKLY_CHECKED = 1000  # nodes, whose checks take about a second; those of 3000 take nine
@@ -207,6 +208,7 @@ def build_result(
         },
         sources=sources,
         inputs=tuple(map(os.path.abspath, sources)),
+        checksums=tuple(map(checksum, sources)),
         notes=tuple(dict.fromkeys(notes)),
         dependent_rows=dependent_rows,
         domains=table.domains,

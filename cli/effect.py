@@ -58,8 +58,8 @@ def effect(
     **given: Any,
 ) -> None:
     """What changes in one column if another is set by hand: per unit, or between two values."""
-    from causalvae._io.effect_page import SUFFIXES
     from causalvae._io.files import check_output
+    from causalvae._io.pages.effect_page import SUFFIXES
     from causalvae._result import load
 
     from .console import deliver_answer
@@ -74,7 +74,7 @@ def effect(
 
 def with_effects(result: "Result", asked: list[str], outputs: list[Path]) -> "Result":
     """For `show --effect`: the result, with these effects at the top of its report."""
-    from causalvae._io.effect_page import read_effect
+    from causalvae._io.pages.effect_page import read_effect
 
     if not any(path.suffix.lower() == ".html" for path in outputs):
         raise InputError("--effect puts an effect at the top of the report. Add -o report.html.")

@@ -50,10 +50,10 @@ def explain(
     **given: Any,
 ) -> None:
     """Why a column moved in new data, or why one row is odd."""
-    from causalvae._io.explanation import SUFFIXES, Explanation
     from causalvae._io.files import check_output
-    from causalvae._io.saved import read_record
-    from causalvae._queries.explain import explain as account_for
+    from causalvae._io.pages.explanation import SUFFIXES, Explanation
+    from causalvae._io.saved.results import read_record
+    from causalvae._queries.explain.attribution import explain as account_for
 
     from .console import deliver_answer
 

@@ -43,7 +43,7 @@ def fit(
 
     Nothing is added to the graph or taken from it. The result serves effect, impute and show, as learn's does.
     """
-    from causalvae._io.drawing import Drawing
+    from causalvae._io.graphs.drawing import Drawing
     from causalvae._io.verdict import to_json
 
     from .console import err

@@ -47,8 +47,8 @@ def impute(
     """Fill a table's gaps from a saved result."""
     from causalvae._errors import counted, listed
     from causalvae._io.files import TABLE_SUFFIXES, TYPED_SUFFIXES, check_output, delimited, write_table
-    from causalvae._io.saved import read_record
-    from causalvae._queries.impute import impute_files
+    from causalvae._io.saved.results import read_record
+    from causalvae._queries.impute.fill import impute_files
 
     from .console import err, plain
 

@@ -9,7 +9,7 @@ from causalvae._settings import Settings, options_of
 from . import options
 
 if TYPE_CHECKING:
-    from causalvae._io.drawing import Drawing
+    from causalvae._io.graphs.drawing import Drawing
     from causalvae._result import Result
 
 EXAMPLES = """

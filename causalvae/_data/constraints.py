@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from causalvae._data.computed import Formula, find_formulas
-from causalvae._data.cuts import find_cuts
-from causalvae._data.presence import never_together
+from causalvae._data.columns.computed import Formula, find_formulas
+from causalvae._data.columns.cuts import find_cuts
+from causalvae._data.columns.presence import never_together
 from causalvae._data.table import Table
 from causalvae._errors import InputError, is_pattern, listed, matching, unknown_name
 from causalvae._graph.dags import descendants

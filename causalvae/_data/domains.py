@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from causalvae._data.cells import Cells, as_number, as_text, is_long_integer
-from causalvae._data.combine import Combined
+from causalvae._data.columns.cells import Cells, as_number, as_text, is_long_integer
+from causalvae._data.read.combine import Combined
 from causalvae._data.table import FEWEST_ROWS, Table
 from causalvae._errors import InputError, counted, joined, listed, select, splits, unknown_name
 from causalvae._settings import Settings

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalvae._data.cells import (
+from causalvae._data.columns.cells import (
     Cells,
     as_number,
     as_text,
@@ -16,10 +16,10 @@ from causalvae._data.cells import (
     missing_codes,
     plain_numbers,
 )
+from causalvae._data.columns.indicators import indicator_values, level_codes, possible_levels
+from causalvae._data.columns.kinds import Place, check_finite
 from causalvae._data.domains import find_label
-from causalvae._data.indicators import indicator_values, level_codes, possible_levels
-from causalvae._data.kinds import Place, check_finite
-from causalvae._data.source import column_names
+from causalvae._data.read.source import column_names
 from causalvae._data.table import Column
 from causalvae._errors import InputError, listed, unknown_name
 

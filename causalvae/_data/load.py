@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from causalvae._data.cells import Cells, has_code, holds_plain_numbers, missing_codes
-from causalvae._data.combine import Combined, combine
-from causalvae._data.computed import find_formulas
-from causalvae._data.dependence import dependence_note
+from causalvae._data.columns.cells import Cells, has_code, holds_plain_numbers, missing_codes
+from causalvae._data.columns.computed import find_formulas
+from causalvae._data.columns.hints import nesting_notes, typing_notes
+from causalvae._data.columns.indicators import indicator_notes, join_indicators
+from causalvae._data.columns.kinds import CONSTANT, Kind, LeftOut, only_value, typed_column
+from causalvae._data.columns.presence import presence_notes
+from causalvae._data.columns.sums import sum_notes
 from causalvae._data.domains import domain_notes, find_domains, interventions
-from causalvae._data.hints import nesting_notes, typing_notes
-from causalvae._data.indicators import indicator_notes, join_indicators
-from causalvae._data.kinds import CONSTANT, Kind, LeftOut, only_value, typed_column
-from causalvae._data.ordering import order_rows
-from causalvae._data.presence import presence_notes
-from causalvae._data.sums import sum_notes
+from causalvae._data.read.combine import Combined, combine
 from causalvae._data.table import FEWEST_ROWS, Column, Table, columns_by_node
-from causalvae._data.timeline import Timeline
+from causalvae._data.time.dependence import dependence_note
+from causalvae._data.time.ordering import order_rows
+from causalvae._data.time.timeline import Timeline
 from causalvae._errors import InputError, counted, lacking_node, listed, select
 from causalvae._settings import Settings
 

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from causalvae._data.coding import Coding, shuffled_rows
-from causalvae._data.survey import shared_bursts
+from causalvae._data.columns.coding import Coding, shuffled_rows
 from causalvae._data.table import Table, graph_nodes
-from causalvae._data.timeline import History
+from causalvae._data.time.survey import shared_bursts
+from causalvae._data.time.timeline import History
 
 LEADING_ROWS = 2000  # of a balanced order, in which every domain has its share
 _OWN_PAST = 0.6  # a column's last step is no surprise as a cause, so it pays about BIC alone and not for sparsity

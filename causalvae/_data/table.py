@@ -10,8 +10,8 @@ from causalvae._errors import InputError
 from causalvae._graph.graph import Node
 
 if TYPE_CHECKING:
-    from causalvae._data.computed import Formula
-    from causalvae._data.timeline import Timeline
+    from causalvae._data.columns.computed import Formula
+    from causalvae._data.time.timeline import Timeline
 
 FEWEST_ROWS = 10
 MOST_ROWS = 5_000_000

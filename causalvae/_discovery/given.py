@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 
-from causalvae._data.hints import without_strays
+from causalvae._data.columns.hints import without_strays
 from causalvae._data.table import Table
 from causalvae._discovery.methods import Learner
 from causalvae._discovery.subjects import fit_with_levels
 from causalvae._graph.graph import CausalGraph
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
+from causalvae._scm.checks.verdict import needed_edges
 from causalvae._scm.fit import fit
 from causalvae._scm.record import Fit, Training
-from causalvae._scm.verdict import needed_edges
 
 
 @dataclass(frozen=True)

@@ -7,29 +7,26 @@ from importlib import import_module
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from causalvae._data.hints import hold_codes, without_strays
+from causalvae._data.columns.hints import without_strays
 from causalvae._data.table import Table
-from causalvae._discovery.blocks import absent_blocks, settle_by_blocks
-from causalvae._discovery.imputers import ranking_violations, with_better_imputer
+from causalvae._discovery.directions.marks import weigh_edges
+from causalvae._discovery.directions.orient import Orienter
+from causalvae._discovery.latent.stages import hidden_causes, pervasive_causes, wide_causes
 from causalvae._discovery.methods import DagGnnSettings
-from causalvae._discovery.orient import Orienter
-from causalvae._discovery.parts import independent_parts, rejoined
-from causalvae._discovery.settle import (
+from causalvae._discovery.stages.absent_blocks import absent_blocks, settle_by_blocks
+from causalvae._discovery.stages.hill_climb import (
     add_joint_causes,
     add_unscreened_causes,
     adopt_better_parts,
     explore,
-    settle,
+    hill_climb,
     wanting_parents,
 )
-from causalvae._discovery.unseen import hidden_causes, pervasive_causes, wide_causes
+from causalvae._discovery.stages.imputers import ranking_violations, with_better_imputer
+from causalvae._discovery.stages.parts import independent_parts, rejoined
 from causalvae._graph.dags import Graph, dag_of, parents_of
-from causalvae._graph.equivalence import visible_edges
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
-from causalvae._scm.adaptors import Adaptors
-from causalvae._scm.all_rows import Refit
-from causalvae._scm.checks import doubtful_edges, lack_of_fit
 from causalvae._scm.data import Data
 from causalvae._scm.fit import (
     EM_ROUNDS,
@@ -37,14 +34,14 @@ from causalvae._scm.fit import (
     SAMPLE_ROWS,
     describe,
     drop_weak,
-    fitted,
     gaussian_draw,
     joined,
     named,
     redrawn,
 )
-from causalvae._scm.gap_encoder import GapEncoder
-from causalvae._scm.hidden import FEWEST_NODES, Completed, can_tell
+from causalvae._scm.latent.gap_encoder import GapEncoder
+from causalvae._scm.latent.hidden import FEWEST_NODES, Completed, can_tell
+from causalvae._scm.mechanisms.adaptors import Adaptors
 from causalvae._scm.record import Fit, Training
 from causalvae._scm.score import Scorer
 
@@ -53,7 +50,6 @@ _EXPLORING_WORK = 0.3e6
 _CATEGORY_EFFORT = 5  # the start sees no interactions between categories, so it is a poorer guide there
 _ALIGNING_ROUNDS = 2
 _BLOCK_ROUNDS = 4
-_VISIBLE = 20.0  # a χ², about what an edge costs: a witness must be able to show a hidden cause that clearly
 _MOST_EM_NODES = 100
 
 
@@ -121,8 +117,7 @@ def _learn_part(
     graph = Orienter(scorer, adaptors.cost if adaptors else None, monitor).best_equivalent(graph)
     graph = drop_weak(scorer, graph, scorer.floor)
     graph = _searched_on(everything, graph, scorer, warped, settings, monitor)
-    refit = fitted(graph, scorer, everything, monitor)
-    marks = _marks(refit, graph, scorer, table, adaptors, found.contested, monitor)
+    refit, marks = weigh_edges(graph, scorer, everything, table, adaptors, found.contested, settings, monitor)
     fit = replace(describe(table, scorer, refit, adaptors, **marks), training=found.training, figures=found.figures)
     if found.encoder and settings.imputing and not monitor.should_stop():
         return with_better_imputer(fit, *found.encoder)
@@ -173,37 +168,9 @@ def _score(
     return Scorer(data, gaussian_draw(data, rng), linear, floor), rough, adaptors
 
 
-def _marks(
-    refit: Refit,
-    sampled: Graph,
-    scorer: Scorer,
-    table: Table,
-    adaptors: Adaptors | None,
-    contested: np.ndarray,
-    monitor: Monitor,
-) -> dict[str, np.ndarray]:
-    """`oriented_by`, `support` and `confounding`. The score cannot orient an edge that only further rows showed."""
-    graph, strength, late = refit.graph, refit.strength, dag_of(refit.graph) & ~dag_of(sampled)
-    misfit = np.zeros(len(graph)) if monitor.should_stop() else lack_of_fit(scorer, graph)
-    orienter = Orienter(scorer, adaptors.cost if adaptors else None, monitor)
-    labels = orienter.labels(graph, np.where(late, 0, strength), len(table.values), misfit)
-    # Whatever left two columns unmeasured is a hidden cause of both.
-    coded = np.pad(hold_codes(table), (0, scorer.data.hidden))[list(scorer.data.coding.positions)]
-    labels[(np.outer(coded, coded) | late | contested) & (labels == "data")] = "none"
-    doubtful = np.zeros_like(late) if monitor.should_stop() else doubtful_edges(scorer, graph, strength, misfit)
-    dag, hidden = dag_of(graph), np.arange(len(graph)) >= len(graph) - scorer.data.hidden
-    evidence = np.sqrt(len(table.values) / _VISIBLE) * np.where(doubtful, 0, strength)
-    visible = visible_edges(dag, dag & (labels != "none"), hidden, evidence)
-    return {
-        "oriented_by": labels,
-        "support": np.array(["clear", "doubtful"], object)[doubtful.astype(np.int8)],
-        "confounding": np.array(["possible", "unlikely"], object)[visible.astype(np.int8)],
-    }
-
-
 def _aligned(data: Data, adaptors: Adaptors, settings: DagGnnSettings, monitor: Monitor) -> tuple[Data, Graph]:
     """Alternate between the graph and the readings under which the domains share it."""
-    from causalvae._discovery.start import linear_start
+    from causalvae._discovery.stages.start import linear_start
 
     readings, graph = adaptors.standardising(), None
     for _ in range(_ALIGNING_ROUNDS):
@@ -224,7 +191,7 @@ def _start(
     data, few = whole.data, whole.head(SAMPLE_ROWS)
     if data.nodes == 1:
         return (frozenset(),), False, whole
-    from causalvae._discovery.start import curved_start, linear_start  # numba takes half a second to load
+    from causalvae._discovery.stages.start import curved_start, linear_start  # numba takes half a second to load
 
     arguments = whole.floor, settings.seed, monitor
     scales = (False, True) if not whole.linear and any(variable.warp for variable in data.variables) else (False,)
@@ -301,7 +268,7 @@ def _settle(
     if len(blocks := absent_blocks(data)):
         if len(restless) > data.nodes // 10 or data.nodes > _MOST_EM_NODES:
             return _settle_by_blocks(graph, scorer, blocks, rng, monitor)
-        from causalvae._discovery.blocks import BlockEm
+        from causalvae._discovery.stages.absent_blocks import BlockEm
 
         return parents_of(BlockEm(data, warped, scorer.floor, seed, monitor).best()), scorer
     if not scorer.linear:
@@ -309,10 +276,10 @@ def _settle(
         restless = sorted({*scorer.unsettled(graph), *wanting_parents(scorer, graph, monitor)})
     if not restless:
         return graph, scorer
-    graph = settle(scorer, graph, restless, monitor)
+    graph = hill_climb(scorer, graph, restless, monitor)
     for _ in range(EM_ROUNDS if data.missing.any() and not monitor.should_stop() else 0):
         scorer = redrawn(scorer, graph, rng)
-        graph = settle(scorer, graph, restless, monitor)
+        graph = hill_climb(scorer, graph, restless, monitor)
     work = _EXPLORING_WORK * (1 if data.is_category.mean() < 0.5 else _CATEGORY_EFFORT) * min(data.nodes / 10, 1)
     graph = explore(scorer, graph, scorer.unsettled(graph), work, seed, monitor)
     return add_unscreened_causes(scorer, graph, monitor), scorer
@@ -338,7 +305,7 @@ def _searched_on(
         return graph
     if scorer.data.hidden or scorer.data.reading_noise or scorer.unsettled(graph) or monitor.should_stop():
         return graph
-    from causalvae._discovery.start import linear_start
+    from causalvae._discovery.stages.start import linear_start
 
     return parents_of(
         linear_start(scorer.data.with_rows_of(everything), warped, scorer.floor, settings.seed, monitor).dag
@@ -355,6 +322,6 @@ def _with_faint_edges(
         return graph
     if len(unsettled := scorer.unsettled(graph)) > data.nodes // 10:
         return graph
-    from causalvae._discovery.start import with_faint_edges
+    from causalvae._discovery.stages.start import with_faint_edges
 
     return parents_of(with_faint_edges(data, dag_of(graph), unsettled, warped, settings.seed, monitor))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalvae._data.table import FEWEST_ROWS, Table, graph_nodes
-from causalvae._data.timeline import means_by
+from causalvae._data.time.timeline import means_by
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor

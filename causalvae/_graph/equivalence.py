@@ -18,7 +18,7 @@ def v_structure_edges(dag: np.ndarray, weights: np.ndarray | None = None) -> np.
     return colliding
 
 
-def spread_directions(dag: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+def apply_meek_rules(dag: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """The edges of `dag` whose direction follows from the `fixed` ones by Meek's four rules."""
     fixed, edges = fixed & dag, np.argwhere(dag).tolist()
     # Sets, so that the work does not grow with the number of nodes that are far away.
@@ -51,7 +51,7 @@ def spread_directions(dag: np.ndarray, fixed: np.ndarray) -> np.ndarray:
 
 def equivalence_class(dag: np.ndarray) -> np.ndarray:
     """The CPDAG of a DAG."""
-    return dag | (dag & ~spread_directions(dag, v_structure_edges(dag))).T
+    return dag | (dag & ~apply_meek_rules(dag, v_structure_edges(dag))).T
 
 
 def reversed_within_class(dag: np.ndarray, fixed: np.ndarray, source: int, target: int) -> np.ndarray:

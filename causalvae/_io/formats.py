@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from causalvae._io.files import as_text, check_output, write_atomically
-from causalvae._io.graphviz import DRAWINGS, printable, require_dot
+from causalvae._io.graphs.graphviz import DRAWINGS, printable, require_dot
 from causalvae._io.view import View
 from causalvae._io.wording import describe_nodes
 
@@ -107,7 +107,7 @@ def _content(view: View, suffix: str) -> bytes | str:
     if suffix == ".csv":
         return to_csv(view)
     if suffix == ".json":
-        from causalvae._io.saved import to_json
+        from causalvae._io.saved.results import to_json
 
         return to_json(view.record)
     if suffix == ".graphml":
@@ -115,9 +115,9 @@ def _content(view: View, suffix: str) -> bytes | str:
     if suffix == ".dagitty":
         return to_dagitty(view)
     if suffix == ".html":
-        from causalvae._io.report import to_html
+        from causalvae._io.pages.report import to_html
 
         return to_html(view)
-    from causalvae._io.dot import draw, to_dot
+    from causalvae._io.graphs.dot import draw, to_dot
 
     return to_dot(view) if suffix == ".dot" else draw(view, suffix)

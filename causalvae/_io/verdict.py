@@ -4,8 +4,8 @@ from dataclasses import asdict
 from typing import Any
 
 from causalvae._errors import counted, joined
+from causalvae._scm.checks.verdict import MOST_MISSING, Finding, Verdict
 from causalvae._scm.record import Record
-from causalvae._scm.verdict import MOST_MISSING, Finding, Verdict
 
 _MOST_NAMED = 12
 

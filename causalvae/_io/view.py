@@ -13,7 +13,7 @@ from causalvae._graph.graph import Edge
 from causalvae._scm.record import Record
 
 if TYPE_CHECKING:
-    from causalvae._queries.effect import Effect
+    from causalvae._queries.effects.effect import Effect
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from causalvae._data.cells import as_number
+from causalvae._data.columns.cells import as_number
 from causalvae._data.table import Column, columns_by_node
 from causalvae._errors import counted
 from causalvae._graph.graph import Edge
@@ -18,7 +18,7 @@ from causalvae._scm.record import Record, Shift, Training
 from causalvae._settings import DEFAULT_METHOD, flag
 
 if TYPE_CHECKING:
-    from causalvae._scm.checks import Checks
+    from causalvae._scm.checks.residuals import Checks
 
 HIDDEN_CAUSES = "A hidden common cause, one that is not in the table, can look like an edge."
 HIDDEN_CAUSES_LEFT = (

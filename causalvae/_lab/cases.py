@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from causalvae import datasets
-from causalvae._data.read import read_frame
+from causalvae._data.read.inputs import read_frame
 from causalvae._errors import InputError, unknown_name
 from causalvae._lab.recipe import Recipe
 from causalvae._lab.simulation import DATA, HIDDEN, OPTIONS, SHIFTS, TRUTH, draw, simulate

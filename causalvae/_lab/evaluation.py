@@ -11,9 +11,9 @@ import numpy as np
 from causalvae._graph.dags import is_dag
 from causalvae._graph.equivalence import equivalence_class
 from causalvae._io.files import check_output, write_atomically
-from causalvae._io.graphviz import DRAWINGS, label, quoted, render, require_dot
-from causalvae._io.named import NamedGraph, align
-from causalvae._io.read_graph import read_graph
+from causalvae._io.graphs.graphviz import DRAWINGS, label, quoted, render, require_dot
+from causalvae._io.graphs.named import NamedGraph, align
+from causalvae._io.graphs.read_graph import read_graph
 
 # Colours that colour-blind readers tell apart, each with its own line for print.
 LOOKS = {

@@ -11,10 +11,10 @@ import pandas as pd
 
 from causalvae._errors import InputError
 from causalvae._io.files import write_atomically
+from causalvae._lab.hidden_causes import as_rating, draw_graph, with_reading_noise
 from causalvae._lab.recipe import Recipe
 from causalvae._lab.series import labels_of, run_series
 from causalvae._lab.system import KIND_OF, Layout, draw_changes, empty_cells, pick_share, read_values, run_system
-from causalvae._lab.unseen import as_rating, draw_graph, with_reading_noise
 
 DOMAIN_COLUMN = "domain"
 FILES = DATA, TRUTH, SHIFTS, HIDDEN, OPTIONS = "data.csv", "truth.csv", "shifts.csv", "hidden.csv", "options.json"

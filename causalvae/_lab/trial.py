@@ -15,7 +15,7 @@ from typing import Any
 
 import pandas as pd
 
-from causalvae._io.read_graph import read_graph
+from causalvae._io.graphs.read_graph import read_graph
 from causalvae._lab.cases import Case, Sampled
 from causalvae._lab.evaluation import evaluate
 from causalvae._lab.methods import MATRIX_METHODS, STEPS, Contender, as_graph, as_matrix, pooled, without_time

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalvae._data.cells import as_number, holds_plain_numbers
+from causalvae._data.columns.cells import as_number, holds_plain_numbers
+from causalvae._data.columns.indicators import indicator_values
 from causalvae._data.frames import encode, labels_in
-from causalvae._data.indicators import indicator_values
 from causalvae._data.table import Column
 from causalvae._errors import InputError, counted
 from causalvae._graph.dags import steps_to
-from causalvae._queries.changes import Finding, examine, threshold
-from causalvae._queries.incident import Incident, frame_of, read_incident
-from causalvae._queries.normal import Normal
-from causalvae._queries.replay import Trace, replay
-from causalvae._queries.values import by_category, model_of, position_of, value_of, warn_of_setting
-from causalvae._scm.mechanism import apply_readings
+from causalvae._queries.explain.changes import Finding, examine, threshold
+from causalvae._queries.explain.incident import Incident, frame_of, read_incident
+from causalvae._queries.explain.normal import Normal
+from causalvae._queries.explain.replay import Trace, replay
+from causalvae._queries.interventions import by_category, model_of, position_of, value_of, warn_of_setting
+from causalvae._scm.mechanisms.mechanism import apply_readings
 from causalvae._scm.record import Record
 
 

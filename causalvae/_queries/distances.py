@@ -9,10 +9,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from causalvae._data.basis import rank_basis
-from causalvae._data.combine import combine
+from causalvae._data.columns.kinds import MOST_LEVELS
 from causalvae._data.domains import find_domains
-from causalvae._data.kinds import MOST_LEVELS
 from causalvae._data.load import typed_table
+from causalvae._data.read.combine import combine
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
 from causalvae._errors import InputError, unknown_name

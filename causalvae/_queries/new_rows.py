@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.frames import encode
-from causalvae._data.ordering import Ordering, order_rows
-from causalvae._data.read import with_index
-from causalvae._data.source import column_names
+from causalvae._data.read.inputs import with_index
+from causalvae._data.read.source import column_names
 from causalvae._data.table import Table
-from causalvae._data.timeline import History, Timeline, widened
+from causalvae._data.time.ordering import Ordering, order_rows
+from causalvae._data.time.timeline import History, Timeline, widened
 from causalvae._errors import InputError, listed
 from causalvae._scm.record import Record
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.frames import decode
-from causalvae._data.timeline import calendar
+from causalvae._data.time.timeline import calendar
 from causalvae._scm.model import SCM
 from causalvae._scm.record import Record
 

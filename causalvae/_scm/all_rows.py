@@ -12,11 +12,11 @@ import numpy as np
 from causalvae._graph.dags import Graph, Parents, below, changed
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
-from causalvae._scm.families import fit_category
-from causalvae._scm.mechanism import Fitted, Mechanism, NumberMechanism
-from causalvae._scm.sample import DOMAIN, Sample
+from causalvae._scm.mechanisms.families import fit_category
+from causalvae._scm.mechanisms.mechanism import Fitted, Mechanism, NumberMechanism
+from causalvae._scm.mechanisms.sample import DOMAIN, Sample
+from causalvae._scm.mechanisms.terms import Function, Term
 from causalvae._scm.score import Scorer
-from causalvae._scm.terms import Function, Term
 
 _CHUNK = 25_000  # rows; the widest mechanism's basis then takes about 50 MB
 _MOST_CANDIDATES = 6  # new parents of one node

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from causalvae._data.coding import Coding
+from causalvae._data.columns.coding import Coding
 from causalvae._data.rows import LEADING_ROWS, Rows
 from causalvae._data.table import Table
 from causalvae._graph.knowledge import Constraints
-from causalvae._scm.encoder import Encoder
-from causalvae._scm.mechanism import Reading, ReadingNoise, apply_readings
-from causalvae._scm.sample import Variable
-from causalvae._scm.shifts import means_by_domain
+from causalvae._scm.latent.encoder import Encoder
+from causalvae._scm.mechanisms.mechanism import Reading, ReadingNoise, apply_readings
+from causalvae._scm.mechanisms.sample import Variable
+from causalvae._scm.mechanisms.shifts import means_by_domain
 
 _FEWEST_ROWS_TOGETHER = 5
 _SPARSITY = 10.3  # with `log n`, chance pays for one absent edge in 30,000 at 1000 rows, and for fewer beyond

@@ -5,24 +5,24 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from causalvae._data.hints import without_strays
+from causalvae._data.columns.hints import without_strays
 from causalvae._data.table import Column, Table, columns_by_node, graph_nodes
 from causalvae._graph.dags import Graph, Parents, dag_of, parents_of, topological_order
 from causalvae._graph.graph import CausalGraph
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
-from causalvae._scm.adaptors import Adaptors
 from causalvae._scm.all_rows import Refit, refit_on_all_rows
 from causalvae._scm.data import Data
-from causalvae._scm.gaps import Gaussian, first_draw, lines_with_gaps, redraw
-from causalvae._scm.hidden import Completed, Linearised, curved_pairs
-from causalvae._scm.mechanism import Mechanism
+from causalvae._scm.latent.gaps import Gaussian, first_draw, lines_with_gaps, redraw
+from causalvae._scm.latent.hidden import Completed, Linearised, curved_pairs
+from causalvae._scm.mechanisms.adaptors import Adaptors
+from causalvae._scm.mechanisms.mechanism import Mechanism
+from causalvae._scm.mechanisms.sample import DOMAIN
+from causalvae._scm.mechanisms.terms import lines
+from causalvae._scm.mechanisms.weights import edge_weights
 from causalvae._scm.model import SCM
 from causalvae._scm.record import Fit, Training
-from causalvae._scm.sample import DOMAIN
 from causalvae._scm.score import Scorer
-from causalvae._scm.terms import lines
-from causalvae._scm.weights import edge_weights
 
 SAMPLE_ROWS = 4000  # choose the terms of mechanisms that are not linear, for time's sake
 HELD_ROWS = 20_000  # the most that a score holds, for memory's sake; further rows are read a few at a time

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from causalvae._data.hints import without_strays
+from causalvae._data.columns.hints import without_strays
 from causalvae._data.rows import Rows
-from causalvae._data.survey import features
 from causalvae._data.table import Table, columns_by_node
-from causalvae._data.timeline import Feature, Line, features_of, means_by, sums_by, with_levels
-from causalvae._data.within import centred, lag_correction
+from causalvae._data.time.survey import features
+from causalvae._data.time.timeline import Feature, Line, features_of, means_by, sums_by, with_levels
+from causalvae._data.time.within import centred, lag_correction
 from causalvae._graph.graph import CausalGraph
-from causalvae._scm.sample import COSINES, cosines
+from causalvae._scm.mechanisms.sample import COSINES, cosines
 
 _MOST_OTHERS = 20_000  # pairs of features that get a slope though they have no edge, for the saved file's sake
 _MOST_BEND_ROWS = 20_000

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from causalvae._data.coding import Coding, Levels, Numbers
-from causalvae._scm.encoder import Encoder
-from causalvae._scm.estimates import Estimates
-from causalvae._scm.exact import LinearPart
-from causalvae._scm.gap_encoder import GapEncoder
-from causalvae._scm.gaps import Gaussian, lines_with_gaps, redraw, values_from_lines
-from causalvae._scm.mechanism import (
+from causalvae._data.columns.coding import Coding, Levels, Numbers
+from causalvae._scm.latent.encoder import Encoder
+from causalvae._scm.latent.gap_encoder import GapEncoder
+from causalvae._scm.latent.gap_estimates import Estimates
+from causalvae._scm.latent.gap_posterior import LinearPart
+from causalvae._scm.latent.gaps import Gaussian, lines_with_gaps, redraw, values_from_lines
+from causalvae._scm.mechanisms.mechanism import (
     QUADRATURE,
     CategoryMechanism,
     LevelTable,
@@ -23,8 +23,8 @@ from causalvae._scm.mechanism import (
     ReadingNoise,
     apply_readings,
 )
-from causalvae._scm.sample import DOMAIN, Sample, Variable, Warp
-from causalvae._scm.terms import Function, Term
+from causalvae._scm.mechanisms.sample import DOMAIN, NormalScoreTransform, Sample, Variable
+from causalvae._scm.mechanisms.terms import Function, Term
 
 _OWN_STREAM = (0, 1)  # a plain seed could be the one that simulated the table, and the draws would then repeat a column
 _SWEEPS = 6
@@ -314,9 +314,10 @@ def _renumbered(part: Any, offset: int) -> Any:
 
 
 # These names, and those of the classes' fields, are part of the saved format.
-_NODE_PARTS = (Coding, Numbers, Levels, Variable, Warp, Reading, ReadingNoise, Encoder, GapEncoder)
+_NODE_PARTS = (Coding, Numbers, Levels, Variable, NormalScoreTransform, Reading, ReadingNoise, Encoder, GapEncoder)
 _MECHANISM_PARTS = (NumberMechanism, CategoryMechanism, LevelTable, Function, Term)
-_PARTS = {part.__name__: part for part in (SCM, *_NODE_PARTS, *_MECHANISM_PARTS)} | {"Model": SCM}  # as in format 1
+_PARTS = {part.__name__: part for part in (SCM, *_NODE_PARTS, *_MECHANISM_PARTS)}
+_PARTS |= {"Model": SCM, "Warp": NormalScoreTransform}  # as in formats 1 and 2
 
 
 def _to_plain(part: Any) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from causalvae._data.table import Column, Table
-from causalvae._scm.gaps import Gaps, Gaussian
+from causalvae._scm.latent.gaps import Gaps, Gaussian
 
 _MOST_NUMBERS = 600_000  # in a saved result: about 5 MB, and enough for 1000 columns
 _MOST_BASIS = 400  # functions in all; beyond that, columns get fewer knots

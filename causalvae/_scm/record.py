@@ -12,11 +12,11 @@ from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Barred
 
 if TYPE_CHECKING:
-    from causalvae._data.timeline import Timeline
-    from causalvae._scm.checks import Checks
+    from causalvae._data.time.timeline import Timeline
+    from causalvae._scm.checks.residuals import Checks
+    from causalvae._scm.checks.verdict import Verdict
     from causalvae._scm.model import SCM
     from causalvae._scm.summaries import Summaries
-    from causalvae._scm.verdict import Verdict
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,8 @@ class Record:
     training: Training
     settings: dict[str, Any] = field(default_factory=dict)  # `Settings.to_dict()`
     sources: tuple[str, ...] = ()  # the data files as the user named them; empty for a table in memory
-    inputs: tuple[str, ...] = ()  # their absolute paths, which no output may replace; not saved
+    inputs: tuple[str, ...] = ()  # their absolute paths, which no output may replace
+    checksums: tuple[str, ...] = ()  # the SHA-256 of each of `inputs` when it was read; empty if it was a pipe
     notes: tuple[str, ...] = ()
     dependent_rows: str | None = None  # the note that rows are not independent, which is also the first of `notes`
     domains: tuple[str, ...] = ()  # the reference comes first
@@ -87,6 +88,7 @@ class Record:
     reading_noise: dict[str, float] = field(default_factory=dict)  # by column, as a share of its variance
     barred: tuple[Barred, ...] = ()  # by the user's knowledge
     timeline: "Timeline | None" = None  # with --time or --subject
+    orders: np.ndarray | None = None  # draws × nodes: each node's place in causal orders drawn by their chance
 
     @property
     def in_time(self) -> bool:

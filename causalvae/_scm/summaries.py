@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from causalvae._data.hints import without_strays
+from causalvae._data.columns.hints import without_strays
 from causalvae._data.rows import Rows
 from causalvae._data.table import Column, Table, columns_by_node
-from causalvae._scm.baseline import Baseline
+from causalvae._scm.checks.baseline import Baseline
 from causalvae._scm.moments import Moments
 from causalvae._scm.record import Fit
 

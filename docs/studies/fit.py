@@ -19,8 +19,8 @@ import causalvae as cv
 from causalvae._data.constraints import resolve
 from causalvae._data.load import load_table
 from causalvae._graph.knowledge import Statements
-from causalvae._io.drawing import Drawing
-from causalvae._scm.verdict import judge
+from causalvae._io.graphs.drawing import Drawing
+from causalvae._scm.checks.verdict import judge
 from causalvae._settings import Settings
 
 STRENGTH = 0.05

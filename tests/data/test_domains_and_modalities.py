@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from causalvae._data.presence import never_together, seen_together
+from causalvae._data.columns.presence import never_together, seen_together
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import causalvae as cv
-from causalvae._scm.adaptors import shift_prices
-from causalvae._scm.shifts import Local
+from causalvae._scm.mechanisms.adaptors import shift_prices
+from causalvae._scm.mechanisms.shifts import Local
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 ROWS = 1200

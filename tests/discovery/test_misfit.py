@@ -7,7 +7,7 @@ import pytest
 import causalvae as cv
 from causalvae._data.table import Column, Table
 from causalvae._graph.knowledge import Constraints
-from causalvae._scm.checks import lack_of_fit
+from causalvae._scm.checks.residuals import lack_of_fit
 from causalvae._scm.data import Data
 from causalvae._scm.score import Scorer
 

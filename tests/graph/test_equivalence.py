@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 
 from causalvae._graph.dags import descendants, heaviest_dag, is_dag, topological_order
-from causalvae._graph.equivalence import equivalence_class, reversed_within_class, spread_directions, v_structure_edges
+from causalvae._graph.equivalence import apply_meek_rules, equivalence_class, reversed_within_class, v_structure_edges
 
 
 def random_dags(count, nodes=5):
@@ -38,7 +38,7 @@ def test_knowledge_fixes_exactly_the_edges_that_the_remaining_members_share():
     gained = 0
     for dag, rng in random_dags(300):
         known = dag & (rng.random(dag.shape) < 0.25)
-        fixed = spread_directions(dag, v_structure_edges(dag) | known)
+        fixed = apply_meek_rules(dag, v_structure_edges(dag) | known)
         assert np.array_equal(fixed, equivalents(dag, known).all(axis=0))
         gained += (fixed & ~known & equivalence_class(dag).T).any()
     assert gained > 30
@@ -48,7 +48,7 @@ def test_meeks_fourth_rule():
     dag, known = np.zeros((2, 4, 4), bool)
     dag[[0, 0, 0, 2, 3], [1, 2, 3, 3, 1]] = True
     known[[2, 3], [3, 1]] = True
-    assert np.argwhere(spread_directions(dag, known) & ~known).tolist() == [[0, 1]]
+    assert np.argwhere(apply_meek_rules(dag, known) & ~known).tolist() == [[0, 1]]
 
 
 def test_any_open_edge_can_be_reversed_within_the_class():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from causalvae._graph.dags import is_dag
-from causalvae._graph.equivalence import spread_directions, v_structure_edges
+from causalvae._graph.equivalence import apply_meek_rules, v_structure_edges
 from causalvae._graph.graph import CausalGraph, Node
 
 
@@ -29,7 +29,7 @@ def test_parent_sets_and_paths_agree_with_brute_force(seed):
     order = rng.permutation(5)
     dag = np.triu(rng.random((5, 5)) < 0.65, 1)[np.ix_(order, order)]
     known = rng.random((5, 5)) < 0.15
-    graph = graph_of(dag, dag & ~spread_directions(dag, v_structure_edges(dag) | known))
+    graph = graph_of(dag, dag & ~apply_meek_rules(dag, v_structure_edges(dag) | known))
     members = list(every_member(dag, graph.undirected))
     for node in range(5):
         found = [dag, *graph.others(node)]

@@ -14,7 +14,7 @@ import pytest
 import causalvae as cv
 from causalvae._data.table import Column
 from causalvae._io.files import as_text, from_text
-from causalvae._io.sketch import sketch
+from causalvae._io.graphs.sketch import sketch
 from causalvae._scm.record import Shift
 
 AWKWARD = [

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
-from causalvae._io.read_graph import read_graph
+from causalvae._io.graphs.read_graph import read_graph
 
 
 def parts(graph):

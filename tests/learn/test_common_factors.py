@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
-from causalvae._data.common import Factors, wide_factors
+from causalvae._data.time.common_factors import Factors, wide_factors
 
 TRUTH = {("x0", "x1", 1), ("x2", "x3", 1), ("x4", "x5", 1)}
 

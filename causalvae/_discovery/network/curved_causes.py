@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalvae._data.common import factor_analysis
+from causalvae._data.time.common_factors import factor_analysis
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.network.hidden import HiddenTrainer, Learned
 from causalvae._discovery.search.search import Found

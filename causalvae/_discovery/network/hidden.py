@@ -13,10 +13,10 @@ from causalvae._discovery.network.masked import Adversary, Perceptron
 from causalvae._discovery.network.unfolding import Surface
 from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.search.state import Problem
-from causalvae._discovery.start import gram_problem, node_lines
+from causalvae._discovery.stages.start import gram_problem, node_lines
 from causalvae._graph.dags import Graph, dag_of, parents_of
 from causalvae._monitor import Monitor
-from causalvae._scm.encoder import COSINES, Encoder, encoder_inputs, hidden_basis
+from causalvae._scm.latent.encoder import COSINES, Encoder, encoder_inputs, hidden_basis
 from causalvae._scm.score import Scorer
 from causalvae._torch import Adam, choose_device, with_gradients
 from causalvae.dann._module import reversal_weight

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from causalvae._discovery.network.autoencoder import Layout
-from causalvae._scm.gap_encoder import LOG_SIGMA_RANGE
+from causalvae._scm.latent.gap_encoder import LOG_SIGMA_RANGE
 from causalvae.cml._module import (
     confidence_ranking_loss,
     entropy_ranking_loss,

@@ -9,20 +9,20 @@ from operator import attrgetter
 import numpy as np
 import torch
 
-from causalvae._discovery.imputers import absent_groups
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.network.autoencoder import FEATURES, Autoencoder, Layout, features
 from causalvae._discovery.network.masked import MaskedEncoder
 from causalvae._discovery.network.trainer import BATCH, Plan, Rows, Trainer
+from causalvae._discovery.stages.imputers import absent_groups
 from causalvae._graph.dags import heaviest_dag
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
-from causalvae._scm.gap_encoder import LINE_REACH, GapEncoder
-from causalvae._scm.gaps import values_from_lines
-from causalvae._scm.mechanism import Reading
+from causalvae._scm.latent.gap_encoder import LINE_REACH, GapEncoder
+from causalvae._scm.latent.gaps import values_from_lines
+from causalvae._scm.mechanisms.mechanism import Reading
+from causalvae._scm.mechanisms.sample import Sample
+from causalvae._scm.mechanisms.terms import lines
 from causalvae._scm.record import Training
-from causalvae._scm.sample import Sample
-from causalvae._scm.terms import lines
 from causalvae._torch import choose_device, with_gradients
 
 _MOST_CANDIDATES = 8  # for one node, unless the start links it to more

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import torch
 
-from causalvae._discovery.imputers import HELD_OUT
 from causalvae._discovery.lagrangian import Multipliers, Schedule, augmented_lagrangian
 from causalvae._discovery.network.autoencoder import Autoencoder, Encoded, polynomial_h
 from causalvae._discovery.network.masked import Adversary, ChainFigures, MaskedEncoder
+from causalvae._discovery.stages.imputers import HELD_OUT
 from causalvae._monitor import Monitor
 from causalvae._scm.record import Training
 from causalvae._torch import Adam

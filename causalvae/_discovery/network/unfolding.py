@@ -9,8 +9,8 @@ import numpy as np
 from scipy.special import ndtri
 from sklearn.manifold import Isomap
 
-from causalvae._discovery.rotation import best_rotation
-from causalvae._scm.encoder import hidden_basis
+from causalvae._discovery.latent.rotation import best_rotation
+from causalvae._scm.latent.encoder import hidden_basis
 
 _LANDMARKS, _NEIGHBOURS = 800, 8  # chosen, not tuned
 

@@ -17,7 +17,7 @@ from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 from causalvae._scm.fit import gaussian_draw
-from causalvae._scm.sample import Sample
+from causalvae._scm.mechanisms.sample import Sample
 from causalvae._settings import Settings
 from causalvae._torch import Adam
 from causalvae.dann import proxy_a_distance

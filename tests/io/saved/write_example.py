@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import causalvae as cv
-from causalvae._io.saved import FORMAT_VERSION
+from causalvae._io.saved.results import FORMAT_VERSION
 
 # Small, and yet it uses every part of the format.
 simulation = cv.simulate(

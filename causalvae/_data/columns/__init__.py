@@ -1,0 +1,1 @@
+"""What each column holds, and how columns repeat one another."""

@@ -1,0 +1,218 @@
+"""Columns and cells that were typed by the rules, but perhaps not as the user meant them."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from causalvae._data.columns.cells import is_gap_word
+from causalvae._data.read.source import is_unnamed
+from causalvae._data.table import Column, Table, columns_by_node
+from causalvae._errors import counted, joined, listed
+
+_USUAL_GAP_CODES = (0, -1, -9, -99, -999, -9999, 99, 999, 9999, 99999)
+_MOST_CODES = 10
+_NEAR_ZERO = 0.1  # of the median: a column whose other values come down this far can as well reach zero
+_BY_CHANCE = 0.01  # the equal rows that a row may expect, and still count as copied if it has one
+_SCREENED_ROWS = 200  # nearly every pair is ruled out on these alone
+_FEWEST_REPEATS = 10  # rows beyond one a level; with fewer, a pair may be nested by chance
+_LEAP = 20.0  # times as far from the median as the next cell
+_LARGEST_SHARE = 0.005
+# Names from survey programs and public surveys, and those that may as well be a body's or a parcel's weight.
+_SURVEY_WEIGHT = re.compile(
+    r"((sampl(e|ing)|samp|survey|svy|design|final|fnl|person|per|hh|pop|post(strat)?|p|ip)(w|wt|wgt|wght|weights?))\d*"
+    r"|wt(mec|int|ss|fa)\w*|\w*(wgt|wght)\w*"
+)
+_ANY_WEIGHT = re.compile(r"w|wt|weights?")
+
+
+def typing_notes(columns: tuple[Column, ...], values: np.ndarray, settled: set[str]) -> list[str]:
+    """`settled` names the columns whose type the user gave."""
+    codes, gap_codes, gap_words, notes = [], [], [], []
+    for column, cells in zip(columns, map(np.ascontiguousarray, values.T), strict=True):
+        if column.kind == "category":
+            notes += _level_notes(column, cells)
+            gap_words += [f"{level!r} in {column.name!r}" for level in column.levels if _usually_a_gap(level)]
+        elif column.block is None:
+            if column.name not in settled and _looks_like_codes(cells):
+                codes.append(column.name)
+            if (code := stray_code(cells)) is not None:
+                gap_codes.append((column.name, code, int((cells == code).sum())))
+    if codes:
+        notes.append(
+            f"Read as numbers, though a few whole values may be codes: {listed(codes, most=20)}. That suits counts "
+            "and ratings. If the numbers only name groups, pass --categorical."
+        )
+    if gap_codes:
+        found = joined([f"{code} in {name!r} ({counted(rows, 'row')})" for name, code, rows in gap_codes])
+        example = "{}={}".format(*gap_codes[0])
+        notes.append(
+            f"Read as numbers, though they stand apart from the other values: {found}. "
+            "If they are true values, as no earnings or no dose would be, nothing needs doing. If they mean that "
+            "nothing was measured, they can add edges and turn arrows: "
+            f"pass --missing {example!r}, once for each column."
+        )
+    if weights := [own.name for own, cells in zip(columns, values.T, strict=True) if _looks_like_weights(own, cells)]:
+        notes.append(
+            f"These look like sampling weights: {listed(weights)}. The graph takes them as a variable, and weighs all "
+            f"rows alike. If they are weights, pass --ignore {weights[0]!r} here, and --weights to effect --data."
+        )
+    if gap_words:
+        notes.append(f"Read as a level, not as a gap: {joined(gap_words)}. --missing makes it a gap.")
+    if repeats := _repeated_rows(values):
+        notes.append(
+            f"Rows that are exact copies of another: {repeats:,}. If they are separate observations that happen to "
+            "agree, keep them. If they were entered twice, delete them: they count as fresh evidence, which can make "
+            "false edges look strong and stable."
+        )
+    if unnamed := [column.name for column in columns if is_unnamed(column.name)]:
+        notes.append(f"Columns without a name are called {listed(unnamed)}.")
+    return notes
+
+
+def _looks_like_weights(column: Column, cells: np.ndarray) -> bool:
+    """A plain "weight" must also average 1, or spread more widely than bodies do."""
+    name = re.sub(r"[\s_.-]", "", column.name.casefold())
+    named = bool(_SURVEY_WEIGHT.fullmatch(name))
+    if column.levels or not (named or _ANY_WEIGHT.fullmatch(name)) or not (cells >= 0).all():
+        return False
+    return named or abs(cells.mean() - 1) < 0.01 or (name != "w" and cells.std() > 0.5 * cells.mean())
+
+
+def _repeated_rows(values: np.ndarray) -> int:
+    """The number of copies, if many are of rows too distinctive to agree by chance, as rows of zeros do."""
+    complete = np.flatnonzero(~np.isnan(values).any(axis=1))
+    keys = np.zeros(len(values), dtype=np.uint64)
+    for column in values.T:
+        keys = pd.util.hash_array(keys) + pd.util.hash_array(column)
+    if pd.Series(keys[complete]).duplicated().sum() <= len(values) / 50:
+        return 0
+    _, firsts, sizes = np.unique(keys[complete], return_index=True, return_counts=True)
+    expected, has_rare_value = np.full(len(firsts), float(len(firsts))), np.zeros(len(firsts), dtype=bool)
+    for column in values.T:
+        codes = pd.factorize(column[complete[firsts]])[0]
+        sharers = np.bincount(codes)[codes] - 1
+        # A value that no other row has could still have been shared, about as often as the column's others are.
+        expected *= np.maximum(sharers, (np.count_nonzero(sharers) + 1) / len(firsts)) / len(firsts)
+        has_rare_value |= sharers == 0
+    copies = sizes - 1
+    return int(copies.sum()) if copies[has_rare_value & (expected < _BY_CHANCE)].sum() > len(values) / 50 else 0
+
+
+def _usually_a_gap(level: str) -> bool:
+    return is_gap_word(level) and level.casefold() != "none"
+
+
+def _level_notes(column: Column, codes: np.ndarray) -> list[str]:
+    notes = []
+    if column.pooled:
+        rows = int((codes == len(column.levels) - 1).sum())
+        notes.append(
+            f"Pooled {len(column.pooled):,} rare levels of {column.name!r} ({counted(rows, 'row')}) as "
+            f"{column.levels[-1]!r}: {listed(column.pooled, most=5)}."
+        )
+    written = (*column.levels, *column.pooled)
+    spellings = Counter(map(_plainest, written))
+    if alike := [level for level in written if spellings[_plainest(level)] > 1]:
+        notes.append(
+            f"Levels of {column.name!r} that differ only in case, spacing or a last stop were kept apart: "
+            f"{listed(alike)}."
+        )
+    return notes
+
+
+def _plainest(level: str) -> str:
+    """NFKC makes full-width letters ordinary ones."""
+    return " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".,;")
+
+
+def _looks_like_codes(numbers: np.ndarray) -> bool:
+    seen = numbers[~np.isnan(numbers)]
+    return bool((seen == np.round(seen)).all()) and len(np.unique(seen)) <= min(_MOST_CODES, len(seen) / 4)
+
+
+def stray_code(numbers: np.ndarray) -> int | None:
+    """A usual code for a gap that is repeated at one end of a column, well away from its neighbours."""
+    for end, side in ((np.nanmin(numbers), 1), (np.nanmax(numbers), -1)):
+        if end in _USUAL_GAP_CODES and (numbers == end).sum() >= 3:
+            seen = numbers[~np.isnan(numbers)]
+            steps = np.abs(np.diff(np.unique(seen)[::side][:12]))
+            if end == 0 and len(steps) and steps[0] < _NEAR_ZERO * abs(np.median(seen[seen != 0])):
+                continue  # a floor, as of earnings
+            if len(steps) > 2 and steps[0] >= 4 * np.median(steps[1:]):
+                return int(end)
+    return None
+
+
+def nesting_notes(table: Table) -> list[str]:
+    positions = [position for position, column in enumerate(table.columns) if column.kind == "category"]
+    codes = table.values[:, positions]
+    for own, position in zip(codes.T, positions, strict=True):
+        if table.columns[position].pooled:  # pooled cities lie in several countries
+            own[own == len(table.columns[position].levels) - 1] = np.nan
+    head = codes[:_SCREENED_ROWS]
+    nested = {
+        (fine, int(coarse))
+        for fine in range(len(positions))
+        for coarse in np.flatnonzero(_determined(head[:, fine], head))
+        if coarse != fine and _is_nested(codes[:, fine], codes[:, coarse])
+    }
+    names = [repr(table.columns[position].name) for position in positions]
+    found = [
+        f"{names[fine]} {'is a relabelling of' if (coarse, fine) in nested else 'determines'} {names[coarse]}"
+        for fine, coarse in sorted(nested)
+        if fine < coarse or (coarse, fine) not in nested
+    ]
+    advice = (
+        "An edge between them is a definition, not a cause, and either may take the other's edges. Consider --ignore."
+    )
+    return [f"Nested categories: {joined(found)}. {advice}"] if found else []
+
+
+def _determined(fine: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which of `others` have one value within each level of `fine`."""
+    determined = np.ones(others.shape[1], dtype=bool)
+    for level in np.unique(fine[~np.isnan(fine)]):
+        within = others[fine == level]
+        determined &= ~(np.fmax.reduce(within) > np.fmin.reduce(within))
+    return determined
+
+
+def _is_nested(fine: np.ndarray, coarse: np.ndarray) -> bool:
+    both = ~np.isnan(fine + coarse)
+    pairs, counts = np.unique(fine[both] + 1j * coarse[both], return_counts=True)
+    levels = len(np.unique(pairs.real))
+    return len(pairs) == levels and len(np.unique(pairs.imag)) > 1 and counts.sum() - levels >= _FEWEST_REPEATS
+
+
+def without_strays(table: Table) -> tuple[Table, tuple[str, ...]]:
+    """The table with gaps for cells that would be all of their column's variance, and a note on each such column."""
+    values, notes = table.values, []
+    for position, column in enumerate(table.columns):
+        cells = table.values[:, position]
+        seen = cells[~np.isnan(cells)]
+        if column.kind != "number" or len(seen) < 20:
+            continue
+        centre, most = np.median(seen), max(1, int(_LARGEST_SHARE * len(seen)))
+        farthest = np.sort(np.partition(np.abs(seen - centre), -most - 1)[-most - 1 :])
+        leaps = np.flatnonzero((farthest[1:] > _LEAP * farthest[:-1]) & (farthest[:-1] > 0))
+        if len(leaps):
+            stray = np.abs(cells - centre) > farthest[leaps[0]]
+            values = values.copy() if values is table.values else values
+            values[stray, position] = np.nan
+            notes.append(
+                f"Column {column.name!r} has {stray.sum()} value(s), such as {cells[stray].max():g}, over {_LEAP:g} "
+                "times as far out as any other. They look like codes or slips, and were treated as gaps."
+            )
+    return replace(table, values=values), tuple(notes)
+
+
+def hold_codes(table: Table) -> np.ndarray:
+    """For each node, whether it seems to hold a code for "not measured" among its numbers."""
+    firsts = (positions[0] for positions in columns_by_node(table.columns).values())
+    return np.array(
+        [table.columns[at].kind == "number" and stray_code(table.values[:, at]) is not None for at in firsts]
+    )

@@ -1,0 +1,151 @@
+"""What surrounds the data in a file that a person saved: a title, the header, a row of totals."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from causalvae._data.columns.cells import (
+    as_number,
+    could_be_number,
+    holds_plain_numbers,
+    in_plain_notation,
+    is_gap_word,
+)
+from causalvae._data.read.source import Source, column_names, is_unnamed
+from causalvae._errors import InputError, counted, matching
+from causalvae._settings import Settings
+
+Rows = Sequence[Sequence[str]]
+
+
+def filled(row: Sequence[str]) -> int:
+    return sum(map(bool, map(str.strip, row)))
+
+
+def usual_width(rows: Rows) -> int:
+    widths = Counter(len(row) for row in rows if filled(row))
+    return max(widths, key=lambda width: (widths[width], width), default=0)
+
+
+def header_position(rows: Rows, origin: str, skip_rows: int | None) -> int:
+    """The first row with names, after `skip_rows`. Where that is not given, title rows are passed over."""
+    candidates = [position for position in range(skip_rows or 0, len(rows)) if filled(rows[position])]
+    if not candidates:
+        after = f" after --skip-rows {skip_rows}" if skip_rows else ""
+        raise InputError(f"{origin} is empty{after}. It needs a row of column names, then rows of data.")
+    if skip_rows is not None:
+        return candidates[0]
+    width, fullest = usual_width(rows), max(map(filled, rows))
+
+    def is_title(row: Sequence[str]) -> bool:
+        lone_cell = filled(row) == 1 and bool(row[0].strip())
+        return len(row) < width - 1 or (fullest > 1 and lone_cell) or 2 * filled(row) < fullest
+
+    header = next((position for position in candidates if not is_title(rows[position])), candidates[0])
+    # A row with numbers is data, so what lies above it was a header with few names.
+    return candidates[0] if _reads_as_data(rows[header], rows[header + 1 :]) else header
+
+
+def _reads_as_data(row: Sequence[str], below: Rows) -> bool:
+    """Whether each cell is a number above numbers, or a word that comes again in its column."""
+    for position, cell in enumerate(row):
+        column = [other[position] for other in below if position < len(other)]
+        fits = any(map(could_be_number, column)) if could_be_number(cell) else column.count(cell) > 2
+        if not (fits or not cell.strip() or is_gap_word(cell)):
+            return False
+    return True
+
+
+def _reads_as_names(rows: Rows) -> bool:
+    """Whether the first row has only words that never come again, above columns of numbers or of a few levels."""
+    regular = 0
+    for cell, *below in zip(*(row for row in rows if filled(row)), strict=False):
+        if cell.strip() and (could_be_number(cell) or is_gap_word(cell) or cell in below):
+            return False
+        regular += bool(cell.strip()) and (len(set(below)) <= len(below) / 10 or any(map(could_be_number, below)))
+    return regular >= 2
+
+
+def header_notes(rows: Rows, header: int, origin: str, skip_rows: int | None) -> list[str]:
+    notes = []
+    if skip_rows is None and (titles := [row for row in rows[:header] if filled(row)]):
+        notes.append(
+            f"Skipped {counted(len(titles), 'title row')} in {origin}, and took the names from row {header + 1}. "
+            "--skip-rows sets another row."
+        )
+    if skip_rows is None and _reads_as_names(rows[header + 1 :]):
+        raise InputError(
+            f"{origin} seems to have two rows of names: row {header + 1} and the next. If row {header + 1} is a title, "
+            f"pass --skip-rows {header + 1}. If the next holds units, delete it. "
+            f"If it is data, pass --skip-rows {header}."
+        )
+    if _reads_as_data(rows[header], rows[header + 1 :]):
+        numbers = np.array([as_number(cell.strip()) for cell in rows[header] if cell.strip()], dtype=float)
+        steps = np.diff(numbers)
+        counts_up = (steps == 1).all() and numbers[0] in (0, 1)
+        if not (counts_up or (len(steps) >= 2 and (steps > 0).all())):  # years and wavelengths rise
+            raise InputError(
+                f"Row {header + 1} of {origin} holds data, not column names. Add a row of names above it"
+                + (", or lower --skip-rows." if skip_rows else ".")
+            )
+        if not counts_up:
+            notes.append(f"The column names in {origin} are numbers. If that row is data, add a row of names above it.")
+    return notes
+
+
+def label_positions(header: Sequence[str], origin: str, settings: Settings) -> list[int]:
+    """The columns that the options call IDs, domains or categories, in which 007 is not 7."""
+    names = column_names([cell.strip() for cell in header], origin)
+    labels = {settings.id, settings.domain, *(name for own in settings.categorical for name in matching(own, names))}
+    return [position for position, name in enumerate(names) if name in labels]
+
+
+def tidy_source(
+    body: pd.DataFrame,
+    header: Sequence[str],
+    origin: str,
+    decimal: str,
+    notes: list[str],
+    labels: Sequence[int],
+    written: pd.DataFrame | None,
+) -> Source:
+    """Name the columns of `body`, and remove what is not data. The columns at `labels` keep their text."""
+    names = column_names([cell.strip() for cell in header], origin)
+    frame = body.set_axis(names, axis=1)
+    frame = frame.drop(columns=[name for name in names if is_unnamed(name) and frame[name].isna().all()])
+    named = [name for name in names if not is_unnamed(name)]
+    if len(named) > 1 and not any(holds_plain_numbers(frame[name]) for name in named):
+        repeats = np.all([frame[name].isin([name]) for name in named], axis=0)
+        if repeats.any():
+            notes.append(f"Skipped {counted(repeats.sum(), 'row')} of {origin} where the header comes again.")
+            frame = frame[~repeats]
+    label_names = {names[position] for position in labels}
+    for name in frame:
+        if not holds_plain_numbers(column := frame[name]):
+            frame[name] = _as_labels(column) if name in label_names else in_plain_notation(column, decimal)
+    if (last := frame.last_valid_index()) is not None and _is_total(frame, last):
+        notes.append(f"Skipped row {last!s} of {origin}, which holds the totals of the rows above it.")
+        frame = frame.drop(index=last)
+    if written is not None:
+        written = written.set_axis(names, axis=1).loc[frame.index, frame.columns]
+    return Source(origin, frame, tuple(notes), written, decimal)
+
+
+def _as_labels(column: pd.Series) -> pd.Series:
+    """pandas writes 3 as 3.0 throughout a column that has a gap, and it must still match the 3 of another file."""
+    texts = [text for text in column.dropna().unique() if not is_gap_word(str(text))]
+    if not all(isinstance(text, str) and re.fullmatch(r"-?[0-9]+[.,]0", text) for text in texts):
+        return column
+    return column.map(lambda cell: re.sub(r"[.,]0$", "", cell), na_action="ignore")
+
+
+def _is_total(frame: pd.DataFrame, row: object) -> bool:
+    numbers = frame.select_dtypes("number")
+    last = numbers.loc[[row]].to_numpy(dtype=float)[0]
+    given = np.isfinite(last) & (last != 0)
+    if len(frame) < 5 or given.sum() < 2:
+        return False
+    return bool(np.isclose(numbers.sum().to_numpy(dtype=float), 2 * last, rtol=1e-3)[given].all())

@@ -1,0 +1,1 @@
+"""Rows that lie in time or belong to subjects."""

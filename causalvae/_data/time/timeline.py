@@ -1,0 +1,235 @@
+"""How rows lie in time and in subjects, and the columns that the model takes as given because of it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from causalvae._data.time.clock import DAY, YEAR, Clock
+from causalvae._data.time.common_factors import Factors
+
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+Feature = tuple[int, int]  # a column of the model, and the level whose indicator this is, or −1 for a number
+
+
+@dataclass(frozen=True)
+class Given:
+    """Where the cells of one added column come from."""
+
+    kind: Literal["past", "calendar", "level", "common"]
+    source: int  # the user's column whose past or level this is; else the place among a term's columns or the factors
+    lag: int = 0
+    term: str = ""
+
+
+@dataclass(frozen=True)
+class Walk:
+    """A column that wanders, so that the model holds its change from one step to the next."""
+
+    typical: float  # the median
+    grows: bool  # then the change is `typical` times that of the logarithm, which keeps the user's units
+
+    def scaled(self, values: Any) -> Any:
+        """On the scale whose differences the model holds."""
+        return self.typical * np.log(np.where(values > 0, values, np.nan)) if self.grows else values
+
+    def unscaled(self, values: Any) -> Any:
+        return np.exp(values / self.typical) if self.grows else values
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A column as a function of the step, or of one field of the date. Each value holds from its key on."""
+
+    by: str
+    keys: tuple[float, ...]
+    values: tuple[float, ...]
+
+    def at(self, clock: Clock, steps: np.ndarray) -> np.ndarray:
+        keys = steps if self.by == "step" else getattr(pd.DatetimeIndex(clock.times(steps)), self.by)
+        return np.array(self.values)[np.maximum(np.searchsorted(self.keys, keys, side="right") - 1, 0)]
+
+
+@dataclass(frozen=True)
+class Line:
+    """The least-squares line of one feature on its causes, with errors that count subjects or blocks of time."""
+
+    target: Feature
+    inputs: tuple[Feature, ...]
+    slopes: tuple[float, ...]
+    covariance: tuple[tuple[float, ...], ...]
+    noise: float = 0.0  # the variance that it leaves
+    others: tuple[tuple[int, int, float, float], ...] = ()  # a feature that is no cause: its slope if added, and error
+    level: int | None = None  # the added column that holds each subject's mean residual
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """It holds no rows, and is saved with a result."""
+
+    time: tuple[str, ...] = ()
+    subject: str | None = None
+    clock: Clock | None = None
+    subjects: int = 1
+    steps: int = 1  # from the first to the last; without time, the usual number of rows of a subject
+    given: tuple[Given, ...] = ()  # one for each added column, in their order
+    walks: dict[int, Walk] = field(default_factory=dict)  # by column
+    lasting: tuple[int, ...] = ()  # the columns that never change within a subject
+    scheduled: dict[int, Schedule | None] = field(default_factory=dict)  # what time alone sets; None for a counter
+    factors: Factors | None = None  # what moves most columns at once, if its past is among the given columns
+    lines: tuple[Line, ...] = ()
+    units: int = 0  # the subjects or blocks of time that the errors of `lines` count
+
+    @property
+    def lags(self) -> int:
+        return max((given.lag for given in self.given), default=0)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Timeline":
+        parts = {
+            "clock": saved["clock"] and Clock(**saved["clock"]),
+            "given": tuple(Given(**given) for given in saved["given"]),
+            "walks": {int(column): Walk(**walk) for column, walk in saved["walks"].items()},
+            "scheduled": {int(column): own and Schedule(**_tuples(own)) for column, own in saved["scheduled"].items()},
+            "factors": Factors(**_tuples(saved["factors"])) if saved.get("factors") else None,
+            "lines": tuple(Line(**_tuples(line)) for line in saved["lines"]),
+        }
+        return cls(**_tuples(saved) | parts)
+
+
+def _tuples(saved: Any) -> Any:
+    if isinstance(saved, dict):
+        return {key: _tuples(value) for key, value in saved.items()}
+    return tuple(map(_tuples, saved)) if isinstance(saved, list) else saved
+
+
+def calendar_terms(clock: Clock, span: int) -> list[str]:
+    """The terms that the step is fine enough for, and whose cycle comes round at least twice."""
+    terms, seconds = ["trend"], clock.seconds
+    if seconds is None:
+        return terms
+
+    def shows(cycle: float, parts: float) -> bool:
+        return parts * seconds <= 1.01 * cycle and (span + 1) * seconds >= 1.98 * cycle
+
+    if clock.unit == "month":
+        return terms + ["time of year"] * shows(YEAR, 12) + ["month" if clock.size == 1 else "quarter"] * shows(YEAR, 2)
+    terms += ["time of year"] * shows(YEAR, 4) + ["shape of year"] * shows(YEAR, 12)
+    terms += ["weekday"] * shows(7 * DAY, 5)
+    return terms + ["time of day"] * shows(DAY, 3) + ["shape of day"] * shows(DAY, 8)
+
+
+def calendar_levels(term: str, clock: Clock) -> tuple[str, ...]:
+    if term == "weekday":
+        return WEEKDAYS[: 5 if clock.unit == "working day" else 7]
+    return tuple(str(number + 1) for number in range({"month": 12, "quarter": 4}.get(term, 0)))
+
+
+def calendar(term: str, clock: Clock, steps: np.ndarray) -> np.ndarray:
+    """Rows × the term's columns: the step, a level's code, a cycle's first wave, or its next two."""
+    if term == "trend":
+        return steps[:, None].astype(float)
+    dates = pd.DatetimeIndex(clock.times(steps))
+    if calendar_levels(term, clock):
+        codes = dates.day_of_week if term == "weekday" else getattr(dates, term) - 1
+        return np.asarray(codes, float)[:, None]
+    phase = dates.to_numpy().astype("datetime64[s]").astype(float) / (YEAR if term.endswith("year") else DAY)
+    angles = 2 * np.pi * phase[:, None] * ((1,) if term.startswith("time") else (2, 3))
+    return np.hstack([np.sin(angles), np.cos(angles)])
+
+
+class History:
+    """Finds each row's predecessors. No lag reaches across a lost step, or into another series."""
+
+    def __init__(self, series: np.ndarray | None, steps: np.ndarray) -> None:
+        self._steps = steps - steps.min(initial=0)
+        self._keys = self._steps + (0 if series is None else series * (self._steps.max(initial=0) + 1))
+        self._order = np.argsort(self._keys, kind="stable")
+        self._found: dict[int, np.ndarray] = {}
+
+    def before(self, lag: int) -> np.ndarray:
+        """For each row, the row `lag` steps earlier, or −1."""
+        if (rows := self._found.get(lag)) is None:
+            ordered = self._keys[self._order]
+            at = np.minimum(np.searchsorted(ordered, self._keys - lag), len(ordered) - 1)
+            rows = np.where((ordered[at] == self._keys - lag) & (self._steps >= lag), self._order[at], -1)
+            self._found[lag] = rows
+        return rows
+
+    def earlier(self, values: np.ndarray, lag: int) -> np.ndarray:
+        rows = self.before(lag)
+        past = values[rows]
+        past[rows < 0] = np.nan
+        return past
+
+    def has(self, lags: Sequence[int]) -> np.ndarray:
+        """The rows whose predecessors at all these lags are in the table."""
+        return np.all([self.before(lag) >= 0 for lag in (0, *lags)], axis=0)
+
+
+def as_changes(values: np.ndarray, walks: dict[int, Walk], history: History) -> np.ndarray:
+    """The user's columns as the model holds them."""
+    values = values.copy() if walks else values
+    for column, walk in walks.items():
+        scaled = walk.scaled(values[:, column])
+        values[:, column] = scaled - history.earlier(scaled, 1)
+    return values
+
+
+def sums_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Groups × columns."""
+    from scipy.sparse import csc_array
+
+    rows = np.arange(len(groups) + 1)
+    return np.asarray(csc_array((np.ones(len(groups)), groups, rows), (groups.max() + 1, len(groups))) @ values)
+
+
+def means_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Groups × columns, over the cells that are seen."""
+    gaps = np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        if gaps.any():
+            return sums_by(groups, np.where(gaps, 0, values)) / sums_by(groups, ~gaps)
+        return sums_by(groups, values) / np.bincount(groups)[:, None]
+
+
+def features_of(values: np.ndarray, features: Sequence[Feature]) -> np.ndarray:
+    """Rows × features, with NaN in a gap."""
+    cells, levels = values[:, [column for column, _ in features]], np.array([level for _, level in features])
+    return np.where((levels < 0) | np.isnan(cells), cells, cells == levels) if (levels >= 0).any() else cells
+
+
+def widened(
+    values: np.ndarray,
+    timeline: Timeline,
+    subjects: np.ndarray | None,
+    steps: np.ndarray | None,
+    history: History | None,
+) -> np.ndarray:
+    """The user's columns, then the given ones. What lies before the first row is a gap."""
+    own = values.shape[1]
+    wide = np.full((len(values), own + len(timeline.given)), np.nan, order="F")
+    wide[:, :own] = as_changes(values, timeline.walks, history) if history else values
+    present = {"past": wide, "common": timeline.factors.scores(wide) if timeline.factors else wide}
+    for kind, lag in {(given.kind, given.lag) for given in timeline.given if given.lag} if history else ():
+        places = [at for at, given in enumerate(timeline.given) if (given.kind, given.lag) == (kind, lag)]
+        sources = [timeline.given[at].source for at in places]
+        wide[:, own + np.array(places)] = history.earlier(present[kind][:, sources], lag)  # type: ignore[union-attr]
+    for at, given in enumerate(timeline.given):
+        if given.kind == "calendar" and timeline.clock and steps is not None:
+            wide[:, own + at] = calendar(given.term, timeline.clock, steps)[:, given.source]
+    return wide if subjects is None else with_levels(wide, timeline.lines, subjects)
+
+
+def with_levels(wide: np.ndarray, lines: Sequence[Line], subjects: np.ndarray) -> np.ndarray:
+    """Fill in, in place, each subject's level: the mean of what a column's causes leave of it."""
+    for line in lines:
+        if line.level is not None:
+            left = features_of(wide, [line.target, *line.inputs]) @ np.append(1, np.negative(line.slopes))
+            wide[:, line.level] = means_by(subjects, left[:, None])[subjects, 0]
+    return wide

@@ -1,0 +1,1 @@
+"""Which way each link points, and how sure that is."""

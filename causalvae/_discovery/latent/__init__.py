@@ -1,0 +1,1 @@
+"""The search for hidden causes and noisy readings."""

@@ -1,0 +1,322 @@
+"""The drawing in Graphviz's DOT language, how its nodes and edges look, and the key that explains it."""
+
+import html
+import math
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from itertools import cycle
+from statistics import fmean
+
+from causalvae._graph.dags import walk
+from causalvae._graph.graph import Edge
+from causalvae._io import wording
+from causalvae._io.graphs import dot as looks
+from causalvae._io.graphs.graphviz import label, printable, quoted, render
+from causalvae._io.graphs.tags import Tags, no_tags, tags_of
+from causalvae._io.view import View
+from causalvae._io.wording import Node, describe_nodes
+from causalvae._scm.checks.verdict import Finding
+
+# Blue and vermilion stay apart under every common colour blindness.
+RAISES, LOWERS, UNSIGNED = "#1f66b0", "#cf4418", "#6b7280"
+INK, FAINT_INK, OUTLINE, SHIFTED = "#1f2430", "#6b7280", "#9aa3b2", "#a8700a"
+CAUTION, MISSING = "#9a3412", "#b5179e"
+HIDDEN, _HIDDEN_FILL = "#6d3fb3", "#f1ebfb"
+_PLAIN_FILL, _TARGET_FILL = "#f6f7f9", "#ffe9a3"
+_MODALITY_FILLS = ("#dcebf9", "#dff2df", "#f3e3f5", "#fde8d7", "#d9f2f0", "#f1f0cf", "#fadfe4", "#e4e2fa")
+STABLE = 0.8
+_FAINT = 0.35  # of the colour, on white; by eye, the palest at which the thinnest line still shows its sign
+_SLOPED = 0.002  # of the strength; a U or a change of spread has an average slope of either sign by chance
+_FONT = '"Helvetica,Arial,sans-serif"'
+_NODE_SIZE = 'width=0.4, height=0.34, margin="0.1,0.04"'
+_SMALL_GRAPH = 16  # nodes
+_SHORT_NAME = 4  # letters
+_MOST_LABELLED_EDGES = 40
+_MOST_LAYERED_EDGES = 600  # past this, a layered layout takes minutes
+_LONGEST_LINE = 48
+
+
+@dataclass(frozen=True)
+class EdgeLook:
+    colour: str
+    width: float
+    dashed: bool
+    arrowhead: bool
+    faint: bool
+
+    @property
+    def stroke(self) -> str:
+        """Mixed with white, not transparent, so that a line does not show through its own arrowhead."""
+        share = _FAINT if self.faint else 1
+        return "#" + bytes(round(255 - share * (255 - part)) for part in bytes.fromhex(self.colour[1:])).hex()
+
+
+@dataclass(frozen=True)
+class NodeLook:
+    fill: str
+    outline: str
+    width: float
+    ink: str
+    oval: bool
+    dashed: bool
+
+
+def edge_look(edge: Edge) -> EdgeLook:
+    weight = edge.weight or 0
+    return EdgeLook(
+        colour=UNSIGNED if weight**2 <= _SLOPED * edge.strength else RAISES if weight > 0 else LOWERS,
+        width=round(0.5 + 3.5 * math.sqrt(max(edge.strength, 0)), 2),  # the root of a partial R² is a correlation
+        dashed=edge.stability is not None and edge.stability < STABLE,
+        arrowhead=edge.oriented_by != "none",
+        faint=edge.support == "doubtful",
+    )
+
+
+def node_looks(view: View, nodes: list[Node]) -> list[NodeLook]:
+    modalities = dict.fromkeys(column.modality for column in view.record.columns if column.modality)
+    fills: dict[str | None, str] = dict(zip(modalities, cycle(_MODALITY_FILLS)))
+
+    def look(node: Node) -> NodeLook:
+        hidden = node.type == "hidden"
+        fill = _HIDDEN_FILL if hidden else fills.get(node.modality, _PLAIN_FILL)
+        return NodeLook(
+            fill=_TARGET_FILL if node.name == view.target else fill,
+            outline=SHIFTED if node.shifted_in else HIDDEN if hidden else OUTLINE,
+            width=3 if node.shifted_in else 1.6 if hidden else 1,
+            ink=HIDDEN if hidden else INK if node.linked or not view.all_edges else FAINT_INK,
+            oval=node.type not in ("number", "vector"),
+            dashed=hidden,
+        )
+
+    return list(map(look, nodes))
+
+
+def tag_colour(edge: Edge | None) -> str:
+    return FAINT_INK if edge is None else edge_look(edge).stroke
+
+
+def key(view: View, nodes: list[Node], tags: Tags) -> list[tuple[str, str]]:
+    """A colour and a phrase for each convention that this drawing uses."""
+    looks = [edge_look(edge) for edge in tags.drawn.values()]
+    colours = {edge_look(edge).colour for edge in view.all_edges}
+    tag = next(iter(tags.of_cause.values()), "")
+    judged = [_judged(view, edge) for edge in view.edges]
+    entries = [
+        (RAISES in colours, RAISES, "blue: raises"),
+        (LOWERS in colours, LOWERS, "red: lowers"),
+        (UNSIGNED in colours, UNSIGNED, "grey: no sign"),
+        (bool(looks), INK, "wider: stronger"),
+        (not all(look.arrowhead for look in looks), INK, "no arrowhead: direction open"),
+        (any(look.faint for look in looks), INK, "faint: doubtful"),
+        (any(look.dashed for look in looks), INK, f"dashed: stability under {STABLE:.0%}"),
+        (any(node.type not in ("number", "vector", "hidden") for node in nodes), INK, "oval: category"),
+        (bool(_missing(view)), MISSING, "dotted: missing edge, with its strength"),
+        (any("label" in marks for marks in judged), CAUTION, "×: not needed"),
+        (any("arrowhead" in marks for marks in judged), INK, "hollow head: reversible"),
+        (bool(tags.lags), INK, "lag: steps from cause to effect"),
+        (bool(tags.in_time), INK, "under a name: its own past, trend and cycles"),
+        (bool(view.hidden), HIDDEN, "dashed oval: hidden cause"),
+        (bool(tag), HIDDEN, f"{tag} under a name: an arrow from {tag}"),
+        (any(node.shifted_in for node in nodes), SHIFTED, "gold border: shifted between domains"),
+    ]
+    return [(colour, phrase) for used, colour, phrase in entries if used]
+
+
+def to_dot(view: View) -> str:
+    """Its nodes and edges are exactly the result's, so other programs can read it as data."""
+    return _source(view, quoted, key=True, picture=False)
+
+
+def draw(view: View, suffix: str, *, key: bool = True) -> bytes:
+    # Graphviz copies whatever looks like an entity from an identifier into the SVG, which can make it ill-formed.
+    source = _source(view, lambda name: quoted(name.replace("&", "&amp;")), key=key, picture=True)
+    if suffix.lower() == ".png":
+        inches = round(max(20, 2 * math.sqrt(len(view.nodes))))  # at most
+        source = source.replace("graph [", f'graph [dpi=144, size="{inches},{inches}", ', 1)
+    return render(source, suffix)
+
+
+def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture: bool) -> str:
+    """Only a `picture` may leave edges out, or add invisible ones."""
+    nodes, tags = describe_nodes(view), tags_of(view) if picture else no_tags(view)
+    groups, members = defaultdict(list), Counter(node.modality for node in nodes)
+    for node in nodes:
+        if node.modality and (node.modality != node.name or members[node.modality] > 1):  # else it names itself
+            groups[node.modality].append(identifier(node.name))
+    size = round(13 * _enlargement(nodes))
+    lines = [
+        f"graph {_attributes(_layout(view, len(tags.drawn)) | _caption(view, nodes, tags, key))}",
+        f'node [shape=box, style="rounded,filled", fontname={_FONT}, fontsize={size}, {_NODE_SIZE}]',
+        f"edge [fontname={_FONT}, fontsize={size * 4 // 5}, arrowsize={0.75 * _enlargement(nodes) ** 0.7:.2f}]",
+    ]
+    # Every node is declared outside the clusters, since networkx's pydot reader does not look inside them.
+    for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
+        lines.append(f"{identifier(node.name)} {_attributes(_node(number, node, look, tags, size))}")
+    for number, (modality, inside) in enumerate(groups.items()):
+        frame = {
+            "label": label(modality),
+            "labelloc": "t",
+            "labeljust": "l",
+            "fontsize": size + 3,
+            "style": "rounded",
+        }
+        frame |= {"color": f'"{looks.OUTLINE}"', "class": "modality"}
+        lines += [f"subgraph cluster_{number} {{", f"  graph {_attributes(frame)}", *(f"  {m}" for m in inside), "}"]
+    labelled = len(tags.drawn) <= _MOST_LABELLED_EDGES
+    for number, edge in tags.drawn.items():
+        own = _edge(number, edge, labelled, tags.lags.get(number)) | ({"lag": edge.lag} if view.record.in_time else {})
+        attributes = _attributes(own | (_judged(view, edge) if picture else {}))
+        lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
+    if picture:
+        for finding in _missing(view):
+            marks = f'color="{MISSING}", fontcolor="{MISSING}", style=dotted, penwidth=2.4, class=missing'
+            marks += f', label=" {finding.strength:.2f}"' + ", dir=none" * finding.either_way
+            lines.append(f"{identifier(finding.source)} -> {identifier(finding.target)} [{marks}]")
+        stacked = _stacked(nodes, list(tags.drawn.values()), _runs_downwards(view.nodes))
+        lines += [f"{identifier(a)} -> {identifier(b)} [style=invis]" for a, b in stacked]
+    return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"  # DoWhy refuses a graph with a name
+
+
+def _missing(view: View) -> list[Finding]:
+    missing = view.record.verdict.missing if view.record.verdict else ()
+    return [finding for finding in missing if finding.source in view.nodes and finding.target in view.nodes]
+
+
+def _judged(view: View, edge: Edge) -> dict[str, object]:
+    """The marks of `fit`'s verdict on an edge."""
+    verdict, pair = view.record.verdict, (edge.source, edge.target)
+    marks: dict[str, object] = {"arrowhead": "empty"} if verdict and pair in verdict.reversible else {}
+    if verdict and any(pair == (finding.source, finding.target) for finding in verdict.needless):
+        marks |= {"label": '" ×"', "fontcolor": f'"{CAUTION}"'}
+    return marks
+
+
+def _enlargement(nodes: list[Node]) -> float:
+    """A large drawing is shrunk to fit the page, so its text starts larger."""
+    return min(2.4, max(1, len(nodes) / _SMALL_GRAPH) ** 0.4)
+
+
+def _attributes(attributes: dict[str, object]) -> str:
+    return "[" + ", ".join(f"{name}={value}" for name, value in attributes.items()) + "]"
+
+
+def _layout(view: View, edges: int) -> dict[str, object]:
+    common = {"fontname": _FONT, "fontcolor": f'"{looks.INK}"', "pad": 0.2, "outputorder": "edgesfirst"}
+    if edges > _MOST_LAYERED_EDGES:
+        return common | {"layout": "sfdp", "overlap": "false"}
+    return common | {
+        "rankdir": "TB" if _runs_downwards(view.nodes) else "LR",
+        "nodesep": 0.16 if len(view.nodes) <= _SMALL_GRAPH else 0.08,
+        "ranksep": round(0.45 * max(1, edges / 20) ** 0.4, 2),  # room for edges to cross between layers
+        "newrank": "true",
+        "nslimit": 20,
+    }
+
+
+def _runs_downwards(names: Sequence[str]) -> bool:
+    """Many wide names pack better one above another, with the graph running from left to right."""
+    return len(names) <= _SMALL_GRAPH or fmean(map(len, names)) <= _SHORT_NAME
+
+
+def _caption(view: View, nodes: list[Node], tags: Tags, key: bool) -> dict[str, object]:
+    """The caveat and the key. They are not nodes, so that the graph holds nothing but the user's columns."""
+    rows = []
+    if caveat := wording.caveat(view):
+        rows.append(f'<font color="{looks.CAUTION}">{_markup(caveat)}</font>')
+    if key:
+        if view.record.verdict and not view.record.verdict.contradicted:
+            rows.append(_markup((wording.verdict.outcome(view.record) or "").partition(":")[0].rstrip(".") + "."))
+        if remark := wording.narrowing(view) if view.record.graph.edges else "No edges were found.":
+            rows.append(_markup(remark))
+        phrases = [
+            f'<font color="{colour}">{_markup(phrase)}</font>' for colour, phrase in looks.key(view, nodes, tags)
+        ]
+        rows += ["  ·  ".join(phrases[start : start + 4]) for start in range(0, len(phrases), 4)]
+    size = round(10 * _enlargement(nodes) ** 1.3)
+    return {"label": f"< <br/>{'<br/>'.join(rows)}>", "labelloc": "b", "fontsize": size} if rows else {}
+
+
+def _markup(text: str) -> str:
+    return html.escape(printable(text), quote=False).replace("\\", "\\\\")
+
+
+def _node(number: int, node: Node, look: looks.NodeLook, tags: Tags, size: int) -> dict[str, object]:
+    name = textwrap.fill(node.name, _LONGEST_LINE * 2 // 3) if len(node.name) > _LONGEST_LINE else node.name
+    below = [
+        " ".join(f'<font color="{tag_colour(edge)}">{_markup(text)} </font>' for text, edge in line)
+        for line in tags.lines(node.name)
+    ]
+    small = (f'<font point-size="{size * 3 // 4}">{line}</font>' for line in below)
+    attributes: dict[str, object] = {
+        "id": f"node{number}",
+        "label": f"<{'<br/>'.join([*map(_markup, name.splitlines()), *small])}>" if below else label(name),
+        "fillcolor": f'"{look.fill}"',
+        "color": f'"{look.outline}"',
+        "fontcolor": f'"{look.ink}"',
+    }
+    if look.oval or node.type == "vector":
+        attributes |= {"shape": "ellipse" if look.oval else "box3d", "style": "filled"}
+    if look.dashed:  # `observed` is DoWhy's mark
+        attributes |= {"style": '"filled,dashed"', "penwidth": look.width, "observed": '"no"', "type": "hidden"}
+    if node.shifted_in:
+        attributes |= {"penwidth": look.width, "shifted": "true"}
+    return attributes
+
+
+def _edge(number: int, edge: Edge, labelled: bool, lags: str | None) -> dict[str, object]:
+    look = looks.edge_look(edge)
+    attributes: dict[str, object] = {
+        "id": f"edge{number}",
+        "color": f'"{look.stroke}"',
+        "penwidth": look.width,
+        **({} if look.arrowhead else {"dir": "none"}),
+        **({"style": "dashed"} if look.dashed else {}),
+        **({} if edge.weight is None else {"slope": f"{edge.weight:.6f}"}),  # `weight` would steer the layout
+        "strength": f"{edge.strength:.6f}",
+        "oriented_by": edge.oriented_by,
+        "support": edge.support,
+        "confounding": edge.confounding,
+    }
+    if edge.stability is not None:
+        attributes["stability"] = f"{edge.stability:.6f}"
+    share = f"{edge.stability:.0%}" if labelled and edge.stability is not None else None
+    if words := " · ".join(filter(None, [lags, share])):
+        attributes |= {"label": f'" {words}"', "fontcolor": f'"{look.colour}"'}
+    return attributes
+
+
+def _stacked(nodes: list[Node], edges: list[Edge], downwards: bool) -> list[tuple[str, str]]:
+    """Invisible edges that fold the separate pieces of each modality into a block, instead of one long line."""
+    causes, neighbours = defaultdict(list), defaultdict(list)
+    for edge in edges:
+        causes[edge.target].append(edge.source)
+        neighbours[edge.target].append(edge.source)
+        neighbours[edge.source].append(edge.target)
+    layer: dict[str, int] = {}
+    try:
+        order = list(TopologicalSorter({node.name: causes[node.name] for node in nodes}).static_order())
+    except CycleError:  # through time
+        return _stacked([node for node in nodes if node.name not in neighbours], [], downwards)
+    for name in order:
+        layer[name] = 1 + max((layer[cause] for cause in causes[name]), default=0)
+    left, pieces = {node.name: node.modality for node in nodes}, defaultdict(list)
+    for node in sorted(nodes, key=lambda node: node.type != "hidden"):
+        if node.name in left:
+            piece = sorted(walk(node.name, neighbours.__getitem__), key=layer.__getitem__)
+            if len({left.pop(name) for name in piece}) == 1:
+                pieces[node.modality].append(piece)
+    pairs = []
+    for own in pieces.values():
+        room = max(math.sqrt(sum(map(len, own))) / (1 if downwards else 1.3), *(layer[piece[-1]] for piece in own))
+        bottom, used = "", math.inf
+        for piece in sorted(own, key=lambda piece: -len(piece)):
+            used += layer[piece[-1]]
+            if used > room:
+                used = layer[piece[-1]]
+            else:
+                pairs += [(bottom, name) for name in piece if layer[name] == 1]
+            bottom = piece[-1]
+    return pairs

@@ -1,0 +1,71 @@
+"""The small print under a node's name: tags for the arrows of a wide hidden cause, and a binary column's levels."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from causalvae._graph.graph import Edge
+from causalvae._io.graphs.lags import merged, under_names
+from causalvae._io.view import View
+from causalvae._io.wording import contrast
+
+_MOST_ARROWS = 8  # from one hidden cause; by eye, where a fan starts to cross the whole drawing
+_MOST_ITEMS = 12  # the longest scales of common questionnaires
+_OWN = 0.6  # of its strength; in the suite's first cases, batch effects have 0.42 and 0.55, and a trait 0.67
+_SHORT_NAME = 4  # letters
+_TAGS_IN_A_LINE = 4
+_LONGEST = 40  # letters
+
+
+@dataclass(frozen=True)
+class Tags:
+    drawn: dict[int, Edge]  # by their place in `View.all_edges`
+    of_cause: dict[str, str]
+    on_column: dict[str, list[Edge]]  # the edges that are not drawn, in the order of their causes
+    reach: dict[str, int]  # how many columns each cause with a tag acts on
+    lags: dict[int, str] = field(default_factory=dict)  # the labels of drawn edges
+    in_time: dict[str, list[tuple[str, Edge]]] = field(default_factory=dict)  # a node's own past and calendar
+    contrasts: dict[str, str] = field(default_factory=dict)  # of binary columns
+
+    def lines(self, name: str) -> list[list[tuple[str, Edge | None]]]:
+        """What stands under a node's name: pieces of text, each with the edge that it stands for."""
+        if name in self.of_cause:
+            tag = self.of_cause[name]
+            return [[(f"{tag}: " * (tag != name) + f"acts on {self.reach[name]:,} columns", None)]]
+        edges = self.on_column.get(name, [])
+        starts = range(0, len(edges), _TAGS_IN_A_LINE)
+        causes = [[(self.of_cause[edge.source], edge) for edge in edges[at : at + _TAGS_IN_A_LINE]] for at in starts]
+        levels = [(self.contrasts[name], None)] if name in self.contrasts else []
+        lines: list[Sequence[tuple[str, Edge | None]]] = [levels, self.in_time.get(name, []), *causes]
+        return [list(line) for line in lines if line]
+
+
+def tags_of(view: View) -> Tags:
+    """A trait keeps the arrows to its own items: a few that are their strongest edges, and most of its strength."""
+    strongest: dict[str, float] = defaultdict(float)
+    for edge in view.all_edges:
+        for end in (edge.source, edge.target):
+            strongest[end] = max(strongest[end], edge.strength)
+    of_cause, on_column, reach = {}, defaultdict(list), {}
+    for cause, edges in view.acting_on_columns.items():
+        if len(edges) <= _MOST_ARROWS or cause == view.target:
+            continue
+        own = [edge for edge in edges if edge.strength == strongest[edge.target]]
+        is_trait = len(own) <= _MOST_ITEMS and sum(e.strength for e in own) > _OWN * sum(e.strength for e in edges)
+        of_cause[cause], reach[cause] = cause, len(edges)
+        for edge in edges:
+            if not (is_trait and edge in own):
+                on_column[edge.target].append(edge)
+    if any(len(cause) > _SHORT_NAME for cause in of_cause):
+        of_cause = {cause: f"H{view.record.hidden.index(cause) + 1}" for cause in of_cause}
+    tagged = {edge for edges in on_column.values() for edge in edges}
+    drawn = {number: edge for number, edge in enumerate(view.all_edges) if edge not in tagged}
+    drawn, lags = merged(drawn)
+    texts = {column.name: contrast(column) for column in view.record.columns if column.name in strongest}
+    contrasts = {name: text[:_LONGEST] + "…" * (len(text) > _LONGEST) for name, text in texts.items() if text}
+    return Tags(drawn, of_cause, dict(on_column), reach, lags, under_names(view), contrasts)
+
+
+def no_tags(view: View) -> Tags:
+    edges = dict(enumerate(view.all_edges))
+    return Tags(edges, {}, {}, {}, {number: f"lag {edge.lag}" for number, edge in edges.items() if edge.lag})

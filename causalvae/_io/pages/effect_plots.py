@@ -1,0 +1,150 @@
+"""The pictures of an effect: its estimates, its curve, overlap and balance."""
+
+import io
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from causalvae._io.graphs.dot import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
+from causalvae._io.graphs.graphviz import printable
+from causalvae._io.pages.plots import LEVEL_COLOURS, STYLE, axis_name, embedded
+from causalvae._queries.effects.effect import Effect, Estimate, signed, spelled
+from causalvae._queries.effects.remarks import UNBALANCED
+
+_WIDTH, _HEIGHT, _LINE = 4.8, 2.8, 0.24  # inches
+_MOST_BALANCED = 25  # lines; the others are better balanced
+Panel = tuple[Callable[[Axes, Effect], None], int]  # and its lines, which set its height
+
+
+def _panels(effect: Effect) -> dict[str, Panel]:
+    panels: dict[str, Panel] = {"estimates": (_plot_estimates, len(_forest(effect)))}
+    if effect.horizon:  # its last point is the estimate
+        panels["estimates"] = _plot_course, 0
+    if len(effect.curve) > 1 and not isinstance(effect.curve[0][0], str):
+        panels["curve"] = _plot_curve, 0
+    if effect.overlap and effect.overlap.counts and effect.adjusted_for:
+        panels["overlap"] = _plot_overlap, 0
+    if effect.balance:
+        panels["balance"] = _plot_balance, min(len(effect.balance), _MOST_BALANCED)
+    return panels
+
+
+@contextmanager
+def _figure(across: int, lines: int) -> Iterator[Figure]:
+    with matplotlib.style.context(["default", STYLE, {"font.size": 9}]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield Figure(figsize=(_WIDTH * across, max(_HEIGHT, 1 + _LINE * lines)), layout="constrained")
+
+
+def images(effect: Effect) -> dict[str, str]:
+    found = {}
+    for name, (plot, lines) in _panels(effect).items():
+        with _figure(1, lines) as figure:
+            plot(axes := figure.add_subplot(), effect)
+            found[name] = embedded(axes)
+    return found
+
+
+def summary_plot(effect: Effect, suffix: str) -> bytes:
+    """The estimates, beside the curve or else the balance."""
+    panels, content = _panels(effect), io.BytesIO()
+    shown = [panels[name] for name in ("estimates", "curve", "balance") if name in panels][:2]
+    with _figure(len(shown), max(lines for _, lines in shown) + 1) as figure:
+        for (plot, _), axes in zip(shown, figure.subplots(1, len(shown), squeeze=False)[0], strict=True):
+            plot(axes, effect)
+        figure.suptitle(textwrap.fill(printable(effect._heading()), 60 * len(shown)), color=INK)
+        undated = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}.get(suffix)
+        figure.savefig(content, format=suffix[1:], dpi=160, metadata=undated)
+    return content.getvalue()
+
+
+def _forest(effect: Effect) -> list[tuple[str, float | None, tuple[float, float], bool]]:
+    """Each line's label, estimate and interval, and whether it is an answer or only a comparison."""
+    own = Estimate(effect.total, effect.total_interval, 0)
+    estimates = [(name, found, found.interval == own.interval) for name, found in effect.estimates.items()]
+    estimates += [("answer", own, True)] * all(not is_own for *_, is_own in estimates)
+    estimates += [(f"{effect.by}: {name}", found, True) for name, found in effect.subgroups.items()]
+    lines = []
+    for label, estimate, is_answer in estimates:
+        total, interval = effect._told(estimate.total), effect._told(estimate.interval)
+        if isinstance(interval, dict):
+            lines += [(f"{label}, {k}", total and total[k], span, is_answer) for k, span in interval.items()]
+        elif interval is not None:
+            lines.append((label, total, interval, is_answer))
+    return lines
+
+
+def _plot_estimates(axes: Axes, effect: Effect) -> None:
+    lines = _forest(effect)
+    axes.axvline(0, color=OUTLINE, linewidth=0.8)
+    for place, (_, total, interval, is_answer) in enumerate(lines):
+        colour = RAISES if is_answer else FAINT_INK
+        axes.plot(interval, [place] * 2, color=colour, linewidth=2)
+        axes.plot([] if total is None else [total], [place] * (total is not None), "o", color=colour)
+        text = "open" if total is None else signed(total)
+        axes.annotate(text, (1.02, place), xycoords=("axes fraction", "data"), va="center", color=colour)
+    axes.set_yticks(range(len(lines)), [axis_name(label) for label, *_ in lines])
+    axes.set(ylim=(len(lines) - 0.4, -0.6), xlabel=f"change in {_outcome(effect)}, with 90% intervals")
+    axes.locator_params("x", nbins=5)
+    axes.spines["left"].set_visible(False)
+
+
+def _outcome(effect: Effect) -> str:
+    name = axis_name(effect.outcome)
+    return f"the chance of {name}" if isinstance(effect.total_interval, dict) else name
+
+
+def _plot_curve(axes: Axes, effect: Effect) -> None:
+    settings = [setting for setting, _ in effect.curve]
+    means, spans = [effect._told(mean) for _, mean in effect.curve], list(map(effect._told, effect.curve_interval))
+    levels = list(means[0]) if isinstance(means[0], dict) else [None]
+    for number, level in enumerate(levels):
+        mean, span = ([own if level is None else own[level] for own in values] for values in (means, spans))
+        colour = LEVEL_COLOURS[number % len(LEVEL_COLOURS)]
+        axes.plot(settings, mean, "o-", color=colour, markersize=3, label=level and f" {axis_name(level)}")
+        if span:
+            axes.fill_between(settings, *np.transpose(span), color=colour, alpha=0.15, linewidth=0)
+    if len(levels) > 1:
+        axes.legend(frameon=False)
+    axes.set(xlabel=f"{axis_name(effect.cause)}, set by hand", ylabel=f"mean of {_outcome(effect)}")
+
+
+def _plot_course(axes: Axes, effect: Effect) -> None:
+    totals, spans = (list(map(effect._told, figures)) for figures in (effect.course, effect.course_interval))
+    levels, steps = list(spans[0]) if isinstance(spans[0], dict) else [None], range(len(spans))
+    axes.axhline(0, color=OUTLINE, linewidth=0.8)
+    for number, level in enumerate(levels):
+        total, span = ([own[level] if level and own else own for own in part] for part in (totals, spans))
+        colour, label = LEVEL_COLOURS[number % len(LEVEL_COLOURS)], level and f" {axis_name(level)}"
+        axes.plot(steps, np.array(total, float), "o-", color=colour, markersize=3 * (len(steps) < 50), label=label)
+        axes.fill_between(steps, *np.transpose(span), color=colour, alpha=0.15, linewidth=0)
+    if len(levels) > 1:
+        axes.legend(frameon=False)
+    axes.set(xlabel="steps since the change, with 90% intervals", ylabel=f"change in {_outcome(effect)}")
+    axes.locator_params("x", integer=True)
+
+
+def _plot_overlap(axes: Axes, effect: Effect) -> None:
+    assert effect.overlap and effect.overlap.counts
+    for counts, level, colour in zip(effect.overlap.counts, (effect.from_, effect.to), (LOWERS, RAISES), strict=True):
+        shares, label = np.divide(counts, sum(counts)), " " + axis_name(f"{effect.cause} = {spelled(level)}")
+        axes.stairs(shares, effect.overlap.bins, fill=True, alpha=0.4, color=colour, label=label)
+    axes.set(xlabel=f"estimated chance of {label.strip()}", ylabel="share of the arm")
+    axes.legend(frameon=False)
+
+
+def _plot_balance(axes: Axes, effect: Effect) -> None:
+    lines = sorted(effect.balance, key=lambda line: -max(abs(line.before), abs(line.after)))[:_MOST_BALANCED]
+    places = range(len(lines))
+    axes.axvspan(-UNBALANCED, UNBALANCED, color=OUTLINE, alpha=0.2, linewidth=0)
+    axes.plot([line.before for line in lines], places, "o", color=FAINT_INK, fillstyle="none", label="before")
+    axes.plot([line.after for line in lines], places, "o", color=RAISES, label="after adjusting")
+    axes.set_yticks(places, [axis_name(line.column) for line in lines])
+    axes.set(ylim=(len(lines) - 0.4, -0.6), xlabel=effect._imbalance)
+    axes.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), borderaxespad=0)

@@ -1,0 +1,159 @@
+"""The answer to "why did this change?", as figures, text and files."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from causalvae._errors import counted, joined
+from causalvae._io.files import check_output, write_atomically, write_table
+from causalvae._io.graphs.graphviz import DRAWINGS
+from causalvae._queries.explain.attribution import Account, Cause
+
+SUFFIXES = (".html", *DRAWINGS, ".dot", ".csv", ".json")
+CAUSES_SHOWN = 10
+_ORDINARY_SHOWN = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """Where a change began, from `Result.explain`. Amounts are in the target's units, and intervals are 90%."""
+
+    _account: Account
+    _inputs: tuple[str, ...] = ()
+
+    @property
+    def target(self) -> str | None:
+        """The column that is explained."""
+        return self._account.target
+
+    @property
+    def change(self) -> float | None:
+        """The target's mean in the new rows less its normal mean. For a category, of one level's share."""
+        return self._account.change
+
+    @property
+    def causes(self) -> pd.DataFrame:
+        """One row per column whose own mechanism changed and that reaches the target, likeliest first: column,
+        contribution, unusual (a normal score), low, high, what changed, and the other candidates."""
+        return _table(self._account.causes)
+
+    @property
+    def leftover(self) -> float | None:
+        """The part of the change that no cause accounts for: ordinary noise, and the model's error."""
+        shares = (cause.contribution or 0.0 for cause in self._account.causes)
+        return None if self.change is None else self.change - sum(shares)
+
+    @property
+    def columns(self) -> pd.DataFrame:
+        """Like `causes`, for every column, most unusual first. For one row, ordinary noise has its shares here."""
+        return _table(sorted(self._account.columns, key=lambda cause: -cause.unusual))
+
+    @property
+    def notes(self) -> list[str]:
+        """What was ignored, and where the blame is in doubt."""
+        return list(dict.fromkeys(self._account.notes))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `causalvae explain --json` prints."""
+        lists = ("causes", "elsewhere", "columns")
+        plain = {f.name: getattr(self._account, f.name) for f in fields(Account) if f.name not in (*lists, "graph")}
+        plain |= {name: [asdict(cause) for cause in getattr(self._account, name)] for name in lists[:2]}
+        plain["columns"] = [dict(list(asdict(cause).items())[:3]) for cause in self._account.columns]
+        order = ("target", "level", "row", "rows", "normal", "change", "change_interval", "causes")
+        return {key: plain[key] for key in order} | {"leftover": self.leftover} | plain | {"notes": self.notes}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write .html (a page), .svg, .png or .pdf (the waterfall and the paths), .dot, .csv (`causes`) or .json."""
+        path = Path(path)
+        check_output(path, SUFFIXES, self._inputs)
+        if (suffix := path.suffix.lower()) == ".csv":
+            write_table(self.causes, path)
+        elif suffix == ".json":
+            write_atomically(path, json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n")
+        else:
+            from causalvae._io.pages.waterfall import content
+
+            write_atomically(path, content(self, suffix))
+
+    def __repr__(self) -> str:
+        return "\n".join([*self._lines(), *(f"Note: {note}" for note in self.notes)])
+
+    def _headline(self) -> str:
+        account = self._account
+        rows = counted(account.rows, "new row") if account.row is None else f"row {account.row}"
+        if account.change is None or account.normal is None:
+            return f"Where something began, in {rows}"
+        what = account.target if account.level is None else f"The share of {account.target} = {account.level}"
+        now = account.normal + account.change
+        return f"{what} is {now:.5g} in {rows}, against {account.normal:.5g} normally: {signed(account.change)}"
+
+    def _verdict(self) -> str | None:
+        account = self._account
+        if account.causes:
+            return None
+        if account.change_interval is None:
+            return "Nothing changed beyond chance."
+        if account.change_interval[0] <= 0 <= account.change_interval[1]:
+            return f"Nothing {'that reaches it ' * bool(account.elsewhere)}changed beyond chance."
+        return "No column that reaches it changed beyond chance, given its causes and the number of columns."
+
+    def _remarks(self) -> list[str]:
+        account, remarks = self._account, []
+        named = {cause.column for cause in account.causes}
+        ordinary = [cause for cause in account.columns if cause.contribution and cause.column not in named]
+        if ordinary := sorted(ordinary, key=lambda cause: -abs(cause.contribution or 0))[:_ORDINARY_SHOWN]:
+            parts = [f"{cause.column} ({signed(cause.contribution)})" for cause in ordinary]
+            remarks.append(f"Of the ordinary noise, most comes from {joined(parts)}.")
+        if account.elsewhere:
+            names = joined([cause.column for cause in account.elsewhere], most=5)
+            remarks.append(f"Also changed, with no path to {account.target}: {names}.")
+        return remarks
+
+    def _cells(self) -> list[list[str]]:
+        """The table, with its heading."""
+        account, shared = self._account, self._account.change_interval is not None
+        rows = [["column", "contribution", "90% interval", "unusual", "what changed"]]
+        for cause in account.causes[:CAUSES_SHOWN]:
+            span = "" if cause.interval is None else " to ".join(map(signed, cause.interval))
+            share = signed(cause.contribution) if cause.interval else "unknown"
+            others = f" (or {joined(cause.candidates, most=2)})" if cause.candidates else ""
+            rows.append([title(cause), share, span, f"{cause.unusual:.1f}", cause.description + others])
+        if rest := account.causes[CAUSES_SHOWN:]:
+            rows.append([f"{len(rest)} more", signed(sum(cause.contribution or 0 for cause in rest)), "", "", ""])
+        if not shared:
+            return [[row[0], *row[3:]] for row in rows]
+        return [*rows, ["left over", signed(self.leftover), "", "", ""]]
+
+    def _lines(self) -> list[str]:
+        if verdict := self._verdict():
+            return [self._headline(), verdict, *self._remarks()]
+        rows = self._cells()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        table = (
+            "  ".join(["", name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), what]).rstrip()
+            for name, *figures, what in rows
+        )
+        return [self._headline(), *table, *self._remarks()]
+
+
+def title(cause: Cause) -> str:
+    return f"{cause.column} (hidden)" if cause.hidden and "hidden" not in cause.column.lower() else cause.column
+
+
+def signed(amount: float | None) -> str:
+    if not amount:
+        return "0"
+    return f"{amount:+,.0f}" if 1000 <= abs(amount) < 1e12 else f"{amount:+.3g}"
+
+
+def _table(causes: list[Cause]) -> pd.DataFrame:
+    rows = [
+        (c.column, c.contribution, c.unusual, *(c.interval or (None, None)), c.description, ", ".join(c.candidates))
+        for c in causes
+    ]
+    names = ["column", "contribution", "unusual", "low", "high", "changed", "candidates"]
+    return pd.DataFrame(rows, columns=names).astype(dict.fromkeys(names[1:5], float))

@@ -1,0 +1,1 @@
+"""The effect of a cause on an outcome."""

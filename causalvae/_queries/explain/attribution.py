@@ -1,0 +1,270 @@
+"""Why a column's mean moved, or why one row is odd: the change, shared among the columns where it began."""
+
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalvae._data.columns.cells import as_number
+from causalvae._errors import InputError, counted, listed
+from causalvae._graph.dags import steps_to
+from causalvae._graph.graph import CausalGraph
+from causalvae._queries.explain.blame import Blame
+from causalvae._queries.explain.changes import novelty, threshold
+from causalvae._queries.explain.incident import Incident, Reading, frame_of, given_columns, read_incident
+from causalvae._queries.explain.normal import Normal
+from causalvae._queries.explain.shares import Movement, Share, settled_shares
+from causalvae._queries.interventions import model_of, position_of
+from causalvae._scm.record import Record
+
+_MOST_ROWS = 20_000  # that are run through the model; the change itself is of all
+_NINETY = 1.645
+
+
+@dataclass(frozen=True)
+class Cause:
+    column: str
+    contribution: float | None  # None without a target
+    unusual: float  # given its causes, as a normal score
+    interval: tuple[float, float] | None = None  # 90%
+    changed: list[str] = field(default_factory=list)  # keys of `Finding.scores`, "constant", "calendar" or "past"
+    description: str = ""
+    path: list[str] = field(default_factory=list)  # the shortest to the target
+    candidates: list[str] = field(default_factory=list)  # who else may be to blame
+    hidden: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    target: str | None
+    rows: int
+    row: int | None
+    causes: list[Cause]
+    elsewhere: list[Cause]  # changes that do not reach the target
+    columns: list[Cause]  # all, changed or not
+    graph: CausalGraph
+    notes: list[str]
+    level: str | None = None  # of a category, the level whose share is explained
+    normal: float | None = None
+    change: float | None = None
+    change_interval: tuple[float, float] | None = None
+
+
+def explain(record: Record, data: Any, target: Any, row: int | None, domain: str | None, reading: Reading) -> Account:
+    whole = read_incident(record, frame_of(data, record, reading), domain)
+    whole = whole if row is None else whole.take(np.array([_row_at(row, len(whole.frame))]))
+    count, target = len(whole.frame), None if target is None else str(target)
+    constants = record.summaries.baseline.constants if record.summaries and record.summaries.baseline else {}
+    column = None if target is None or target in constants else position_of(target, record)
+    _check_target(whole, target, column, row)
+    incident = whole
+    if count > _MOST_ROWS and not record.in_time:
+        incident = whole.take(np.sort(np.random.default_rng(0).permutation(count)[:_MOST_ROWS]))
+    normal = Normal(record, model_of(record), incident.domains)
+    blame = Blame(normal, incident.filled(normal), incident.pasts(normal))
+    goal = None if column is None else blame.graph.position[record.columns[column].node]
+    steps = np.zeros(len(blame.graph.names)) if goal is None else steps_to(goal, blame.arrows())
+    account, shares = Account(target, count, row, [], [], [], blame.graph, list(whole.notes)), dict[int, Share]()
+    if column is not None:
+        movement = Movement.of(normal, whole, column)
+        above = [node for node in blame.tested if np.isfinite(steps[node])]
+        account, shares = (
+            _with_movement(account, movement, record),
+            settled_shares(blame, movement, above, account.notes),
+        )
+    account = _with_causes(account, blame, incident, shares, steps, goal)
+    if record.dependent_rows:
+        account.notes.append("The normal rows were not independent, so a weak finding may be chance.")
+    return _with_constants(account, whole, constants, record.rows)
+
+
+def _with_movement(account: Account, movement: Movement, record: Record) -> Account:
+    levels, change = record.columns[movement.column].levels, movement.change
+    if record.timeline and movement.column in record.timeline.walks:
+        account.notes.append(f"{account.target!r} wanders, so the figures are of its change from one step to the next.")
+    level, interval = levels[movement.output] if levels else None, _interval(change, movement.error)
+    return replace(account, level=level, normal=movement.normal, change=change, change_interval=interval)
+
+
+def _interval(amount: float, error: float) -> tuple[float, float]:
+    return amount - _NINETY * error, amount + _NINETY * error
+
+
+def _with_causes(
+    account: Account, blame: Blame, incident: Incident, shares: dict[int, Share], steps: np.ndarray, goal: int | None
+) -> Account:
+    record, changed = blame.normal.record, blame.changed()
+    reaching = [node for node in changed if np.isfinite(steps[node])]
+    causes = {node: _described(blame, incident, node, node in changed, goal) for node in blame.tested}
+    for node in blame.calendar & set(changed):
+        kind, words = ("past", "a common factor's past") if node in blame.common else ("calendar", "the calendar")
+        causes[node] = replace(causes[node], changed=[kind], description=words)
+    for node, share in shares.items():
+        interval, path = _interval(share.amount, share.error), _path(blame, node, steps)
+        causes[node] = replace(causes[node], contribution=share.amount, interval=interval, path=path)
+    reaching.sort(key=lambda node: _rank(causes[node], account))
+    for node, share in shares.items():  # the interval also takes in what the share would be without that part
+        low, high = causes[node].interval or (0, 0)
+        causes[node] = replace(causes[node], interval=(low - max(share.unforeseen, 0), high - min(share.unforeseen, 0)))
+    for node in reaching:
+        causes[node] = replace(causes[node], candidates=_candidates(blame, node, goal, account.notes))
+    groups = reaching, [node for node in changed if node not in reaching], list(causes)
+    ranked, elsewhere, columns = (_by_column([causes[node] for node in group], record) for group in groups)
+    return replace(account, causes=ranked, elsewhere=elsewhere, columns=columns)
+
+
+def _with_constants(account: Account, incident: Incident, constants: dict[str, str], normal_rows: int) -> Account:
+    """Columns that never varied before have no edges, so they can be named but get no share."""
+    share, causes = None if account.change is None else 0.0, account.causes
+    departed = [
+        _departure(name, texts, constants[name], normal_rows, share) for name, texts in incident.departures.items()
+    ]
+    others = sorted((cause for cause in departed if cause.column != account.target), key=lambda cause: -cause.unusual)
+    if account.change is None:
+        causes = sorted(causes + others, key=lambda cause: -cause.unusual) or departed
+    elif others:
+        names = [cause.column for cause in others]
+        causes = [replace(first, candidates=first.candidates + names) for first in causes[:1]] + causes[1:] + others
+        account.notes.append(
+            f"{listed(names)} never varied before, so no edge is known and no share can be given. A change there may "
+            "be what set off the rest."
+        )
+    account = replace(account, causes=causes, columns=account.columns + departed)
+    if account.target not in constants:
+        return account
+    constant, cells = constants[str(account.target)], incident.frame.rename(columns=str)[account.target]
+    account.notes.append(
+        f"{account.target!r} was always {constant} in the normal data, so nothing is known of its causes. "
+        "These are the columns where something began, whether or not it reached the target."
+    )
+    before, now = as_number(constant), pd.to_numeric(cells, errors="coerce").mean()
+    return account if before is None or pd.isna(now) else replace(account, normal=before, change=float(now - before))
+
+
+def _by_column(causes: list[Cause], record: Record) -> list[Cause]:
+    """A subject's level is part of its column's own mechanism."""
+    levels = given_columns(record, "level").items()
+    owner = {record.model_columns[column].node: record.columns[given.source].node for column, given in levels}
+    merged: dict[str, Cause] = {}
+    for cause in causes:
+        name = owner.get(cause.column, cause.column)
+        cause = replace(cause, column=name, path=cause.path[cause.column in owner :])
+        if other := merged.get(name):
+            spans = [part.interval for part in (other, cause) if part.interval]
+            share = None if cause.contribution is None else cause.contribution + (other.contribution or 0)
+            reach = float(np.linalg.norm([high - low for low, high in spans])) / 2
+            cause = replace(
+                max(other, cause, key=lambda part: part.unusual),
+                contribution=share,
+                interval=(share - reach, share + reach) if spans and share is not None else None,
+                changed=list(dict.fromkeys(other.changed + cause.changed)),
+                description="; ".join(filter(None, [other.description, cause.description])),
+            )
+        merged[name] = cause
+    return list(merged.values())
+
+
+def _row_at(row: Any, rows: int) -> int:
+    if not isinstance(row, Integral) or isinstance(row, bool) or not 1 <= row <= rows:  # type: ignore[operator]
+        raise InputError(f"There is no row {row!r}. The new data have {counted(rows, 'row')}, counted from 1.")
+    return int(row) - 1
+
+
+def _check_target(incident: Incident, target: str | None, column: int | None, row: int | None) -> None:
+    if target is None or column in incident.new_levels:
+        return
+    if np.isnan(incident.values[:, column]).all() if column is not None else target not in map(str, incident.frame):
+        where = "The new data have no values" if row is None else f"Row {row} has no value"
+        raise InputError(f"{where} of the target {target!r}. Add them, name another target, or name none.")
+
+
+def _rank(cause: Cause, account: Account) -> tuple[int, float]:
+    """Shares that push the way that the target moved, then other clear shares, then the rest, most unusual first."""
+    (low, high), share = cause.interval or (0, 0), cause.contribution or 0.0
+    if low <= 0 <= high:
+        return 2, -cause.unusual
+    moved = account.change_interval is not None and np.prod(account.change_interval) > 0
+    return int(moved and share * (account.change or 0) < 0), -abs(share)
+
+
+def _path(blame: Blame, node: int, steps: np.ndarray) -> list[str]:
+    """Of equally short ones, by the strongest edges."""
+    path, arrows, strength = [node], blame.arrows(), blame.graph.matrix("strength")
+    while steps[path[-1]]:
+        nearer = np.flatnonzero(arrows[path[-1]] & (steps == steps[path[-1]] - 1))
+        path.append(int(nearer[strength[path[-1], nearer].argmax()]))
+    return [blame.graph.names[at] for at in path]
+
+
+def _candidates(blame: Blame, node: int, goal: int | None, notes: list[str]) -> list[str]:
+    names, normal, name = blame.graph.names, blame.normal, blame.graph.names[node]
+    rivals = blame.rivals(node, goal)
+    if open_ := [names[other] for other, why in rivals.items() if why == "open"]:
+        notes.append(
+            f"The normal data leave a direction near {name!r} open. The other way round, {listed(open_)} would be "
+            "blamed as well or instead."
+        )
+    if doubtful := [names[other] for other, why in rivals.items() if why == "doubtful"]:
+        notes.append(
+            f"The change in {name!r} reaches {listed(doubtful)} by a doubtful edge. Without it, that changed too."
+        )
+    if shared := [names[other] for other in blame.changed() if other > node and blame.graph.loose[node, other]]:
+        notes.append(
+            f"The direction between {name!r} and {listed(shared)} is open, and so is how they split the blame."
+        )
+    if overruled := [names[sum(pair) - node] for pair in blame.overruled if node in pair]:
+        notes.append(
+            f"In the result's graph both {name!r} and {listed(overruled)} would have changed. With the edge between "
+            "them reversed one change is enough, so the blame follows that direction."
+        )
+    law = blame.laws()[blame.members[node][0]]
+    doubts = np.abs(law.doubt(blame.rows.values)).mean(axis=1)
+    if far := [
+        names[normal.node_of[parent]] for parent, own in zip(law.parents, doubts, strict=True) if own > law.noise
+    ]:
+        notes.append(
+            f"{listed(far)} lay far outside the normal data, so {name!r} may only be passing that on in a new way."
+        )
+    unseen = (normal.node_of[parent] for parent in law.parents if not blame.rows.seen[parent].any())
+    absent = [names[other] for other in unseen if other < len(normal.record.nodes)]
+    return list(dict.fromkeys([*open_, *overruled, *doubtful, *far, *absent]))
+
+
+def _described(blame: Blame, incident: Incident, node: int, has_changed: bool, goal: int | None) -> Cause:
+    normal, own = blame.normal, blame.graph.nodes[node]
+    cause = Cause(own.name, None if goal is None else 0.0, blame.unusual(node), hidden=own.hidden)
+    if not has_changed:
+        return cause
+    v = max(blame.members[node], key=lambda member: blame.finding(member).unusual)
+    finding, law = blame.finding(v), blame.laws()[v]
+    position = next(at for at, column in enumerate(normal.record.model_columns) if column.node == own.name)
+    # Once a column is known to have changed, each way in which it may have is one test.
+    kinds = [kind for kind, score in finding.scores.items() if score > threshold(10) or kind == "new level"]
+    kinds = [kind for kind in kinds if kind != "outliers"] or [max(finding.scores, key=finding.scores.__getitem__)]
+    if "new level" in kinds:
+        kinds = ["new level"]
+    phrases = []
+    for kind in kinds:
+        if kind == "level" and not law.levels and len(blame.members[node]) == 1:
+            phrases.append(f"level {blame.rows.mean_residual(law) * normal.unit_of(position):+.3g}")
+        elif kind == "response":
+            least = min(threshold(10), max(finding.responses.values()))
+            parents = (blame.graph.names[normal.node_of[p]] for p, score in finding.responses.items() if score >= least)
+            phrases.append(f"response to {', '.join(dict.fromkeys(parents))}")
+        elif kind == "new level":
+            phrases.append(f"new level {listed(sorted(set(incident.new_levels[position]) - {''}), most=3)}")
+        else:
+            plain = "mix of levels" if law.levels else "level"
+            phrases.append(
+                {"spread": f"spread ×{round(finding.spread, 2):.3g}", "outliers": "a few extreme rows"}.get(kind, plain)
+            )
+    return replace(cause, changed=kinds, description="; ".join(phrases))
+
+
+def _departure(name: str, texts: np.ndarray, constant: str, normal_rows: int, share: float | None) -> Cause:
+    others = list(dict.fromkeys(texts[texts != ""]))
+    count = int((texts != "").sum())
+    description = f"was always {constant}; now {others[0]}{' and more' * (len(others) > 1)} in {counted(count, 'row')}"
+    return Cause(name, share, novelty(count, len(texts), normal_rows), None, ["constant"], description)

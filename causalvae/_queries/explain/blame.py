@@ -1,0 +1,199 @@
+"""Which nodes changed, under the graph that needs the fewest changes, and who else might have under its rivals."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice, permutations
+
+import numpy as np
+
+from causalvae._graph.dags import is_dag, steps_to, topological_order
+from causalvae._graph.graph import CausalGraph, Edge
+from causalvae._queries.explain.changes import Filled, Finding, best_of, examine, novelty, threshold
+from causalvae._queries.explain.incident import given_columns
+from causalvae._queries.explain.normal import Law, Normal
+from causalvae._queries.explain.replay import Past
+from causalvae._scm.mechanisms.families import fit_category, fit_number
+from causalvae._scm.mechanisms.mechanism import NumberMechanism
+
+_MOST_SUSPECTS = 12  # whose open edges are turned
+_MOST_RIVALS = 16  # graphs for each
+_MOST_UNUSUAL = 999.0
+_BETTER = 2.0  # in squared normal scores: what a turned graph must save to replace the result's own
+
+
+class Blame:
+    """Nodes are positions in the graph. `graph` is the result's, with open edges turned where the new rows say so."""
+
+    def __init__(self, normal: Normal, rows: Filled, pasts: list[Past]) -> None:
+        self.normal, self.rows, self.graph = normal, rows, normal.record.graph
+        self.pasts, self._examined = pasts, dict[tuple[int, tuple[int, ...]], tuple[Law, Finding]]()
+        self.members: dict[int, list[int]] = {}
+        for variable in normal.laws:
+            self.members.setdefault(normal.node_of[variable], []).append(variable)
+        untested = {normal.node_of[past.variable] for past in pasts}  # a change there is its source's
+        self.tested = [node for node in sorted(self.members) if node not in untested]
+        self.least = threshold(len(self.tested))
+        self.overruled: list[tuple[int, int]] = []  # edges that had a direction, and were reversed all the same
+        # The calendar always moves on, and not by chance. It counts as changed only where that moves the target.
+        self.calendar = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "calendar")}
+        # The same holds for the common factors' past, which is only read off the columns' own.
+        self.common = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "common")}
+        self.calendar |= self.common
+        self.suspects: set[int] = set()  # count as changed on less evidence
+        for _ in range(_MOST_SUSPECTS):
+            changed = self.changed()[:_MOST_SUSPECTS]
+            rivals = [dag for node in changed for dag in self._turned(node)]
+            best = max(rivals, key=self._saving, default=None)
+            if best is None or self._saving(best) < _BETTER:
+                pair, best = max(self._reversed(changed), key=lambda own: self._saving(own[1]), default=((0, 0), None))
+                if best is None or self._saving(best) < self.least**2 / 2:
+                    break
+                self.overruled.append(pair)
+            self.graph = self._with(best)
+
+    def laws(self) -> dict[int, Law]:
+        """Causes first."""
+        order = (v for node in topological_order(self.graph.dag) for v in self.members[node])
+        return {
+            v: self.normal.laws[v] if self._is_own(v, self.graph.dag) else self._of(v, self.graph.dag)[0] for v in order
+        }
+
+    def finding(self, variable: int) -> Finding:
+        return self._of(variable, self.graph.dag)[1] if self.normal.node_of[variable] in self.tested else Finding()
+
+    def unusual(self, node: int, dag: np.ndarray | None = None) -> float:
+        members, dag = self.members[node], self.graph.dag if dag is None else dag
+        return min(best_of(max(self._of(v, dag)[1].unusual for v in members), len(members)), _MOST_UNUSUAL)
+
+    def changed(self) -> list[int]:
+        """The most unusual first."""
+        return sorted((node for node in self.tested if self._has_changed(node)), key=lambda node: -self.unusual(node))
+
+    def arrows(self, dag: np.ndarray | None = None) -> np.ndarray:
+        """With one more from each node to its own past."""
+        arrows = (self.graph.dag if dag is None else dag).copy()
+        for past in self.pasts:
+            arrows[self.normal.node_of[past.source], self.normal.node_of[past.variable]] = True
+        return arrows
+
+    def rivals(self, node: int, target: int | None) -> dict[int, str]:
+        """Nodes that another graph would blame as well or instead, with why that graph is possible."""
+
+        def blamed(dag: np.ndarray, nodes: set[int]) -> set[int]:
+            steps = np.zeros(len(dag)) if target is None else steps_to(target, self.arrows(dag))
+            return {other for other in nodes if np.isfinite(steps[other]) and self._has_changed(other, dag)}
+
+        changed, found = set(self.changed()), dict[int, str]()
+        now = blamed(self.graph.dag, changed)
+        for why, dags in (("doubtful", self._pruned(node)), ("open", self._turned(node))):
+            for dag in dags:
+                touched = set(self._differing(dag))
+                near = touched if why == "doubtful" else {n for n in touched if self.graph.loose[node, n]}
+                found |= dict.fromkeys(blamed(dag, near) - now - {node}, why)
+        if target is not None:  # those that changed, and that open edges could put above this one
+            possible = steps_to(node, self.graph.possible)
+            found |= {other: "open" for other in changed - now if np.isfinite(possible[other])}
+        return found
+
+    def _has_changed(self, node: int, dag: np.ndarray | None = None) -> bool:
+        """A level that was never seen is a change in itself, unless rare ones were always turning up."""
+        if node in self.calendar:
+            return node in self.suspects
+        v = self.members[node][0]
+        is_new = self._new_levels[v] > 0 and not self._rare_levels(node)
+        return is_new or self.unusual(node, dag) > (threshold(1) if node in self.suspects else self.least)
+
+    @cached_property
+    def _new_levels(self) -> np.ndarray:
+        levels = np.array([[variable.levels] for variable in self.normal.model.variables])
+        return ((self.rows.values == levels) & (levels > 0)).sum(axis=1)
+
+    def _rare_levels(self, node: int) -> int:
+        return next(len(c.pooled) for c in self.normal.record.model_columns if c.node == self.graph.names[node])
+
+    def _is_own(self, variable: int, dag: np.ndarray) -> bool:
+        node = self.normal.node_of[variable]
+        return bool((dag[:, node] == self.normal.record.graph.dag[:, node]).all())
+
+    def _of(self, variable: int, dag: np.ndarray) -> tuple[Law, Finding]:
+        node = self.normal.node_of[variable]
+        key = variable, tuple(np.flatnonzero(dag[:, node]).tolist())
+        if key not in self._examined:
+            law = self.normal.laws[variable] if self._is_own(variable, dag) else self._refitted(*key)
+            finding = examine(law, self.rows)
+            if count := int(self._new_levels[variable]):
+                score = novelty(count, int(self.rows.seen[variable].sum()), law.rows, self._rare_levels(node))
+                finding = replace(finding, scores=finding.scores | {"new level": score})
+            self._examined[key] = law, finding
+        return self._examined[key]
+
+    def _refitted(self, variable: int, causes: tuple[int, ...]) -> Law:
+        """To rows drawn from the result's model, which stand for the normal ones under any equivalent graph."""
+        normal, parents = self.normal, tuple(sorted(v for node in causes for v in self.members[node]))
+        own = normal.laws[variable].mechanism
+        mechanisms = [normal.laws[v].mechanism for v in (variable, *parents)]
+        linear = all(len(m.mean.terms) == 1 for m in mechanisms if isinstance(m, NumberMechanism))
+        if isinstance(own, NumberMechanism):
+            fitted = fit_number(normal.many, variable, parents, own.warp is not None, linear, keep=True)
+        else:
+            fitted = fit_category(normal.many, variable, parents, linear)
+        return Law(normal, fitted.mechanism, refitted=True)
+
+    def _differing(self, dag: np.ndarray) -> list[int]:
+        return np.flatnonzero((dag != self.graph.dag).any(axis=0)).tolist()
+
+    def _can_refit(self, dag: np.ndarray) -> bool:
+        for node in self._differing(dag):
+            v, *others = self.members[node]
+            is_own = node < len(self.normal.record.nodes) and self.rows.seen[v].any()
+            if others or self.normal.laws[v].is_power_law or not (is_own or self.graph.nodes[node].hidden):
+                return False
+        return True
+
+    def _turned(self, node: int) -> Iterator[np.ndarray]:
+        return islice(
+            filter(self._can_refit, self.graph.others(node) if self.graph.loose[node].any() else ()), _MOST_RIVALS
+        )
+
+    def _reversed(self, changed: list[int]) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
+        """Each edge between two changed nodes reversed, with their parents pooled (Shachter 1986).
+
+        Between lines with normal noise that fits the normal data as well, so only their sparsity spoke for the edge.
+        """
+        laws, by = self.normal.laws, self.graph.matrix("oriented_by", "")
+        plain = [node for node in changed if laws[self.members[node][0]].is_linear_gaussian]
+        for source, target in permutations(plain, 2):
+            if by[source, target] in ("data", "none") and (target, source) not in self.overruled:
+                dag = self.graph.dag.copy()
+                dag[source, target] = False
+                dag[:, [source, target]] = dag[:, [source, target]].any(axis=1, keepdims=True)
+                dag[target, source] = True
+                if is_dag(dag) and self._can_refit(dag):
+                    yield (source, target), dag
+
+    def _pruned(self, node: int) -> Iterator[np.ndarray]:
+        """The graph without each doubtful edge that carries this node's change."""
+        below = np.isfinite(steps_to(node, self.graph.dag.T))
+        ends = (
+            (self.graph.position[e.source], self.graph.position[e.target])
+            for e in self.graph.edges
+            if e.support == "doubtful"
+        )
+        for source, target in islice((pair for pair in ends if below[pair[0]]), _MOST_RIVALS):
+            dag = self.graph.dag.copy()
+            dag[source, target] = False
+            yield from filter(self._can_refit, [dag])
+
+    def _saving(self, dag: np.ndarray) -> float:
+        """A change costs as much as the least that would show it, so fewer changes win (sparse mechanism shift)."""
+        costs = [
+            [min(self.unusual(node, own), self.least) ** 2 for own in (None, dag)] for node in self._differing(dag)
+        ]
+        return float(np.sum(costs, axis=0) @ [1, -1])
+
+    def _with(self, dag: np.ndarray) -> CausalGraph:
+        names, edges = self.graph.names, {frozenset((edge.source, edge.target)): edge for edge in self.graph.edges}
+        arrows = ((names[source], names[target]) for source, target in np.argwhere(dag))
+        kept = (replace(edges.get(frozenset(pair), Edge(*pair)), source=pair[0], target=pair[1]) for pair in arrows)
+        return replace(self.graph, edges=tuple(kept))

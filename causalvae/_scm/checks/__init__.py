@@ -1,0 +1,1 @@
+"""Whether the data contradict a model or a graph."""

@@ -1,0 +1,1 @@
+"""What no row shows: hidden causes, noise in readings, and gaps."""

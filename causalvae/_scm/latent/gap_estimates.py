@@ -1,0 +1,103 @@
+"""The best guess for each gap and its doubt: by a masked encoder that earned it, in closed form, or by draws."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from causalvae._data.columns.coding import Levels, Numbers
+from causalvae._scm.latent.gap_encoder import GapEncoder
+from causalvae._scm.mechanisms.mechanism import QUADRATURE, Reading, apply_readings
+
+if TYPE_CHECKING:
+    from causalvae._scm.model import SCM
+
+_DRAWS = 32
+_LEAST_NOISE = 1e-6  # a small block keeps all its components, which leave none
+_SCORES = (QUADRATURE / QUADRATURE.std())[:, None]  # equally likely, with the normal's variance
+
+
+class Estimates:
+    """`values` is rows × the model's columns, and `gaps` marks the cells that are wanted."""
+
+    def __init__(self, model: "SCM", values: np.ndarray, domain_of_row: np.ndarray | None, gaps: np.ndarray) -> None:
+        self._model, self._values, self._wanted = model, values, gaps.copy()
+        self._nodes = list(zip(model.coding.nodes, model.coding.members, strict=True))
+        self._best, self._doubt = np.zeros((2, *gaps.shape))
+        for codec, _ in self._nodes:
+            if isinstance(codec, Numbers) and len(codec.columns) > 1:
+                self._within_block(codec)
+        self._as_read = model.coding.encode(np.where(gaps & ~self._wanted, self._best, values), domain_of_row)
+
+    def all(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Each rows × columns. A cell is served by the first way that can."""
+        for encoder in self._model.gap_encoders:
+            self._by_encoder(encoder)
+        self._by_draws(self._in_closed_form(apply_readings(self._model.readings, self._as_read)), rng)
+        return self._best, self._doubt
+
+    def _within_block(self, codec: Numbers) -> None:
+        """A partly seen block's gaps follow from its other columns, by the posterior of its components."""
+        standard = (self._values[:, codec.columns] - codec.centre) / codec.scale
+        seen = ~np.isnan(standard)
+        if not len(rows := np.flatnonzero(seen.any(axis=1) & ~seen.all(axis=1))):
+            return
+        loadings, noise = codec.loadings, (codec.leftover / codec.scale) ** 2 + _LEAST_NOISE
+        weights = seen[rows] / noise
+        covariance = np.linalg.inv(np.eye(codec.size) + np.einsum("ic,rc,jc->rij", loadings, weights, loadings))
+        mean = np.einsum("rij,rj->ir", covariance, weights * np.nan_to_num(standard[rows]) @ loadings.T)
+        variance = (covariance @ loadings * loadings).sum(axis=1) + noise
+        self._give(codec, rows, codec.decode(mean), np.sqrt(variance) * codec.scale)
+
+    def _by_encoder(self, encoder: GapEncoder) -> None:
+        if not len(rows := np.flatnonzero(encoder.serves(self._as_read))):
+            return
+        predicted = encoder.predict(self._as_read[:, rows], _SCORES)
+        for codec, members in self._nodes:
+            if members[0] not in predicted:
+                continue
+            own = np.array([predicted[member] for member in members])
+            if isinstance(codec, Levels):
+                self._give(codec, rows, codec.decode(own.argmax(axis=1)), 1 - own.max(axis=1).T)
+            else:  # a block's components are predicted independently, so their variances add
+                variance = own.var(axis=1).T @ (codec.loadings * codec.scale) ** 2
+                self._give(codec, rows, codec.decode(own.mean(axis=1)), np.sqrt(variance + codec.leftover**2))
+
+    def _in_closed_form(self, encoded: np.ndarray) -> np.ndarray:
+        """Returns the rows with these gaps filled, since the others do not depend on them."""
+        linear, rest, readings = self._model.linear_part, encoded.copy(), dict[int, list[Reading]]()
+        mean, deviation = linear.posterior(encoded)
+        for reading in self._model.readings:
+            readings.setdefault(reading.variable, []).append(reading)
+        for codec, (variable, *_) in self._nodes:
+            if len(rows := np.flatnonzero(~np.isnan(mean[variable]))):
+                points = linear.values(variable, mean[variable, rows] + deviation[variable, rows] * _SCORES)
+                rest[variable, rows] = points.mean(axis=0)
+                for reading in readings.get(variable, ()):
+                    there = encoded[-1, rows] == reading.domain
+                    points[:, there] = reading.distort(points[:, there])
+                self._give(codec, rows, *_summary(codec, points[None], 1.0))
+        return rest
+
+    def _by_draws(self, encoded: np.ndarray, rng: np.random.Generator) -> None:
+        if not len(rows := np.flatnonzero(self._wanted.any(axis=1))):
+            return
+        drawn = self._model.draw_as_read(np.tile(encoded[:, rows], _DRAWS), rng).reshape(-1, _DRAWS, len(rows))
+        widening = (_DRAWS + 1) / (_DRAWS - 1)  # the mean of the draws has an error of its own
+        for codec, members in self._nodes:
+            if len(at := np.flatnonzero(self._wanted[:, codec.columns][rows].any(axis=1))):
+                self._give(codec, rows[at], *_summary(codec, drawn[members[0] : members[-1] + 1, :, at], widening))
+
+    def _give(self, codec: Numbers | Levels, rows: np.ndarray, best: np.ndarray, doubt: np.ndarray) -> None:
+        cells = np.ix_(rows, np.array(codec.columns))
+        for known, new in ((self._best, best), (self._doubt, doubt)):
+            known[cells] = np.where(self._wanted[cells], new, known[cells])
+        self._wanted[cells] = False
+
+
+def _summary(codec: Numbers | Levels, points: np.ndarray, widening: float) -> tuple[np.ndarray, np.ndarray]:
+    """Of a node's variables × equally likely points × rows."""
+    values = codec.decode(points.reshape(len(points), -1)).reshape(*points.shape[1:], -1)
+    if isinstance(codec, Numbers):
+        return values.mean(axis=0), np.sqrt(widening * values.var(axis=0) + codec.leftover**2)
+    shares = np.array([(values == level).mean(axis=0) for level in range(codec.levels)])
+    return shares.argmax(axis=0), 1 - shares.max(axis=0)

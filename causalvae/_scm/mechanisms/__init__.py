@@ -1,0 +1,1 @@
+"""Each variable as a function of its parents and its noise."""

@@ -1,0 +1,1 @@
+"""Statistics that know nothing of tables or graphs. Each piece exists once, here."""
