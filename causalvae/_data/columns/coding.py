@@ -1,6 +1,6 @@
 """From the user's columns to the model's variables and back.
 
-Variables do not depend on units, on the order of rows and columns, or on the names of levels.
+Variables do not depend on units, on the order of rows and columns, or on the names of columns and levels.
 """
 
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ import numpy as np
 from causalvae._data.table import Table, columns_by_node
 
 _MOST_COMPONENTS = 5
+_KEY_DIGITS = 8  # sums in another order of rows differ only beyond these
 _GRID = 2.0**20  # standard units are rounded to this, so that a change of units leaves no trace in the last bits
 
 
@@ -89,7 +90,7 @@ class Levels:
 
 @dataclass(frozen=True, eq=False)
 class Coding:
-    """Nodes in the order of their names. Each is one variable, or a few for a block."""
+    """Nodes in an order that follows from their cells. Each is one variable, or a few for a block."""
 
     nodes: tuple[Numbers | Levels, ...]
     positions: np.ndarray  # of each node in `Table.nodes`
@@ -97,17 +98,20 @@ class Coding:
     @classmethod
     def of(cls, table: Table) -> "Coding":
         groups = columns_by_node(table.columns)
-        ordered = [sorted(groups[name], key=lambda at: table.columns[at].name) for name in sorted(groups)]
+        by_name = sorted(range(len(groups)), key=table.nodes.__getitem__)
+        ordered = [sorted(groups[table.nodes[node]], key=lambda at: table.columns[at].name) for node in by_name]
         is_category = [len(group) == 1 and table.columns[group[0]].kind == "category" for group in ordered]
         nodes: list[Numbers | Levels] = [
             _by_count(table, group[0]) if category else Numbers.of(group, table.values[:, group])
             for group, category in zip(ordered, is_category, strict=True)
         ]
+        order = _order_by_contents(nodes, table.values)
+        nodes = [nodes[at] for at in order]
         if any(is_category):
             # Levels that are equally common are told apart by the rows that they occur in.
             company = _fingerprints([_nameless(node, table.values) for node in nodes])
             nodes = [_by_count(table, n.columns[0], company) if isinstance(n, Levels) else n for n in nodes]
-        return cls(tuple(nodes), np.array(sorted(range(len(groups)), key=table.nodes.__getitem__)))
+        return cls(tuple(nodes), np.array(by_name)[order])
 
     @cached_property
     def members(self) -> tuple[tuple[int, ...], ...]:
@@ -130,6 +134,30 @@ class Coding:
     def to_table_order(self, matrix: np.ndarray) -> np.ndarray:
         back = np.argsort(self.positions)
         return matrix[np.ix_(back, back)]
+
+
+def _order_by_contents(nodes: list[Numbers | Levels], values: np.ndarray) -> np.ndarray:
+    """By the shape of each node's distribution. Equal shapes, as in a balanced design, go by the rows' other cells.
+
+    The order breaks the ties of every search, so a name may decide only between nodes that nothing else tells apart.
+    """
+    company = np.zeros(len(values))
+    for node in nodes:
+        company += np.nan_to_num(_nameless(node, values)) / (len(values) if node.levels else 1)
+
+    def key(node: Numbers | Levels) -> tuple[float, ...]:
+        cells = node.encode(values)[0]
+        seen = ~np.isnan(cells)
+        if node.levels:
+            codes = cells[seen].astype(np.intp)
+            shape = np.sum((np.bincount(codes) / len(values)) ** 2)
+            link = np.linalg.norm(np.bincount(codes, company[seen]))
+        else:
+            shape, link = np.abs(cells[seen]).sum() / len(values), abs(cells[seen] @ company[seen])
+        return -node.levels, round(shape, _KEY_DIGITS), round(link / len(values), _KEY_DIGITS)
+
+    keys = [key(node) for node in nodes]
+    return np.array(sorted(range(len(nodes)), key=keys.__getitem__), np.intp)
 
 
 def _by_count(table: Table, column: int, company: np.ndarray | None = None) -> Levels:
