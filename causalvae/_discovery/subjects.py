@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from causalvae._data.table import FEWEST_ROWS, Table, graph_nodes
-from causalvae._data.time.timeline import means_by
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
 from causalvae._scm.fit import fit
 from causalvae._scm.lines import corrected, level_columns, with_lines
 from causalvae._scm.record import Fit, Training
+from causalvae._stats.groups import means_by
 
 Learn = Callable[[Table, Constraints], Fit]
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from causalvae._data.basis import rank_basis
 from causalvae._data.columns.kinds import MOST_LEVELS
 from causalvae._data.domains import find_domains
 from causalvae._data.load import typed_table
@@ -19,6 +18,7 @@ from causalvae._errors import InputError, unknown_name
 from causalvae._monitor import Monitor, Progress
 from causalvae._scm.model import SCM
 from causalvae._settings import Settings
+from causalvae._stats.bases import rank_basis
 from causalvae.dann._theory import FEWEST_ROWS, proxy_a_distance
 
 MOST_ROWS = 1000  # of each domain

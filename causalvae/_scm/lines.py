@@ -13,10 +13,11 @@ from causalvae._data.columns.hints import without_strays
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table, columns_by_node
 from causalvae._data.time.survey import features
-from causalvae._data.time.timeline import Feature, Line, features_of, means_by, sums_by, with_levels
-from causalvae._data.time.within import centred, lag_correction
+from causalvae._data.time.timeline import Feature, Line, features_of, with_levels
+from causalvae._data.time.within import lag_correction
 from causalvae._graph.graph import CausalGraph
 from causalvae._scm.mechanisms.sample import COSINES, cosines
+from causalvae._stats.groups import centred, means_by, sums_by
 
 _MOST_OTHERS = 20_000  # pairs of features that get a slope though they have no edge, for the saved file's sake
 _MOST_BEND_ROWS = 20_000

@@ -12,7 +12,7 @@ from causalvae._scm.data import Data
 from causalvae._scm.mechanisms.families import fit_category, fit_number
 from causalvae._scm.mechanisms.mechanism import Fitted, NumberMechanism
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample
-from causalvae._scm.mechanisms.terms import inverse_root
+from causalvae._stats.gram import inverse_root
 
 _PROBES = 5  # of a number
 Scales = tuple[tuple[bool, ...], ...]  # for each node, whether it is fitted on normal scores, on own scales, or both

@@ -1,1 +1,1 @@
-"""Statistics that know nothing of tables or graphs. Each piece exists once, here."""
+"""Each piece of statistics once. Arrays are rows × columns, and nothing here knows of tables or graphs."""

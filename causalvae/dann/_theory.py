@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from causalvae._data.basis import rank_basis, standardised
 from causalvae._errors import InputError
+from causalvae._stats.bases import rank_basis
+from causalvae._stats.ranks import standardised
 
 PENALTIES = np.array([1e-4, 1e-2, 1e-1, 1.0, 10.0])  # per training row, on features of unit variance
 PRODUCT_COMPONENTS = 20

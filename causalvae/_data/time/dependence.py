@@ -14,8 +14,8 @@ import pandas as pd
 from causalvae._data.columns.kinds import MOST_LEVELS
 from causalvae._data.table import Table
 from causalvae._data.time.survey import constant_within
-from causalvae._data.time.within import centred
 from causalvae._errors import listed
+from causalvae._stats.groups import centred
 
 # Limits on the work.
 _RUN_OF_ROWS = 3000

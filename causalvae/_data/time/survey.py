@@ -9,8 +9,9 @@ from scipy.special import chdtrc
 
 from causalvae._data.table import Column, Table
 from causalvae._data.time.common_factors import FEWEST_COLUMNS, Factors, wide_factors
-from causalvae._data.time.timeline import Feature, History, Schedule, Walk, as_changes, features_of, means_by
-from causalvae._data.time.within import centred, lag_correction
+from causalvae._data.time.timeline import Feature, History, Schedule, Walk, as_changes, features_of
+from causalvae._data.time.within import lag_correction
+from causalvae._stats.groups import centred, means_by
 
 _MOST_ROWS = 20_000
 _FEWEST_TO_WANDER = 20  # steps of a series; in fewer, a walk cannot be told from a level of the subject's own

@@ -9,6 +9,7 @@ import pandas as pd
 
 from causalvae._data.time.clock import DAY, YEAR, Clock
 from causalvae._data.time.common_factors import Factors
+from causalvae._stats.groups import means_by
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 Feature = tuple[int, int]  # a column of the model, and the level whose indicator this is, or −1 for a number
@@ -179,23 +180,6 @@ def as_changes(values: np.ndarray, walks: dict[int, Walk], history: History) -> 
         scaled = walk.scaled(values[:, column])
         values[:, column] = scaled - history.earlier(scaled, 1)
     return values
-
-
-def sums_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Groups × columns."""
-    from scipy.sparse import csc_array
-
-    rows = np.arange(len(groups) + 1)
-    return np.asarray(csc_array((np.ones(len(groups)), groups, rows), (groups.max() + 1, len(groups))) @ values)
-
-
-def means_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Groups × columns, over the cells that are seen."""
-    gaps = np.isnan(values)
-    with np.errstate(invalid="ignore"):
-        if gaps.any():
-            return sums_by(groups, np.where(gaps, 0, values)) / sums_by(groups, ~gaps)
-        return sums_by(groups, values) / np.bincount(groups)[:, None]
 
 
 def features_of(values: np.ndarray, features: Sequence[Feature]) -> np.ndarray:

@@ -2,15 +2,11 @@
 
 import numpy as np
 
-from causalvae._data.time.timeline import History, means_by
+from causalvae._data.time.timeline import History
 
 _MOST_DISTANCE = 40  # steps; responses that last longer than this belong to random walks, which are differenced
 _ROUNDS = 30
 _RIDGE = 1e-8
-
-
-def centred(values: np.ndarray, subjects: np.ndarray) -> np.ndarray:
-    return values - means_by(subjects, values)[subjects]
 
 
 def lag_correction(

@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import torch
 
-from causalvae._data.basis import standardised
 from causalvae._data.table import Table, columns_by_node
 from causalvae._discovery.lagrangian import Schedule
 from causalvae._discovery.methods import DagGnn2019Settings
@@ -18,6 +17,7 @@ from causalvae._errors import InputError
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
 from causalvae._scm.record import Fit
+from causalvae._stats.ranks import standardised
 from causalvae._torch import choose_device, with_gradients
 
 HIDDEN_UNITS = 64

@@ -7,7 +7,6 @@ from scipy.optimize import Bounds, OptimizeResult, minimize
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from causalvae._data.basis import standardised
 from causalvae._data.table import Table
 from causalvae._discovery.lagrangian import Multipliers, Schedule, augmented_lagrangian
 from causalvae._discovery.methods import NotearsSettings
@@ -24,6 +23,7 @@ from causalvae._errors import InputError
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
 from causalvae._scm.record import Fit, Training
+from causalvae._stats.ranks import standardised
 
 SCHEDULE = Schedule(rule="notears")
 

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import torch
 
-from causalvae._data.basis import standardised
 from causalvae._data.table import Table
 from causalvae._discovery.lagrangian import Schedule
 from causalvae._discovery.methods import NotearsMlpSettings
@@ -15,6 +14,7 @@ from causalvae._discovery.published.descent import GraphNetwork, Plan, as_parame
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
 from causalvae._scm.record import Fit
+from causalvae._stats.ranks import standardised
 from causalvae._torch import choose_device, with_gradients
 
 METHOD = "notears-mlp"

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from causalvae._data.basis import standardised
 from causalvae._graph.dags import Change, Graph, Parents, above, below, changed, dag_of, descendants, is_dag
 from causalvae._monitor import Monitor
 from causalvae._scm.mechanisms.terms import product_gains
 from causalvae._scm.score import Scorer
+from causalvae._stats.ranks import standardised
 
 TIE = 0.05
 _TRIED_AT_ONCE = 2

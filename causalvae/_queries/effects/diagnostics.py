@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import chdtrc
 
-from causalvae._data.time.within import centred
 from causalvae._queries.effects.effect import Balance, Overlap, Sensitivity
 from causalvae._queries.effects.robust import Arms, Estimator, Figure, Instrumented
 from causalvae._queries.effects.study import UserRows
 from causalvae._scm.moments import Basis
+from causalvae._stats.groups import centred
 
 _BINS = 20
 _MOST_ROWS = 50_000  # for the strength of the measured confounders, which needs two digits

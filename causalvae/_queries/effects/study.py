@@ -13,7 +13,6 @@ from causalvae._data.columns.kinds import Kind, LeftOut, typed_column
 from causalvae._data.frames import encode, labels_in
 from causalvae._data.rows import Rows
 from causalvae._data.table import FEWEST_ROWS, Column
-from causalvae._data.time.timeline import means_by
 from causalvae._errors import InputError, counted, listed, matching, select, unknown_name
 from causalvae._queries.effects.robust import Study
 from causalvae._queries.impute.fill import domain_of_rows, read_like_learned
@@ -21,6 +20,7 @@ from causalvae._queries.new_rows import model_table
 from causalvae._scm.latent.gaps import Gaussian
 from causalvae._scm.moments import Basis
 from causalvae._scm.record import Record
+from causalvae._stats.groups import means_by
 
 # By the most rows: the folds, and the fillings of the gaps. A longer table needs fewer of both.
 _EFFORT = ((5000, 10, 10), (100_000, 5, 5), (np.inf, 2, 2))

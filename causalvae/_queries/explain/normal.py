@@ -10,9 +10,9 @@ from causalvae._data.columns.coding import Numbers
 from causalvae._scm.checks.baseline import PowerLaw, Usual, predicted, usual_residuals
 from causalvae._scm.mechanisms.mechanism import Mechanism, NumberMechanism, apply_readings
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample
-from causalvae._scm.mechanisms.terms import inverse_root
 from causalvae._scm.model import SCM
 from causalvae._scm.record import Record
+from causalvae._stats.gram import inverse_root
 
 _DRAWS = 4000
 _MANY_DRAWS = 20_000  # to fit a mechanism to, with an error well under that of most tables

@@ -6,10 +6,11 @@ from scipy.sparse import coo_array, csc_array, eye_array
 from scipy.sparse.linalg import splu
 
 from causalvae._data.time.ordering import Ordering
-from causalvae._data.time.timeline import History, Timeline, features_of, means_by, widened
+from causalvae._data.time.timeline import History, Timeline, features_of, widened
 from causalvae._queries.new_rows import ordering_of
 from causalvae._scm.model import SCM
 from causalvae._scm.record import Record
+from causalvae._stats.groups import means_by
 
 _ROUNDS = 3  # of Gauss–Newton; where mechanisms are lines, the first is exact
 _DRAWS = 100  # give each standard deviation to within 7%

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import betainc, chdtrc, ndtri
 
-from causalvae._data.basis import mid_ranks, standardised
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
-from causalvae._data.time.within import centred
+from causalvae._stats.groups import centred
+from causalvae._stats.ranks import mid_ranks, standardised
 
 FEWEST_ROWS = 20
 # The basis is a first choice that docs/studies/fit.py bears out. Each function costs one row's evidence.

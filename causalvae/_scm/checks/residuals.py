@@ -6,13 +6,13 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import chdtrc
 
-from causalvae._data.basis import rank_basis
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table, columns_by_node
 from causalvae._graph.dags import Graph
 from causalvae._scm.lines import could_be_linked, repeated_cells
 from causalvae._scm.record import Fit
 from causalvae._scm.score import Scorer
+from causalvae._stats.bases import rank_basis
 
 FALSE_ALARMS = 0.02  # the share of nodes that may be flagged when the model is right
 SMALLEST_DEPENDENCE = 0.1  # with many rows, every real table departs a little from every model

@@ -21,8 +21,9 @@ from causalvae._scm.latent.shapes import Shapes
 from causalvae._scm.mechanisms.mechanism import ReadingNoise, apply_readings
 from causalvae._scm.mechanisms.regression import Regression
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample, Variable
-from causalvae._scm.mechanisms.terms import Term, inverse_root
+from causalvae._scm.mechanisms.terms import Term
 from causalvae._scm.score import Scorer
+from causalvae._stats.gram import inverse_root
 
 FEWEST_NODES = 4  # three columns fit a hidden cause and a triangle of edges equally well
 _FEWEST_ROWS = 100

@@ -14,7 +14,7 @@ from scipy.special import chdtri
 
 from causalvae._scm.latent.districts import District
 from causalvae._scm.mechanisms.sample import cosines, squash
-from causalvae._scm.mechanisms.terms import inverse_root
+from causalvae._stats.gram import inverse_root
 
 _COSINES = 2  # of each noise, beside its line: about a square and a cube. More did no better in simulations.
 _CHANCE = float(chdtri((_COSINES + 1) ** 2 - 1, 0.005))

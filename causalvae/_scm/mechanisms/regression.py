@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample, cosines, squash
-from causalvae._scm.mechanisms.terms import Function, Term, inverse_root, lines, stands_out
+from causalvae._scm.mechanisms.terms import Function, Term, lines, stands_out
+from causalvae._stats.gram import inverse_root
 
 _TERM_COST = 6.0
 _FIRST_SHRINKAGE = 0.02  # per row

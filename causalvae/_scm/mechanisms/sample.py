@@ -7,19 +7,15 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import digamma, ndtr, ndtri
 
+from causalvae._stats.bases import cosine_basis
+from causalvae._stats.ranks import untied_normal_scores
+
 _BINS, _REACH = 256, 5.12
 COSINES = 12
 _PROBE_COSINES = 6
 DOMAIN = -1  # the last variable of every sample is the row's domain
 WARP_COST = 20.0  # on top of the spacings estimate, which itself falls short on a normal sample
 _WILD = 0.25  # a gain per row beyond which a lopsided variable's own scale is too uneven to lay cosines on
-
-
-def normal_scores(values: np.ndarray) -> np.ndarray:
-    """The normal quantile of each value's rank. Ties are broken by position."""
-    scores = np.empty(len(values))
-    scores[np.argsort(values, kind="stable")] = ndtri((np.arange(len(values)) + 0.5) / len(values))
-    return scores
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,9 +131,8 @@ def spread_ties(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def cosines(position: np.ndarray, count: int) -> np.ndarray:
-    """`count` cosines of rising frequency over positions between 0 and 1."""
-    frequencies = np.pi * np.arange(1, count + 1, dtype=np.float32)
-    return np.cos(frequencies[:, None] * position.astype(np.float32))
+    """The cosine basis as mechanisms lay it out: functions × rows, in single precision."""
+    return cosine_basis(position.astype(np.float32), count).T
 
 
 def squash(standard: np.ndarray) -> np.ndarray:
@@ -194,7 +189,7 @@ class Sample:
             return spread
         if (spread == values).mean() > 0.9:
             return self.line(variable, True)[0]
-        return self._kept("scores", variable, lambda: normal_scores(spread))
+        return self._kept("scores", variable, lambda: untied_normal_scores(spread))
 
     def _kept(self, kind: str, variable: int, compute: Callable[[], np.ndarray]) -> np.ndarray:
         if (kind, variable) not in self._features:

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
 
 from causalvae._scm.mechanisms.sample import COSINES, DOMAIN, Sample, cosines, squash
+from causalvae._stats.gram import inverse_root
 
 RIDGE_COSINES = 48
 _SPREAD_COSINES = 5
@@ -68,16 +68,6 @@ def _fading(kind: str, size: int) -> np.ndarray:
     if kind == "curve":
         return np.diag(np.append(1, 1 + (frequency[:COSINES] / 3) ** 4) ** -0.5)
     return np.diag(frequency ** -{"ridge": 0.75, "slow": 1.5, "slow-ridge": 1.5}.get(kind, 0))
-
-
-def inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """The inverse of the lower Cholesky factor, with a little more on the diagonal if rounding calls for it."""
-    root, failed = dpotrf(matrix, lower=True)
-    for jitter in (1e-6, 1e-4, 1e-2) if failed else ():
-        root, failed = dpotrf(matrix + jitter * (1 + matrix.diagonal().max()) * np.eye(len(matrix)), lower=True)
-        if not failed:
-            break
-    return dtrtri(root, lower=True, overwrite_c=True)[0]
 
 
 def lines(sample: Sample, variables: Sequence[int], warped: bool) -> np.ndarray:

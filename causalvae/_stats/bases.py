@@ -1,0 +1,53 @@
+"""Functions of a column from which a regression builds a curve. The functions are the last axis."""
+
+import numpy as np
+
+from causalvae._stats.ranks import mid_ranks
+
+_COLLINEAR = 1e-9  # the squared length that is left of a direction among columns of length 1
+
+
+def indicators(codes: np.ndarray, levels: int) -> np.ndarray:
+    """Rows × levels of 0 and 1, with NaN in a gap. Drop the first column where the design has a constant."""
+    return np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == np.arange(levels))
+
+
+def cosine_basis(position: np.ndarray, count: int) -> np.ndarray:
+    """`cos(kπu)` for k from 1 to `count`, of positions u between 0 and 1, in their precision."""
+    frequencies = np.pi * np.arange(1, count + 1, dtype=position.dtype)
+    return np.moveaxis(np.cos(np.multiply.outer(frequencies, position)), 0, -1)  # each function stays contiguous
+
+
+def rank_basis(values: np.ndarray, count: int) -> np.ndarray:
+    """`√2 cos(kπu)` of each cell's rank u, and 0 in a gap.
+
+    Without ties they are uncorrelated, with mean 0 and variance 1. The first follows level, the second spread, and
+    the third skew.
+    """
+    return np.nan_to_num(np.sqrt(2) * cosine_basis(mid_ranks(values), count), copy=False)
+
+
+def quantile_knots(column: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count` distinct values of the column, evenly spaced by rank, and none at either end."""
+    seen = column[~np.isnan(column)]
+    if not (count and len(seen)):
+        return np.empty(0)
+    knots = np.unique(np.quantile(seen, (np.arange(count) + 0.5) / count, method="nearest"))
+    return knots[(knots > seen.min()) & (knots < seen.max())]
+
+
+def linear_spline(column: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """The column, then a hinge `max(x − knot, 0)` at each knot. Gaps are kept."""
+    return np.vstack([column, np.maximum(column - np.asarray(knots)[:, None], 0)]).T
+
+
+def orthonormal(columns: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
+    """Orthonormal columns with the same span, as many as its rank.
+
+    For columns that are residuals, pass what they were before as `reference`, so that rounding is not taken for a
+    direction.
+    """
+    scaled = columns / (np.linalg.norm(columns if reference is None else reference, axis=0) + 1e-300)
+    squares, axes = np.linalg.eigh(scaled.T @ scaled)
+    live = squares > _COLLINEAR
+    return scaled @ (axes[:, live] / np.sqrt(squares[live]))

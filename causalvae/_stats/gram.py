@@ -1,0 +1,52 @@
+"""Regressions read off a Gram or covariance matrix, at a cost that does not depend on the rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dtrtri
+
+Index = Sequence[int] | np.ndarray
+_COLLINEAR = 1e-10  # an eigenvalue of the correlations, relative to the largest
+
+
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """The inverse of the lower Cholesky factor, with a little more on the diagonal if rounding calls for it."""
+    root, failed = dpotrf(matrix, lower=True)
+    for jitter in (1e-6, 1e-4, 1e-2) if failed else ():
+        root, failed = dpotrf(matrix + jitter * (1 + matrix.diagonal().max()) * np.eye(len(matrix)), lower=True)
+        if not failed:
+            break
+    return dtrtri(root, lower=True, overwrite_c=True)[0]
+
+
+def pseudo_inverse(gram: np.ndarray, tolerance: float = _COLLINEAR) -> tuple[np.ndarray, np.ndarray]:
+    """A generalised inverse and the rank, of one matrix or a stack. The columns' units do not affect either."""
+    sizes = np.sqrt(np.maximum(np.diagonal(gram, axis1=-2, axis2=-1), 0))
+    sizes = np.where(sizes > 0, sizes, np.inf)
+    squares, axes = np.linalg.eigh(gram / sizes[..., None] / sizes[..., None, :])
+    live = squares > tolerance * squares[..., -1:]
+    half = axes / sizes[..., None] / np.sqrt(np.where(live, squares, np.inf))[..., None, :]
+    return half @ half.swapaxes(-1, -2), live.sum(axis=-1)
+
+
+def slopes(gram: np.ndarray, inputs: Index, targets: int | Index) -> np.ndarray:
+    """Inputs × targets: the least-squares coefficients. Collinear inputs share theirs."""
+    rows = gram[np.asarray(inputs, np.intp)]
+    return pseudo_inverse(rows[:, inputs])[0] @ rows[:, targets]
+
+
+def partial_gram(gram: np.ndarray, given: Index) -> np.ndarray:
+    """The Gram matrix of what a regression on the columns `given` leaves of every column: the Schur complement."""
+    return gram - gram[:, given] @ slopes(gram, given, np.arange(len(gram)))
+
+
+def partial_r_squared(gram: np.ndarray, widths: Sequence[int]) -> np.ndarray:
+    """For each of the leading blocks of columns, the share of the last column's remaining variance that it explains.
+
+    All other columns are given. `gram` is of centred columns.
+    """
+    sizes = np.sqrt(gram.diagonal()) + 1e-30
+    precision = np.linalg.inv(gram / np.outer(sizes, sizes) + _COLLINEAR * np.eye(len(gram)))
+    blocks = [slice(end - width, end) for end, width in zip(np.cumsum(widths), widths, strict=True)]
+    explained = [precision[-1, own] @ np.linalg.solve(precision[own, own], precision[own, -1]) for own in blocks]
+    return np.array(explained) / precision[-1, -1]

@@ -1,0 +1,30 @@
+"""Sums and means by group. Groups are coded 0, 1, 2 and so on, and `values` is one column or several."""
+
+import numpy as np
+from scipy.sparse import csc_array
+
+
+def sums_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Groups × columns."""
+    rows = np.arange(len(groups) + 1)
+    return np.asarray(csc_array((np.ones(len(groups)), groups, rows), (groups.max() + 1, len(groups))) @ values)
+
+
+def means_by(groups: np.ndarray, values: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Groups × columns, over the cells that are seen. A group with no such cell, or no weight, gets NaN."""
+    gaps = np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        if weights is None and not gaps.any():
+            return (sums_by(groups, values).T / np.bincount(groups)).T
+        shares = ~gaps if weights is None else (~gaps.T * weights).T
+        return sums_by(groups, np.where(gaps, 0, values) * shares) / sums_by(groups, shares)
+
+
+def centred(values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """With each group's own mean taken out: the within transformation. A group of no weight stays as it is."""
+    return values - np.nan_to_num(means_by(groups, values, weights))[groups]
+
+
+def effective_rows(weights: np.ndarray) -> float:
+    """The number of equally weighted rows that would give as precise a mean (Kish)."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if weights.any() else 0.0
