@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,16 +11,14 @@ from causalvae._data.columns.hints import without_strays
 from causalvae._data.rows import Rows
 from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._scm.checks.baseline import Baseline
+from causalvae._scm.mechanisms.curves import FEWEST_IN_BIN, bins_of, local_effects
 from causalvae._scm.moments import Moments
 from causalvae._scm.record import Fit
 
 if TYPE_CHECKING:
     from causalvae._scm.model import SCM
 
-BINS = 12
-FEWEST_IN_BIN = 5  # so that no bin gives away a row
 MOST_ROWS = 5000
-BACKGROUND_ROWS = 48  # over which the other causes are averaged
 MOST_SERIES = 4
 MOST_TARGETS = 200  # on a wider table, only the nodes with the strongest edges get curves
 MOST_RESAMPLES = 100  # more would only swell the saved file
@@ -132,7 +131,7 @@ def _spread(table: Table, position: int) -> Spread:
 def _curves_into(
     target: int, parents: list[int], values: np.ndarray, columns: tuple[Column, ...], model: "SCM"
 ) -> list[Curve]:
-    """Partial-residual plots: the mechanism averaged over the other causes, and that plus each bin's mean residual."""
+    """Partial-residual plots: the mechanism's local effects, and those plus each bin's mean residual."""
 
     def expected(family: np.ndarray) -> np.ndarray:
         # Column-major, so that on a wide table the columns outside the family are never touched.
@@ -140,25 +139,27 @@ def _curves_into(
         rows[:, parents] = family
         return model.expected(target, rows).reshape(len(family), -1)
 
+    def mean_at(place: int, rows: np.ndarray, cause: np.ndarray) -> np.ndarray:
+        changed = family[rows]
+        changed[:, place] = cause
+        return expected(changed)
+
     seen = ~np.isnan(values[:, [target, *parents]]).any(axis=1)
     family, outcome, levels = values[:, parents][seen], values[seen, target, None], columns[target].levels
     if len(family) < 2 * FEWEST_IN_BIN:
         return []
     means = expected(family)
     residuals = (outcome == np.arange(len(levels)) if levels else outcome) - means
-    background = family[: BACKGROUND_ROWS if len(parents) > 1 else 1]
     curves = []
     for place, source in enumerate(columns[parent] for parent in parents):
-        bins = [] if source.block else _bins(family[:, place], source)
+        bins = [] if source.block else bins_of(family[:, place], by_value=bool(source.levels))
         if len(bins) < 2:
             continue
-        centres = np.array([family[rows, place].mean() for rows in bins])
-        grid = np.tile(background, (len(bins), 1))
-        grid[:, place] = centres.repeat(len(background))
-        fitted = expected(grid).reshape(len(bins), len(background), -1).mean(axis=1)
+        centres, fitted = local_effects(family[:, place], bins, partial(mean_at, place))
         counts = np.array([len(rows) for rows in bins])
-        if len(parents) > 1 and not levels:  # a few background rows give the shape well, but not the height
-            fitted += means[np.concatenate(bins)].mean() - np.average(fitted[:, 0], weights=counts)
+        if len(parents) > 1:  # local effects give the shape, but not the height
+            fitted += means[np.concatenate(bins)].mean(axis=0) - np.average(fitted, axis=0, weights=counts)
+            fitted = fitted.clip(0, 1) if levels else fitted
         in_bins, starts = residuals[np.concatenate(bins)], np.cumsum(counts) - counts
         mean, square = (np.add.reduceat(in_bins**power, starts) / counts[:, None] for power in (1, 2))
         error = np.sqrt(np.maximum(square - mean**2, 0) / (counts[:, None] - 1))
@@ -170,18 +171,6 @@ def _curves_into(
         labels = tuple(source.levels[int(code)] for code in centres) if source.levels else _short(centres)
         curves.append(Curve(source.name, columns[target].name, labels, tuple(counts.tolist()), series))
     return curves
-
-
-def _bins(x: np.ndarray, column: Column) -> list[np.ndarray]:
-    """The rows of each level, or of bins of about equal size that keep ties together."""
-    order = np.argsort(x, kind="stable")
-    ordered = x[order]
-    starts = np.flatnonzero(np.diff(ordered)) + 1
-    if not column.levels and len(starts) >= BINS:
-        count = min(BINS, len(x) // FEWEST_IN_BIN)
-        cuts = ordered[np.arange(1, count) * len(x) // count - 1]
-        starts = np.unique(np.searchsorted(ordered, cuts, side="right"))
-    return [rows for rows in np.split(order, starts) if len(rows) >= FEWEST_IN_BIN]
 
 
 def _short(numbers: np.ndarray) -> tuple[float, ...]:

@@ -1,19 +1,20 @@
-"""Each edge's `weight`: the standardised slope of its fitted effect."""
+"""Each edge's `weight`: the standardised slope of its fitted curve."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from causalvae._data.columns.coding import Levels, Numbers
+from causalvae._scm.mechanisms.curves import bins_of, local_effects, slope_of
 from causalvae._scm.mechanisms.mechanism import Mechanism, NumberMechanism
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample
 from causalvae._scm.score import Scorer
 
-_SLOPE_ROWS = 1000
+_SLOPE_ROWS = 5000
 
 
 def edge_weights(scorer: Scorer, dag: np.ndarray, mechanisms: Mapping[int, Mechanism]) -> np.ndarray:
-    """NaN where an end has no single direction. Only the cells of edges have a meaning."""
+    """NaN where an end has no single direction, or the curve turns. Only the cells of edges have a meaning."""
     coding = scorer.data.coding
     signs = np.array([_sign(node) for node in coding.nodes])
     weights = np.outer(signs, signs)
@@ -42,16 +43,22 @@ def _standard_slope(mechanism: Mechanism, sample: Sample, parent: int, by_domain
 
 
 def _average_slope(mechanism: Mechanism, sample: Sample, rows: np.ndarray, parent: int) -> float:
-    """Between values that the parent really takes: a slope at a point can be wild at the ends or between counts."""
+    x = sample.values[parent, rows]
+    if not np.ptp(x):
+        return 0.0
     if isinstance(mechanism, NumberMechanism) and not mechanism.warp:
         line, *curves = mechanism.mean.terms
-        if not (curves or line.warped) and np.ptp(sample.values[parent, rows]):
+        if not (curves or line.warped):
             earlier = line.inputs[: line.inputs.index(parent)]
             return float(mechanism.mean.weights[1 + sum(len(sample.line(other, False)) for other in earlier)])
-    inputs = [*mechanism.parents, DOMAIN]
-    values = np.empty((len(sample.values), len(rows)))
-    values[inputs] = sample.values[inputs][:, rows]
-    before, step = mechanism.expected(Sample(sample.variables, values)), np.roll(values[parent], 1) - values[parent]
-    values[parent] = np.roll(values[parent], 1)
-    change = np.atleast_2d(mechanism.expected(Sample(sample.variables, values)) - before)[-1]
-    return float(change @ step / max(step @ step, 1e-12))
+
+    def mean_at(chosen: np.ndarray, cause: np.ndarray) -> np.ndarray:
+        inputs, values = [*mechanism.parents, DOMAIN], np.empty((len(sample.values), len(chosen)))
+        values[inputs] = sample.values[np.ix_(inputs, rows[chosen])]
+        values[parent] = cause
+        return np.atleast_2d(mechanism.expected(Sample(sample.variables, values)))[-1]
+
+    if len(bins := bins_of(x)) < 2:  # a cause that is nearly constant has no plot, but still a weight
+        bins = bins_of(x, fewest=1)
+    centres, heights = local_effects(x, bins, mean_at)
+    return slope_of(centres, heights[:, 0], np.array([len(members) for members in bins]))

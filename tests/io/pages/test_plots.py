@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from causalvae._io.pages.plots import curve_images, numbered_levels
-from causalvae._scm.summaries import BINS, Curve, Series
+from causalvae._scm.mechanisms.curves import BINS
+from causalvae._scm.summaries import Curve, Series
 
 pytestmark = pytest.mark.filterwarnings("error")
 
