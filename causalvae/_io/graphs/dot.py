@@ -1,35 +1,22 @@
-"""The drawing in Graphviz's DOT language, how its nodes and edges look, and the key that explains it."""
+"""The drawing in Graphviz's DOT language."""
 
 import html
 import math
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from itertools import cycle
 from statistics import fmean
 
 from causalvae._graph.dags import walk
 from causalvae._graph.graph import Edge
 from causalvae._io import wording
-from causalvae._io.graphs import dot as looks
+from causalvae._io.graphs import looks
 from causalvae._io.graphs.graphviz import label, printable, quoted, render
 from causalvae._io.graphs.tags import Tags, no_tags, tags_of
 from causalvae._io.view import View
 from causalvae._io.wording import Node, describe_nodes
-from causalvae._scm.checks.verdict import Finding
 
-# Blue and vermilion stay apart under every common colour blindness.
-RAISES, LOWERS, UNSIGNED = "#1f66b0", "#cf4418", "#6b7280"
-INK, FAINT_INK, OUTLINE, SHIFTED = "#1f2430", "#6b7280", "#9aa3b2", "#a8700a"
-CAUTION, MISSING = "#9a3412", "#b5179e"
-HIDDEN, _HIDDEN_FILL = "#6d3fb3", "#f1ebfb"
-_PLAIN_FILL, _TARGET_FILL = "#f6f7f9", "#ffe9a3"
-_MODALITY_FILLS = ("#dcebf9", "#dff2df", "#f3e3f5", "#fde8d7", "#d9f2f0", "#f1f0cf", "#fadfe4", "#e4e2fa")
-STABLE = 0.8
-_FAINT = 0.35  # of the colour, on white; by eye, the palest at which the thinnest line still shows its sign
-_SLOPED = 0.002  # of the strength; a U or a change of spread has an average slope of either sign by chance
 _FONT = '"Helvetica,Arial,sans-serif"'
 _NODE_SIZE = 'width=0.4, height=0.34, margin="0.1,0.04"'
 _SMALL_GRAPH = 16  # nodes
@@ -37,92 +24,6 @@ _SHORT_NAME = 4  # letters
 _MOST_LABELLED_EDGES = 40
 _MOST_LAYERED_EDGES = 600  # past this, a layered layout takes minutes
 _LONGEST_LINE = 48
-
-
-@dataclass(frozen=True)
-class EdgeLook:
-    colour: str
-    width: float
-    dashed: bool
-    arrowhead: bool
-    faint: bool
-
-    @property
-    def stroke(self) -> str:
-        """Mixed with white, not transparent, so that a line does not show through its own arrowhead."""
-        share = _FAINT if self.faint else 1
-        return "#" + bytes(round(255 - share * (255 - part)) for part in bytes.fromhex(self.colour[1:])).hex()
-
-
-@dataclass(frozen=True)
-class NodeLook:
-    fill: str
-    outline: str
-    width: float
-    ink: str
-    oval: bool
-    dashed: bool
-
-
-def edge_look(edge: Edge) -> EdgeLook:
-    weight = edge.weight or 0
-    return EdgeLook(
-        colour=UNSIGNED if weight**2 <= _SLOPED * edge.strength else RAISES if weight > 0 else LOWERS,
-        width=round(0.5 + 3.5 * math.sqrt(max(edge.strength, 0)), 2),  # the root of a partial R² is a correlation
-        dashed=edge.stability is not None and edge.stability < STABLE,
-        arrowhead=edge.oriented_by != "none",
-        faint=edge.support == "doubtful",
-    )
-
-
-def node_looks(view: View, nodes: list[Node]) -> list[NodeLook]:
-    modalities = dict.fromkeys(column.modality for column in view.record.columns if column.modality)
-    fills: dict[str | None, str] = dict(zip(modalities, cycle(_MODALITY_FILLS)))
-
-    def look(node: Node) -> NodeLook:
-        hidden = node.type == "hidden"
-        fill = _HIDDEN_FILL if hidden else fills.get(node.modality, _PLAIN_FILL)
-        return NodeLook(
-            fill=_TARGET_FILL if node.name == view.target else fill,
-            outline=SHIFTED if node.shifted_in else HIDDEN if hidden else OUTLINE,
-            width=3 if node.shifted_in else 1.6 if hidden else 1,
-            ink=HIDDEN if hidden else INK if node.linked or not view.all_edges else FAINT_INK,
-            oval=node.type not in ("number", "vector"),
-            dashed=hidden,
-        )
-
-    return list(map(look, nodes))
-
-
-def tag_colour(edge: Edge | None) -> str:
-    return FAINT_INK if edge is None else edge_look(edge).stroke
-
-
-def key(view: View, nodes: list[Node], tags: Tags) -> list[tuple[str, str]]:
-    """A colour and a phrase for each convention that this drawing uses."""
-    looks = [edge_look(edge) for edge in tags.drawn.values()]
-    colours = {edge_look(edge).colour for edge in view.all_edges}
-    tag = next(iter(tags.of_cause.values()), "")
-    judged = [_judged(view, edge) for edge in view.edges]
-    entries = [
-        (RAISES in colours, RAISES, "blue: raises"),
-        (LOWERS in colours, LOWERS, "red: lowers"),
-        (UNSIGNED in colours, UNSIGNED, "grey: no sign"),
-        (bool(looks), INK, "wider: stronger"),
-        (not all(look.arrowhead for look in looks), INK, "no arrowhead: direction open"),
-        (any(look.faint for look in looks), INK, "faint: doubtful"),
-        (any(look.dashed for look in looks), INK, f"dashed: stability under {STABLE:.0%}"),
-        (any(node.type not in ("number", "vector", "hidden") for node in nodes), INK, "oval: category"),
-        (bool(_missing(view)), MISSING, "dotted: missing edge, with its strength"),
-        (any("label" in marks for marks in judged), CAUTION, "×: not needed"),
-        (any("arrowhead" in marks for marks in judged), INK, "hollow head: reversible"),
-        (bool(tags.lags), INK, "lag: steps from cause to effect"),
-        (bool(tags.in_time), INK, "under a name: its own past, trend and cycles"),
-        (bool(view.hidden), HIDDEN, "dashed oval: hidden cause"),
-        (bool(tag), HIDDEN, f"{tag} under a name: an arrow from {tag}"),
-        (any(node.shifted_in for node in nodes), SHIFTED, "gold border: shifted between domains"),
-    ]
-    return [(colour, phrase) for used, colour, phrase in entries if used]
 
 
 def to_dot(view: View) -> str:
@@ -168,30 +69,16 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture:
     labelled = len(tags.drawn) <= _MOST_LABELLED_EDGES
     for number, edge in tags.drawn.items():
         own = _edge(number, edge, labelled, tags.lags.get(number)) | ({"lag": edge.lag} if view.record.in_time else {})
-        attributes = _attributes(own | (_judged(view, edge) if picture else {}))
+        attributes = _attributes(own | (looks.verdict_marks(view, edge) if picture else {}))
         lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
     if picture:
-        for finding in _missing(view):
-            marks = f'color="{MISSING}", fontcolor="{MISSING}", style=dotted, penwidth=2.4, class=missing'
+        for finding in looks.missing_edges(view):
+            marks = f'color="{looks.MISSING}", fontcolor="{looks.MISSING}", style=dotted, penwidth=2.4, class=missing'
             marks += f', label=" {finding.strength:.2f}"' + ", dir=none" * finding.either_way
             lines.append(f"{identifier(finding.source)} -> {identifier(finding.target)} [{marks}]")
         stacked = _stacked(nodes, list(tags.drawn.values()), _runs_downwards(view.nodes))
         lines += [f"{identifier(a)} -> {identifier(b)} [style=invis]" for a, b in stacked]
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"  # DoWhy refuses a graph with a name
-
-
-def _missing(view: View) -> list[Finding]:
-    missing = view.record.verdict.missing if view.record.verdict else ()
-    return [finding for finding in missing if finding.source in view.nodes and finding.target in view.nodes]
-
-
-def _judged(view: View, edge: Edge) -> dict[str, object]:
-    """The marks of `fit`'s verdict on an edge."""
-    verdict, pair = view.record.verdict, (edge.source, edge.target)
-    marks: dict[str, object] = {"arrowhead": "empty"} if verdict and pair in verdict.reversible else {}
-    if verdict and any(pair == (finding.source, finding.target) for finding in verdict.needless):
-        marks |= {"label": '" ×"', "fontcolor": f'"{CAUTION}"'}
-    return marks
 
 
 def _enlargement(nodes: list[Node]) -> float:
@@ -246,7 +133,7 @@ def _markup(text: str) -> str:
 def _node(number: int, node: Node, look: looks.NodeLook, tags: Tags, size: int) -> dict[str, object]:
     name = textwrap.fill(node.name, _LONGEST_LINE * 2 // 3) if len(node.name) > _LONGEST_LINE else node.name
     below = [
-        " ".join(f'<font color="{tag_colour(edge)}">{_markup(text)} </font>' for text, edge in line)
+        " ".join(f'<font color="{looks.tag_colour(edge)}">{_markup(text)} </font>' for text, edge in line)
         for line in tags.lines(node.name)
     ]
     small = (f'<font point-size="{size * 3 // 4}">{line}</font>' for line in below)

@@ -44,7 +44,7 @@ def under_names(view: View) -> dict[str, list[tuple[str, Edge]]]:
 
 def unrolled_svg(view: View) -> str | None:
     """A row for each node and a column for each step, with the edges into the present."""
-    from causalvae._io.graphs.dot import FAINT_INK, INK, OUTLINE, edge_look
+    from causalvae._io.graphs.looks import FAINT_INK, INK, OUTLINE, edge_look
 
     linked = {name for edge in view.edges for name in (edge.source, edge.target)}
     names = [name for name in view.nodes if name in linked]

@@ -7,7 +7,7 @@ from statistics import fmean
 import networkx as nx
 
 from causalvae._io import wording
-from causalvae._io.graphs import dot as looks
+from causalvae._io.graphs import looks
 from causalvae._io.graphs.graphviz import printable
 from causalvae._io.graphs.tags import Tags, tags_of
 from causalvae._io.view import View

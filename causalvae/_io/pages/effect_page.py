@@ -60,9 +60,10 @@ def headline(effect: Effect) -> dict[str, Any]:
 
 
 def _page(record: Record, effect: Effect) -> str:
-    from causalvae._io.graphs.dot import key
+    from causalvae._io.graphs.looks import key
     from causalvae._io.graphs.tags import tags_of
-    from causalvae._io.pages import effect_plots
+    from causalvae._io.pages.effect_plots import panels_of
+    from causalvae._io.pages.panels import images_by_section
     from causalvae._io.pages.report import inline_svg, render
     from causalvae._io.wording import describe_nodes
 
@@ -75,7 +76,7 @@ def _page(record: Record, effect: Effect) -> str:
         subgroups={name: effect._of(estimate) for name, estimate in effect.subgroups.items()},
         checks=effect._checks(),
         paths=[effect._path_text(path) for path in effect.paths],
-        images=effect_plots.images(effect),
+        images=images_by_section(panels_of(effect)),
         svg=inline_svg(view),
         key=key(view, describe_nodes(view), tags_of(view)),
     )

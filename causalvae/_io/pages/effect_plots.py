@@ -2,62 +2,50 @@
 
 import io
 import textwrap
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from causalvae._io.graphs.dot import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
 from causalvae._io.graphs.graphviz import printable
-from causalvae._io.pages.plots import LEVEL_COLOURS, STYLE, axis_name, embedded
+from causalvae._io.graphs.looks import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
+from causalvae._io.pages.panels import Panel, figure_for
+from causalvae._io.pages.plots import LEVEL_COLOURS, axis_name
 from causalvae._queries.effects.effect import Effect, Estimate, signed, spelled
 from causalvae._queries.effects.remarks import UNBALANCED
 
-_WIDTH, _HEIGHT, _LINE = 4.8, 2.8, 0.24  # inches
 _MOST_BALANCED = 25  # lines; the others are better balanced
-Panel = tuple[Callable[[Axes, Effect], None], int]  # and its lines, which set its height
 
 
-def _panels(effect: Effect) -> dict[str, Panel]:
-    panels: dict[str, Panel] = {"estimates": (_plot_estimates, len(_forest(effect)))}
+def _common_panels(effect: Effect) -> Iterator[Panel]:
     if effect.horizon:  # its last point is the estimate
-        panels["estimates"] = _plot_course, 0
+        yield Panel("estimates", "The change at each step, with its interval.", partial(_plot_course, effect=effect))
+    else:
+        draw = partial(_plot_estimates, effect=effect)
+        yield Panel("estimates", "Each estimate with its interval.", draw, len(_forest(effect)))
     if len(effect.curve) > 1 and not isinstance(effect.curve[0][0], str):
-        panels["curve"] = _plot_curve, 0
-    if effect.overlap and effect.overlap.counts and effect.adjusted_for:
-        panels["overlap"] = _plot_overlap, 0
+        caption = "The dose–response curve, with an interval at each point."
+        yield Panel("estimates", caption, partial(_plot_curve, effect=effect))
     if effect.balance:
-        panels["balance"] = _plot_balance, min(len(effect.balance), _MOST_BALANCED)
-    return panels
+        caption = "Balance: within the grey band, a column counts as balanced."
+        yield Panel("checks", caption, partial(_plot_balance, effect=effect), min(len(effect.balance), _MOST_BALANCED))
+    if effect.overlap and effect.overlap.counts and effect.adjusted_for:
+        caption = "Overlap: each group needs rows wherever the other has them."
+        yield Panel("checks", caption, partial(_plot_overlap, effect=effect))
 
 
-@contextmanager
-def _figure(across: int, lines: int) -> Iterator[Figure]:
-    with matplotlib.style.context(["default", STYLE, {"font.size": 9}]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        yield Figure(figsize=(_WIDTH * across, max(_HEIGHT, 1 + _LINE * lines)), layout="constrained")
+# Each lists the panels that suit an effect, for the section "estimates" or "checks". The first two make its picture.
+PANELS: tuple[Callable[[Effect], Iterable[Panel]], ...] = (_common_panels,)
 
 
-def images(effect: Effect) -> dict[str, str]:
-    found = {}
-    for name, (plot, lines) in _panels(effect).items():
-        with _figure(1, lines) as figure:
-            plot(axes := figure.add_subplot(), effect)
-            found[name] = embedded(axes)
-    return found
+def panels_of(effect: Effect) -> list[Panel]:
+    return [panel for source in PANELS for panel in source(effect)]
 
 
 def summary_plot(effect: Effect, suffix: str) -> bytes:
-    """The estimates, beside the curve or else the balance."""
-    panels, content = _panels(effect), io.BytesIO()
-    shown = [panels[name] for name in ("estimates", "curve", "balance") if name in panels][:2]
-    with _figure(len(shown), max(lines for _, lines in shown) + 1) as figure:
-        for (plot, _), axes in zip(shown, figure.subplots(1, len(shown), squeeze=False)[0], strict=True):
-            plot(axes, effect)
+    shown, content = panels_of(effect)[:2], io.BytesIO()
+    with figure_for(*shown) as figure:
         figure.suptitle(textwrap.fill(printable(effect._heading()), 60 * len(shown)), color=INK)
         undated = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}.get(suffix)
         figure.savefig(content, format=suffix[1:], dpi=160, metadata=undated)

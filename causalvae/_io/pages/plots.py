@@ -15,8 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from causalvae._io.graphs.dot import FAINT_INK, INK, OUTLINE, RAISES
 from causalvae._io.graphs.graphviz import printable
+from causalvae._io.graphs.looks import FAINT_INK, INK, OUTLINE, RAISES
 from causalvae._scm.summaries import Curve
 
 LEVEL_COLOURS = (RAISES, "#d97706", "#15803d", "#9333ea")

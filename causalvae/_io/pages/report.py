@@ -1,5 +1,6 @@
 """The report and the notebook's view. Their templates escape everything that they are given."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
@@ -9,15 +10,36 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from causalvae._io import wording
-from causalvae._io.graphs.dot import draw, key
+from causalvae._io.graphs.dot import draw
 from causalvae._io.graphs.graphviz import has_dot
 from causalvae._io.graphs.lags import unrolled_svg
+from causalvae._io.graphs.looks import key
 from causalvae._io.graphs.sketch import sketch
 from causalvae._io.graphs.tags import tags_of
 from causalvae._io.pages.effect_page import headline
+from causalvae._io.pages.panels import Panel, images_by_section
 from causalvae._io.pages.plots import LEVEL_COLOURS, curve_images, history_images, numbered_levels
 from causalvae._io.view import View
 from causalvae._io.wording import Node, describe_nodes, figures
+from causalvae._scm.record import Record
+
+# In the order of the page. Each is templates/sections/NAME.html, and is left out if it has no text and no panel.
+SECTIONS = {
+    "verdict": "Test of the graph",
+    "unrolled": "Step by step",
+    "notes": "Notes",
+    "edges": "Edges",
+    "hidden": "Hidden causes",
+    "checks": "Model checks",
+    "domains": "Domains",
+    "modalities": "Modalities",
+    "columns": "Columns",
+    "curves": "Fitted curves",
+    "training": "Training",
+    "reproduce": "Reproduce",
+}
+# Each lists the plots that it has for a record, and the section that each belongs to.
+PANELS: tuple[Callable[[Record], Iterable[Panel]], ...] = ()
 
 
 def render(template: str, **context: Any) -> str:
@@ -44,20 +66,28 @@ def notebook_html(view: View) -> str:
 
 def to_html(view: View) -> str:
     record, nodes = view.record, describe_nodes(view)
+    context = {
+        "view": view,
+        "record": record,
+        "curves": _curves(view),
+        "unrolled": unrolled_svg(view),
+        "level_colours": LEVEL_COLOURS,
+        "history": history_images(record.training.history),
+        "version": version("causalvae"),
+    }
+    bodies = {name: render(f"sections/{name}.html", **context).strip() for name in SECTIONS}
+    images = images_by_section(panel for source in PANELS for panel in source(record))
     return render(
         "report.html",
         view=view,
         record=record,
+        sections=[(name, SECTIONS[name], body) for name, body in bodies.items() if body or images[name]],
+        images=images,
         effects=list(map(headline, view.effects)),
         title=", ".join(PurePath(source).name for source in record.sources if source != "-"),
         svg=inline_svg(view),
         key=key(view, nodes, tags_of(view)),
         graph=_graph_for_script(view, nodes),
-        curves=_curves(view),
-        unrolled=unrolled_svg(view),
-        level_colours=LEVEL_COLOURS,
-        history=history_images(record.training.history),
-        version=version("causalvae"),
     )
 
 

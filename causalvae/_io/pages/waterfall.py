@@ -17,8 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from causalvae._graph.dags import steps_to
-from causalvae._io.graphs.dot import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
 from causalvae._io.graphs.graphviz import has_dot, label, printable, render
+from causalvae._io.graphs.looks import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
 from causalvae._io.pages.explanation import CAUSES_SHOWN, signed, title
 from causalvae._io.pages.plots import STYLE
 from causalvae._queries.explain.attribution import Account
