@@ -112,7 +112,9 @@ def typed_table(
             left_out.setdefault(typed.reason, []).append(name)
         else:
             values[len(columns)] = typed[1]
-            columns.append(replace(typed[0], modality=modality_of.get(name), block=block_of.get(name)))
+            columns.append(
+                replace(combined.described(typed[0]), modality=modality_of.get(name), block=block_of.get(name))
+            )
 
     kept = {column.name for column in columns}
     constant = [name for name in omitted if len(Cells.of(frame[name], missing[name]).texts) == 1]

@@ -58,6 +58,8 @@ class Column:
     added: Literal["hidden", "given"] | None = None
     lag: int = 0
     of: str | None = None  # with a lag, the node whose past this is
+    label: str | None = None  # what it measures, in the words of a Stata or SPSS file
+    unit: str | None = None
 
     @property
     def own_names(self) -> tuple[str, ...]:

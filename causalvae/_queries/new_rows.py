@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.frames import encode
-from causalvae._data.read.inputs import with_index
+from causalvae._data.read.memory import with_index
 from causalvae._data.read.source import column_names
 from causalvae._data.table import Table
 from causalvae._data.time.ordering import Ordering, order_rows

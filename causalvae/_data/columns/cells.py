@@ -57,18 +57,17 @@ def _possible_marks(text: str) -> str:
     return "".join(mark for mark, notation in _NOTATION.items() if notation.fullmatch(bare))
 
 
-def decimal_mark(cells: Iterable[str], origin: str) -> str:
-    """The mark that the cells settle. `1,234` settles nothing, so a file with only such cells is an error."""
+def decimal_mark(cells: Iterable[str], origin: str, doubted: str = ",.") -> str:
+    """The mark that the cells settle. `1,234` and `1.234` settle nothing, and only such cells are an error."""
     cells = list(cells)
-    if not any("," in text for text in cells):
-        return "."
     if mark := settled_mark(cells):
         return mark
-    if undecided := next((text for text in cells if "," in text and _possible_marks(text)), None):
-        raise InputError(
-            f"In {origin}, {undecided!r} could have a decimal comma or a thousands mark. "
-            "Pass --decimal , for the first or --decimal . for the second."
-        )
+    for mark, word in ((",", "comma"), (".", "point")):
+        if mark in doubted and (text := next((text for text in cells if mark in text and _possible_marks(text)), None)):
+            raise InputError(
+                f"In {origin}, {text!r} could have a decimal {word} or a thousands mark. "
+                f"Pass --decimal {mark} for the first or --decimal {_THOUSANDS[mark]} for the second."
+            )
     return "."
 
 
@@ -89,6 +88,23 @@ def in_plain_notation(column: pd.Series, decimal: str) -> pd.Series:
     return column.map(lambda cell: plain.get(cell, cell))
 
 
+class Labelled(str):
+    """A value label of Stata or SPSS. It remembers its code, by which --missing may name it."""
+
+    code: object
+
+    def __new__(cls, label: str, code: object = None) -> "Labelled":
+        self = super().__new__(cls, label)
+        self.code = code
+        return self
+
+
+def _missing_numbers(missing: Collection[str]) -> set[float]:
+    """Each code in single precision too, as Stata keeps 99.9."""
+    codes = {number for number in map(as_number, missing) if number is not None}
+    return codes | {float(np.float32(code)) for code in codes if not code.is_integer() and abs(code) < 1e38}
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
     """A column as its distinct texts, so that each is examined once."""
@@ -102,12 +118,13 @@ class Cells:
             codes, distinct = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
         except TypeError:  # cells that hold lists
             codes, distinct = pd.factorize(column.map(str, na_action="ignore"))
-        missing_numbers = {as_number(code) for code in missing} - {None}
-        texts = [as_text(value) for value in distinct.tolist()]
-        kept = [
-            None if not text or text in missing or (missing_numbers and as_number(text) in missing_numbers) else text
-            for text in texts
-        ]
+        missing_numbers = _missing_numbers(missing)
+
+        def is_missing(value: object) -> bool:
+            spellings = as_text(value), as_text(getattr(value, "code", value))
+            return any(text in missing or as_number(text) in missing_numbers for text in spellings)
+
+        kept = [None if missing and is_missing(value) else as_text(value) or None for value in distinct.tolist()]
         merged, merged_texts = pd.factorize(np.array(kept, dtype=object))
         return cls(np.append(merged, -1)[codes], tuple(merged_texts))
 
@@ -153,7 +170,9 @@ def plain_numbers(column: pd.Series, missing: Collection[str] = ()) -> np.ndarra
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     numbers = column.to_numpy(dtype=float, na_value=np.nan)
-    codes = [number for number in map(as_number, missing) if number is not None]
+    codes = list(_missing_numbers(missing))
+    if codes and column.dtype == np.float32:  # it rounds a long whole number too
+        codes += [float(np.float32(code)) for code in codes if abs(code) < 1e38]
     return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
 
 

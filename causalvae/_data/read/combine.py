@@ -13,8 +13,9 @@ import pandas as pd
 
 from causalvae._data.columns.cells import Cells
 from causalvae._data.read.inputs import check_reading_options, is_path, read_source
+from causalvae._data.read.labelled import in_code_order
 from causalvae._data.read.source import COMPRESSED, Source, is_unnamed, without_empty_rows
-from causalvae._data.table import check_size
+from causalvae._data.table import Column, check_size
 from causalvae._errors import InputError, counted, joined, listed, matching, unknown_name
 from causalvae._settings import Settings
 
@@ -36,6 +37,12 @@ class Combined:
         present = [(source, rows[row]) for source, rows in self.parts if rows[row] >= 0]
         source, own_row = next((part for part in present if column in part[0].frame), present[0])
         return f"row {source.frame.index[own_row]} of {source.origin}"
+
+    def described(self, column: Column) -> Column:
+        """With the label and the unit that the first file to give them gives."""
+        labels = (source.labels.get(column.name) for source, _ in self.parts)
+        units = (source.units.get(column.name) for source, _ in self.parts)
+        return replace(column, label=next(filter(None, labels), None), unit=next(filter(None, units), None))
 
     def written(self, name: str, shared: bool) -> np.ndarray:
         """A column's cells as their files hold them. Of joined files the first has it, unless it is `shared`."""
@@ -129,6 +136,8 @@ def _stack(sources: dict[str, Source], settings: Settings, notes: tuple[str, ...
     own_row = np.concatenate([np.arange(length) for length in lengths])
     parts = tuple((source, np.where(file_of_row == file, own_row, -1)) for file, source in enumerate(trimmed))
     frame = pd.concat([source.frame for source in trimmed], ignore_index=True)
+    for name in frame.columns[frame.dtypes == "object"]:
+        frame[name] = in_code_order(frame[name])
     return Combined(frame, parts, files=Cells(file_of_row, tuple(sources)), notes=notes)
 
 

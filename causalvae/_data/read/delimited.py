@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -11,7 +13,7 @@ import pandas as pd
 
 from causalvae._data.columns.cells import as_number, could_be_number, decimal_mark, is_long_integer, settled_mark
 from causalvae._data.read import sheet
-from causalvae._data.read.source import SAMPLED_ROWS, Source
+from causalvae._data.read.source import SAMPLED_ROWS, File, Source
 from causalvae._data.table import check_size
 from causalvae._errors import InputError, counted
 from causalvae._settings import Settings
@@ -20,84 +22,130 @@ _SEPARATORS = ("\t", ";", "|", ",")  # the comma comes last, since it may be a d
 _SPELLED = {"\\t": "\t", "tab": "\t", "space": " "}
 
 
-def read_delimited(content: bytes, origin: str, settings: Settings, keep_written: bool = False) -> Source:
-    encoding = settings.encoding or "utf-8"
+def read_delimited(file: File) -> Source:
+    with _parsing(file.origin):
+        return _parse(replace(file, content=decoded(file).encode()))
+
+
+def text_cells(file: File) -> list[list[str]]:
+    """Every row of a small file as it stands, for one that is no table of data."""
+    content = decoded(file).encode()
+    with _parsing(file.origin):
+        return list(_rows(content, _separator(content, file.settings)))
+
+
+def decoded(file: File) -> str:
+    encoding = file.settings.encoding or "utf-8"
     try:
-        text = content.decode(encoding).removeprefix("\ufeff")
+        if "\0" not in (text := file.content.decode(encoding)):
+            return text.removeprefix("\ufeff")
     except LookupError:
         raise InputError(f"--encoding {encoding} is not known. Common ones are cp1252, cp949 and utf-16.") from None
     except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise InputError(
-            f"{origin} is not {encoding} text. Name its encoding with --encoding (cp1252, cp949 or utf-16 for files "
-            "from Windows), or give a file of another format its usual suffix."
-        )
-    content = text.encode()
-    del text
+        pass
+    raise InputError(
+        f"{file.origin} is not {encoding} text. Save it as UTF-8, or name a table's encoding with --encoding (cp1252, "
+        "cp949 or utf-16 for files from Windows). If it is a workbook or of another format, give it its usual suffix."
+    )
+
+
+@contextmanager
+def _parsing(origin: str) -> Iterator[None]:
     try:
-        return _parse(content, origin, settings, keep_written)
+        yield
     except (csv.Error, pd.errors.ParserError) as error:
         raise InputError(f"{origin} cannot be parsed: {str(error).strip()}. Look for an unclosed quote.") from None
 
 
-def _parse(content: bytes, origin: str, settings: Settings, keep_written: bool) -> Source:
-    skipped = settings.skip_rows or 0
-    sep = _separator(content, settings)
-    rows = list(islice(_rows(content, sep), skipped + SAMPLED_ROWS))
-    position = sheet.header_position(rows, origin, settings.skip_rows)
-    header, sample = rows[position], [row for row in rows[position + 1 :] if sheet.filled(row)]
-    if not sample:
-        raise InputError(f"{origin} has column names but no rows of data. Check that it was saved whole.")
-    width = sheet.usual_width(sample)
-    check_size(origin, content.count(b"\n") - position - 1, width)
-    header = _fitted_header(header, sample, origin, position)
-    notes = sheet.header_notes([*rows[:position], header, *sample], position, origin, settings.skip_rows)
-    if any(len(row) != width for row in sample):
-        _check_row_lengths(content, sep, position, width, origin)
-    labels = sheet.label_positions(header, origin, settings)
-    columns = dict(enumerate(zip(*(row for row in sample if len(row) == width), strict=True)))
-    sampled = [cell for at, cells in columns.items() if at not in labels for cell in cells]
-    as_text = {at: str for at, cells in columns.items() if at in labels or _would_be_respelled(cells)}
+@dataclass(frozen=True)
+class _Layout:
+    """What the first rows show."""
 
-    def read(**options: Any) -> pd.DataFrame:
+    file: File
+    sep: str
+    header: sheet.Header
+    sample: list[list[str]]  # of the data
+
+    @classmethod
+    def of(cls, file: File) -> "_Layout":
+        origin, skip_rows, sep = file.origin, file.settings.skip_rows, _separator(file.content, file.settings)
+        rows = list(islice(_rows(file.content, sep), (skip_rows or 0) + SAMPLED_ROWS))
+        position = sheet.header_position(rows, origin, skip_rows)
+        if not (sample := [row for row in rows[position + 1 :] if sheet.filled(row)]):
+            raise InputError(f"{origin} has column names but no rows of data. Check that it was saved whole.")
+        check_size(origin, file.content.count(b"\n") - position - 1, sheet.usual_width(sample))
+        rows[position] = _fitted_header(rows[position], sample, origin, position)
+        header = sheet.header_at(rows, position, origin, skip_rows)
+        return cls(file, sep, header, [row for row in rows[header.first_row :] if sheet.filled(row)])
+
+    @property
+    def width(self) -> int:
+        return len(self.header.names)
+
+    def read(self, skipinitialspace: bool = True, **options: Any) -> pd.DataFrame:
         try:
             body = pd.read_csv(
-                io.BytesIO(content),
-                sep=sep,
+                io.BytesIO(self.file.content),
+                sep=self.sep,
                 header=None,
-                names=range(width),
+                names=range(self.width),
                 index_col=False,
-                skiprows=position + 1,
+                skiprows=self.header.first_row,
                 skip_blank_lines=False,
+                skipinitialspace=skipinitialspace,
                 keep_default_na=False,
                 na_values=[""],
                 low_memory=False,
                 **options,
             )
         except pd.errors.ParserError:
-            _check_row_lengths(content, sep, position, width, origin)
+            self.check_row_lengths()
             raise
-        return body.set_axis(body.index + position + 2)
+        return body.set_axis(body.index + self.header.first_row + 1)
 
-    decimal = settings.decimal or settled_mark(sampled)
-    body = read(decimal=decimal or ".", dtype=as_text, skipinitialspace=True)
+    def check_row_lengths(self) -> None:
+        first = self.header.first_row
+        for number, row in enumerate(islice(_rows(self.file.content, self.sep), first, None), start=first + 1):
+            if len(row) != self.width and sheet.filled(row):
+                raise InputError(
+                    f"Row {number} of {self.file.origin} has {counted(len(row), 'cell')} where the others have "
+                    f"{self.width}; it starts with {row[0][:40]!r}. Mend or delete that row, or pass --sep if the "
+                    f"separator is not {self.sep!r}."
+                )
+
+
+def _parse(file: File) -> Source:
+    layout, content = _Layout.of(file), file.content
+    if any(len(row) != layout.width for row in layout.sample):
+        layout.check_row_lengths()
+    labels = sheet.label_positions(layout.header.names, file.origin, file.settings)
+    columns = dict(enumerate(zip(*layout.sample, strict=True)))
+    as_text = {at: str for at, cells in columns.items() if at in labels or _would_be_respelled(cells)}
+    sampled = [cell for at, cells in columns.items() if at not in labels for cell in cells]
+    decimal = file.settings.decimal or settled_mark(sampled)
+    body = layout.read(decimal=decimal or ".", dtype=as_text)
     lines = max(content.count(b"\n"), content.count(b"\r")) + (not content.endswith((b"\n", b"\r")))
-    if lines > position + 1 + len(body):
-        _check_quotes(content, sep, width, sample, origin)
-    if body[width - 1].isna().any():  # pandas pads short rows without a word
-        _check_row_lengths(content, sep, position, width, origin)
-    if decimal is None:  # the first rows do not show it, so the rest must
-        texts = body.drop(columns=labels).select_dtypes(exclude=["number", "bool"])
-        decimal = decimal_mark((str(cell) for at in texts for cell in texts[at].dropna().unique()), origin)
-        if decimal == ",":
-            body = read(decimal=decimal, dtype=as_text, skipinitialspace=True)
+    if lines > layout.header.first_row + len(body):
+        _check_quotes(content, layout.sep, layout.width, layout.sample, file.origin)
+    if body[layout.width - 1].isna().any():  # pandas pads short rows without a word
+        layout.check_row_lengths()
+    if decimal is None and (decimal := _late_decimal_mark(layout, body.drop(columns=labels))) == ",":
+        body = layout.read(decimal=decimal, dtype=as_text)
     written = None
-    if keep_written:  # spaces at the start of a cell are copied too, unless they are separators or precede a quote
-        ends = rb"\r\n" + re.escape(sep).encode()
-        padded = sep == " " or re.search(rb'[%s] +"(?!"[^"%s])' % (ends, ends), content) is not None
-        written = read(dtype=str, skipinitialspace=padded)
-    return sheet.tidy_source(body, header, origin, decimal, notes, labels, written)
+    if file.keep_written:  # spaces at the start of a cell are copied too, unless they are separators or precede a quote
+        ends = rb"\r\n" + re.escape(layout.sep).encode()
+        padded = layout.sep == " " or re.search(rb'[%s] +"(?!"[^"%s])' % (ends, ends), content) is not None
+        written = layout.read(padded, dtype=str)
+    return sheet.tidy_source(body, layout.header, file, decimal, written)
+
+
+def _late_decimal_mark(layout: _Layout, body: pd.DataFrame) -> str:
+    """From all rows, where the first do not show it. Between commas, 1.500 is one and a half."""
+    texts = body.select_dtypes(exclude=["number", "bool"])
+    if layout.sep != "," and body.select_dtypes(float).size:
+        texts = layout.read(dtype=str, usecols=body.select_dtypes(exclude=["integer", "bool"]).columns)
+    cells = (str(cell) for at in texts for cell in texts[at].dropna().unique())
+    return decimal_mark(cells, layout.file.origin, doubted="," if layout.sep == "," else ",.")
 
 
 def _would_be_respelled(cells: tuple[str, ...]) -> bool:
@@ -185,12 +233,3 @@ def _fitted_header(header: list[str], sample: list[list[str]], origin: str, posi
 
 def _are_row_names(cells: set[str]) -> bool:
     return not any(map(could_be_number, cells)) or cells == {str(row + 1) for row in range(len(cells))}
-
-
-def _check_row_lengths(content: bytes, sep: str, header: int, width: int, origin: str) -> None:
-    for number, row in enumerate(islice(_rows(content, sep), header + 1, None), start=header + 2):
-        if len(row) != width and sheet.filled(row):
-            raise InputError(
-                f"Row {number} of {origin} has {counted(len(row), 'cell')} where the others have {width}; it starts "
-                f"with {row[0][:40]!r}. Mend or delete that row, or pass --sep if the separator is not {sep!r}."
-            )

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from causalvae._data.columns.cells import (
     in_plain_notation,
     is_gap_word,
 )
-from causalvae._data.read.source import Source, column_names, is_unnamed
+from causalvae._data.read.source import File, Source, column_names, is_unnamed
+from causalvae._data.read.units import is_row_of_units, serial_dates, unit_in, words_above_numbers
 from causalvae._errors import InputError, counted, matching
 from causalvae._settings import Settings
 
@@ -69,17 +71,31 @@ def _reads_as_names(rows: Rows) -> bool:
     return regular >= 2
 
 
-def header_notes(rows: Rows, header: int, origin: str, skip_rows: int | None) -> list[str]:
-    notes = []
+@dataclass(frozen=True)
+class Header:
+    names: Sequence[str]
+    first_row: int  # of the data, counted from 0
+    units: Sequence[str]
+    notes: tuple[str, ...]
+
+
+def find_header(rows: Rows, origin: str, skip_rows: int | None) -> Header:
+    return header_at(rows, header_position(rows, origin, skip_rows), origin, skip_rows)
+
+
+def header_at(rows: Rows, header: int, origin: str, skip_rows: int | None) -> Header:
+    notes, below = [], rows[header + 1 :]
     if skip_rows is None and (titles := [row for row in rows[:header] if filled(row)]):
         notes.append(
             f"Skipped {counted(len(titles), 'title row')} in {origin}, and took the names from row {header + 1}. "
             "--skip-rows sets another row."
         )
-    if skip_rows is None and _reads_as_names(rows[header + 1 :]):
+    if below and is_row_of_units(below[0], below[1:]):
+        return Header(rows[header], header + 2, below[0], (*notes, f"Read row {header + 2} of {origin} as units."))
+    if skip_rows is None and below and (_reads_as_names(below) or len(set(words_above_numbers(below[0], below))) > 1):
         raise InputError(
             f"{origin} seems to have two rows of names: row {header + 1} and the next. If row {header + 1} is a title, "
-            f"pass --skip-rows {header + 1}. If the next holds units, delete it. "
+            f"pass --skip-rows {header + 1}. If the next describes the columns, delete it. "
             f"If it is data, pass --skip-rows {header}."
         )
     if _reads_as_data(rows[header], rows[header + 1 :]):
@@ -93,7 +109,7 @@ def header_notes(rows: Rows, header: int, origin: str, skip_rows: int | None) ->
             )
         if not counts_up:
             notes.append(f"The column names in {origin} are numbers. If that row is data, add a row of names above it.")
-    return notes
+    return Header(rows[header], header + 1, (), tuple(notes))
 
 
 def label_positions(header: Sequence[str], origin: str, settings: Settings) -> list[int]:
@@ -103,17 +119,10 @@ def label_positions(header: Sequence[str], origin: str, settings: Settings) -> l
     return [position for position, name in enumerate(names) if name in labels]
 
 
-def tidy_source(
-    body: pd.DataFrame,
-    header: Sequence[str],
-    origin: str,
-    decimal: str,
-    notes: list[str],
-    labels: Sequence[int],
-    written: pd.DataFrame | None,
-) -> Source:
-    """Name the columns of `body`, and remove what is not data. The columns at `labels` keep their text."""
-    names = column_names([cell.strip() for cell in header], origin)
+def tidy_source(body: pd.DataFrame, header: Header, file: File, decimal: str, written: pd.DataFrame | None) -> Source:
+    """Name the columns of `body`, remove what is not data, and read the numbers and dates that are still text."""
+    origin, notes = file.origin, list(header.notes)
+    names = column_names([cell.strip() for cell in header.names], origin)
     frame = body.set_axis(names, axis=1)
     frame = frame.drop(columns=[name for name in names if is_unnamed(name) and frame[name].isna().all()])
     named = [name for name in names if not is_unnamed(name)]
@@ -122,16 +131,25 @@ def tidy_source(
         if repeats.any():
             notes.append(f"Skipped {counted(repeats.sum(), 'row')} of {origin} where the header comes again.")
             frame = frame[~repeats]
-    label_names = {names[position] for position in labels}
+    label_names = {names[position] for position in label_positions(names, origin, file.settings)}
     for name in frame:
         if not holds_plain_numbers(column := frame[name]):
             frame[name] = _as_labels(column) if name in label_names else in_plain_notation(column, decimal)
     if (last := frame.last_valid_index()) is not None and _is_total(frame, last):
         notes.append(f"Skipped row {last!s} of {origin}, which holds the totals of the rows above it.")
         frame = frame.drop(index=last)
+    as_given = label_names | {name for pattern in file.settings.continuous for name in matching(pattern, names)}
+    for name in frame:
+        if name not in as_given and (dates := serial_dates(name, frame[name])) is not None:
+            frame[name] = dates
+            notes.append(
+                f"Read {name!r} as Excel's numbers for dates, from {dates.min():%Y-%m-%d} to {dates.max():%Y-%m-%d}. "
+                "--continuous keeps the numbers."
+            )
     if written is not None:
         written = written.set_axis(names, axis=1).loc[frame.index, frame.columns]
-    return Source(origin, frame, tuple(notes), written, decimal)
+    units = {name: unit for name, cell in zip(names, header.units, strict=False) if (unit := unit_in(cell))}
+    return Source(origin, frame, tuple(notes), written, decimal, units=units)
 
 
 def _as_labels(column: pd.Series) -> pd.Series:

@@ -94,7 +94,13 @@ def read_like_learned(
     several = not is_path(data) and hasattr(data, "__len__") and len(data) > 1
     keys = {key: record.settings[key] for key in ("id", "domain", "ignore") if several and key in record.settings}
     numbers = tuple(column.name for column in record.columns if column.kind == "number")
-    settings = Settings(**reading, **keys, categorical=_kept_as_text(record), continuous=numbers)
+    settings = Settings(
+        **reading,
+        **keys,
+        missing=tuple(record.settings.get("missing", ())),
+        categorical=_kept_as_text(record),
+        continuous=numbers,
+    )
     combined = combine(data, settings, keep_written)
     domains: str | list[str] | None = domain
     if domain is None and record.domains and "domain" not in record.settings:  # domains are named after their files

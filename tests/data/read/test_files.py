@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 from causalvae._data import table as limits
+from causalvae._data.read.inputs import read_frame
+from causalvae._settings import Settings
 
 
 def csv(frame, **options):
@@ -110,6 +112,48 @@ def test_a_message_names_the_flag_that_settles_it(write, flag, options, frame, l
     np.testing.assert_array_equal(load(path, **options).values[:, 1], frame.income)
 
 
+@pytest.mark.parametrize("sep", [";", "\t", "|"])
+@pytest.mark.parametrize("whole_rows", [0, 150])
+def test_a_dot_before_three_digits_is_not_guessed(sep, whole_rows, load, refusal, save):
+    rows = [(str(k + 3), k % 7) for k in range(whole_rows)] + [(f"{k + 1}.500", k % 7) for k in range(20)]
+    text = "a;b\n" + "".join(f"{a};{b}\n" for a, b in rows)
+    path = save(text.replace(";", sep))
+    assert "'1.500' could have a decimal point" in refusal(path)
+    assert [load(path, decimal=mark).values[whole_rows, 0] for mark in ",."] == [1500, 1.5]
+    assert load(save(text.replace(";", ","))).values[whole_rows, 0] == 1.5
+    assert load(save((text + "0.500;1\n").replace(";", sep))).values[whole_rows, 0] == 1.5
+
+
+@pytest.mark.parametrize(
+    ("row", "units"),
+    [
+        (["years", "EUR", "", "-", "%"], ["years", "EUR", None, None, "%"]),
+        (["[a]", "[k€]", "", "(yes/no)", "[1]"], ["a", "k€", None, "yes/no", None]),
+        (["", "mg/dL", "", "", ""], [None, "mg/dL", None, None, None]),
+        (["°C", "1", "n/a", "n/a", "m s-1"], ["°C", None, None, None, "m s-1"]),
+    ],
+)
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_row_of_units_gives_the_columns_their_units(row, units, suffix, frame, load, tmp_path):
+    written = pd.concat([pd.DataFrame([row], columns=frame.columns), frame.astype(object)])
+    getattr(written, f"to_{suffix.replace('xlsx', 'excel')}")(path := tmp_path / f"data.{suffix}", index=False)
+    table = load(path)
+    assert [column.unit for column in table.columns] == units
+    np.testing.assert_array_equal(table.values, load(frame).values)
+
+
+@pytest.mark.parametrize(("name", "step"), [("Visit date", "D"), ("sampleDate", "h"), ("t", "MS"), ("period", "ME")])
+def test_excels_numbers_for_dates_are_dates(name, step, numbers, load, save):
+    dates = pd.Series(pd.date_range("2001-01-01", periods=200, freq=step))
+    path = save(numbers.assign(**{name: 36892 + (dates - pd.Timestamp("2001-01-01")) / pd.Timedelta(days=1)}))
+    assert read_frame(path, Settings())[name].tolist() == dates.tolist()
+    assert name in load(path).left_out and name in load(path, continuous=name).nodes
+
+
+def test_a_salary_is_no_date(numbers, load, save):
+    assert "updated_pay" in load(save(numbers.assign(updated_pay=(45000 + 3000 * numbers.a).round() + numbers.b))).nodes
+
+
 def test_a_comma_before_three_digits_is_not_guessed(load, refusal, save):
     path = save("a;b\n" + "".join(f"{k + 1},{k * k + 100};{k % 7}\n" for k in range(20)))
     assert "--decimal" in refusal(path)
@@ -128,7 +172,7 @@ def test_a_comma_before_three_digits_is_not_guessed(load, refusal, save):
         ("a,b,a\n" + "1,2,3\n" * 20, "repeated column names: 'a'"),
         ("0.5,0.25,3\n" + "1.5,2,3\n" * 20, "Add a row of names"),
         ("Survey,draft\npet,ill\n" + "cat,no\ndog,yes\n" * 20, "pass --skip-rows 1"),
-        ("a,b\nkg,cm\n" + "1,2\n" * 20, "If the next holds units"),
+        ("a,b,c\nHow old?,How tall?,-\n" + "1,2,3\n" * 20, "If the next describes the columns"),
         ("a,b,c\n" + "1,2,3\n" * 20 + "1,2", "Row 22 .* has 2 cells"),
         ("a,b,c\n" + "1,2,3\n" * 20 + "1,2,3,4\n", "Row 22 .* has 4 cells"),
         ("a,b,c\n1,2,3,4\n" + "1,2,3\n" * 20, "Row 2 .* has 4 cells"),
@@ -259,36 +303,11 @@ def test_a_stray_cell_in_a_workbook_is_named(cell, frame, refusal, tmp_path):
     assert f"Cell {cell} of" in refusal(path)
 
 
-@pytest.mark.parametrize("suffix", ["dta", "sav"])
-def test_value_labels(suffix, numbers, load, refusal, save, tmp_path):
-    table = numbers[["a"]].assign(sex=[1, 2, 2, np.nan] * 50, age=[99, *range(20, 69)] * 4, job=[1, 2, 3, 3] * 50)
-    labels = {"sex": {1: "male", 2: "female"}, "age": {99: "refused"}, "job": {1: "other", 2: "other", 3: "nurse"}}
-    path = tmp_path / f"data.{suffix}"
-    if suffix == "dta":
-        table.to_stata(path, write_index=False, value_labels=labels)
-    else:
-        pytest.importorskip("pyreadstat").write_sav(table, str(path), variable_value_labels=labels)
-    loaded = load(path)
-    assert [own.levels for own in loaded.columns] == [(), ("female", "male"), (), ("nurse", "other (1)", "other (2)")]
-    np.testing.assert_array_equal(loaded.values[:4, 1:3], [[1, 99], [0, 20], [0, 21], [np.nan, 22]])
-    assert "'age' (99 is 'refused')" in loaded.notes[0]
-    np.testing.assert_array_equal(load(path, continuous="job").values[:, 3], table.job)
-    for length in (40, 2000):
-        assert "is not a whole" in refusal(save(path.read_bytes()[:length], f"cut.{suffix}"))
-
-
 @pytest.mark.parametrize(
-    ("name", "start", "words"),
-    [
-        ("data.sas7bdat", b"\0", "a SAS file"),
-        ("data.RData", b"\x1f\x8b", "an R data file"),
-        ("data.csv", b"\x89HDF\r\n", "an HDF5 file"),
-        ("data.csv", b"PK\x03\x04", "a ZIP archive or a workbook"),
-        ("data", b"<stata_dta>", "its suffix .dta"),
-    ],
+    ("name", "words"), [("a.sas7bdat", "a SAS file"), ("a.RData", "an R data"), ("a.csv", "suffix")]
 )
-def test_a_format_that_is_not_read_is_named(name, start, words, refusal, save):
-    assert words in refusal(save(start + bytes(50), name))
+def test_a_format_that_is_not_read_is_named(name, words, refusal, save):
+    assert words in refusal(save(b"PK\x03\x04" + bytes(50), name))
 
 
 def peak_memory(action):

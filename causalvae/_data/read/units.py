@@ -1,0 +1,56 @@
+"""A row of units under the header, and the numbers that a spreadsheet stores for dates."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from causalvae._data.columns.cells import could_be_number, is_gap_word
+
+_SYMBOL = (
+    r"[pnuµμmcdhkMG]?(m|g|s|[lL]|mol|M|Pa|W|Wh|V|A|J|Hz|N|K|S|bar|cal|t|U|IU|Eq|B|Bq|Gy)"
+    r"|(?i:mmHg|bpm|rpm|pp[mb]v?|psi|dBA?|ha|ft|in|lbs?|oz|mph|kph|NTU|PSU|deg ?[CF]?|degrees?|sec|seconds?"
+    r"|mins?|minutes?|hr?s?|hours?|d|days?|weeks?|months?|y|yrs?|years?"
+    r"|percent|pct|counts?|points?|units?|USD|EUR|GBP|CHF|JPY)"
+    r"|[%‰$€£¥₩]|[°º] ?[CF]?"
+)
+_POWER = rf"({_SYMBOL})(\^?[-⁻]?[1-3¹²³])?"
+_UNIT = re.compile(rf"\[.*\]|\(.*\)|.+(/| per ).+|(in )?([\d,.^*]+ ?)?{_POWER}([ ·*.]{_POWER})*\.?")
+_LONGEST_UNIT = 20
+_DATE_NAME = re.compile(r"(?<![a-z])(dates?|datetime|timestamp|datum|fecha|dob)(?![a-z])")
+_SERIALS = 25_569, 62_094  # 1970 to 2070
+_FEWEST_MONTHS = 4  # four numbers all fall on the first or last of a month by chance once in 400,000 times
+
+
+def words_above_numbers(row: Sequence[str], below: Sequence[Sequence[str]]) -> list[str]:
+    """The words that a row has in the columns of numbers, if it is no row of data: it has few numbers there."""
+    cells = []
+    for at, cell in enumerate(row):
+        column = [other[at] for other in below if at < len(other) and other[at].strip()]
+        if 2 * sum(map(could_be_number, column)) > len(column):
+            cells.append(cell.strip())
+    numbers = [cell for cell in cells if could_be_number(cell.lstrip("<>≤≥= "))]
+    words = [cell for cell in cells if cell and cell not in numbers and not is_gap_word(cell)]
+    return words if all(cell.strip("()") in ("1", "1000") for cell in numbers) else []  # a ratio's unit is 1
+
+
+def is_row_of_units(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    words = words_above_numbers(row, below)
+    return 2 * sum(len(word) <= _LONGEST_UNIT and bool(_UNIT.fullmatch(word)) for word in words) >= max(len(words), 1)
+
+
+def unit_in(cell: str) -> str | None:
+    unit = re.sub(r"^\[(.*)\]$|^\((.*)\)$", r"\1\2", cell.strip()).strip()
+    return None if unit in ("", "1") or is_gap_word(unit) else unit
+
+
+def serial_dates(name: str, column: pd.Series) -> pd.Series | None:
+    """The dates, if the column counts days as Excel does and is named as a date or holds one day of each month."""
+    if column.dtype.kind not in "if" or not _SERIALS[0] <= column.min() <= column.max() <= _SERIALS[1]:
+        return None
+    dates = pd.Timestamp("1899-12-30") + pd.to_timedelta(np.round(column * 86_400), unit="s")
+    seen = dates.dropna().drop_duplicates().dt
+    is_monthly = len(seen.day) >= _FEWEST_MONTHS and (seen.is_month_start.all() or seen.is_month_end.all())
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    return dates if _DATE_NAME.search(words) or (is_monthly and (column.dropna() % 1 == 0).all()) else None
