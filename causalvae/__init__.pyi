@@ -52,6 +52,7 @@ def fit(
     encoding: str | None = None,
     skip_rows: int | None = None,
     sheet: str | None = None,
+    randomised: Names = (),
     bootstrap: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -84,6 +85,7 @@ def fit(
         encoding: The text encoding, such as cp1252.
         skip_rows: Lines above the header.
         sheet: The sheet of an Excel file.
+        randomised: Assigned by chance: it has no cause, seen or hidden.
         bootstrap: Repeat on this many resamples, to give each edge its stability.
         jobs: Resamples to run at once; -1 for every core.
         scheduler: Run the resamples on this Dask cluster.
@@ -120,7 +122,11 @@ def learn(
     encoding: str | None = None,
     skip_rows: int | None = None,
     sheet: str | None = None,
-    knowledge: str | os.PathLike[str] | None = None,
+    before: Names = (),
+    after: Names = (),
+    randomised: Names = (),
+    name_hints: Literal["on", "off"] | None = None,
+    knowledge: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None = (),
     forbid: Pairs = (),
     require: Pairs = (),
     bootstrap: int = 0,
@@ -172,6 +178,10 @@ def learn(
         encoding: The text encoding, such as cp1252.
         skip_rows: Lines above the header.
         sheet: The sheet of an Excel file.
+        before: Fixed at the start: no column outside this group acts on it.
+        after: Measured at the end: it acts on no column outside this group.
+        randomised: Assigned by chance: it has no cause, seen or hidden.
+        name_hints: Expect columns with names such as age or sex to come first (default on).
         knowledge: A file of tiers and edges, in TOML or Tetrad's format.
         forbid: Rule an edge out; * is a wildcard. Each is "A->B".
         require: Insist on an edge. Each is "A->B".

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from causalvae._result import Result
 from causalvae._run import run
-from causalvae._settings import METHODS, OPTIONS, Settings, options_of
+from causalvae._settings import ALIASES, METHODS, OPTIONS, Settings, options_of
 
 Names = str | Iterable[Any]
 Pairs = str | Iterable[str | tuple[Any, Any]] | Mapping[Any, Any]
@@ -17,10 +17,11 @@ Pairs = str | Iterable[str | tuple[Any, Any]] | Mapping[Any, Any]
 
 def _type_of(name: str) -> Any:
     option = OPTIONS[name]
+    if option.kind is os.PathLike:
+        return str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
     if option.joiner is not None:
         return Pairs | float | Iterable[float] if name == "missing" else Pairs if option.joiner else Names
-    kinds: dict[type, Any] = {object: str, os.PathLike: str | os.PathLike[str]}
-    kind = Literal[option.choices] if option.choices else kinds.get(option.kind, option.kind)
+    kind: Any = Literal[option.choices] if option.choices else str if option.kind is object else option.kind
     return kind | None if getattr(Settings, name) is None else kind | str if name == "method" else kind
 
 
@@ -47,6 +48,9 @@ def _with_options(function: Callable[..., Result]) -> Callable[..., Result]:
 
     @wraps(function)
     def checked(*arguments: Any, **options: Any) -> Result:
+        for alias, name in ALIASES.items():
+            if alias in options and name not in options:
+                options[name] = options.pop(alias)
         if unknown := [name for name in options if name not in signature.parameters]:
             raise TypeError(f"{function.__name__}() got an unexpected keyword argument {unknown[0]!r}")
         return function(*arguments, **options)

@@ -45,7 +45,7 @@ class Result:
     @property
     def edges(self) -> pd.DataFrame:
         """One row per edge, strongest first: source, target, weight, strength, oriented_by, stability (with a
-        bootstrap), support, confounding and lag (with `time`)."""
+        bootstrap), support, confounding, lag (with `time`), p_link and p_arrow."""
         return _edge_frame(self._view.edges, self._view.edge_columns)
 
     @property
@@ -287,7 +287,7 @@ class Result:
 
 def _edge_frame(edges: Sequence[Edge], names: Sequence[str]) -> pd.DataFrame:
     frame = pd.DataFrame({name: [getattr(edge, name) for edge in edges] for name in names})
-    types = {"weight": float, "strength": float, "stability": float, "lag": int}
+    types = {"weight": float, "strength": float, "stability": float, "lag": int, "p_link": float, "p_arrow": float}
     return frame.astype({name: types.get(name, str) for name in names})
 
 

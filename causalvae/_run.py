@@ -10,7 +10,7 @@ import numpy as np
 
 from causalvae._data.columns.hints import without_strays
 from causalvae._data.columns.presence import seen_together
-from causalvae._data.constraints import gather, resolve
+from causalvae._data.constraints import gather, resolve, with_randomised
 from causalvae._data.load import load_table
 from causalvae._data.read.checksum import checksum
 from causalvae._data.read.combine import paths_in
@@ -64,7 +64,7 @@ def run(
     monitor.report("Reading")
     table = load_table(data, settings, drawing.observed(bool(settings.time)) if drawing else None)
     _check_against_table(settings, table)
-    as_read = table
+    as_read = table = with_randomised(table, statements)
     if table.timeline:
         sought = getattr(method.settings, "hidden_count", 0) != 0
         hidden = has_wide_cause(drawing.graph, len(table.nodes)) if drawing else sought
@@ -73,6 +73,7 @@ def run(
         constraints, notes = resolve(statements, table, table.formulas)
     if drawing:
         method = Given(method.name, method.settings, drawing.on(table, constraints))
+        _check_randomised(method.graph, table)
         notes += drawing.notes
 
     with cluster_at(settings.scheduler) as client:
@@ -130,7 +131,7 @@ def run(
         checks=check_model(table, fit) if explain and _has_time_to_check(table, monitor) else None,
         verdict=verdict,
         dependent_rows=table.dependent_rows,
-        barred=constraints.barred(table.nodes) if statements.tiers or statements.forbidden else (),
+        barred=constraints.barred(table.nodes) if statements.tiers or statements.forbidden or statements.roles else (),
     )
 
 
@@ -148,6 +149,16 @@ def _check_against_table(settings: Settings, table: Table) -> None:
         raise InputError("--cml applies only to modalities. Pass --modality or one file for each, or drop it.")
     if settings.bootstrap:
         check_enough_rows(table)
+
+
+def _check_randomised(graph: CausalGraph, table: Table) -> None:
+    chance = {column.node for column in table.columns if column.randomised}
+    for edge in graph.edges:
+        if edge.target in chance and edge.oriented_by != "none":
+            raise InputError(
+                f"--randomised says that {edge.target!r} has no cause, but the graph has {edge.source!r} -> "
+                f"{edge.target!r}. Remove the edge, or drop the option."
+            )
 
 
 def _has_time_to_check(table: Table, monitor: Monitor) -> bool:

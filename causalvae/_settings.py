@@ -42,6 +42,7 @@ class Option:
     methods: tuple[str, ...] = METHODS  # those that honour it
     saved: bool = True  # False if the result does not depend on it
     in_fit: bool | None = None  # by default, unless its panel is about the search for a graph
+    alias: str | None = None  # another spelling of the flag and the keyword
 
     def taken_by(self, command: str) -> bool:
         in_fit = self.panel not in (METHOD, KNOWLEDGE, PUBLISHED) if self.in_fit is None else self.in_fit
@@ -91,8 +92,18 @@ class Settings:
     skip_rows: int | None = _option("N", "Lines above the header.", READING, kind=int)
     sheet: str | None = _option("NAME", "The sheet of an Excel file.", READING, kind=object)
 
-    knowledge: str | None = _option(
-        "FILE", "A file of tiers and edges, in TOML or Tetrad's format.", KNOWLEDGE, kind=os.PathLike)
+    before: tuple[str, ...] = _option(
+        "COL", "Fixed at the start: no column outside this group acts on it.", KNOWLEDGE, joiner="")
+    after: tuple[str, ...] = _option(
+        "COL", "Measured at the end: it acts on no column outside this group.", KNOWLEDGE, joiner="")
+    randomised: tuple[str, ...] = _option(
+        "COL", "Assigned by chance: it has no cause, seen or hidden.", KNOWLEDGE, joiner="", in_fit=True,
+        alias="randomized")
+    name_hints: str | None = _option(
+        "on|off", "Expect columns with names such as age or sex to come first (default on).", KNOWLEDGE,
+        choices=("on", "off"), methods=_OURS)
+    knowledge: tuple[str, ...] = _option(
+        "FILE", "A file of tiers and edges, in TOML or Tetrad's format.", KNOWLEDGE, kind=os.PathLike, joiner="")
     forbid: tuple[str, ...] = _option("'A->B'", "Rule an edge out; * is a wildcard.", KNOWLEDGE, joiner="->")
     require: tuple[str, ...] = _option("'A->B'", "Insist on an edge.", KNOWLEDGE, joiner="->")
 
@@ -196,6 +207,7 @@ class Settings:
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings)}
+ALIASES = {option.alias: name for name, option in OPTIONS.items() if option.alias}
 
 
 def options_of(command: str) -> list[str]:
@@ -208,6 +220,8 @@ def flag(name: str) -> str:
 
 def _checked(name: str, value: Any) -> Any:
     option = OPTIONS[name]
+    if option.kind is os.PathLike and not all(isinstance(path, str | os.PathLike) for path in _several(value)):
+        raise InputError(f"{flag(name)} takes a path, not {value!r}.")
     if option.joiner is not None:
         return _repeated(name, value, option.joiner)
     if option.kind in (int, float):
@@ -219,7 +233,7 @@ def _checked(name: str, value: Any) -> Any:
     if option.kind is object:
         return str(value)
     if not isinstance(value, str | os.PathLike):
-        raise InputError(f"{flag(name)} takes {'text' if option.kind is str else 'a path'}, not {value!r}.")
+        raise InputError(f"{flag(name)} takes text, not {value!r}.")
     value = os.fspath(value)
     if option.choices and value not in option.choices:
         raise InputError(f"{flag(name)} takes one of {', '.join(map(repr, option.choices))}, not {value!r}.")

@@ -50,7 +50,7 @@ def run_for(
 
     from .console import progress, stopping_on_interrupt
 
-    check_outputs(outputs, [*data, *filter(None, [settings.knowledge, drawing.path if drawing else None])])
+    check_outputs(outputs, [*data, *settings.knowledge, *filter(None, [drawing and drawing.path])])
     explain = any(path.suffix.lower() in (".json", ".html") for path in outputs) or (sys.stdout.isatty() and not quiet)
 
     with progress(quiet) as report:

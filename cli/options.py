@@ -18,7 +18,8 @@ def option(*names: str, metavar: str | None = None, help: str, panel: str | None
 def _flag_of(name: str) -> Any:
     declared = OPTIONS[name]
     help = declared.help + " Repeatable." * (declared.joiner is not None)
-    return option(flag(name), metavar=declared.metavar or None, help=help, panel=declared.panel)
+    spellings = map(flag, filter(None, [name, declared.alias]))
+    return option(*spellings, metavar=declared.metavar or None, help=help, panel=declared.panel)
 
 
 def in_panels(*panels: str) -> list[str]:

@@ -69,7 +69,7 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
     names = sum(max(len(getattr(edge, end)) for edge in view.edges[:most]) for end in ("source", "target"))
     has_room = console.width >= names + _FIGURES + _MARK * (bool(view.doubtful) + bool(view.record.resamples))
     told_apart = {"support": view.doubtful, "confounding": wording.confounding(view) and has_room}
-    headings = [name for name in view.edge_columns[1:] if told_apart.get(name, True)]
+    headings = [name for name in view.edge_columns[1:-2] if told_apart.get(name, True)]
     for heading in ("source", "", *headings):
         numeric = heading in ("weight", "strength", "stability", "lag")
         table.add_column(

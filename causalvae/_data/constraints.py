@@ -1,6 +1,7 @@
 """From what the user knows, and what the table cannot show, to `Constraints`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -12,7 +13,7 @@ from causalvae._data.columns.presence import never_together
 from causalvae._data.table import Table
 from causalvae._errors import InputError, is_pattern, listed, matching, unknown_name
 from causalvae._graph.dags import descendants
-from causalvae._graph.knowledge import Constraints, Rule, Statements, Tier, arrow, read_knowledge
+from causalvae._graph.knowledge import ROLES, Constraints, Role, Rule, Statements, Tier, arrow, read_knowledge
 from causalvae._settings import Settings
 
 _MOST_REPORTED = 10
@@ -43,6 +44,7 @@ class NodeFinder:
     def check_names(self, statements: Statements) -> None:
         """Report every unknown name at once, so that a file is mended in one pass."""
         mentions = [(name, tier.where) for tier in statements.tiers for name in tier.names]
+        mentions += [(role.name, role.where) for role in statements.roles]
         mentions += [
             (end, rule.where) for rule in statements.forbidden + statements.required for end in self.ends(rule)
         ]
@@ -74,12 +76,25 @@ class _Edges:
 
 
 def gather(settings: Settings) -> Statements:
-    filed = Statements() if settings.knowledge is None else read_knowledge(settings.knowledge)
-    return Statements(
-        filed.tiers,
-        (*filed.forbidden, *(arrow(text, f"--forbid {text!r}") for text in settings.forbid)),
-        (*filed.required, *(arrow(text, f"--require {text!r}") for text in settings.require)),
+    """What the knowledge files and the flags say."""
+    flags = Statements(
+        forbidden=tuple(arrow(text, f"--forbid {text!r}") for text in settings.forbid),
+        required=tuple(arrow(text, f"--require {text!r}") for text in settings.require),
+        roles=tuple(Role(kind, name, f"--{kind} {name!r}") for kind in ROLES for name in getattr(settings, kind)),
     )
+    files = {path: read_knowledge(path) for path in settings.knowledge}
+    if len(tiered := [path for path, filed in files.items() if filed.tiers]) > 1:
+        raise InputError(f"--knowledge: {listed(tiered)} each have tiers. Put all the tiers in one file.")
+    return reduce(Statements.joined, [*files.values(), flags])
+
+
+def with_randomised(table: Table, statements: Statements) -> Table:
+    """With the columns that were assigned by chance marked, so that no hidden cause is given to them."""
+    finder = NodeFinder(table)
+    chance = {table.nodes[node] for node in _role_members(statements.roles, "randomised", finder)}
+    if not chance:
+        return table
+    return replace(table, columns=tuple(replace(column, randomised=column.node in chance) for column in table.columns))
 
 
 def resolve(
@@ -90,6 +105,7 @@ def resolve(
     finder.check_names(statements)
     members = _tier_members(statements.tiers, finder, nodes)
     forbidden = _against_tiers(statements.tiers, members) + _into_set_nodes(table)
+    forbidden += _against_roles(statements.roles, finder, nodes)
     for rule in statements.forbidden:
         cause, effect = finder.ends(rule)
         forbidden.append(_Edges(finder.nodes(cause), finder.nodes(effect), rule.where))
@@ -149,6 +165,24 @@ def _against_tiers(tiers: tuple[Tier, ...], members: list[list[int]]) -> list[_E
             beyond = [node for others in members[position + 2 :] for node in others]
             edges.append(_Edges(own, beyond, f"{tier.where}, which may cause only the next tier"))
     return edges
+
+
+def _role_members(roles: tuple[Role, ...], kind: str, finder: NodeFinder) -> dict[int, str]:
+    """Each node with this role, and where that was said."""
+    return {node: role.where for role in roles if role.kind == kind for node in finder.nodes(role.name)}
+
+
+def _against_roles(roles: tuple[Role, ...], finder: NodeFinder, nodes: tuple[str, ...]) -> list[_Edges]:
+    before, after, randomised = (_role_members(roles, kind, finder) for kind in ROLES)
+    for node in sorted(before.keys() & after.keys()):
+        raise InputError(f"{nodes[node]!r} is named by both {before[node]} and {after[node]}. Keep it in one.")
+    everything = list(range(len(nodes)))
+    later, earlier = ([node for node in everything if node not in group] for group in (before, after))
+    return [
+        *(_Edges(later, [node], where) for node, where in before.items()),
+        *(_Edges([node], earlier, where) for node, where in after.items()),
+        *(_Edges(everything, [node], where) for node, where in randomised.items()),
+    ]
 
 
 def _into_set_nodes(table: Table) -> list[_Edges]:

@@ -60,6 +60,7 @@ class Column:
     of: str | None = None  # with a lag, the node whose past this is
     label: str | None = None  # what it measures, in the words of a Stata or SPSS file
     unit: str | None = None
+    randomised: bool = False  # assigned by chance, so it has no cause, seen or hidden
 
     @property
     def own_names(self) -> tuple[str, ...]:

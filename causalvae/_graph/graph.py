@@ -12,6 +12,7 @@ import numpy as np
 from causalvae._graph.dags import d_connected, is_dag, steps_to
 from causalvae._graph.equivalence import redirected, v_structure_edges
 
+DRAWS = 128
 MOST_ORIENTATIONS = 256
 MOST_PATH_STEPS = 50_000
 
@@ -30,11 +31,15 @@ class Edge:
     target: str
     weight: float | None = None  # None where a category or a vector-valued node is involved
     strength: float = 0.0
-    oriented_by: str = "data"  # or "knowledge", "method", "time", or "none" if the direction is open
+    oriented_by: str = "data"  # or "knowledge", "name", "method", "time", or "none" if the direction is open
     stability: float | None = None
     support: str = "clear"  # or "doubtful", if misfit at this edge could account for it
     confounding: str = "possible"  # or "unlikely", if the graph around the edge rules out a hidden common cause
     lag: int = 0  # steps from cause to effect; only where a graph in time is folded onto the table's columns
+    # The rest only where the default learner found the edge.
+    p_link: float | None = None  # the chance that the two are directly linked
+    p_arrow: float | None = None  # the chance that the link points as written, if it is there
+    reversed_in: int = 0  # bit k is set if the edge points the other way in the k-th of `DRAWS` likely graphs
 
 
 @dataclass(frozen=True, eq=False)

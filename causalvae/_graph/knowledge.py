@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import combinations, compress, dropwhile, product
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,8 @@ import numpy as np
 from causalvae._errors import InputError, splits, unknown_name
 from causalvae._graph.dags import descendants
 
-_TOML_KEYS = ("tiers", "forbid_within", "forbid", "require")
+ROLES = ("before", "after", "randomised")
+_TOML_KEYS = ("tiers", "forbid_within", "forbid", "require", *ROLES)
 _TETRAD_SECTIONS = ("addtemporal", "tierstructure", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")
 _TETRAD_HEADER = re.compile(r"/?knowledge(\s+\w+)?", re.IGNORECASE)
 _TETRAD_SECTION = re.compile(rf"/?({'|'.join(_TETRAD_SECTIONS)})(?:(?<=tierstructure)\s.*)?", re.IGNORECASE)
@@ -70,10 +71,23 @@ class Tier:
 
 
 @dataclass(frozen=True)
+class Role:
+    """The part that a column, or a pattern of columns, played in the study."""
+
+    kind: str  # one of `ROLES`
+    name: str
+    where: str
+
+
+@dataclass(frozen=True)
 class Statements:
     tiers: tuple[Tier, ...] = ()
     forbidden: tuple[Rule, ...] = ()
     required: tuple[Rule, ...] = ()
+    roles: tuple[Role, ...] = ()
+
+    def joined(self, other: "Statements") -> "Statements":
+        return Statements(*(getattr(self, part.name) + getattr(other, part.name) for part in fields(self)))
 
 
 def arrow(text: str, where: str) -> Rule:
@@ -108,11 +122,15 @@ def read_knowledge(path: str) -> Statements:
 
 
 def _from_toml(document: dict[str, Any], path: str) -> Statements:
+    if "randomised" not in document:
+        document = {"randomised" if key == "randomized" else key: value for key, value in document.items()}
     for key, value in document.items():
         if key not in _TOML_KEYS:
             raise InputError(f"{path}: {unknown_name('key', key, _TOML_KEYS)} The keys are {', '.join(_TOML_KEYS)}.")
         if not isinstance(value, list):
             raise InputError(f"{path}: {key} must be a list, in square brackets.")
+        if key in ROLES and not _is_list_of_names(value):
+            raise InputError(f'{path}: {key} must be a list of names, such as {key} = ["dose"].')
     tiers, closed = document.get("tiers", []), document.get("forbid_within", [])
     if not all(map(_is_list_of_names, tiers)):
         raise InputError(f'{path}: tiers must be lists of names, such as tiers = [["age"], ["dose", "weight"]].')
@@ -127,6 +145,7 @@ def _from_toml(document: dict[str, Any], path: str) -> Statements:
         tuple(Tier(tuple(names), f"tier {number} of {path}", number in closed) for number, names in numbered),
         rules("forbid"),
         rules("require"),
+        tuple(Role(kind, name, f"{kind} in {path}") for kind in ROLES for name in document.get(kind, [])),
     )
 
 
@@ -161,7 +180,9 @@ def _tetrad_sections(lines: list[tuple[int, str]], path: str) -> list[tuple[str,
     sections: list[tuple[str, list[_Line]]] = []
     names = _SPACED_NAME
     for number, line in lines:
-        where = f"line {number} of {path}" + " (only // starts a comment)" * line.startswith("#")
+        where = f"line {number} of {path}"
+        if line.startswith("#"):
+            where += " (only // starts a comment)"
         if heading := _TETRAD_SECTION.fullmatch(line):
             sections.append((heading[1].lower(), []))
         elif sections:

@@ -71,7 +71,8 @@ def to_networkx(view: View) -> "nx.DiGraph":
     graph.add_nodes_from(view.hidden, observed="no")  # DoWhy's mark
     for edge in view.all_edges:
         attributes = {column: getattr(edge, column) for column in view.edge_columns[2:]}
-        graph.add_edge(edge.source, edge.target, **attributes | ({"weight": math.nan} if edge.weight is None else {}))
+        known = {column: value for column, value in attributes.items() if value is not None}
+        graph.add_edge(edge.source, edge.target, **{"weight": math.nan} | known)
     return graph
 
 
@@ -99,17 +100,18 @@ def check_outputs(paths: Iterable[Path], inputs: Iterable[str | os.PathLike[str]
 
 def save(view: View, path: Path) -> None:
     check_outputs([path], view.record.inputs)
-    write_atomically(path, _content(view, path.suffix.lower()))
+    write_atomically(path, _content(view, path))
 
 
-def _content(view: View, suffix: str) -> bytes | str:
+def _content(view: View, path: Path) -> bytes | str:
     """Each format loads its own libraries, so that an edge list waits for none of them."""
+    suffix = path.suffix.lower()
     if suffix == ".csv":
         return to_csv(view)
     if suffix == ".json":
         from causalvae._io.saved.results import to_json
 
-        return to_json(view.record)
+        return to_json(view.record, path.parent)
     if suffix == ".graphml":
         return to_graphml(view)
     if suffix == ".dagitty":

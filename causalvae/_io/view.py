@@ -34,7 +34,8 @@ class View:
     def edge_columns(self) -> tuple[str, ...]:
         stability = ("stability",) if self.record.resamples else ()
         lag = ("lag",) if self.record.in_time else ()
-        return ("source", "target", "weight", "strength", "oriented_by", *stability, "support", "confounding", *lag)
+        marks = ("oriented_by", *stability, "support", "confounding")
+        return ("source", "target", "weight", "strength", *marks, *lag, "p_link", "p_arrow")
 
     @property
     def doubtful(self) -> int:

@@ -317,7 +317,6 @@ def _renumbered(part: Any, offset: int) -> Any:
 _NODE_PARTS = (Coding, Numbers, Levels, Variable, NormalScoreTransform, Reading, ReadingNoise, Encoder, GapEncoder)
 _MECHANISM_PARTS = (NumberMechanism, CategoryMechanism, LevelTable, Function, Term)
 _PARTS = {part.__name__: part for part in (SCM, *_NODE_PARTS, *_MECHANISM_PARTS)}
-_PARTS |= {"Model": SCM, "Warp": NormalScoreTransform}  # as in formats 1 and 2
 
 
 def _to_plain(part: Any) -> Any:

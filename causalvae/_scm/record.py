@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from causalvae._data.table import Column, Table, columns_by_node
+from causalvae._graph.draws import causal_orders
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Barred
 
@@ -88,7 +89,7 @@ class Record:
     reading_noise: dict[str, float] = field(default_factory=dict)  # by column, as a share of its variance
     barred: tuple[Barred, ...] = ()  # by the user's knowledge
     timeline: "Timeline | None" = None  # with --time or --subject
-    orders: np.ndarray | None = None  # draws × nodes: each node's place in causal orders drawn by their chance
+    hinted: tuple[str, ...] = ()  # the nodes whose names suggest that they come first
 
     @property
     def in_time(self) -> bool:
@@ -125,6 +126,18 @@ class Record:
             counts += together
         np.fill_diagonal(counts, 0)
         return counts / max(self.resamples, 1)
+
+    @property
+    def has_chances(self) -> bool:
+        """Whether edges have `p_link` and `p_arrow`, as those of the default learner do."""
+        return self.verdict is None and any(edge.p_arrow is not None for edge in self.graph.edges)
+
+    @cached_property
+    def orders(self) -> np.ndarray | None:
+        """Draws × nodes: each node's place in a causal order of each likely graph. None for a graph without chances."""
+        if not self.has_chances:
+            return None
+        return causal_orders(self.graph, len(self.nodes), self.barred, self.hinted)
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:

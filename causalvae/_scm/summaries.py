@@ -70,15 +70,15 @@ class Summaries:
         plain = asdict(Summaries(self.spreads, self.curves))
         resamples = [vars(resample) for resample in self.resamples]
         plain = {key: plain[key] for key in ("spreads", "curves")}
-        plain |= {"baseline": self.baseline.to_dict()} if self.baseline else {}
+        plain |= {"baseline": self.baseline and self.baseline.to_dict()}
         return plain | {"resamples": resamples, "moments": self.moments and self.moments.to_dict()}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Summaries":
         spreads = {name: Spread(s["low"], s["high"], tuple(s["deciles"])) for name, s in saved["spreads"].items()}
         curves = tuple(_saved_curve(curve) for curve in saved["curves"])
-        moments = Moments.from_dict(saved["moments"]) if saved.get("moments") else None
-        baseline = Baseline.from_dict(saved["baseline"]) if saved.get("baseline") else None
+        moments = Moments.from_dict(saved["moments"]) if saved["moments"] else None
+        baseline = Baseline.from_dict(saved["baseline"]) if saved["baseline"] else None
         return cls(spreads, curves, tuple(Resample(**resample) for resample in saved["resamples"]), moments, baseline)
 
 

@@ -82,7 +82,7 @@ def test_doubt_is_told_near_the_top_and_doubtful_edges_can_be_hidden(cli, result
     done = cli("show", "r.json")
     assert done.err.splitlines()[1] == "Caution: Each row follows from the last."
     assert "Doubtful: 1 of 2 edges" in done.err
-    assert [line.rsplit(",")[-2] for line in done.out.splitlines()] == ["support", "clear", "doubtful"]
+    assert [line.rsplit(",")[-4] for line in done.out.splitlines()] == ["support", "clear", "doubtful"]
     assert pairs(cli("show", "r.json", "--hide-doubtful").out) == [["a", "b"]]
     terminal = io.StringIO()
     print_edges(result._view, Console(file=terminal, width=80))

@@ -157,7 +157,7 @@ def _without_lags(statements: Statements, table: Table) -> tuple[Statements, lis
                 )
 
     rules = tuple(plain(statements.forbidden, False)), tuple(plain(statements.required, True))
-    return Statements(statements.tiers, *rules), lagged
+    return replace(statements, forbidden=rules[0], required=rules[1]), lagged
 
 
 def _with_subjects(table: Table, notes: list[str]) -> Table:
@@ -353,6 +353,7 @@ def _constraints(
     for column, given in zip(plan.columns, plan.given, strict=True):
         if given.kind == "level":
             allowed[position[column.node]] = False
+    allowed[:, [position[column.node] for column in wide.columns if column.randomised]] = False
     allowed[:, fixed] = allowed[own:, formulas] = False
     allowed[:, lasting] &= np.isin(np.arange(size), lasting)[:, None]
     for node in common:  # it has one value a step, so no subject's row says what causes it

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -14,15 +15,16 @@ from causalvae._data.time.timeline import Timeline
 from causalvae._errors import InputError
 from causalvae._graph.dags import is_dag
 from causalvae._graph.graph import CausalGraph, Edge
+from causalvae._io.saved.migrations import migrated
 from causalvae._scm.record import Record, Shift, Training
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
-def to_json(record: Record) -> str:
-    """One top-level entry a line, and one line for each column and edge, so that results can be compared with diff."""
+def to_json(record: Record, folder: Path) -> str:
+    """For a file in `folder`. It has one line for each entry, column and edge, so that diff can compare results."""
     entries = []
-    for key, value in _to_dict(record).items():
+    for key, value in _to_dict(record, folder).items():
         if key in ("columns", "edges", "added_columns", "model_edges", "notes", "shifts") and value:
             text = "[\n" + ",\n".join(f"  {_compact(item)}" for item in value) + "\n ]"
         else:
@@ -52,7 +54,7 @@ def read_record(path: Path) -> Record:
             "Upgrade causalvae to open it."
         )
     try:
-        record = _from_dict(saved)
+        record = _from_dict(migrated(saved), path.parent)
         if not is_dag(record.graph.dag):
             raise ValueError("its edges form a cycle")
     except (AttributeError, LookupError, TypeError, ValueError) as error:
@@ -70,15 +72,27 @@ def _finite(figures: dict[str, float]) -> dict[str, float]:
 
 
 def _plain(edge: Edge, with_lag: bool = False) -> dict[str, Any]:
-    return {key: value for key, value in asdict(edge).items() if with_lag or key != "lag"}
+    plain = asdict(edge) | {"reversed_in": f"{edge.reversed_in:x}"}  # too long for the numbers of most JSON readers
+    return {key: value for key, value in plain.items() if with_lag or key != "lag"}
 
 
-def _to_dict(record: Record) -> dict[str, Any]:
+def _relative(path: str, folder: Path) -> str:
+    """So that a result and its table can move together, and a result names no more of the machine than it must."""
+    if Path(path).drive != folder.absolute().drive:
+        return path
+    return Path(os.path.relpath(os.path.realpath(path), folder.resolve())).as_posix()
+
+
+def _to_dict(record: Record, folder: Path) -> dict[str, Any]:
     training = record.training
     return {
         "format_version": FORMAT_VERSION,
         "written_by": f"causalvae {version('causalvae')}",
         "sources": record.sources,
+        "inputs": [
+            {"path": _relative(path, folder), "sha256": digest}
+            for path, digest in zip(record.inputs, record.checksums, strict=True)
+        ],
         "settings": record.settings,
         "rows": record.rows,
         "columns": [{**asdict(column), "gaps": gaps} for column, gaps in zip(record.columns, record.gaps, strict=True)],
@@ -87,6 +101,7 @@ def _to_dict(record: Record) -> dict[str, Any]:
         "model_edges": [_plain(edge) for edge in record.graph.edges] if record.added else None,
         "reading_noise": record.reading_noise,
         "barred": record.barred,
+        "hinted": record.hinted,
         "timeline": record.timeline and record.timeline.to_dict(),
         "notes": record.notes,
         "dependent_rows": record.dependent_rows,
@@ -120,13 +135,13 @@ def _bootstrap_to_dict(record: Record) -> dict[str, Any] | None:
     return {"resamples": record.resamples, "shares": arrows, "hidden": record.resampled_hidden}
 
 
-def _from_dict(saved: dict[str, Any]) -> Record:
+def _from_dict(saved: dict[str, Any], folder: Path) -> Record:
     from causalvae._scm.checks.residuals import Checks
     from causalvae._scm.checks.verdict import Verdict
     from causalvae._scm.model import SCM
     from causalvae._scm.summaries import Summaries
 
-    columns, added = (tuple(map(_column, saved.get(key, ()))) for key in ("columns", "added_columns"))
+    columns, added = (tuple(map(_column, saved[key])) for key in ("columns", "added_columns"))
     edges = tuple(map(_edge, saved["model_edges" if added else "edges"]))
     training, bootstrap = saved["training"], saved["bootstrap"]
     return Record(
@@ -134,15 +149,18 @@ def _from_dict(saved: dict[str, Any]) -> Record:
         rows=int(saved["rows"]),
         gaps=tuple(int(column["gaps"]) for column in saved["columns"]),
         added=added,
-        timeline=Timeline.from_dict(saved["timeline"]) if saved.get("timeline") else None,
-        reading_noise={name: float(share) for name, share in saved.get("reading_noise", {}).items()},
+        timeline=Timeline.from_dict(saved["timeline"]) if saved["timeline"] else None,
+        reading_noise={name: float(share) for name, share in saved["reading_noise"].items()},
         graph=CausalGraph(graph_nodes(columns + added), edges),
         training=Training(training["ending"], training["h"], tuple(training["history"])),
         settings=dict(saved["settings"]),
         sources=tuple(saved["sources"]),
-        barred=tuple((tuple(causes), tuple(effects)) for causes, effects in saved.get("barred", ())),
+        inputs=tuple(os.path.normpath(folder.resolve() / file["path"]) for file in saved["inputs"]),
+        checksums=tuple(file["sha256"] for file in saved["inputs"]),
+        hinted=tuple(saved["hinted"]),
+        barred=tuple((tuple(causes), tuple(effects)) for causes, effects in saved["barred"]),
         notes=tuple(saved["notes"]),
-        dependent_rows=saved.get("dependent_rows"),
+        dependent_rows=saved["dependent_rows"],
         domains=tuple(domain["name"] for domain in saved["domains"]),
         domain_rows=tuple(int(domain["rows"]) for domain in saved["domains"]),
         intervened=tuple((pair["domain"], pair["node"]) for pair in saved["intervened"]),
@@ -150,13 +168,13 @@ def _from_dict(saved: dict[str, Any]) -> Record:
         seen_together=tuple((tuple(group["modalities"]), int(group["rows"])) for group in saved["seen_together"]),
         figures=dict(saved["figures"]),
         resamples=int(bootstrap["resamples"]) if bootstrap else 0,
-        resampled_hidden=bootstrap.get("hidden", ()) if bootstrap else (),
+        resampled_hidden=bootstrap["hidden"] if bootstrap else (),
         shares=_shares(bootstrap["shares"], columns + tuple(c for c in added if c.added == "given"))
         if bootstrap
         else None,
         model=saved["model"] and SCM.from_dict(saved["model"]),
         summaries=saved["summaries"] and Summaries.from_dict(saved["summaries"]),
-        verdict=Verdict.from_dict(saved["verdict"]) if saved.get("verdict") else None,
+        verdict=Verdict.from_dict(saved["verdict"]) if saved["verdict"] else None,
         checks=saved["checks"] and Checks.from_dict(saved["checks"]),
     )
 
@@ -167,9 +185,11 @@ def _column(saved: dict[str, Any]) -> Column:
 
 
 def _edge(saved: dict[str, Any]) -> Edge:
-    weight, stability = (None if saved[key] is None else float(saved[key]) for key in ("weight", "stability"))
-    marks = saved["oriented_by"], stability, saved.get("support", "clear"), saved.get("confounding", "possible")
-    return Edge(saved["source"], saved["target"], weight, float(saved["strength"]), *marks)
+    keys = ("weight", "stability", "p_link", "p_arrow")
+    figures = {key: None if saved[key] is None else float(saved[key]) for key in keys}
+    return Edge(
+        **saved | figures | {"strength": float(saved["strength"]), "reversed_in": int(saved["reversed_in"], 16)}
+    )
 
 
 def _shares(arrows: list[dict[str, Any]], columns: tuple[Column, ...]) -> np.ndarray:
