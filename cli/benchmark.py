@@ -9,7 +9,7 @@ from .options import Quiet, option
 
 EXAMPLES = """
 causalvae benchmark gauss gp sachs -m dag-gnn -m notears:standardize=true -m flop:restarts=20
-causalvae benchmark mlp:rows=2000,nodes=10 -m dag-gnn -m dag-gnn:stages=settle --draws 5 --jobs 2
+causalvae benchmark mlp:rows=2000,nodes=10 --without curves --without hill-climb+explore --draws 5 --jobs 2
 causalvae benchmark my-cases my-cases/sites:domain=site -o results
 """
 
@@ -27,6 +27,10 @@ _METHODS = (
 def benchmark(
     cases: Annotated[list[str] | None, typer.Argument(metavar="[CASES]...", help=_CASES, show_default=False)] = None,
     methods: Annotated[list[str] | None, option("--method", "-m", metavar="NAME", help=_METHODS)] = None,
+    without: Annotated[
+        list[str] | None,
+        option("--without", metavar="STAGE", help="Also run dag-gnn without this stage, or several joined by +."),
+    ] = None,
     folder: Annotated[
         Path,
         option("--output", "-o", metavar="FOLDER", help="For results.csv, table.md, plot.png (default benchmark)."),
@@ -48,7 +52,7 @@ def benchmark(
     with progress(quiet) as report:
         outcome = run_benchmark(
             cases or ["gauss", "gp", "sachs-baseline"],
-            methods or ["dag-gnn"],
+            [*(methods or ["dag-gnn"]), *(f"dag-gnn:without={stage}" for stage in without or ())],
             folder,
             run,
             draws=draws,

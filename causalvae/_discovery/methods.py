@@ -27,7 +27,7 @@ class DagGnnSettings:
     cml: Literal["confidence", "entropy", "off"] = "confidence"
     # The rest exist for ablations.
     cml_weight: float = 1.0
-    stages: tuple[Literal["train", "settle"], ...] = ("train", "settle")
+    without: tuple[str, ...] = ()  # the names of stages to leave out
     adaptors: bool = True
     adversary: bool = True
     imputing: bool = True  # whether to judge how gaps are filled, which a resample has no use for

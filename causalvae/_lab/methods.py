@@ -23,7 +23,7 @@ _ABOUT_GROUPS = ("domain", "reference", "intervened", "modality", "cml")
 OURS = "causalvae"
 BASELINES = ("empty", "sort-and-regress")
 ABLATIONS: dict[str, tuple[type, ...]] = {
-    "stages": (tuple,),
+    "without": (tuple,),
     "adaptors": (bool,),
     "adversary": (bool,),
     "cml_weight": (int, float),
@@ -281,10 +281,13 @@ def _options_of(name: str) -> tuple[str, ...]:
 
 
 def _checked_ablation(ablation: dict[str, Any], spec: str) -> dict[str, Any]:
-    if "stages" in ablation:
-        ablation = ablation | {"stages": as_tuple(ablation["stages"])}
-        if not all(stage in ("train", "settle") for stage in ablation["stages"]):
-            raise InputError(f"In {spec!r}: stages is none, train, settle or train+settle.")
+    if "without" in ablation:
+        from causalvae._discovery.learner import STAGES
+
+        ablation, names = ablation | {"without": as_tuple(ablation["without"])}, [stage.name for stage in STAGES]
+        for name in ablation["without"]:
+            if name not in names:
+                raise InputError(f"In {spec!r}: there is no stage {name!r}. The stages are {', '.join(names)}.")
     for key, value in ablation.items():
         if not isinstance(value, ABLATIONS[key]):
             raise InputError(f"In {spec!r}: {key} takes {'true or false' if bool in ABLATIONS[key] else 'a number'}.")

@@ -47,7 +47,7 @@ def fit(graph: CausalGraph, table: Table, linear: bool = False, seed: int = 0, m
         adaptors = Adaptors(data, monitor) if data.domains > 1 else None
         data = data.read_through(adaptors.aligning(parents)) if adaptors else data
         scorer = Scorer(data, gaussian_draw(data, rng), linear)
-        scorer = scorer.head(SAMPLE_ROWS) if scorer.head(SAMPLE_ROWS).unsettled(parents) else scorer
+        scorer = scorer.head(SAMPLE_ROWS) if scorer.head(SAMPLE_ROWS).nonlinear_nodes(parents) else scorer
         if hidden := [node.name for node in graph.nodes if node.hidden]:
             parents, scorer, everything = _with_declared(graph, parents, scorer, everything, rng)
         for _ in range(EM_ROUNDS if data.missing.any() else 0):

@@ -159,7 +159,7 @@ class Scorer:
         scales = tuple(both if keep else (usual,) for both, keep in zip(self.scales, against | wild, strict=True))
         return Scorer(self.data, self.sample.values, self.linear, self.floor, scales)
 
-    def unsettled(self, graph: Graph) -> list[int]:
+    def nonlinear_nodes(self, graph: Graph) -> list[int]:
         """The nodes whose mechanism is more than the order search could express exactly."""
         special = self.data.ever_intervened | self.data.is_category
         return [
@@ -167,6 +167,10 @@ class Scorer:
             for node, parents in enumerate(graph)
             if node not in self.data.given and (special[node] or not self.family(node, parents).linear_gaussian)
         ]
+
+    def is_flexible(self, graph: Graph) -> bool:
+        """Whether such nodes are more than the one in ten that chance gives."""
+        return len(self.nonlinear_nodes(graph)) > (self.data.nodes - len(self.data.given)) // 10
 
     def sample_for(self, node: int) -> Sample:
         """The rows in which the node was left to its mechanism."""

@@ -54,7 +54,7 @@ def compare(draws, **arms):
 def training():
     """Two wide causes that act through curves, with and without the trained encoder."""
     recipe = {"nodes": 20, "rows": 2000, "edges_per_node": 1.5, "mechanism": "gp", "wide": 2}
-    compare((cv.simulate(seed=seed, **recipe) for seed in range(10)), closed_form={"stages": ("settle",)}, trained={})
+    compare((cv.simulate(seed=seed, **recipe) for seed in range(10)), closed_form={"without": ("train",)}, trained={})
 
 
 def adversary():

@@ -76,7 +76,7 @@ def test_a_gap_is_filled_along_the_curve(rng):
 
 def model_of(data, **options):
     table = load_table(data, Settings(**options))
-    settings = DagGnnSettings(stages=("settle",))
+    settings = DagGnnSettings(without=("train",))
     return table, learn_dag_gnn(table, Constraints.none(len(table.nodes)), settings, Monitor()).model
 
 

@@ -84,10 +84,12 @@ def test_ablations_and_case_options_reach_the_learner(cli, tmp_path, monkeypatch
         return run(data, settings, **more)
 
     cli("simulate", "-o", "sites", "--nodes", 4, "--rows", 400, "--domains", 2)
-    row = run_trial(one_trial("sites:ignore=x0", "dag-gnn:stages=none,adversary=false,mechanism=linear", watched))
+    row = run_trial(
+        one_trial("sites:ignore=x0", "dag-gnn:without=train+explore,adversary=false,mechanism=linear", watched)
+    )
     ((settings, more),) = calls
     assert (settings.domain, settings.ignore, settings.mechanism) == ("domain", ("x0",), "linear")
-    assert more["ablation"] == {"stages": (), "adversary": False}
+    assert more["ablation"] == {"without": ("train", "explore"), "adversary": False}
     assert 0 <= row["shift_recall"] <= 1
 
 
@@ -143,7 +145,7 @@ def test_flop_is_read_with_the_right_direction():
         (["."], "holds no case"),
         (["-m", "notear"], "'notears'"),
         (["-m", "notears:adversary=false"], "no option 'adversary'"),
-        (["-m", "dag-gnn:stages=start"], "train+settle"),
+        (["--without", "start"], "no stage 'start'"),
         (["-m", "dag-gnn:adversary=no"], "true or false"),
         (["--seeds", "0"], "--seeds"),
         (["-o", "mine"], "would be overwritten"),

@@ -62,6 +62,6 @@ def _suits(graph: Graph, scorer: Scorer) -> bool:
     data = scorer.data
     if data.given or data.coarse.any() or data.ever_intervened.any() or len(data.node_of_variable) > data.nodes:
         return False
-    if data.nodes > _MOST_NODES or not any(graph) or len(scorer.unsettled(graph)) <= data.nodes // 10:
+    if data.nodes > _MOST_NODES or not any(graph) or len(scorer.nonlinear_nodes(graph)) <= data.nodes // 10:
         return False
     return all((scorer.residual(node, parents) ** 4).mean() < _MOST_KURTOSIS for node, parents in enumerate(graph))

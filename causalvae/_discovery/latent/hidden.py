@@ -56,7 +56,7 @@ def find_hidden(
 
     def begun(linearised: Linearised) -> tuple[Linearised, _Judge, LatentGraph]:
         em, given = StructuralEm(linearised.score, seed, monitor), linearised.score.graph(graph)
-        plain = em.without_hidden(given) if scorer.unsettled(graph) else given
+        plain = em.without_hidden(given) if scorer.nonlinear_nodes(graph) else given
         judge = _Judge(given, plain, scorer, is_bent(curved, graph))
         return linearised, judge, _best_start(em, plain, precise, count, seed, monitor)
 
@@ -131,7 +131,7 @@ def _nearly_determined(graph: Graph, scorer: Scorer) -> np.ndarray:
 
 def _keeping_order(given: LatentGraph, scorer: Scorer) -> LatentGraph:
     """Mechanisms that are not linear-Gaussian have fixed an order, which the linear score must not undo."""
-    speaks = np.isin(range(len(given.parents)), scorer.unsettled(given.parents)) & ~scorer.data.coarse
+    speaks = np.isin(range(len(given.parents)), scorer.nonlinear_nodes(given.parents)) & ~scorer.data.coarse
     against = descendants(dag_of(given.parents)).T & np.outer(speaks, speaks)
     return replace(given.score, allowed=given.score.allowed & ~against).graph(given.parents)
 
@@ -249,7 +249,7 @@ class _Judge(NamedTuple):
     def where_shapes_allow(self, found: LatentGraph, search: HiddenSearch) -> LatentGraph:
         """Edges in place of each hidden pair that the noises' shapes refute, which the linear score cannot see."""
         margin = _COPULA_ERROR * self.scorer.data.rows / found.score.unit
-        for hidden in found.hidden if self.scorer.unsettled(self.given.parents) else ():
+        for hidden in found.hidden if self.scorer.nonlinear_nodes(self.given.parents) else ():
             if hidden in found.hidden and len(found.children[hidden]) == 2:
                 rival = max(search.with_edges_instead(found, hidden), key=self.flexible_gain)
                 found = rival if self.flexible_gain(rival) > self.flexible_gain(found) + margin else found

@@ -44,7 +44,7 @@ def absent_blocks(data: Data) -> np.ndarray:
     return np.array([block for block in (*blocks, ~np.any(blocks, axis=0)) if block.any()])
 
 
-def settle_by_blocks(scorer: Scorer, graph: Graph, blocks: np.ndarray, monitor: Monitor) -> Graph:
+def climb_by_blocks(scorer: Scorer, graph: Graph, blocks: np.ndarray, monitor: Monitor) -> Graph:
     data = scorer.data
     shown = blocks @ ~data.missing[[members[0] for members in data.coding.members]]
     for one, other in combinations_with_replacement(range(len(blocks)), 2):

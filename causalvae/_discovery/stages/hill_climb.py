@@ -212,7 +212,6 @@ def _descend(
     """`nodes` grows to hold every node that was visited."""
     waiting = sorted(nodes)
     while waiting and scorer.work < limit and not monitor.should_stop():
-        monitor.report("Settling", None)
         node = waiting.pop(0)
         change = _new_parents(scorer, graph, node)
         for parent in sorted(graph[node] - {first_spared}) if depth else ():

@@ -3,22 +3,72 @@
 Each is learned alone, so that no choice of scale, budget or margin made for one reaches another.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri, ndtri
+from threadpoolctl import threadpool_limits
 
+from causalvae._data.columns.hints import without_strays
 from causalvae._data.table import Table, columns_by_node
+from causalvae._discovery.methods import DagGnnSettings
+from causalvae._discovery.stages.imputers import ranking_violations
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
+from causalvae._scm.fit import HELD_ROWS, joined, named
+from causalvae._scm.latent.hidden import FEWEST_NODES, can_tell
 from causalvae._scm.mechanisms.terms import product_gains
+from causalvae._scm.record import Fit
 
 # The chance that a test joins two unrelated columns. It is above the chance of a false edge, so no edge is lost.
 _CHANCE = 5e-5
 _PRODUCT_GAIN = 30.0  # there are many triples, and chance passes this in one of twenty million
 _COSINES = 3  # of a number's rank: they follow spread, skew and bends
 _FIRST_ROWS = 5000  # enough to show that most tables are all of one part
+
+
+def learn_by_parts(
+    learn: Callable[[Table, Constraints], Fit],
+    table: Table,
+    constraints: Constraints,
+    settings: DagGnnSettings,
+    monitor: Monitor,
+) -> Fit:
+    """Parts that their residuals show to be linked after all are learned again, together."""
+    fits: dict[tuple[int, ...], Fit] = {}
+
+    def learn_each(parts: list[np.ndarray]) -> Fit:
+        for part in sorted(parts, key=len, reverse=True):
+            if tuple(part) not in fits:
+                pairs = np.ix_(part, part)
+                known = Constraints(constraints.allowed[pairs], constraints.required[pairs])
+                fits[tuple(part)] = learn(table.only(part), known)
+        return joined(table, parts, [fits[tuple(part)] for part in parts])
+
+    with threadpool_limits(1, "blas"):  # the matrices are small, and one thread keeps the sums in one order
+        table, notes = without_strays(table)
+        as_one = settings.hidden_count or monitor.should_stop()
+        parts = [np.arange(len(table.nodes))] if as_one else independent_parts(table, constraints, monitor)
+        fit = learn_each(parts)
+        if len(parts) > 1 and fit.model and fit.graph.edges and not monitor.should_stop():
+            rows = table.take(slice(None, None, 1 + len(table.values) // (5 * HELD_ROWS)))
+            residuals = fit.model.residuals(fit.completed(rows).values, rows.domain_of_row)
+            fit = learn_each(rejoined(rows, parts, residuals[:, : len(rows.columns)]))
+        if settings.imputing and fit.model and table.timeline is None and not monitor.should_stop():
+            fit = replace(fit, figures=fit.figures | ranking_violations(table, fit.model))
+    if settings.hidden == "auto" and not can_tell(len(table.nodes), len(table.values)):
+        few = "columns" if len(table.nodes) < FEWEST_NODES else "rows"
+        notes += (f"There are too few {few} to tell hidden causes from edges, so none were looked for.",)
+    return named(replace(fit, notes=notes), _free_names(table, len(fit.added)))
+
+
+def _free_names(table: Table, count: int) -> list[str]:
+    taken, stem = {*table.nodes, *table.left_out, *(n for c in table.columns for n in c.own_names)}, "hidden"
+    while taken & {f"{stem}_{at + 1}" for at in range(count)}:
+        stem += "_"
+    return [f"{stem}_{at + 1}" for at in range(count)]
 
 
 def independent_parts(table: Table, constraints: Constraints, monitor: Monitor) -> list[np.ndarray]:

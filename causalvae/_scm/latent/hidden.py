@@ -207,7 +207,7 @@ def curved_pairs(scorer: Scorer, graph: Graph, warped: bool) -> np.ndarray:
     data, sample = scorer.data, scorer.sample
     curved, members = np.zeros((data.nodes,) * 2, bool), data.coding.members
     numbers = ~data.is_category & [len(own) == 1 for own in members]
-    for node in () if scorer.linear else scorer.unsettled(graph):
+    for node in () if scorer.linear else scorer.nonlinear_nodes(graph):
         inputs = tuple(member for parent in sorted(graph[node]) for member in members[parent])
         left = Regression(
             sample, Term("line", (*inputs, DOMAIN), warped), sample.line(members[node][0], warped)[0]
