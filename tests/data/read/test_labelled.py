@@ -44,7 +44,7 @@ def test_an_effect_runs_from_the_lower_code_to_the_higher(write, numbers):
     table["a"] += 5 * table.arm
     path = write(table, {"arm": {0: "placebo", 1: "drug"}}, {"a": "Relief"})
     result = cv.fit(path, [("arm", "a")], missing="arm=7")
-    assert result.effect("arm", "a", data=path).size == pytest.approx(5, abs=0.5)
+    assert result.effect("arm", "a", data=path).total == pytest.approx(5, abs=0.5)
     result.save(saved := path.with_suffix(".json"))
     assert {column.name: column.label for column in cv.load(saved)._record.columns} == {"a": "Relief", "arm": None}
 
