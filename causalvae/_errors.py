@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -32,6 +33,17 @@ def lacking_node(name: str, usable: Iterable[str], left_out: Collection[str], no
         + " If it is an earlier step, name the column of time with --time."
         * ("@" in name)
     )
+
+
+def spelled_as(names: Collection[str], known: Collection[str]) -> dict[str, str]:
+    """Each name as `known` spells it, where only capitals, spaces or underscores tell it from exactly one of those."""
+
+    def key(name: str) -> str:
+        return re.sub(r"[\s_]+", " ", name).strip().casefold()
+
+    known, given = set(known), Counter(map(key, names))
+    counts, by_key = Counter(map(key, known)), {key(name): name for name in known}
+    return {name: by_key[key(name)] if counts[key(name)] == given[key(name)] == 1 else name for name in names}
 
 
 def is_pattern(text: str) -> bool:

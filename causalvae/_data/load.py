@@ -19,7 +19,7 @@ from causalvae._data.table import FEWEST_ROWS, Column, Table, columns_by_node
 from causalvae._data.time.dependence import dependence_note
 from causalvae._data.time.ordering import order_rows
 from causalvae._data.time.timeline import Timeline
-from causalvae._errors import InputError, counted, lacking_node, listed, select
+from causalvae._errors import InputError, counted, lacking_node, listed, select, spelled_as
 from causalvae._settings import Settings
 
 
@@ -98,6 +98,7 @@ def typed_table(
     block_of = {name: name.partition("[")[0] for name in names if vector_nodes}
     node_of = group_of_column(settings.node, everything, "--node")
     block_of |= node_of
+    nodes = nodes and list(spelled_as(set(nodes), {block_of.get(name, name) for name in everything}).values())
     omitted = [name for name in names if nodes is not None and block_of.get(name, name) not in nodes]
     names = [name for name in names if name not in omitted]
 

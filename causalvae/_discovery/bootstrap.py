@@ -55,7 +55,8 @@ def cluster_at(address: str | None) -> Iterator[Any]:
         try:
             client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
         except TimeoutError:
-            raise InputError(f"--scheduler: {address} has no workers. Start one: dask worker {address}") from None
+            start = f"dask worker {address} --nworkers -1 --nthreads 1"  # one process a core, as threads take turns
+            raise InputError(f"--scheduler: {address} has no workers. On each machine, run: {start}") from None
         yield client
 
 

@@ -72,16 +72,16 @@ def test_a_result_scores_the_same_in_every_format(tmp_path):
 
 
 def test_nodes_that_a_full_graph_lacks_are_noted():
-    figures = cv.evaluate(MATRIX, [*EDGES, ("NA", "Alone")])
+    figures = cv.evaluate(MATRIX, [*EDGES, ("NA", "lonely")])
     assert (figures.missing, figures.nodes) == (1, 6)
-    assert ["'Alone'" in note for note in figures.notes] == [True]
+    assert ["'lonely'" in note for note in figures.notes] == [True]
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
         (None, "no file"),
-        ("", "Cannot read"),
+        ("", "is empty"),
         ("source,target\nx,y\n", "no node name in common"),
         ("source,target\na,\n", "Edge 1"),
         ("a,b\n1,2\n3,4\n5,6\n", "same names"),

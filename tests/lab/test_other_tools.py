@@ -55,6 +55,8 @@ def test_every_kind_of_node_and_edge_is_kept(name, by_suffix, written):
     "body",
     [
         "a -> {b c} -> d; e",
+        "a -> b, c; d, e -> f, g -> h [color=red]; i, j [shape=box]",
+        'a [label=<<font face="//x">y</font>>] graphite -> nodes -> edge_1 -> subgraphs; "a\tb" -> ""',
         'subgraph cluster_x { label="a -> z"; rank=same; a b } a:n -> b:p:s [label="]"][color=red]',
         '"a" + "b" -> "c\\\nd"; "q\\"r" -> -1.5; 혈압 -> "node"',
         '\n# 1 "x"\nNODE [shape=box] a -> subgraph s { b -> c } /* } */ "//" -> <x>',
@@ -91,9 +93,9 @@ def test_hidden_causes_are_no_edges_and_a_hidden_mediator_is_one(written):
     ("text", "words"),
     [
         ("digraph {\na -> b\nb -> }", "line 3"),
-        ("digraph { a -> b", "the rest of the graph"),
-        ('dag { "a -> b }', "expected a name"),
-        ("digraph { a } digraph { b }", "nothing after"),
+        ("digraph { a -> b", "at its end"),
+        ('dag { "a -> b }', 'at ."a -> b'),
+        ("digraph { a } digraph { b }", "at 'digraph { b }"),
         ("a 1\nb 1\n\na b", "dagitty text with"),
         ("dag " + "{" * 5000, "nest too deeply"),
         ("Graph Nodes:\na;b\n", "no 'Graph Edges:'"),

@@ -82,7 +82,7 @@ def test_a_bare_matrix_follows_the_columns_and_a_full_graph_cannot_be_tested(fra
         ([*TRUE, ("e", "b")], {}, "b -> c -> e -> b"),
         ([("a", "b"), ("b", "a")], {}, "a -- b"),
         ([("a", "a"), ("a", "b")], {}, "a -> a"),
-        ([("a", "Spare")], {}, "nearest is 'spare'"),
+        ([("a", "spar")], {}, "nearest is 'spare'"),
         ([*TRUE, ("u", "a")], {}, "--hidden u"),
         (TRUE, {"hidden": "ee"}, "no node 'ee'"),
         (TRUE, {"ignore": "a"}, "that column is no node"),

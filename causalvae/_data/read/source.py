@@ -48,7 +48,7 @@ def read_bytes(data: Any, origin: str, is_text: bool, skip_rows: int = 0) -> byt
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{origin} cannot be read: {error}. Check the file and its permissions.") from None
     if not content:
-        raise InputError(f"{origin} is empty. It needs a row of column names, then rows of data.")
+        raise InputError(f"{origin} is empty. Check that it was saved whole.")
     return content
 
 

@@ -3,17 +3,18 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from causalvae._data.table import Table, graph_nodes
-from causalvae._errors import InputError, lacking_node, listed, unknown_name
+from causalvae._errors import InputError, joined, lacking_node, listed, spelled_as, unknown_name
 from causalvae._graph.dags import find_cycle
 from causalvae._graph.equivalence import extension
 from causalvae._graph.graph import CausalGraph, Edge, Node
 from causalvae._graph.knowledge import Constraints
+from causalvae._io.graphs.ancestral import possibly_confounded
 from causalvae._io.graphs.read_graph import read_graph
 
 _PAST = re.compile(r"(.+)@[1-9]\d*")  # as in rain@2
@@ -39,26 +40,40 @@ class Drawing:
         unseen, count = read.latent | set(declared), len(names)
         if count - len(unseen) < 2:
             raise InputError(f"There is nothing to fit: {side} has fewer than 2 observed nodes. Add an edge to it.")
+        if read.selected:
+            raise InputError(
+                f"{side} marks {listed(sorted(read.selected))} as selected. Selection is not modelled, and it can link "
+                "columns and bias effects. If the rows were not selected by it, remove the mark."
+            )
+        unsure = possibly_confounded(read, names, side) if read.ancestral else []
 
         undirected = read.left_open & read.left_open.T
         if cycle := find_cycle(read.arcs & ~undirected):
-            both = " For an edge whose direction you do not know, write a -- b in DOT or dagitty." * (len(cycle) == 2)
             steps = " -> ".join(names[at] for at in [*cycle, cycle[0]])
-            raise InputError(f"There is a cycle in {side}: {steps}. Remove or reverse one of these edges.{both}")
+            message = f"There is a cycle in {side}: {steps}. Remove or reverse one of these edges."
+            if len(cycle) == 2:
+                message += " For an edge whose direction you do not know, write a -- b."
+            raise InputError(message)
         if (dag := extension(read.arcs & ~undirected, undirected)) is None:
             raise InputError(
                 f"The undirected edges of {side} cannot be directed without a cycle or a new collider. "
                 "Give some of them a direction."
             )
-        is_open = np.pad(read.left_open, (0, len(read.bidirected)))
-        dag = np.pad(dag, (0, len(read.bidirected)))
-        for at, (a, b) in enumerate(read.bidirected, count):
+        confounded = [*read.bidirected, *unsure]
+        is_open, dag = (np.pad(matrix, (0, len(confounded))) for matrix in (read.left_open, dag))
+        for at, (a, b) in enumerate(confounded, count):
             names.append(f"{names[a]} <-> {names[b]}")
             dag[at, [a, b]] = True
         nodes = [Node(name, hidden=name in unseen or at >= count) for at, name in enumerate(names)]
         graph = CausalGraph.of(nodes, dag, oriented_by=np.where(is_open, "none", "knowledge"))
-        circles = [f"In {side}, o-> counts as an arrow and o-o as an edge with no direction."] * bool(read.circled)
-        return cls(graph, read.names is not None, path, declared, (*read.notes, *circles))
+        notes = list(read.notes)
+        if unsure:
+            pairs = joined([f"{names[a]} and {names[b]}" for a, b in unsure], most=3)
+            notes.append(
+                f"{side} is an ancestral graph (a MAG or a PAG), which does not rule out a hidden common cause beside "
+                f"some of its edges. One is allowed for between {pairs}. If you know better, write it as a dag."
+            )
+        return cls(graph, read.names is not None, path, declared, tuple(notes))
 
     def observed(self, in_time: bool = False) -> list[str] | None:
         """The nodes that the table should supply, or whose past it should; None for all that it has."""
@@ -84,6 +99,7 @@ class Drawing:
                     "Label the matrix's rows and columns, or give an edge list."
                 )
             graph = CausalGraph.of(own, graph.dag, oriented_by=graph.matrix("oriented_by", ""))
+        graph = _respelled(graph, table)
         for node in graph.nodes:
             if not node.hidden and node.name not in table.nodes:
                 raise lacking_node(node.name, table.nodes, table.left_out, table.notes)
@@ -94,3 +110,10 @@ class Drawing:
         built_in = (Edge(a, b, oriented_by="knowledge") for a, b in pairs if a not in graph.names)
         nodes = (*graph_nodes(table.columns), *(node for node in graph.nodes if node.hidden))
         return CausalGraph(nodes, (*graph.edges, *built_in))
+
+
+def _respelled(graph: CausalGraph, table: Table) -> CausalGraph:
+    spelling = spelled_as([node.name for node in graph.nodes if not node.hidden], [*table.nodes, *table.left_out])
+    name = {node.name: node.name for node in graph.nodes} | spelling
+    edges = (replace(edge, source=name[edge.source], target=name[edge.target]) for edge in graph.edges)
+    return CausalGraph(tuple(replace(node, name=name[node.name]) for node in graph.nodes), tuple(edges))

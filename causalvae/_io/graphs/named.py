@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from causalvae._errors import InputError, listed
+from causalvae._errors import InputError, listed, spelled_as
 
 TAIL, ARROW, CIRCLE = "tail", "arrow", "circle"
+MARKS = {"<": ARROW, ">": ARROW, "-": TAIL, "@": CIRCLE, "o": CIRCLE}  # by the character at an edge's end
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class NamedGraph:
     notes: tuple[str, ...] = ()  # on how it was read
     inferred: frozenset[str] = frozenset()  # the latent nodes that are a result's hidden causes
     lagged: tuple[Link, ...] = ()  # all links, if they have lags; `arcs` then hold those of any lag
+    ancestral: bool = False  # a MAG or a PAG
+    selected: frozenset[str] = frozenset()  # the nodes by which the rows are marked as selected
 
     def unrolled(self, nodes: Iterable[str] = (), own_past: bool = True) -> "NamedGraph":
         """With a node such as `x@2` for each earlier step that is a cause, and with any further `nodes`."""
@@ -42,7 +45,8 @@ class NamedGraph:
         links = [replace(link, first=f"{link.first}@{link.lag}" if link.lag else link.first, lag=None) for link in kept]
         names = dict.fromkeys([*(self.names or ()), *(link.first for link in links), *nodes])
         graph = from_links(links, names, "the graph", self.latent)
-        return replace(graph, lists_every_node=self.lists_every_node, inferred=self.inferred, notes=self.notes)
+        kinds = ("lists_every_node", "inferred", "notes", "ancestral", "selected")
+        return replace(graph, **{name: getattr(self, name) for name in kinds})
 
     @property
     def marks(self) -> np.ndarray:
@@ -78,7 +82,7 @@ def from_links(links: list[Link], nodes: Iterable[str] | None, side: str, latent
             circled.add((min(a, b), max(a, b)))
     pairs, lagged = (tuple(sorted(own)) for own in (bidirected, circled)), any(link.lag is not None for link in links)
     graph = NamedGraph(names, arcs, left_open, nodes is not None, frozenset(latent), *pairs)  # type: ignore[arg-type]
-    return replace(graph, lagged=tuple(links)) if lagged else graph
+    return replace(graph, lagged=tuple(links) if lagged else (), ancestral=bool(circled))
 
 
 def lag_of(cell: object, side: str) -> int | None:
@@ -105,6 +109,8 @@ def align(estimate: NamedGraph, truth: NamedGraph) -> tuple[NamedGraph, NamedGra
             "them. Give matrices of one size, or label their rows and columns."
         )
     estimate, truth = _named(estimate, truth, "estimate"), _named(truth, estimate, "truth")
+    spelling = spelled_as(truth.names or (), estimate.names or ())
+    truth = replace(truth, names=tuple(spelling.values()), latent=frozenset(map(spelling.__getitem__, truth.latent)))
     estimate, truth = _among_columns(estimate), _among_columns(truth)
     notes = [*_reading_notes(estimate, truth, "estimate"), *_reading_notes(truth, estimate, "truth")]
     estimate, truth = _without(estimate, _unmatched(estimate, truth)), _without(truth, _unmatched(truth, estimate))

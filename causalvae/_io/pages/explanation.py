@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from causalvae._errors import counted, joined
-from causalvae._io.files import check_output, write_atomically, write_table
+from causalvae._io.files import as_text, check_output, write_atomically, write_table
 from causalvae._io.graphs.graphviz import DRAWINGS
 from causalvae._queries.explain.attribution import Account, Cause
 
@@ -71,7 +71,7 @@ class Explanation:
         path = Path(path)
         check_output(path, SUFFIXES, self._inputs)
         if (suffix := path.suffix.lower()) == ".csv":
-            write_table(self.causes, path)
+            write_table(self.causes.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell), path)
         elif suffix == ".json":
             write_atomically(path, json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n")
         else:

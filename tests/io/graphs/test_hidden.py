@@ -10,7 +10,7 @@ import pytest
 
 import causalvae as cv
 from causalvae._io.graphs.dot import draw
-from causalvae._io.graphs.graph_text import parse_graph
+from causalvae._io.graphs.dot_text import read_dot
 from causalvae._io.graphs.sketch import sketch
 from causalvae._io.wording import command
 
@@ -78,7 +78,7 @@ def test_every_file_is_scored_by_the_edges_between_columns(result, suffix, tmp_p
 def test_other_tools_are_told_that_they_are_unobserved(result, tmp_path):
     for suffix in (".dot", ".dagitty"):
         result.save(path := tmp_path / f"g{suffix}")
-        graph = parse_graph(path.read_text(), "")
+        graph = read_dot(path.read_text(), "")
         assert graph.latent == {"mood", "frailty"} and graph.arcs.sum() == len(EDGES)
     result.save(tmp_path / "g.graphml")
     graph = nx.read_graphml(tmp_path / "g.graphml")

@@ -15,7 +15,7 @@ from causalvae._data.table import Column
 from causalvae._io import wording
 from causalvae._io.formats import to_dagitty, to_graphml
 from causalvae._io.graphs.dot import draw, to_dot
-from causalvae._io.graphs.graph_text import parse_graph
+from causalvae._io.graphs.dot_text import read_dot
 from causalvae._io.graphs.sketch import sketch
 from causalvae._io.view import view_of
 
@@ -69,7 +69,7 @@ def test_any_name_comes_back(write, result_with):
     rng = random.Random(0)
     names = list(dict.fromkeys("".join(rng.choices('\\"% a<>-{;&#/', k=rng.randint(1, 4))) for _ in range(300)))
     names += ["node", "node ", "graph", "edge", "subgraph"]
-    graph = parse_graph(write(result_with(names, [(names[1], names[0], 1, 0.5, "data")])._view), "")
+    graph = read_dot(write(result_with(names, [(names[1], names[0], 1, 0.5, "data")])._view), "")
     assert list(graph.names) == names and np.argwhere(graph.marks).tolist() == [[1, 0]]
 
 
