@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
@@ -39,7 +40,7 @@ def spelled_as(names: Collection[str], known: Collection[str]) -> dict[str, str]
     """Each name as `known` spells it, where only capitals, spaces or underscores tell it from exactly one of those."""
 
     def key(name: str) -> str:
-        return re.sub(r"[\s_]+", " ", name).strip().casefold()
+        return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
 
     known, given = set(known), Counter(map(key, names))
     counts, by_key = Counter(map(key, known)), {key(name): name for name in known}

@@ -11,7 +11,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.cells import as_number
+from causalvae._data.columns.cells import as_number, as_text
 from causalvae._data.read.delimited import decoded, text_cells
 from causalvae._data.read.source import File, read_bytes
 from causalvae._data.read.workbook import as_texts, sheet_cells
@@ -83,7 +83,7 @@ def _from_text(path: Path) -> NamedGraph:
     rows = _trimmed(text_cells(file))
     if all(len(row) == 1 for row in rows):
         rows = _trimmed(text_cells(replace(file, settings=Settings(sep="space"))))
-    return _from_rows(rows, text.split("\n"), side)
+    return _from_rows(rows, [_plain(line) for line in text.split("\n")], side)
 
 
 def _from_workbook(path: Path) -> NamedGraph:
@@ -91,9 +91,14 @@ def _from_workbook(path: Path) -> NamedGraph:
     return _from_rows(rows, [" ".join(row) for row in rows], str(path))
 
 
+def _plain(text: str) -> str:
+    """Without what comes of copying from a web page or a README."""
+    return "" if text.startswith("```") else as_text(text.replace("\N{NO-BREAK SPACE}", " "))
+
+
 def _trimmed(rows: list[list[str]]) -> list[list[str]]:
     """Without spaces around cells, empty rows, or empty columns at the sides."""
-    rows = [[cell.strip() for cell in row] for row in rows if "".join(row).strip()]
+    rows = [cells for row in rows if any(cells := [_plain(cell) for cell in row])]
     used = [at for row in rows for at, cell in enumerate(row) if cell]
     return [row[min(used) : max(used) + 1] for row in rows]
 

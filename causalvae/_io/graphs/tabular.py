@@ -51,12 +51,17 @@ def edge_list(rows: Cells, side: str) -> NamedGraph | None:
         keys, body = [cell.strip().casefold() for cell in header], rows[at + 1 :]
         ends = next((pair for pair in EDGE_HEADERS if all(keys.count(key) == 1 for key in pair)), None)
         if ends and not _is_matrix(header, body):
-            edges = pd.DataFrame([row for row in body if list(row) != list(header)]).reindex(columns=range(len(keys)))
-            edges = edges.astype(object).fillna("").map(from_text).set_axis(keys, axis=1)
+            edges = _padded([header, *(row for row in body if row != header)]).iloc[1:, : len(keys)]
+            edges = edges.set_axis(keys, axis=1)
             return from_links(_links_in(edges.loc[:, ~edges.columns.duplicated()], *ends, side), None, side)
         if sum(map(bool, header)) > 1:
             break
     return None
+
+
+def _padded(rows: Cells) -> pd.DataFrame:
+    width = max(map(len, rows))
+    return pd.DataFrame([[*map(from_text, row), *[""] * (width - len(row))] for row in rows], dtype=object)
 
 
 def _is_matrix(header: Sequence[str], body: Cells) -> bool:
@@ -92,7 +97,7 @@ def from_cells(rows: Cells, side: str) -> NamedGraph:
         raise InputError(f"Cannot read {side} as a graph: it is empty. Give {FORMS}.")
     if len(rows) > 1 and len(rows[0]) == len(rows[1]) - 1:  # R leaves out the corner
         rows = [["", *rows[0]], *rows[1:]]
-    cells = pd.DataFrame(rows, dtype=object).fillna("").map(from_text)
+    cells = _padded(rows)
     header, body = cells.iloc[0].tolist(), cells.iloc[1:]
     if len(header) == 2 and all(cell and as_number(cell) is None for cell in cells.to_numpy().flat):
         if set(header) & set(body.to_numpy().flat):  # so the first row is an edge too

@@ -17,6 +17,7 @@ TYPED = {
     "no header": "age,job skill\nage,wage\njob skill,wage\n",
     "kinds": '"","v","w","e"\n"1","job skill","age","<-"\n"2","age","wage","->"\n"3","job skill","wage","->"\n',
     "arrows": "# my graph\nage -> job skill\n\nage->wage  # surely\rjob skill --> wage\n",
+    "copied": "```csv\nsource,target\nage,job\xa0skill\nage,wage\njob skill,wage\n```",
     "chain": "1. age → job skill → wage\n2. wage <- age",
     "lists": 'age -> "job skill", wage; job skill => wage;',
     "cells": "age;->;job skill\nage;->;wage\njob skill;->;wage\n",
