@@ -51,3 +51,21 @@ def orthonormal(columns: np.ndarray, reference: np.ndarray | None = None) -> np.
     squares, axes = np.linalg.eigh(scaled.T @ scaled)
     live = squares > _COLLINEAR
     return scaled @ (axes[:, live] / np.sqrt(squares[live]))
+
+
+def regressors(values: np.ndarray, levels: list[int], bends: bool = False) -> np.ndarray:
+    """A design for columns with so many `levels`, or 0 for a number. A gap gets the mean, and an indicator of its own.
+
+    With `bends`, each number may curve.
+    """
+    blocks = [np.empty((len(values), 0))]
+    for column, count in zip(values.T, levels, strict=True):
+        if (gaps := np.isnan(column)).all():
+            continue
+        block = indicators(column, count)[:, 1:] if count else column[:, None]
+        blocks.append(np.where(gaps[:, None], block[~gaps].mean(axis=0), block))
+        if bends and not count:
+            blocks.append(rank_basis(column, 2))
+        if gaps.any():
+            blocks.append(gaps[:, None])
+    return np.hstack(blocks)
