@@ -47,6 +47,7 @@ def fit(
     categorical: Names = (),
     continuous: Names = (),
     missing: Pairs | float | Iterable[float] = (),
+    survival: Pairs = (),
     sep: str | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
@@ -80,6 +81,7 @@ def fit(
         categorical: Treat numbers as the codes of levels.
         continuous: Treat a two-valued column as a number.
         missing: A value that stands for a gap, in one column or in all. Each is "[COL=]VALUE".
+        survival: A time to an event, and the column that says whether the event was seen. Each is "TIME=EVENT".
         sep: The character between cells.
         decimal: The decimal mark: . or ,
         encoding: The text encoding, such as cp1252.
@@ -117,6 +119,7 @@ def learn(
     categorical: Names = (),
     continuous: Names = (),
     missing: Pairs | float | Iterable[float] = (),
+    survival: Pairs = (),
     sep: str | None = None,
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
@@ -173,6 +176,7 @@ def learn(
         categorical: Treat numbers as the codes of levels.
         continuous: Treat a two-valued column as a number.
         missing: A value that stands for a gap, in one column or in all. Each is "[COL=]VALUE".
+        survival: A time to an event, and the column that says whether the event was seen. Each is "TIME=EVENT".
         sep: The character between cells.
         decimal: The decimal mark: . or ,
         encoding: The text encoding, such as cp1252.

@@ -85,6 +85,8 @@ class Settings:
     continuous: tuple[str, ...] = _option("COL", "Treat a two-valued column as a number.", COLUMNS, joiner="")
     missing: tuple[str, ...] = _option(
         "[COL=]VALUE", "A value that stands for a gap, in one column or in all.", COLUMNS, joiner="=")
+    survival: tuple[str, ...] = _option(
+        "TIME=EVENT", "A time to an event, and the column that says whether the event was seen.", COLUMNS, joiner="=")
 
     sep: str | None = _option("S", "The character between cells.", READING)
     decimal: str | None = _option("C", "The decimal mark: . or ,", READING, choices=(".", ","))
@@ -186,6 +188,8 @@ class Settings:
             raise InputError("--lags needs to know the order of the rows. Name its column with --time, or drop it.")
         if self.hidden not in (None, "auto", "off", *map(str, range(_MOST_HIDDEN + 1))):
             raise InputError(f"--hidden takes auto, off or a whole number up to {_MOST_HIDDEN}, not {self.hidden!r}.")
+        if self.survival and self.time:
+            raise InputError("--survival needs one row for each time to an event, not a series. Drop it, or --time.")
         if self.bootstrap == 1:
             raise InputError("--bootstrap needs at least 2 resamples; 20 is a good start.")
         if self.jobs == 0:

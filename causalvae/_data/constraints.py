@@ -82,6 +82,8 @@ def gather(settings: Settings) -> Statements:
         required=tuple(arrow(text, f"--require {text!r}") for text in settings.require),
         roles=tuple(Role(kind, name, f"--{kind} {name!r}") for kind in ROLES for name in getattr(settings, kind)),
     )
+    ends = (Role("after", text.partition("=")[0].strip(), f"--survival {text!r}") for text in settings.survival)
+    flags = replace(flags, roles=(*flags.roles, *ends))
     files = {path: read_knowledge(path) for path in settings.knowledge}
     if len(tiered := [path for path, filed in files.items() if filed.tiers]) > 1:
         raise InputError(f"--knowledge: {listed(tiered)} each have tiers. Put all the tiers in one file.")

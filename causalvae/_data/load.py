@@ -13,6 +13,7 @@ from causalvae._data.columns.indicators import indicator_notes, join_indicators
 from causalvae._data.columns.kinds import CONSTANT, Kind, LeftOut, only_value, typed_column
 from causalvae._data.columns.presence import presence_notes
 from causalvae._data.columns.sums import sum_notes
+from causalvae._data.columns.survival import declared_pairs, look_alike_notes, with_survival
 from causalvae._data.domains import domain_notes, find_domains, interventions
 from causalvae._data.read.combine import Combined, combine
 from causalvae._data.table import FEWEST_ROWS, Column, Table, columns_by_node
@@ -58,7 +59,10 @@ def load_table(data: Any, settings: Settings, nodes: Collection[str] | None = No
         timeline, key = Timeline(settings.time, settings.subject), settings.subject or settings.time[0]
         ordering = order_rows(combined.frame, timeline, domain_of_row, lambda row: combined.place(key, row))
     keys = (*ordering.timeline.time, ordering.timeline.subject) if ordering else ()
+    pairs = declared_pairs(settings.survival, list(combined.frame.columns))
+    keys = (*keys, *(pair.status for pair in pairs))
     table = typed_table(combined, settings, vector_nodes=getattr(data, "ndim", 2) == 3, keys=keys, nodes=nodes)
+    table = with_survival(table, combined.frame, pairs, settings.missing)
     table = replace(table, domains=domains, domain_of_row=domain_of_row, **(vars(ordering) if ordering else {}))
     table = replace(table, formulas=None if settings.time else find_formulas(table))
     notes = [
@@ -70,6 +74,7 @@ def load_table(data: Any, settings: Settings, nodes: Collection[str] | None = No
         *notes_on_domains,
         *domain_notes(table),
         *presence_notes(table),
+        *look_alike_notes(table, pairs),
     ]
     if len(table.columns) >= rows:
         notes.append(

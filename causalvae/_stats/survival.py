@@ -10,6 +10,7 @@ from causalvae._stats.ranks import standardised
 _MOST_TIMES = 400  # more are rounded to this many, which moves a hazard by about a thousandth
 _MOST_INPUTS = 40  # those with the largest score statistics
 _RIDGE, _MOST_STEPS = 4.0, 30  # a prior spread of 0.5 on the log hazard ratio of a standard deviation
+_CLEAR = 2.5  # standard errors; a slope that is there by chance would be drawn into the times as if it were real
 _LEAST_FOLLOWED = 0.02  # the chance of still being followed, whose inverse is a row's weight
 
 
@@ -29,36 +30,66 @@ def _at_risk(last: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.cumsum(sums_by(last, values)[::-1], axis=0)[::-1]
 
 
-def cox(last: np.ndarray, event: np.ndarray, inputs: np.ndarray, ridge: float = _RIDGE) -> np.ndarray:
-    """The log hazard ratios, with Breslow's rule for ties. `last` numbers each row's last time from 0."""
+def cox(last: np.ndarray, event: np.ndarray, inputs: np.ndarray, ridge: float = _RIDGE) -> tuple[np.ndarray, ...]:
+    """The log hazard ratios and their errors, with Breslow's rule for ties. `last` numbers each row's time from 0."""
     events, slopes = np.bincount(last, event), np.zeros(inputs.shape[1])
     for _ in range(_MOST_STEPS):
         relative = np.exp(np.clip(inputs @ slopes, -20, 20))
         total = _at_risk(last, relative)
         means = _at_risk(last, inputs * relative[:, None]) / total[:, None]
         expected = relative * np.cumsum(events / total)[last]
-        information = inputs.T * expected @ inputs - means.T * events @ means + ridge * np.eye(len(slopes))
-        step = np.linalg.solve(information, (event - expected) @ inputs - ridge * slopes)
+        covariance = np.linalg.inv(
+            inputs.T * expected @ inputs - means.T * events @ means + ridge * np.eye(len(slopes))
+        )
+        step = covariance @ ((event - expected) @ inputs - ridge * slopes)
         largest = np.abs(step).max(initial=0)
         slopes += step / max(largest, 1)
         if largest < 1e-7:
             break
-    return slopes
+    return slopes, np.sqrt(covariance.diagonal())
 
 
-def _hazards(last: np.ndarray, event: np.ndarray, inputs: np.ndarray, times: int) -> Hazards:
-    """A row whose `last` is −1 was never at risk, and only gets its relative hazard."""
+def _hazards(last: np.ndarray, event: np.ndarray, inputs: np.ndarray, times: int, least_z: float = 0) -> Hazards:
+    """A row whose `last` is −1 was never at risk. Inputs are dropped one by one until all reach `least_z`."""
     seen, baseline = last >= 0, np.zeros(times)
     if not event.any():
         return Hazards(baseline, np.ones(len(last)))
-    last, event, events = last[seen], event[seen], np.bincount(last[seen], event[seen])
-    surprise = event - np.cumsum(events / _at_risk(last, np.ones(len(last))))[last]
-    inputs = inputs[:, np.argsort(-np.abs(surprise @ inputs[seen]), kind="stable")[:_MOST_INPUTS]]
-    relative = np.exp(np.clip(inputs @ cox(last, event, inputs[seen]), -20, 20))
-    # Each event uses up its own share of the risk, so that without inputs this is Kaplan and Meier's hazard.
-    mean = _at_risk(last, relative[seen]) / _at_risk(last, np.ones(len(last)))
-    baseline[: len(events)] = 1 - (1 - events / _at_risk(last, np.ones(len(last)))) ** (1 / mean)
+    last, event, inputs = last[seen], event[seen], standardised(inputs)
+    at_risk = _at_risk(last, np.ones(len(last)))
+    overall = np.bincount(last, event) / at_risk
+    scores = np.abs((event - np.cumsum(overall)[last]) @ inputs[seen])
+    inputs = inputs[:, np.argsort(-scores, kind="stable")[:_MOST_INPUTS]]
+    slopes, errors = cox(last, event, inputs[seen])
+    while (np.abs(slopes) < least_z * errors).any():
+        inputs = np.delete(inputs, np.argmin(np.abs(slopes) / errors), axis=1)
+        slopes, errors = cox(last, event, inputs[seen])
+    relative = np.exp(np.clip(inputs @ slopes, -20, 20))
+    # Breslow's baseline, in the form that is Kaplan and Meier's where there are no inputs.
+    baseline[: len(overall)] = 1 - (1 - overall) ** (at_risk / _at_risk(last, relative[seen]))
     return Hazards(baseline, relative)
+
+
+def _on_a_grid(time: np.ndarray, event: np.ndarray, until: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The times up to `until`, each row's place among them or one past the end, and whether its event is there."""
+    beyond = time > until
+    grid = np.unique(time[~beyond])
+    if len(grid) > _MOST_TIMES:
+        grid = np.unique(np.quantile(time[~beyond], np.linspace(0, 1, _MOST_TIMES), method="nearest"))
+    return grid, np.where(beyond, len(grid), np.searchsorted((grid[1:] + grid[:-1]) / 2, time)), (event > 0) & ~beyond
+
+
+def completed(time: np.ndarray, event: np.ndarray, inputs: np.ndarray, until: float) -> np.ndarray:
+    """Each row's time before the event, up to `until`. The rest of a censored time is drawn from Cox's model.
+
+    Unlike the values of `uncensored`, these spread as true times do, whatever the censoring follows.
+    """
+    grid, last, event = _on_a_grid(time, event, until)
+    ends = _hazards(last, event, inputs, len(grid) + 1, _CLEAR)
+    spent = -np.cumsum(np.log(np.maximum(1 - ends.baseline, 1e-300)))
+    luck = np.empty(len(time))  # dealt out by value, so that the order of the rows changes nothing
+    luck[np.lexsort([ends.relative.round(8), event, time])] = np.random.default_rng(0).exponential(size=len(time))
+    drawn = np.searchsorted(spent[:-1], spent[last] + luck / ends.relative)
+    return np.where(event, time, np.append(grid, until)[drawn])
 
 
 def uncensored(
@@ -69,12 +100,8 @@ def uncensored(
     Where nothing is censored these are the plain values. Otherwise they have the same mean as those, given `inputs`,
     if the model of the event or that of the censoring is right (Rubin and van der Laan 2007).
     """
-    event, beyond = (event > 0) & (time <= until), time > until
-    grid = np.unique(time[~beyond])
-    if len(grid) > _MOST_TIMES:
-        grid = np.unique(np.quantile(time[~beyond], np.linspace(0, 1, _MOST_TIMES), method="nearest"))
-    last = np.where(beyond, len(grid), np.searchsorted((grid[1:] + grid[:-1]) / 2, time))
-    inputs, left = standardised(inputs), ~event & ~beyond
+    grid, last, event = _on_a_grid(time, event, until)
+    left = ~event & (last < len(grid))
     ends = _hazards(last, event, inputs, len(grid) + 1)
     leaves = _hazards(last - event, left, inputs, len(grid) + 1)  # at a tie, the event comes first
     free, followed = np.ones(len(time)), np.ones(len(time))

@@ -11,9 +11,9 @@ from causalvae._data.columns.cells import Cells, as_number, is_gap_word, missing
 from causalvae._data.table import FEWEST_ROWS, Table
 from causalvae._errors import InputError, counted, listed, splits, unknown_name
 from causalvae._stats.bases import regressors
-from causalvae._stats.survival import uncensored
+from causalvae._stats.survival import completed
 
-_STILL_FOLLOWED = 0.25  # of the rows, at the horizon for learning; the few beyond it would get very large weights
+_STILL_FOLLOWED = 0.25  # of the rows, at the horizon for learning; later, most times would be drawn and not seen
 _AT_THE_END, _ENDED_EARLIER = 0.05, 0.8  # shares of the rows, by which a study that ended on one day is told
 _EVENT = re.compile(r"dead|died|death|deceased|event|fail|relapse|recur|progress|churn|^(yes|y|true|t|d)$")
 _NO_EVENT = re.compile(r"alive|living|censor|active|surviv|^(no|not|non|n|false|f)\b|free$")
@@ -74,17 +74,14 @@ def _event_level(name: str, levels: list[str]) -> str | None:
 
 
 def declared_pairs(options: Sequence[str], names: Collection[str]) -> list[Pair]:
-    """From `TIME=EVENT` or `TIME=EVENT:VALUE`. A name may hold either mark too."""
+    """From `TIME=EVENT` or `TIME=EVENT:VALUE`."""
     pairs = []
     for option in options:
-        readings = [
-            Pair(time.strip(), status.strip(), level and level.strip())
-            for time, rest in splits(option, "=")
-            for status, level in [(rest, None), *splits(rest, ":")]
-        ]
-        if not readings:
+        time, _, rest = (part.strip() for part in option.partition("="))
+        if not time or not rest:
             raise InputError(f"--survival takes TIME=EVENT, such as 'months=died', not {option!r}.")
-        pair = max(readings, key=lambda pair: (pair.time in names) + (pair.status in names))
+        status, level = max([(rest, None), *splits(rest, ":")], key=lambda reading: reading[0] in names)
+        pair = Pair(time, status, level)
         for name in (name for name in (pair.time, pair.status) if name not in names):
             raise InputError(f"--survival: {unknown_name('column', name, names)}")
         pairs.append(pair)
@@ -95,7 +92,7 @@ def declared_pairs(options: Sequence[str], names: Collection[str]) -> list[Pair]
 
 
 def with_survival(table: Table, frame: pd.DataFrame, pairs: Sequence[Pair], missing: Sequence[str]) -> Table:
-    """Each time becomes the time before its event, up to a horizon, with the censoring taken out."""
+    """Each time becomes the time before its event, up to a horizon, with the rest of a censored time drawn."""
     if not pairs:
         return table
     values, notes, names = table.values.copy(), [], [column.name for column in table.columns]
@@ -111,9 +108,9 @@ def with_survival(table: Table, frame: pd.DataFrame, pairs: Sequence[Pair], miss
             raise InputError(f"--survival: too few rows show both {pair.time!r} and {pair.status!r}.")
         until = horizon(time[seen], _STILL_FOLLOWED)
         values[:, at] = np.nan
-        values[seen, at] = uncensored(time[seen], event[seen], inputs[seen], until, np.empty(0))[0]
+        values[seen, at] = completed(time[seen], event[seen], inputs[seen], until)
         notes.append(
-            f"{pair.time!r} and {pair.status!r} are one node, which causes nothing: the time before the event, up to "
+            f"{pair.time!r} and {pair.status!r} are one node, measured at the end: the time before the event, up to "
             f"{until:g}. The event is {pair.status} = {level}, in {counted(int(event[seen].sum()), 'row')}; the "
             "other rows are censored."
         )
@@ -141,7 +138,9 @@ def named_as_pair(time: str, status: str) -> bool:
     return (
         any(map(_DURATION.fullmatch, words))
         and all(_DURATION.fullmatch(word) or _STATUS.fullmatch(word) for word in kinds[0] + kinds[1])
-        and (any(map(_STATUS.fullmatch, others)) or (set(others) == shared and not any(map(_DURATION.fullmatch, others))))
+        and (
+            any(map(_STATUS.fullmatch, others)) or (set(others) == shared and not any(map(_DURATION.fullmatch, others)))
+        )
     )
 
 

@@ -61,7 +61,9 @@ def looks_like_time(column: Grouping) -> bool:
     return all(isinstance(x, int | float) and x % 1 == 0 and _YEARS[0] <= x <= _YEARS[1] for x in column.labels)
 
 
-def _starts(on: np.ndarray, seen: np.ndarray, periods: Grouping, units: Grouping) -> tuple[np.ndarray, np.ndarray] | None:
+def _starts(
+    on: np.ndarray, seen: np.ndarray, periods: Grouping, units: Grouping
+) -> tuple[np.ndarray, np.ndarray] | None:
     """Each row's start and whether it is used, if each unit has the cause in one unbroken spell or never."""
     seen = seen & (periods.codes >= 0) & (units.codes >= 0)
     unit, period, on = units.codes[seen], periods.codes[seen], on[seen]
@@ -96,7 +98,11 @@ def find_rollout(
             return Rollout(periods, whole, whole, on, *together)
         if subjects and not _starts(cause == on, seen, periods, subjects):
             continue
-        fitting = [(own, found) for own in filter(None, [subjects, *groups]) if (found := _starts(cause == on, seen, periods, own))]
+        fitting = [
+            (own, found)
+            for own in filter(None, [subjects, *groups])
+            if (found := _starts(cause == on, seen, periods, own))
+        ]
         if fitting:
             units, found = fitting[0] if subjects else max(fitting, key=lambda fit: len(fit[0].labels))
             enough = max(MANY_CLUSTERS, 2 * len(np.unique(found[0])))

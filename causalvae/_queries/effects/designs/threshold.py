@@ -20,7 +20,9 @@ class Threshold:
 
 
 def has_two_sides(running: np.ndarray, above: np.ndarray) -> bool:
-    return all(side.sum() >= _FEWEST_ROWS and len(np.unique(running[side])) >= FEWEST_VALUES for side in (above, ~above))
+    return all(
+        side.sum() >= _FEWEST_ROWS and len(np.unique(running[side])) >= FEWEST_VALUES for side in (above, ~above)
+    )
 
 
 def find_threshold(cause: np.ndarray, running: np.ndarray) -> Threshold | None:
@@ -62,7 +64,9 @@ def given_threshold(cause: np.ndarray, running: np.ndarray, cutoff: float) -> Th
     sides = [np.flatnonzero(seen & side) for side in (running < cutoff, running > cutoff)]
     if tied.any() and all(map(len, sides)):
         count = max(tied.sum(), _FEWEST_ROWS)
-        means = [cause[rows[np.argsort(np.abs(running[rows] - cutoff), kind="stable")[:count]]].mean() for rows in sides]
+        means = [
+            cause[rows[np.argsort(np.abs(running[rows] - cutoff), kind="stable")[:count]]].mean() for rows in sides
+        ]
         # Only a clear likeness overrules the usual rule, that the cutoff itself counts as above.
         margin = 2 * cause[seen].std() / np.sqrt(tied.sum())
         if abs(cause[tied].mean() - means[1]) > abs(cause[tied].mean() - means[0]) + margin:
