@@ -12,6 +12,7 @@ import pandas as pd
 
 from causalvae._graph.graph import Edge
 from causalvae._io import wording
+from causalvae._io.names import column_type
 from causalvae._io.saved.results import read_record
 from causalvae._io.view import View, view_of
 from causalvae._scm.record import Record, Training
@@ -81,7 +82,7 @@ class Result:
         """One row per column that was used: its type, levels, number of gaps, modality, node, and the share of its
         variance that is noise in the reading (NaN where the data show none)."""
         rows = [
-            (column.name, wording.column_type(column), list(column.levels), gaps, column.modality, column.node)
+            (column.name, column_type(column), list(column.levels), gaps, column.modality, column.node)
             for column, gaps in zip(self._record.columns, self._record.gaps, strict=True)
         ]
         frame = pd.DataFrame(rows, columns=["name", "type", "levels", "gaps", "modality", "node"])
@@ -277,7 +278,8 @@ class Result:
     def __repr__(self) -> str:
         table = [self.edges.to_string(max_rows=30, index=False, na_rep="")] if self._view.edges else []
         hidden = [wording.hidden_cause(self._view, name, most=10) for name in self._view.hidden]
-        return "\n".join([*wording.overview(self._view), *table, *hidden, *(f"Note: {note}" for note in self.notes)])
+        notes = [f"Note: {note}" for note in self.notes if note not in wording.cautions(self._view)]
+        return "\n".join([*wording.overview(self._view), *table, *hidden, *notes])
 
     def _repr_html_(self) -> str:
         from causalvae._io.pages.report import notebook_html

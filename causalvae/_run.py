@@ -10,7 +10,7 @@ import numpy as np
 
 from causalvae._data.columns.hints import without_strays
 from causalvae._data.columns.presence import seen_together
-from causalvae._data.constraints import gather, resolve, with_randomised
+from causalvae._data.constraints import gather, resolve, with_captions, with_randomised
 from causalvae._data.load import load_table
 from causalvae._data.read.checksum import checksum
 from causalvae._data.read.combine import paths_in
@@ -24,7 +24,7 @@ from causalvae._errors import InputError, unknown_name
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Barred
 from causalvae._io.view import view_of
-from causalvae._io.wording import no_edges, standing_note
+from causalvae._io.wording import no_edges
 from causalvae._monitor import Monitor
 from causalvae._result import Result
 from causalvae._scm.checks.residuals import check_model
@@ -64,7 +64,7 @@ def run(
     monitor.report("Reading")
     table = load_table(data, settings, drawing.observed(bool(settings.time)) if drawing else None)
     _check_against_table(settings, table)
-    as_read = table = with_randomised(table, statements)
+    as_read = table = with_captions(with_randomised(table, statements), statements)
     if table.timeline:
         sought = getattr(method.settings, "hidden_count", 0) != 0
         hidden = has_wide_cause(drawing.graph, len(table.nodes)) if drawing else sought
@@ -200,8 +200,7 @@ def build_result(
     shares = None if bootstrap is None or not bootstrap.resamples else np.round(bootstrap.shares, _DIGITS)
     columns = tuple(column for column in table.columns if not column.added)
     emptiness = () if fit.graph.edges or verdict else (no_edges(options.get("method", DEFAULT_METHOD), fit.training),)
-    standing = standing_note(options, learned=verdict is None)
-    notes = (*filter(None, [dependent_rows]), *table.notes, *fit.notes, *emptiness, standing)
+    notes = (*filter(None, [dependent_rows]), *table.notes, *fit.notes, *emptiness)
     has_modalities = any(column.modality for column in table.columns)
     record = Record(
         columns=columns,

@@ -47,7 +47,7 @@ def fit(
     from causalvae._io.verdict import to_json
 
     from .console import err
-    from .summary import deliver, print_notes
+    from .summary import deliver, print_lines
 
     settings = Settings(**given, target=options.one_target(target))
     outputs = list(dict.fromkeys(outputs or []))
@@ -55,6 +55,6 @@ def fit(
     if outputs or not as_json:
         deliver(result, outputs, quiet or as_json)
     else:
-        print_notes(result._view, err, quiet=True)
+        print_lines([("Note: ", note) for note in result.notes], err)
     if as_json and result.verdict:
         print(json.dumps(to_json(result.verdict), indent=2))

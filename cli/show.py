@@ -66,4 +66,4 @@ def show(
         sys.stdout.buffer.write(table_to_csv(getattr(result, table.replace("-", "_"))).encode())
         sys.stdout.buffer.flush()
     else:
-        deliver(result, outputs, quiet)
+        deliver(result, outputs, quiet, all_edges=True)

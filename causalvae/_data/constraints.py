@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -45,6 +46,7 @@ class NodeFinder:
         """Report every unknown name at once, so that a file is mended in one pass."""
         mentions = [(name, tier.where) for tier in statements.tiers for name in tier.names]
         mentions += [(role.name, role.where) for role in statements.roles]
+        mentions += [(caption.name, caption.where) for caption in statements.captions]
         mentions += [
             (end, rule.where) for rule in statements.forbidden + statements.required for end in self.ends(rule)
         ]
@@ -97,6 +99,16 @@ def with_randomised(table: Table, statements: Statements) -> Table:
     if not chance:
         return table
     return replace(table, columns=tuple(replace(column, randomised=column.node in chance) for column in table.columns))
+
+
+def with_captions(table: Table, statements: Statements) -> Table:
+    """With the labels and units of the knowledge files, in the place of any that the table brought."""
+    columns = {column.name: column for column in table.columns}
+    for caption in statements.captions:
+        for name in matching(caption.name, columns):
+            words: dict[str, Any] = {caption.field: caption.text}
+            columns[name] = replace(columns[name], **words)
+    return replace(table, columns=tuple(columns.values()))
 
 
 def resolve(

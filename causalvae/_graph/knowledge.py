@@ -14,7 +14,8 @@ from causalvae._errors import InputError, splits, unknown_name
 from causalvae._graph.dags import descendants
 
 ROLES = ("before", "after", "randomised")
-_TOML_KEYS = ("tiers", "forbid_within", "forbid", "require", *ROLES)
+_CAPTIONS = {"labels": "label", "units": "unit"}  # TOML's tables, and the field of a column that each sets
+_TOML_KEYS = ("tiers", "forbid_within", "forbid", "require", *ROLES, *_CAPTIONS)
 _TETRAD_SECTIONS = ("addtemporal", "tierstructure", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")
 _TETRAD_HEADER = re.compile(r"/?knowledge(\s+\w+)?", re.IGNORECASE)
 _TETRAD_SECTION = re.compile(rf"/?({'|'.join(_TETRAD_SECTIONS)})(?:(?<=tierstructure)\s.*)?", re.IGNORECASE)
@@ -80,11 +81,22 @@ class Role:
 
 
 @dataclass(frozen=True)
+class Caption:
+    """Words for a column, or a pattern of columns, which change nothing that is learned."""
+
+    field: str  # "label" or "unit"
+    name: str
+    text: str
+    where: str
+
+
+@dataclass(frozen=True)
 class Statements:
     tiers: tuple[Tier, ...] = ()
     forbidden: tuple[Rule, ...] = ()
     required: tuple[Rule, ...] = ()
     roles: tuple[Role, ...] = ()
+    captions: tuple[Caption, ...] = ()
 
     def joined(self, other: "Statements") -> "Statements":
         return Statements(*(getattr(self, part.name) + getattr(other, part.name) for part in fields(self)))
@@ -127,7 +139,7 @@ def _from_toml(document: dict[str, Any], path: str) -> Statements:
     for key, value in document.items():
         if key not in _TOML_KEYS:
             raise InputError(f"{path}: {unknown_name('key', key, _TOML_KEYS)} The keys are {', '.join(_TOML_KEYS)}.")
-        if not isinstance(value, list):
+        if key not in _CAPTIONS and not isinstance(value, list):
             raise InputError(f"{path}: {key} must be a list, in square brackets.")
         if key in ROLES and not _is_list_of_names(value):
             raise InputError(f'{path}: {key} must be a list of names, such as {key} = ["dose"].')
@@ -146,7 +158,17 @@ def _from_toml(document: dict[str, Any], path: str) -> Statements:
         rules("forbid"),
         rules("require"),
         tuple(Role(kind, name, f"{kind} in {path}") for kind in ROLES for name in document.get(kind, [])),
+        tuple(caption for key in _CAPTIONS for caption in _toml_captions(document.get(key, {}), key, path)),
     )
+
+
+def _toml_captions(table: Any, key: str, path: str) -> list[Caption]:
+    if not isinstance(table, dict) or not all(isinstance(text, str) for text in table.values()):
+        raise InputError(
+            f'{path}: under [{key}], write a line for each column, such as "wt.82" = "kg". '
+            "Put every other key above the first heading in brackets."
+        )
+    return [Caption(_CAPTIONS[key], name, text, f"{key} in {path}") for name, text in table.items()]
 
 
 def _is_list_of_names(value: object) -> bool:

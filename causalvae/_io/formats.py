@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from causalvae._io.files import as_text, check_output, write_atomically
 from causalvae._io.graphs.graphviz import DRAWINGS, printable, require_dot
+from causalvae._io.names import describe_nodes
 from causalvae._io.view import View
-from causalvae._io.wording import describe_nodes
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -38,6 +38,11 @@ class View:
         return ("source", "target", "weight", "strength", *marks, *lag, "p_link", "p_arrow")
 
     @property
+    def filled_columns(self) -> tuple[str, ...]:
+        """For a reader: without the chances, if this result has none."""
+        return tuple(name for name in self.edge_columns if self.record.has_chances or not name.startswith("p_"))
+
+    @property
     def doubtful(self) -> int:
         """How many of the edges shown are doubtful."""
         return sum(edge.support == "doubtful" for edge in self.edges)

@@ -1,46 +1,30 @@
 """Sentences that the terminal, the drawing, the notebook and the report share."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from causalvae._data.columns.cells import as_number
-from causalvae._data.table import Column, columns_by_node
-from causalvae._errors import counted
+from causalvae._errors import counted, joined
 from causalvae._graph.graph import Edge
 from causalvae._io import verdict
 from causalvae._io.view import View
 from causalvae._scm.record import Record, Shift, Training
-from causalvae._settings import DEFAULT_METHOD, flag
+from causalvae._settings import DEFAULT_METHOD
 
-if TYPE_CHECKING:
-    from causalvae._scm.checks.residuals import Checks
-
-HIDDEN_CAUSES = "A hidden common cause, one that is not in the table, can look like an edge."
-HIDDEN_CAUSES_LEFT = (
-    "Not every hidden common cause shows in the data. One could still account for an edge whose confounding is "
-    '"possible".'
-)
-STANDING_NOTES = (HIDDEN_CAUSES, HIDDEN_CAUSES_LEFT)
-
-_NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"))
-_ORIENTATIONS = {
+_KNOWLEDGE = ("knowledge", "forbid", "require", "before", "after", "randomised", "intervened")  # settings
+_MOST_MISFITS = 4  # that are named
+DIRECTIONS = {
     "data": "from the data",
+    "name": "from a column's name",
     "time": "from the order of time",
-    "knowledge": "following from your knowledge",
+    "subject": "from what never changes within a subject",
+    "knowledge": "from what you said",
+    "given": "as in your graph",
+    "formula": "from how a column was computed",
     "method": "from the method, which weighs no alternative",
     "none": "left open",
 }
-
-
-def standing_note(settings: dict[str, Any], learned: bool) -> str:
-    """The caution that holds for every run, by whether it looked for hidden causes."""
-    looked = settings.get("method", DEFAULT_METHOD) == DEFAULT_METHOD and settings.get("hidden") not in ("off", "0")
-    return HIDDEN_CAUSES_LEFT if learned and looked else HIDDEN_CAUSES
 
 
 def no_edges(method: str, training: Training) -> str:
@@ -51,12 +35,20 @@ def no_edges(method: str, training: Training) -> str:
     return "No edges were found: the data show no link between any two columns that is clear enough to keep."
 
 
+def node_word(record: Record) -> str:
+    return "node" if any(column.block for column in record.columns) else "column"
+
+
+def some_of(count: int, total: int, noun: str) -> str:
+    return f"all {total:,} {noun}s" if count == total > 1 else f"{count:,} of {counted(total, noun)}"
+
+
 def headline(view: View) -> str:
-    record = view.record
-    how = "fitted as given to" if record.verdict else f"learned by {record.settings.get('method', DEFAULT_METHOD)} from"
+    record, method = view.record, view.record.settings.get("method", DEFAULT_METHOD)
+    how = "learned from" if method == DEFAULT_METHOD else f"learned by {method} from"
     return (
-        f"{counted(len(record.edges), 'edge')} among {counted(len(record.nodes), 'node')}, "
-        f"{how} {counted(record.rows, 'row')}."
+        f"{counted(len(record.edges), 'edge')} among {counted(len(record.nodes), node_word(record))}, "
+        f"{'fitted as given to' if record.verdict else how} {counted(record.rows, 'row')}."
     )
 
 
@@ -73,8 +65,8 @@ def narrowing(view: View) -> str | None:
         return None
     if not view.all_edges:
         return f"There are no edges {' and '.join(conditions)}."
-    hidden = f", {len(view.hidden_edges):,} of them at hidden causes" if view.hidden_edges else ""
-    return f"Showing the {counted(len(view.all_edges), 'edge')} {' and '.join(conditions)}{hidden}."
+    hidden = f", and {len(view.hidden_edges):,} more at hidden causes" if view.hidden_edges else ""
+    return f"Showing the {counted(len(view.edges), 'edge')} {' and '.join(conditions)}{hidden}."
 
 
 def hidden_causes(view: View) -> str | None:
@@ -82,8 +74,10 @@ def hidden_causes(view: View) -> str | None:
     if not record.hidden:
         return None
     columns = {edge.target for edge in record.hidden_edges}.difference(record.hidden)
-    causes = "One hidden cause acts" if len(record.hidden) == 1 else f"{len(record.hidden):,} hidden causes act"
-    return f"{causes} on {len(columns):,} of the {counted(len(record.nodes), 'node')}."
+    reach = some_of(len(columns), len(record.nodes), node_word(record))
+    if len(record.hidden) == 1:
+        return f"One hidden cause, which is not in the table, acts on {reach}."
+    return f"{len(record.hidden):,} hidden causes, which are not in the table, act on {reach}."
 
 
 def hidden_cause(view: View, name: str, most: int) -> str:
@@ -96,7 +90,7 @@ def hidden_cause(view: View, name: str, most: int) -> str:
     elif len(shown) < len(columns):
         sentences = [f"{name} acts on {counted(len(columns), 'column')}, among them {names}."]
     else:
-        sentences = [f"{name} acts on {f'these {len(shown):,} columns: ' * (len(shown) > 1)}{names}."]
+        sentences = [f"{name} acts on {names}."]
     links = defaultdict(list)
     for edge in view.into_hidden:
         if name in (edge.source, edge.target):
@@ -115,7 +109,7 @@ def noisy_readings(view: View, most: int) -> str | None:
     shown = {column.name for column in view.record.columns if column.node in view.nodes}
     noisiest = sorted(view.record.reading_noise.items(), key=lambda item: -item[1])
     names = [f"{name} ({share:.0%})" for name, share in noisiest if name in shown]
-    return f"Share of the variance that is noise in the reading: {listed(names, most)}." if names else None
+    return f"Measured with error, as a share of the column's variance: {listed(names, most)}." if names else None
 
 
 def listed(names: Iterable[str], most: int) -> str:
@@ -123,40 +117,68 @@ def listed(names: Iterable[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
-def confounding(view: View) -> str | None:
-    unlikely = sum(edge.confounding == "unlikely" for edge in view.edges)
-    return f"Confounding is unlikely at {unlikely:,} of {counted(len(view.edges), 'edge')}." if unlikely else None
+def direction(record: Record, edge: Edge) -> str:
+    """A key of `DIRECTIONS`. It is `oriented_by`, but for what the learner took as knowledge or time unasked."""
+    if edge.oriented_by == "time" and not record.in_time:
+        return "subject"
+    if edge.oriented_by == "knowledge" and record.verdict:
+        return "given"
+    if edge.oriented_by == "knowledge" and not any(map(record.settings.get, _KNOWLEDGE)):
+        return "formula"
+    return edge.oriented_by
 
 
 def orientations(view: View) -> str | None:
-    tally = Counter(edge.oriented_by for edge in view.edges)
-    parts = [f"{tally[kind]} {words}" for kind, words in _ORIENTATIONS.items() if tally[kind]]
-    return f"Directions: {', '.join(parts)}." if parts else None
+    tally = Counter(direction(view.record, edge) for edge in view.edges)
+    parts = [f"{tally[kind]} {words}" for kind, words in DIRECTIONS.items() if tally[kind]]
+    return f"Directions: {', '.join(parts)}." if parts and set(tally) != {"given"} else None
 
 
-def doubt(view: View) -> str | None:
-    if not view.doubtful:
-        return None
-    return f"Doubtful: {view.doubtful:,} of {counted(len(view.edges), 'edge')}, which misfit could account for."
+def misfits(record: Record) -> list[str]:
+    return [node.node for node in record.checks.nodes if node.flagged] if record.checks else []
+
+
+def cautions(view: View) -> list[str]:
+    """The reasons to trust this graph less than usual, gravest first. The test of a given graph is told apart."""
+    record, found = view.record, []
+    if record.dependent_rows:
+        found.append(record.dependent_rows)
+    if record.training.ending == "stopped":
+        found.append("The run was stopped early, so the graph is unfinished.")
+    if names := misfits(record):
+        found.append(f"The model fits {joined(names, _MOST_MISFITS)} poorly, so trust the edges there less.")
+    if view.doubtful:
+        found.append(f"A poor fit alone could explain {some_of(view.doubtful, len(view.edges), 'edge')} (doubtful).")
+    return found
 
 
 def caveat(view: View) -> str | None:
-    """In one line, the reasons to trust this graph less than usual."""
-    record, doubtful = view.record, view.doubtful
-    flagged = sum(node.flagged for node in record.checks.nodes) if record.checks else 0
-    reasons = [
-        *(["the data contradict the graph"] if record.verdict and record.verdict.contradicted else []),
-        *(["the rows are not independent, so the graph is unreliable"] if record.dependent_rows else []),
-        *([f"the model misfits at {flagged} of {counted(len(record.nodes), 'node')}"] if flagged else []),
-        *([f"{counted(doubtful, 'edge')} could be misfit (drawn faintly)"] if doubtful else []),
-    ]
+    """The cautions in one line, for under a drawing."""
+    record, reasons = view.record, []
+    if record.verdict and record.verdict.contradicted:
+        reasons.append("the data contradict the graph")
+    if record.dependent_rows:
+        reasons.append("the rows are not independent, so the graph is unreliable")
+    if names := misfits(record):
+        reasons.append(f"the model fits {some_of(len(names), len(record.nodes), node_word(record))} poorly")
+    if view.doubtful:
+        reasons.append(f"a poor fit could explain {counted(view.doubtful, 'faint edge')}")
     return f"Caution: {'; '.join(reasons)}." if reasons else None
 
 
 def overview(view: View) -> list[str]:
-    parts = (headline, hidden_causes, narrowing, orientations, doubt, confounding)
-    tested = [verdict.outcome(view.record), *verdict.details(view.record)]
-    return [sentence for sentence in (*(part(view) for part in parts), *tested) if sentence]
+    """What was done, then what changes the conclusion, then the rest."""
+    warnings = cautions(view)
+    sentences = [
+        headline(view),
+        verdict.outcome(view.record),
+        f"Caution: {' '.join(warnings)}" if warnings else None,
+        *verdict.details(view.record),
+        narrowing(view),
+        orientations(view),
+        hidden_causes(view),
+    ]
+    return [sentence for sentence in sentences if sentence]
 
 
 def share(value: float) -> str:
@@ -164,50 +186,48 @@ def share(value: float) -> str:
     return f"{round(100 * value) / 100:.2f}"
 
 
-def figures(edge: Edge) -> dict[str, str]:
+def figures(record: Record, edge: Edge) -> dict[str, str]:
     """An edge's numbers as every table and panel prints them. One that it lacks is empty."""
     return {
         "weight": "" if edge.weight is None else f"{edge.weight:+.2f}",
         "strength": f"{edge.strength:.3f}",
         "stability": "" if edge.stability is None else share(edge.stability),
-    } | ({"lag": str(edge.lag)} if edge.lag else {})
+        "lag": str(edge.lag) if record.in_time else "",
+        "p_link": chance(edge.p_link),
+        "p_arrow": chance(edge.p_arrow),
+    }
 
 
-def column_type(column: Column) -> str:
-    if column.kind == "number":
-        return "number"
-    if len(column.levels) == 2:
-        return "binary"
-    return "ordered category" if column.ordered else "category"
-
-
-def contrast(column: Column) -> str | None:
-    """Which way the signs at a binary column run, unless its levels say so. In the alphabet, "high" is below "low"."""
-    levels = tuple(level.casefold() for level in column.levels)
-    if len(levels) != 2 or levels in _NO_AND_YES or None not in map(as_number, levels):
-        return None
-    return f"{column.levels[1]} vs {column.levels[0]}"
+def chance(value: float | None) -> str:
+    """Only what is certain reads 100%."""
+    if value is None:
+        return ""
+    return "100%" if value == 1 else f"{min(value, 0.99):.0%}"
 
 
 def training_outcome(record: Record) -> str:
-    training = record.training
-    if training.ending == "not needed":
-        return "This model needed no gradient training."
-    ending = {"converged": "converged", "not converged": "did not converge", "stopped": "was stopped early"}
-    return f"Training {ending[training.ending]}" + ("." if training.h is None else f", with h = {training.h:.1e}.")
+    return {
+        "not needed": "This graph was found without training the network.",
+        "converged": "Training ended normally.",
+        "not converged": "Training ended before the network had settled on a graph without loops.",
+        "stopped": "Training was stopped early.",
+    }[record.training.ending]
 
 
 def a_distance(record: Record) -> str | None:
     before, after = record.figures.get("a_distance_before"), record.figures.get("a_distance_after")
     if before is None or after is None:
         return None
-    return f"A-distance between domains: {before:.2f} before adaptation, {after:.2f} after (0 alike, 2 separable)."
+    return (
+        f"The domains differ by {before:.2f} as read, and by {after:.2f} once the shifts are taken out "
+        "(A-distance: 0 is alike, 2 is wholly different)."
+    )
 
 
 def ranking_violations(record: Record) -> str | None:
     if "vrr" not in record.figures:
         return None
-    return f"Confidence rose when a modality was hidden in {record.figures['vrr']:.0%} of comparisons (VRR)."
+    return f"Fewer modalities made the model surer in {record.figures['vrr']:.0%} of trials (VRR; 0 is best)."
 
 
 def shift_kind(shift: Shift) -> str:
@@ -218,67 +238,14 @@ def modality_sizes(record: Record) -> dict[str, int]:
     return dict(Counter(column.modality for column in record.columns if column.modality))
 
 
-def checks_outcome(checks: "Checks") -> str:
-    flagged = sum(node.flagged for node in checks.nodes)
-    if all(node.p_parents is None and node.p_residuals is None for node in checks.nodes):
+def checks_outcome(record: Record) -> str:
+    if record.checks is None:
+        return "The model was not checked in this run."
+    if all(node.p_parents is None and node.p_residuals is None for node in record.checks.nodes):
         return "There were too few rows to check the model."
-    if not flagged:
-        return "No sign of misfit: every residual that could be tested looks like independent noise."
+    if not (names := misfits(record)):
+        return "The model passes its checks: what it leaves unexplained looks like chance."
     return (
-        f"The model misfits at {flagged} of {counted(len(checks.nodes), 'node')}, whose residuals are not independent "
-        "noise. An unmeasured cause or a missing mechanism is likely, so trust their edges less."
+        f"The model fits {some_of(len(names), len(record.nodes), node_word(record))} poorly: what it leaves "
+        "unexplained there still has a pattern. The usual reason is a cause that is not in the table."
     )
-
-
-def command(view: View) -> str:
-    """The shell commands that learn the same result and show the same part of it, one a line."""
-    learn, settings = ["learn", *(view.record.sources or ("DATA.csv",))], view.record.settings
-    if view.record.verdict:
-        learn = ["fit", *learn[1:], *view.record.verdict.arguments]
-    in_either = {"target": view.target, "min_stability": view.min_stability}
-    # learn has no --depth, and its --min-strength would change the model.
-    in_show = {"depth": view.depth, "min_strength": view.min_strength, "hide_doubtful": view.hide_doubtful or None}
-    if not any(in_show.values()):
-        return _command_line(learn, settings | in_either)
-    saving = f"{_command_line(learn, settings)} -o result.json"
-    return f"{saving}\n{_command_line(['show', 'result.json'], in_either | in_show)}"
-
-
-def _command_line(arguments: list[str], options: dict[str, Any]) -> str:
-    words = ["causalvae", *arguments]
-    for option, value in options.items():
-        if value is True:
-            words.append(flag(option))
-        elif value is not None and (option, value) != ("method", DEFAULT_METHOD):
-            for item in value if isinstance(value, list) else [value]:
-                words += [flag(option), str(item)]
-    return shlex.join(words)
-
-
-@dataclass(frozen=True)
-class Node:
-    name: str
-    type: str  # a column's type, "vector" for a block of columns, or "hidden"
-    modality: str | None
-    linked: bool  # by an edge of the view
-    shifted_in: tuple[str, ...]  # domains
-
-
-def describe_nodes(view: View) -> list[Node]:
-    """The user's, then the hidden causes."""
-    record = view.record
-    first_column = {node: record.columns[first] for node, (first, *_) in columns_by_node(record.columns).items()}
-    linked = {name for edge in view.all_edges for name in (edge.source, edge.target)}
-    shifted_in: dict[str, dict[str, None]] = defaultdict(dict)
-    for shift in record.shifts:
-        shifted_in[shift.node][shift.domain] = None
-    return [
-        Node(
-            name=name,
-            type="vector" if first_column[name].block else column_type(first_column[name]),
-            modality=first_column[name].modality,
-            linked=name in linked,
-            shifted_in=tuple(shifted_in[name]),
-        )
-        for name in view.nodes
-    ] + [Node(name, "hidden", None, name in linked, tuple(shifted_in[name])) for name in view.hidden]

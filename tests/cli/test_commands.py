@@ -10,7 +10,8 @@ import pytest
 from rich.console import Console
 
 import causalvae as cv
-from causalvae._io.wording import command, overview
+from causalvae._io.reproduce import command
+from causalvae._io.wording import overview
 from causalvae.cli.learn import learn
 from causalvae.cli.main import COMMANDS
 from causalvae.cli.show import TABLES
@@ -37,7 +38,6 @@ def test_a_pipe_gets_only_the_edge_list(cli, collider):
     done = cli("learn", "data.csv", *QUICK)
     assert (done.status, pairs(done.out)) == (0, [["a", "c"], ["[b]", "c"]])
     assert "number (4): a, [b], c, alone" in done.err
-    assert done.err.count("hidden common cause") == 1
 
 
 def test_quiet_keeps_only_the_warnings(cli, collider):
@@ -80,8 +80,8 @@ def test_doubt_is_told_near_the_top_and_doubtful_edges_can_be_hidden(cli, result
     result = result_with("abc", edges, doubtful=["bc"], dependent_rows="Each row follows from the last.")
     result.save("r.json")
     done = cli("show", "r.json")
-    assert done.err.splitlines()[1] == "Caution: Each row follows from the last."
-    assert "Doubtful: 1 of 2 edges" in done.err
+    assert done.err.splitlines()[1].startswith("Caution: Each row follows from the last.")
+    assert done.err.count("Each row follows") == 1 and "could explain 1 of 2 edges" in done.err
     assert [line.rsplit(",")[-4] for line in done.out.splitlines()] == ["support", "clear", "doubtful"]
     assert pairs(cli("show", "r.json", "--hide-doubtful").out) == [["a", "b"]]
     terminal = io.StringIO()
@@ -91,7 +91,7 @@ def test_doubt_is_told_near_the_top_and_doubtful_edges_can_be_hidden(cli, result
 
 def test_the_summary_covers_domains_and_modalities(cli):
     result, summary = cv.load(EXAMPLE), cli("show", EXAMPLE).err
-    assert f"{result.figures['a_distance_before']:.2f} before adaptation" in summary
+    assert f"differ by {result.figures['a_distance_before']:.2f} as read" in summary
     assert len(result.shifts) > 0
     for shift in result.shifts.itertuples():
         assert f"in {shift.domain} ({shift.size:.2f} sd)" in summary

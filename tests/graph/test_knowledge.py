@@ -5,6 +5,7 @@ import pytest
 from causalvae._data.constraints import gather, resolve
 from causalvae._data.load import load_table
 from causalvae._errors import InputError
+from causalvae._graph.knowledge import read_knowledge
 from causalvae._settings import Settings
 
 
@@ -130,3 +131,10 @@ def test_refusals(options, words, edges):
     with pytest.raises(InputError) as caught:
         edges(**options)
     assert words in str(caught.value)
+
+
+@pytest.mark.parametrize("text", ['labels = ["a"]', "[units]\nwt.82 = 'kg'", "[labels]\na = 'A'\nbefore = ['a']"])
+def test_labels_and_units_must_be_texts_by_column(text, tmp_path):
+    (path := tmp_path / "k.toml").write_text(text)
+    with pytest.raises(InputError, match="a line for each column"):
+        read_knowledge(str(path))

@@ -66,7 +66,6 @@ def test_its_edges_are_described(fitted):
     weight = {frozenset((edge.source, edge.target)): edge.weight for edge in edges.itertuples()}
     assert weight[frozenset("ab")] > 0 > weight[frozenset("bc")]
     assert set(edges.oriented_by) == {"none" if isinstance(estimator, cv.DagGnn) else "method"}
-    assert sum("hidden common cause" in note for note in estimator.result_.notes) == 1
 
 
 def test_it_leaves_the_data_and_the_process_alone(fitted, chain):

@@ -9,7 +9,7 @@ import pytest
 
 import causalvae as cv
 from causalvae._graph.dags import find_cycle, parents_of, separator
-from causalvae._io.wording import command
+from causalvae._io.reproduce import command
 
 TRUE = [("a", "b"), ("b", "c"), ("c", "e"), ("d", "e")]
 

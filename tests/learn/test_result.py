@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import causalvae as cv
-from causalvae._io.wording import command
+from causalvae._io.reproduce import command
 
 EDGES = [
     ("a", "b", 0.5, 0.2, "data"),
@@ -39,7 +39,7 @@ def test_edges_come_strongest_first_and_rows_are_causes(result_with):
 
 
 def test_editing_what_a_result_gives_does_not_change_it(result_with):
-    result = result_with(NODES, EDGES, shares=SHARES)
+    result = result_with(NODES, EDGES, shares=SHARES, dependent_rows="Each row follows from the last.")
     result.notes.clear()
     edges, shares = result.edges, result.direction_shares
     edges["strength"], shares.iloc[0, 1] = 0, 0
@@ -47,8 +47,8 @@ def test_editing_what_a_result_gives_does_not_change_it(result_with):
     assert (result.edges.strength[0], result.direction_shares.loc["a", "b"]) == (0.6, 0.7)
 
 
-def test_hidden_causes_are_mentioned_once_and_an_empty_graph_is_said(result_with):
-    assert repr(result_with(NODES, EDGES)).count("hidden common cause") == 1
+def test_a_plain_run_has_no_note_and_an_empty_graph_is_said(result_with):
+    assert result_with(NODES, EDGES).notes == []
     empty = result_with(NODES, [])
     assert "No edges were found" in empty.notes[0]
     assert "--threshold" in result_with(NODES, [], options={"method": "notears"}).notes[0]
@@ -83,7 +83,7 @@ def test_doubtful_edges_are_marked_counted_and_can_be_hidden(result_with):
     result = result_with(NODES, EDGES, shares=SHARES, doubtful=["bc", "xc"])
     assert list(result.edges.columns[-3:]) == ["stability", "support", "confounding"]
     assert list(result.edges.support) == ["doubtful", "clear", "clear", "clear", "doubtful"]
-    assert "Doubtful: 2 of 5 edges" in repr(result)
+    assert "could explain 2 of 5 edges" in repr(result)
     clear = result.narrow(hide_doubtful=True)
     assert pairs(clear) == ["pq", "ab", "ay"]
     assert "Showing the 3 edges with clear support." in repr(clear)

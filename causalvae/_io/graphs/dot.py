@@ -14,8 +14,8 @@ from causalvae._io import wording
 from causalvae._io.graphs import looks
 from causalvae._io.graphs.graphviz import label, printable, quoted, render
 from causalvae._io.graphs.tags import Tags, no_tags, tags_of
+from causalvae._io.names import Node, describe_nodes
 from causalvae._io.view import View
-from causalvae._io.wording import Node, describe_nodes
 
 _FONT = '"Helvetica,Arial,sans-serif"'
 _NODE_SIZE = 'width=0.4, height=0.34, margin="0.1,0.04"'
@@ -49,7 +49,7 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture:
             groups[node.modality].append(identifier(node.name))
     size = round(13 * _enlargement(nodes))
     lines = [
-        f"graph {_attributes(_layout(view, len(tags.drawn)) | _caption(view, nodes, tags, key))}",
+        f"graph {_attributes(_layout(view, len(tags.drawn)) | (_caption(view, nodes, tags) if key else {}))}",
         f'node [shape=box, style="rounded,filled", fontname={_FONT}, fontsize={size}, {_NODE_SIZE}]',
         f"edge [fontname={_FONT}, fontsize={size * 4 // 5}, arrowsize={0.75 * _enlargement(nodes) ** 0.7:.2f}]",
     ]
@@ -69,16 +69,23 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture:
     labelled = len(tags.drawn) <= _MOST_LABELLED_EDGES
     for number, edge in tags.drawn.items():
         own = _edge(number, edge, labelled, tags.lags.get(number)) | ({"lag": edge.lag} if view.record.in_time else {})
-        attributes = _attributes(own | (looks.verdict_marks(view, edge) if picture else {}))
+        attributes = _attributes(own | (_drawn_only(view, edge) if picture else {}))
         lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
     if picture:
         for finding in looks.missing_edges(view):
             marks = f'color="{looks.MISSING}", fontcolor="{looks.MISSING}", style=dotted, penwidth=2.4, class=missing'
-            marks += f', label=" {finding.strength:.2f}"' + ", dir=none" * finding.either_way
+            marks += f', label=" {finding.strength:.2f}"' + (", dir=none" if finding.either_way else "")
             lines.append(f"{identifier(finding.source)} -> {identifier(finding.target)} [{marks}]")
         stacked = _stacked(nodes, list(tags.drawn.values()), _runs_downwards(view.nodes))
         lines += [f"{identifier(a)} -> {identifier(b)} [style=invis]" for a, b in stacked]
     return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"  # DoWhy refuses a graph with a name
+
+
+def _drawn_only(view: View, edge: Edge) -> dict[str, object]:
+    """A program that reads the source would take a hollow head for a settled direction."""
+    if looks.edge_look(edge).leaning:
+        return {"dir": "forward", "arrowhead": "empty", "arrowsize": 1.1}
+    return looks.verdict_marks(view, edge)
 
 
 def _enlargement(nodes: list[Node]) -> float:
@@ -108,20 +115,17 @@ def _runs_downwards(names: Sequence[str]) -> bool:
     return len(names) <= _SMALL_GRAPH or fmean(map(len, names)) <= _SHORT_NAME
 
 
-def _caption(view: View, nodes: list[Node], tags: Tags, key: bool) -> dict[str, object]:
+def _caption(view: View, nodes: list[Node], tags: Tags) -> dict[str, object]:
     """The caveat and the key. They are not nodes, so that the graph holds nothing but the user's columns."""
     rows = []
     if caveat := wording.caveat(view):
         rows.append(f'<font color="{looks.CAUTION}">{_markup(caveat)}</font>')
-    if key:
-        if view.record.verdict and not view.record.verdict.contradicted:
-            rows.append(_markup((wording.verdict.outcome(view.record) or "").partition(":")[0].rstrip(".") + "."))
-        if remark := wording.narrowing(view) if view.record.graph.edges else "No edges were found.":
-            rows.append(_markup(remark))
-        phrases = [
-            f'<font color="{colour}">{_markup(phrase)}</font>' for colour, phrase in looks.key(view, nodes, tags)
-        ]
-        rows += ["  ·  ".join(phrases[start : start + 4]) for start in range(0, len(phrases), 4)]
+    if view.record.verdict and not view.record.verdict.contradicted:
+        rows.append(_markup((wording.verdict.outcome(view.record) or "").partition(":")[0].rstrip(".") + "."))
+    if remark := wording.narrowing(view) if view.record.graph.edges else "No edges were found.":
+        rows.append(_markup(remark))
+    phrases = [f'<font color="{colour}">{_markup(phrase)}</font>' for colour, phrase in looks.key(view, nodes, tags)]
+    rows += ["  ·  ".join(phrases[start : start + 4]) for start in range(0, len(phrases), 4)]
     size = round(10 * _enlargement(nodes) ** 1.3)
     return {"label": f"< <br/>{'<br/>'.join(rows)}>", "labelloc": "b", "fontsize": size} if rows else {}
 
@@ -159,7 +163,7 @@ def _edge(number: int, edge: Edge, labelled: bool, lags: str | None) -> dict[str
         "id": f"edge{number}",
         "color": f'"{look.stroke}"',
         "penwidth": look.width,
-        **({} if look.arrowhead else {"dir": "none"}),
+        **({"dir": "none"} if edge.oriented_by == "none" else {}),
         **({"style": "dashed"} if look.dashed else {}),
         **({} if edge.weight is None else {"slope": f"{edge.weight:.6f}"}),  # `weight` would steer the layout
         "strength": f"{edge.strength:.6f}",
@@ -167,8 +171,9 @@ def _edge(number: int, edge: Edge, labelled: bool, lags: str | None) -> dict[str
         "support": edge.support,
         "confounding": edge.confounding,
     }
-    if edge.stability is not None:
-        attributes["stability"] = f"{edge.stability:.6f}"
+    for name in ("stability", "p_link", "p_arrow"):
+        if (value := getattr(edge, name)) is not None:
+            attributes[name] = f"{value:.6f}"
     share = f"{edge.stability:.0%}" if labelled and edge.stability is not None else None
     if words := " · ".join(filter(None, [lags, share])):
         attributes |= {"label": f'" {words}"', "fontcolor": f'"{look.colour}"'}

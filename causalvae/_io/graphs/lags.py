@@ -4,21 +4,27 @@ import html
 from collections import defaultdict
 from dataclasses import replace
 
+import numpy as np
+
 from causalvae._graph.graph import Edge
 from causalvae._io.graphs.graphviz import printable
 from causalvae._io.view import View
 
+OWN_PAST = "past"
 _CYCLES = {"year": "year", "month": "year", "quarter": "year", "weekday": "week", "day": "day"}
 _MOST_UNROLLED = 60  # nodes; beyond that no line can be followed by eye
 _ROW, _COLUMN, _LETTER, _DOT = 34, 110, 7.5, 6
 
 
-def merged(drawn: dict[int, Edge]) -> tuple[dict[int, Edge], dict[int, str]]:
-    """One line for a pair's edges of one sign, and its label. The strongest stands for them, and no loop is drawn."""
+def merged(drawn: dict[int, Edge]) -> tuple[dict[int, int], dict[int, str]]:
+    """The line that stands for each edge, and the lines' labels.
+
+    A pair's edges of one sign share the line of the strongest. No loop is drawn.
+    """
     alike = defaultdict(list)
     for number, edge in drawn.items():
         if edge.source != edge.target:
-            alike[edge.source, edge.target, (edge.weight or 0) > 0, edge.oriented_by == "none"].append(number)
+            alike[edge.source, edge.target, np.sign(edge.weight or 0), edge.oriented_by == "none"].append(number)
     lags = {numbers[0]: sorted(drawn[number].lag for number in numbers) for numbers in alike.values()}
     lagged = {frozenset((edge.source, edge.target)) for edge in drawn.values() if edge.lag}
 
@@ -26,7 +32,7 @@ def merged(drawn: dict[int, Edge]) -> tuple[dict[int, Edge], dict[int, str]]:
         return frozenset((drawn[number].source, drawn[number].target))
 
     labels = {number: f"lag {', '.join(map(str, own))}" for number, own in lags.items() if pair(number) in lagged}
-    return {number: drawn[number] for number in sorted(lags)}, labels
+    return {number: numbers[0] for numbers in alike.values() for number in numbers}, labels
 
 
 def under_names(view: View) -> dict[str, list[tuple[str, Edge]]]:
@@ -34,7 +40,7 @@ def under_names(view: View) -> dict[str, list[tuple[str, Edge]]]:
     record, words = view.record, defaultdict[str, dict[str, Edge]](dict)
     for edge in view.edges:
         if edge.source == edge.target:
-            words[edge.target].setdefault("past", edge)
+            words[edge.target].setdefault(OWN_PAST, edge)
     given = zip(record.added, record.timeline.given if record.timeline else (), strict=False)
     term_of = {column.node: own.term.split()[-1] for column, own in given if own.term}
     for edge in sorted((e for e in record.graph.edges if e.source in term_of), key=lambda e: term_of[e.source]):
@@ -60,21 +66,19 @@ def unrolled_svg(view: View) -> str | None:
         parts.append(_text(left - 18, y[name] + 4, name, "end", INK))
         parts += [f'<circle cx="{x[lag]}" cy="{y[name]}" r="{_DOT}" fill="none" stroke="{OUTLINE}"/>' for lag in lags]
     widest = 0.0
-    for edge in reversed(view.edges):
+    for number, edge in reversed(list(enumerate(view.edges))):
         look, start, end = edge_look(edge), complex(x[edge.lag], y[edge.source]), complex(x[0], y[edge.target])
         # Within a step a line bows out to the right, and along a row it bows over the steps between.
-        bow = 30 + 0.45 * abs(end - start) if not edge.lag else -0.5j * _ROW * (x[0] - x[edge.lag] > _COLUMN)
+        over = -0.5j * _ROW if x[0] - x[edge.lag] > _COLUMN else 0
+        bow = over if edge.lag else 30 + 0.45 * abs(end - start)
         via, widest = (start + end) / 2 + bow, max(widest, bow.real / 2)
         heading = (end - via) / abs(end - via)
         start, tip = start + _DOT * (via - start) / abs(via - start), end - _DOT * heading
-        base, wing = tip - heading * (6 + look.width) * look.arrowhead, 1j * heading * (2.5 + look.width / 2)
-        dashes = ' stroke-dasharray="5,3"' * look.dashed
-        parts.append(
-            f'<path d="M{_at(start)}Q{_at(via)} {_at(base)}" fill="none" stroke="{look.stroke}"'
-            f' stroke-width="{look.width}"{dashes}/>'
-            + f'<polygon points="{_at(tip)} {_at(base + wing)} {_at(base - wing)}" fill="{look.stroke}"/>'
-            * look.arrowhead
+        base, wing = tip - heading * (6 + look.width if look.arrowhead else 0), 1j * heading * (2.5 + look.width / 2)
+        arrow = look.as_svg(
+            f"M{_at(start)}Q{_at(via)} {_at(base)}", f"{_at(tip)} {_at(base + wing)} {_at(base - wing)}"
         )
+        parts.append(f'<g data-edge="{number}">{arrow}</g>')
     width, height = round(x[0] + widest + 30), round(_ROW * (len(names) + 1))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}"'

@@ -6,8 +6,8 @@ from itertools import cycle
 
 from causalvae._graph.graph import Edge
 from causalvae._io.graphs.tags import Tags
+from causalvae._io.names import Node
 from causalvae._io.view import View
-from causalvae._io.wording import Node
 from causalvae._scm.checks.verdict import Finding
 
 # Blue and vermilion stay apart under every common colour blindness.
@@ -17,9 +17,10 @@ CAUTION, MISSING = "#9a3412", "#b5179e"
 HIDDEN, _HIDDEN_FILL = "#6d3fb3", "#f1ebfb"
 _PLAIN_FILL, _TARGET_FILL = "#f6f7f9", "#ffe9a3"
 _MODALITY_FILLS = ("#dcebf9", "#dff2df", "#f3e3f5", "#fde8d7", "#d9f2f0", "#f1f0cf", "#fadfe4", "#e4e2fa")
-STABLE = 0.8
+SURE_LINK = 0.8  # the chance or stability under which a line is dashed
+_LEANING = 0.65  # the chance from which an open edge shows its likelier direction: about two to one
 _FAINT = 0.35  # of the colour, on white; by eye, the palest at which the thinnest line still shows its sign
-_SLOPED = 0.002  # of the strength; a U or a change of spread has an average slope of either sign by chance
+_SLOPED = 0.002  # of the strength; a change of spread alone has a slope of either sign by chance
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class EdgeLook:
     width: float
     dashed: bool
     arrowhead: bool
+    leaning: bool  # the direction is open, so the head is hollow
     faint: bool
 
     @property
@@ -35,6 +37,13 @@ class EdgeLook:
         """Mixed with white, not transparent, so that a line does not show through its own arrowhead."""
         share = _FAINT if self.faint else 1
         return "#" + bytes(round(255 - share * (255 - part)) for part in bytes.fromhex(self.colour[1:])).hex()
+
+    def as_svg(self, path: str, head: str) -> str:
+        """Given the line's path and the points of its arrowhead."""
+        dashes = ' stroke-dasharray="5,3"' if self.dashed else ""
+        line = f'<path d="{path}" fill="none" stroke="{self.stroke}" stroke-width="{self.width}"{dashes}/>'
+        fill = "white" if self.leaning else self.stroke
+        return f'{line}<polygon points="{head}" fill="{fill}" stroke="{self.stroke}"/>' if self.arrowhead else line
 
 
 @dataclass(frozen=True)
@@ -47,13 +56,19 @@ class NodeLook:
     dashed: bool
 
 
-def edge_look(edge: Edge) -> EdgeLook:
+def sign_of(edge: Edge) -> int:
     weight = edge.weight or 0
+    return 0 if weight**2 <= _SLOPED * edge.strength else 1 if weight > 0 else -1
+
+
+def edge_look(edge: Edge) -> EdgeLook:
+    leaning = edge.oriented_by == "none" and (edge.p_arrow or 0) >= _LEANING
     return EdgeLook(
-        colour=UNSIGNED if weight**2 <= _SLOPED * edge.strength else RAISES if weight > 0 else LOWERS,
+        colour={1: RAISES, -1: LOWERS, 0: UNSIGNED}[sign_of(edge)],
         width=round(0.5 + 3.5 * math.sqrt(max(edge.strength, 0)), 2),  # the root of a partial R² is a correlation
-        dashed=edge.stability is not None and edge.stability < STABLE,
-        arrowhead=edge.oriented_by != "none",
+        dashed=any(chance is not None and chance < SURE_LINK for chance in (edge.p_link, edge.stability)),
+        arrowhead=leaning or edge.oriented_by != "none",
+        leaning=leaning,
         faint=edge.support == "doubtful",
     )
 
@@ -90,11 +105,12 @@ def key(view: View, nodes: list[Node], tags: Tags) -> list[tuple[str, str]]:
     entries = [
         (RAISES in colours, RAISES, "blue: raises"),
         (LOWERS in colours, LOWERS, "red: lowers"),
-        (UNSIGNED in colours, UNSIGNED, "grey: no sign"),
+        (UNSIGNED in colours, UNSIGNED, "grey: no single sign"),
         (bool(looks), INK, "wider: stronger"),
-        (not all(look.arrowhead for look in looks), INK, "no arrowhead: direction open"),
-        (any(look.faint for look in looks), INK, "faint: doubtful"),
-        (any(look.dashed for look in looks), INK, f"dashed: stability under {STABLE:.0%}"),
+        (any(look.leaning for look in looks), INK, "hollow head: the likelier way, but open"),
+        (not all(look.arrowhead for look in looks), INK, "no head: could point either way"),
+        (any(look.dashed for look in looks), INK, f"dashed: link under {SURE_LINK:.0%} sure"),
+        (any(look.faint for look in looks), INK, "faint: a poor fit could explain it"),
         (any(node.type not in ("number", "vector", "hidden") for node in nodes), INK, "oval: category"),
         (bool(missing_edges(view)), MISSING, "dotted: missing edge, with its strength"),
         (any("label" in marks for marks in judged), CAUTION, "×: not needed"),

@@ -6,17 +6,15 @@ from statistics import fmean
 
 import networkx as nx
 
-from causalvae._io import wording
 from causalvae._io.graphs import looks
 from causalvae._io.graphs.graphviz import printable
 from causalvae._io.graphs.tags import Tags, tags_of
+from causalvae._io.names import Node, describe_nodes
 from causalvae._io.view import View
-from causalvae._io.wording import Node, describe_nodes
 
 _ROW, _GAP, _HEIGHT, _LETTER, _PADDING = 46, 70, 26, 7.5, 24
 _TAG_SIZE, _TAG_LETTER, _TAG_LINE = 10, 6, 11
 _GOLDEN = 0.618
-_CAPTION_SIZE, _CAPTION_LETTER = 11, 5.2
 
 
 def sketch(view: View) -> str:
@@ -45,12 +43,6 @@ def sketch(view: View) -> str:
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
         box = _box(node, centre[node.name], width[node.name], look, tags)
         parts.append(f'<g id="node{number}" class="node">{box}</g>')
-    if caveat := wording.caveat(view):
-        left, height = max(left, _CAPTION_LETTER * len(caveat) + _GAP / 2), height + _HEIGHT
-        parts.append(
-            f'<text x="{_GAP / 4}" y="{height - _CAPTION_SIZE}" font-size="{_CAPTION_SIZE}" fill="{looks.CAUTION}">'
-            f"{html.escape(caveat)}</text>"
-        )
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{left:.0f}" height="{height}" font-size="13"'
         f' viewBox="0 0 {left:.0f} {height}" font-family="Helvetica,Arial,sans-serif">{"".join(parts)}</svg>'
@@ -89,22 +81,17 @@ def _points(*points: complex) -> str:
 def _arrow(start: complex, end: complex, look: looks.EdgeLook, lags: str | None = None) -> str:
     heading = (end - start) / abs(end - start)
     base = end - heading * (7 + look.width) if look.arrowhead else end
-    dashes = ' stroke-dasharray="5,3"' if look.dashed else ""
-    line = (
-        f'<path d="M{_points(start)}L{_points(base)}" fill="none" stroke="{look.stroke}"'
-        f' stroke-width="{look.width}"{dashes}/>'
-    )
     wing = 1j * heading * (3 + look.width / 2)
-    head = f'<polygon points="{_points(end, base + wing, base - wing)}" fill="{look.stroke}"/>'
+    line = look.as_svg(f"M{_points(start)}L{_points(base)}", _points(end, base + wing, base - wing))
     at = 0.6 * start + 0.4 * end
     label = f'<text x="{at.real:.1f}" y="{at.imag - 4:.1f}" font-size="{_TAG_SIZE}" fill="{look.colour}">{lags}</text>'
-    return line + head * look.arrowhead + label * bool(lags)
+    return line + label if lags else line
 
 
 def _box(node: Node, centre: complex, width: float, look: looks.NodeLook, tags: Tags) -> str:
     lines = tags.lines(node.name)
     height = _HEIGHT + _TAG_LINE * len(lines)
-    top, dashes = centre.imag - height / 2, ' stroke-dasharray="5,3"' * look.dashed
+    top, dashes = centre.imag - height / 2, ' stroke-dasharray="5,3"' if look.dashed else ""
     below = "".join(
         f'<text x="{centre.real:.1f}" y="{top + 18.5 + _TAG_LINE * number:.1f}" text-anchor="middle"'
         f' font-size="{_TAG_SIZE}">'

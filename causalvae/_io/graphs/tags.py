@@ -1,13 +1,13 @@
-"""The small print under a node's name: tags for the arrows of a wide hidden cause, and a binary column's levels."""
+"""The small print under a node's name: tags for a wide hidden cause, a label, and a binary column's levels."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from causalvae._graph.graph import Edge
-from causalvae._io.graphs.lags import merged, under_names
+from causalvae._io.graphs.lags import OWN_PAST, merged, under_names
+from causalvae._io.names import contrast
 from causalvae._io.view import View
-from causalvae._io.wording import contrast
 
 _MOST_ARROWS = 8  # from one hidden cause; by eye, where a fan starts to cross the whole drawing
 _MOST_ITEMS = 12  # the longest scales of common questionnaires
@@ -25,18 +25,23 @@ class Tags:
     reach: dict[str, int]  # how many columns each cause with a tag acts on
     lags: dict[int, str] = field(default_factory=dict)  # the labels of drawn edges
     in_time: dict[str, list[tuple[str, Edge]]] = field(default_factory=dict)  # a node's own past and calendar
-    contrasts: dict[str, str] = field(default_factory=dict)  # of binary columns
+    captions: dict[str, list[str]] = field(default_factory=dict)  # a column's label, and a binary one's levels
+    line_of: dict[int, int] = field(default_factory=dict)  # the drawn edge that stands for each that has a line
+
+    def tag_for(self, edge: Edge) -> str:
+        """What stands for an edge that has no line, under its target's name."""
+        return OWN_PAST if edge.source == edge.target else self.of_cause[edge.source]
 
     def lines(self, name: str) -> list[list[tuple[str, Edge | None]]]:
         """What stands under a node's name: pieces of text, each with the edge that it stands for."""
         if name in self.of_cause:
-            tag = self.of_cause[name]
-            return [[(f"{tag}: " * (tag != name) + f"acts on {self.reach[name]:,} columns", None)]]
+            tag, reach = self.of_cause[name], f"acts on {self.reach[name]:,} columns"
+            return [[(reach if tag == name else f"{tag}: {reach}", None)]]
         edges = self.on_column.get(name, [])
         starts = range(0, len(edges), _TAGS_IN_A_LINE)
         causes = [[(self.of_cause[edge.source], edge) for edge in edges[at : at + _TAGS_IN_A_LINE]] for at in starts]
-        levels = [(self.contrasts[name], None)] if name in self.contrasts else []
-        lines: list[Sequence[tuple[str, Edge | None]]] = [levels, self.in_time.get(name, []), *causes]
+        captions = [[(text, None)] for text in self.captions.get(name, [])]
+        lines: list[Sequence[tuple[str, Edge | None]]] = [*captions, self.in_time.get(name, []), *causes]
         return [list(line) for line in lines if line]
 
 
@@ -60,10 +65,18 @@ def tags_of(view: View) -> Tags:
         of_cause = {cause: f"H{view.record.hidden.index(cause) + 1}" for cause in of_cause}
     tagged = {edge for edges in on_column.values() for edge in edges}
     drawn = {number: edge for number, edge in enumerate(view.all_edges) if edge not in tagged}
-    drawn, lags = merged(drawn)
-    texts = {column.name: contrast(column) for column in view.record.columns if column.name in strongest}
-    contrasts = {name: text[:_LONGEST] + "…" * (len(text) > _LONGEST) for name, text in texts.items() if text}
-    return Tags(drawn, of_cause, dict(on_column), reach, lags, under_names(view), contrasts)
+    line_of, lags = merged(drawn)
+    drawn = {number: edge for number, edge in drawn.items() if line_of.get(number) == number}
+    captions = {
+        column.name: [_shortened(text) for text in (column.label, contrast(column)) if text]
+        for column in view.record.columns
+        if column.name in strongest
+    }
+    return Tags(drawn, of_cause, dict(on_column), reach, lags, under_names(view), captions, line_of)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
 
 
 def no_tags(view: View) -> Tags:

@@ -62,10 +62,10 @@ def headline(effect: Effect) -> dict[str, Any]:
 def _page(record: Record, effect: Effect) -> str:
     from causalvae._io.graphs.looks import key
     from causalvae._io.graphs.tags import tags_of
+    from causalvae._io.names import describe_nodes
     from causalvae._io.pages.effect_plots import panels_of
     from causalvae._io.pages.panels import images_by_section
     from causalvae._io.pages.report import inline_svg, render
-    from causalvae._io.wording import describe_nodes
 
     view = _relevant_part(record, effect)
     return render(

@@ -5,7 +5,7 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -40,14 +40,14 @@ _MOST_TICKS = 12
 _HISTORY_TITLES = {"elbo": "ELBO", "loss": "Loss", "h": "Acyclicity h", "lambda": "Multiplier λ", "c": "Penalty c"}
 
 
-def curve_images(curves: Sequence[Curve]) -> list[str]:
-    """One figure serves them all, since building axes takes longer than drawing on them."""
+def curve_images(curves: Iterable[tuple[Curve, str]]) -> list[str]:
+    """Each in its colour. One figure serves them all, since building axes takes longer than drawing on them."""
     images = []
     with _axes() as axes:
-        for curve in curves:
+        for curve, colour in curves:
             for line in list(axes.lines):
                 line.remove()
-            _plot_curve(axes, curve)
+            _plot_curve(axes, curve, LEVEL_COLOURS if len(curve.series) > 1 else [colour])
             images.append(embedded(axes))
     return images
 
@@ -87,10 +87,10 @@ def _axes() -> Iterator[Axes]:
         yield axes
 
 
-def _plot_curve(axes: Axes, curve: Curve) -> None:
+def _plot_curve(axes: Axes, curve: Curve, colours: Sequence[str]) -> None:
     by_level = isinstance(curve.bins[0], str)
     x = np.arange(len(curve.bins)) if by_level else np.array(curve.bins)
-    for series, colour in zip(curve.series, LEVEL_COLOURS, strict=False):
+    for series, colour in zip(curve.series, colours, strict=False):
         observed, reach = np.array(series.observed), 2 * np.array(series.error)
         dots = INK if len(curve.series) == 1 else colour
         whiskers = np.column_stack([observed - reach, observed + reach, np.full(len(x), np.nan)]).ravel()

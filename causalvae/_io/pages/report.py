@@ -1,7 +1,7 @@
 """The report and the notebook's view. Their templates escape everything that they are given."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import PurePath
@@ -9,23 +9,28 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from causalvae._io import wording
+from causalvae._graph.graph import Edge
+from causalvae._io import names, wording
 from causalvae._io.graphs.dot import draw
 from causalvae._io.graphs.graphviz import has_dot
 from causalvae._io.graphs.lags import unrolled_svg
-from causalvae._io.graphs.looks import key
+from causalvae._io.graphs.looks import edge_look, key
 from causalvae._io.graphs.sketch import sketch
-from causalvae._io.graphs.tags import tags_of
+from causalvae._io.graphs.tags import Tags, tags_of
+from causalvae._io.names import Node, describe_nodes
+from causalvae._io.pages.edge_table import HEADINGS, edge_table, panel_figures, sentence
 from causalvae._io.pages.effect_page import headline
 from causalvae._io.pages.panels import Panel, images_by_section
 from causalvae._io.pages.plots import LEVEL_COLOURS, curve_images, history_images, numbered_levels
+from causalvae._io.reproduce import command, with_corrections
 from causalvae._io.view import View
-from causalvae._io.wording import Node, describe_nodes, figures
 from causalvae._scm.record import Record
+from causalvae._scm.summaries import Curve
 
 # In the order of the page. Each is templates/sections/NAME.html, and is left out if it has no text and no panel.
 SECTIONS = {
-    "verdict": "Test of the graph",
+    "verdict": "What the tests found",
+    "correct": "Correct the graph",
     "unrolled": "Step by step",
     "notes": "Notes",
     "edges": "Edges",
@@ -43,7 +48,7 @@ PANELS: tuple[Callable[[Record], Iterable[Panel]], ...] = ()
 
 
 def render(template: str, **context: Any) -> str:
-    return _environment().get_template(template).render(wording=wording, **context)
+    return _environment().get_template(template).render(wording=wording, names=names, **context)
 
 
 @cache
@@ -61,14 +66,20 @@ def inline_svg(view: View) -> str:
 
 
 def notebook_html(view: View) -> str:
-    return render("notebook.html", view=view, svg=inline_svg(view), key=key(view, describe_nodes(view), tags_of(view)))
+    legend = key(view, describe_nodes(view), tags_of(view))
+    return render("notebook.html", view=view, svg=inline_svg(view), key=legend, edges=edge_table(view))
 
 
 def to_html(view: View) -> str:
-    record, nodes = view.record, describe_nodes(view)
+    record, nodes, tags = view.record, describe_nodes(view), tags_of(view)
     context = {
         "view": view,
         "record": record,
+        "edges": edge_table(view),
+        "hidden_edges": edge_table(view, hidden=True),
+        "command": command(view),
+        "corrections": with_corrections(record),
+        "questions": [],
         "curves": _curves(view),
         "unrolled": unrolled_svg(view),
         "level_colours": LEVEL_COLOURS,
@@ -86,22 +97,32 @@ def to_html(view: View) -> str:
         effects=list(map(headline, view.effects)),
         title=", ".join(PurePath(source).name for source in record.sources if source != "-"),
         svg=inline_svg(view),
-        key=key(view, nodes, tags_of(view)),
-        graph=_graph_for_script(view, nodes),
+        key=key(view, nodes, tags),
+        headings={name: heading.words for name, heading in HEADINGS.items()},
+        graph=_graph_for_script(view, nodes, tags),
     )
 
 
-def _graph_for_script(view: View, nodes: list[Node]) -> dict[str, Any]:
-    number = {node.name: k for k, node in enumerate(nodes)}
-    checks = view.record.checks
-    flagged = {check.node for check in checks.nodes if check.flagged} if checks else set()
-    noise = {name: f"{share:.0%}" for name, share in view.record.reading_noise.items()}
+def _graph_for_script(view: View, nodes: list[Node], tags: Tags) -> dict[str, Any]:
+    record, place = view.record, {node.name: k for k, node in enumerate(nodes)}
+    flagged = set(wording.misfits(record))
+    noise = {name: f"{share:.0%}" for name, share in record.reading_noise.items()}
+
+    def for_script(number: int, edge: Edge) -> dict[str, Any]:
+        return {name: getattr(edge, name) for name in (*view.edge_columns, "lag")} | {
+            "source": place[edge.source],
+            "target": place[edge.target],
+            "line": tags.line_of.get(number),
+            "tag": None if number in tags.line_of else tags.tag_for(edge),
+            "figures": panel_figures(record, edge),
+            "sentence": sentence(record, edge),
+        }
+
     return {
         "nodes": [asdict(node) | {"flagged": node.name in flagged, "noise": noise.get(node.name)} for node in nodes],
-        "edges": [
-            asdict(edge) | {"source": number[edge.source], "target": number[edge.target], "figures": figures(edge)}
-            for edge in view.all_edges
-        ],
+        "inTime": record.in_time,
+        "questions": [],
+        "edges": [for_script(number, edge) for number, edge in enumerate(view.all_edges)],
     }
 
 
@@ -111,12 +132,19 @@ def _curves(view: View) -> dict[int, dict[str, Any]]:
     saved = {(curve.source, curve.target): curve for curve in summaries.curves} if summaries else {}
     pairs = ((view.record.graph.unfolded(edge), edge.target) for edge in view.edges)
     shown = {k: saved[pair] for k, pair in enumerate(pairs) if pair in saved}
-    images = curve_images(list(shown.values()))
+    captions = names.captions(view.record)
+
+    def captioned(curve: Curve, edge: Edge) -> Curve:
+        source, target = (captions.get(name, name) for name in (edge.source, edge.target))
+        return replace(curve, source=f"{source}, earlier" if edge.lag else source, target=target)
+
+    images = curve_images((captioned(own, view.edges[k]), edge_look(view.edges[k]).colour) for k, own in shown.items())
     return {
         k: {
             "image": image,
             "levels": [series.level for series in curve.series if series.level is not None],
             "numbered": numbered_levels(curve),
+            "may_turn": len(curve.series) == 1 and not isinstance(curve.bins[0], str),
         }
         for (k, curve), image in zip(shown.items(), images, strict=True)
     }

@@ -12,7 +12,6 @@ import causalvae as cv
 from causalvae._io.graphs.dot import draw
 from causalvae._io.graphs.dot_text import read_dot
 from causalvae._io.graphs.sketch import sketch
-from causalvae._io.wording import command
 
 SVG = "{http://www.w3.org/2000/svg}"
 NAMES = ["age", "q1", "q2", "q3", "dose", "recovery"]
@@ -52,9 +51,9 @@ def test_each_edge_is_in_one_table_also_after_saving(result, tmp_path):
 def test_the_summary_says_what_each_acts_on(result, cli):
     result.save("r.json")
     said = cli("show", "r.json").err
-    assert "2 hidden causes act on 5 of the 6 nodes." in said and "noise in the reading: dose (25%)" in said
-    assert "mood acts on these 3 columns: q1, q2, q3. It depends on age, frailty." in said
-    assert "mood acts on these 3 columns" in repr(result) and "mood acts on these 3" in result._repr_html_()
+    assert "not in the table, act on 5 of 6 columns." in said and "variance: dose (25%)" in said
+    assert "mood acts on q1, q2, q3. It depends on age, frailty." in said
+    assert "mood acts on q1" in repr(result) and "mood acts on q1" in result._repr_html_()
     assert "mood acts on 3 columns, among them q1." in cli("show", "r.json", "--target", "q1").err
     assert not cli("show", "r.json", "--quiet").err
 
@@ -114,12 +113,3 @@ def test_a_wide_cause_is_drawn_as_tags_and_a_trait_keeps_its_items(result_with, 
         3,
     ]
     assert result.to_dot().count("->") == 28
-
-
-@pytest.mark.parametrize(
-    ("options", "looked"), [({}, True), ({"hidden": "off"}, False), ({"method": "notears"}, False)]
-)
-def test_the_standing_note_knows_whether_the_run_looked(result_with, options, looked):
-    result = result_with(NAMES, EDGES[:1], options=options)
-    assert ("could still account" in result.notes[-1]) == looked
-    assert ("--hidden off" in command(result._view)) == ("hidden" in options)

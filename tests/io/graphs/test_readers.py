@@ -83,14 +83,19 @@ def test_dagitty_text(result_with, tmp_path):
 
 
 @pytest.mark.parametrize("svg", [pytest.param(lambda view: draw(view, ".svg"), marks=pytest.mark.needs("dot")), sketch])
-def test_a_doubtful_edge_is_faint_and_the_caveat_is_one_line(view, svg):
+def test_a_doubtful_edge_is_faint(view, svg):
     root = ElementTree.fromstring(svg(view))
     groups = {group.get("id"): group for group in root.iter(f"{SVG}g")}
     clear, doubtful = (bytes.fromhex(groups[f"edge{k}"].find(f"{SVG}path").get("stroke")[1:]) for k in (0, 1))
     assert min(doubtful) > min(clear) + 100 and doubtful[2] > doubtful[0]  # paler, and still blue
+
+
+@pytest.mark.needs("dot")
+def test_a_picture_has_the_caveat_in_one_line(view):
+    root = ElementTree.fromstring(draw(view, ".svg"))
     assert wording.caveat(view) in [text.text for text in root.iter(f"{SVG}text")]
     sure = replace(view, edges=view.edges[:1])
-    assert "Caution" not in "".join(ElementTree.fromstring(svg(sure)).itertext())
+    assert "Caution" not in "".join(ElementTree.fromstring(draw(sure, ".svg")).itertext())
 
 
 @pytest.mark.parametrize("svg", [pytest.param(lambda view: draw(view, ".svg"), marks=pytest.mark.needs("dot")), sketch])

@@ -4,10 +4,13 @@ import dataclasses
 import itertools
 import math
 import random
-import shutil
 from pathlib import Path
+from urllib.parse import unquote
 
+import numpy as np
+import pandas as pd
 import pytest
+import scipy.signal
 
 import causalvae as cv
 from causalvae._io.view import view_of
@@ -25,56 +28,8 @@ EDGES = [
 ]
 SHARES = {("age", "dose"): 0.6, ("dose", "recovery"): 1.0, ("dose", "혈압"): 0.9, (MARKUP, "recovery"): 0.3}
 EXAMPLE = Path(__file__).parents[1] / "saved" / "format-1.json"
-PHONE = {"width": 390, "height": 740}
 on_a_phone = pytest.mark.parametrize("tab", ["phone"], indirect=True)
 with_either_layout = pytest.mark.parametrize("graphviz", [pytest.param(True, marks=pytest.mark.needs("dot")), False])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
-        yield browser
-        browser.close()
-
-
-@pytest.fixture(scope="module")
-def tabs(browser):
-    return {
-        "desktop": browser.new_page(offline=True, viewport={"width": 1300, "height": 850}),
-        "phone": browser.new_page(offline=True, viewport=PHONE, is_mobile=True, has_touch=True),
-    }
-
-
-@pytest.fixture
-def tab(tabs, request):
-    return tabs[getattr(request, "param", "desktop")]
-
-
-@pytest.fixture
-def opened(tab, tmp_path):
-    """Opens a result's report, and afterwards checks that it raised no error and asked for no other file."""
-    path, trouble = tmp_path / "report.html", []
-
-    def on_request(request):
-        if request.url != path.as_uri() and not request.url.startswith("data:"):
-            trouble.append(request.url)
-
-    def on_error(error):
-        trouble.append(error)
-
-    def open_report(result):
-        result.save(path)
-        tab.goto("about:blank")  # or the browser restores the last test's scroll
-        tab.goto(path.as_uri())
-        return tab
-
-    tab.on("request", on_request)
-    tab.on("pageerror", on_error)
-    yield open_report
-    tab.remove_listener("request", on_request)
-    tab.remove_listener("pageerror", on_error)
-    assert trouble == []
 
 
 @pytest.fixture
@@ -164,22 +119,13 @@ def test_the_edge_table_sorts_numbers_as_numbers_with_gaps_last(page):
 def test_a_full_result_has_every_section_and_a_curve_for_each_edge(opened):
     result = cv.load(EXAMPLE)
     page = opened(result)
-    assert texts(page, "h2") == [
-        *(
-            "Notes",
-            "Edges",
-            "Model checks",
-            "Domains",
-            "Modalities",
-            "Columns",
-            "Fitted curves",
-            "Training",
-            "Reproduce",
-        )
-    ]
+    assert texts(page, "nav a") == texts(page, "h2")
+    assert {"Notes", "Edges", "Domains", "Modalities", "Fitted curves", "Training"} < set(texts(page, "h2"))
     assert page.locator("#curves img").count() == len(result.edges)
     assert page.locator("#training img").count() == len({name for solve in result.training.history for name in solve})
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.locator("img:not([loading=lazy])").count() == 0
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.wait_for_function("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.inner_text("#reproduce code").startswith("causalvae learn DATA.csv --seed 0 --bootstrap 2")
     page.locator("#edge-table tbody tr").first.click()
     assert page.get_attribute("#panel img", "alt") == f"{result.edges.target[0]} against {result.edges.source[0]}"
@@ -295,7 +241,7 @@ def test_the_first_screen_says_how_far_to_trust_the_graph(opened):
         dependent_rows="Each row follows from the last.",
     )
     page = opened(cv.Result(view_of(record)))
-    for words in ("Each row follows from the last.", "The model misfits at 1 of", "Doubtful: 1 of 6 edges"):
+    for words in ("Each row follows from the last.", f"fits {misfit.node} poorly", "could explain 1 of 6 edges"):
         playwright.expect(page.locator("header li", has_text=words)).to_be_in_viewport(ratio=1)
 
 
@@ -347,11 +293,11 @@ def test_on_a_phone_a_tap_shows_the_panel_beside_the_node(page):
 @on_a_phone
 def test_on_a_phone_no_cell_lies_off_the_screen(opened):
     page = opened(cv.load(EXAMPLE))
-    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    assert page.evaluate("document.documentElement.scrollWidth") == page.viewport_size["width"]
     sides = page.eval_on_selector_all("th, td", "all => all.map(cell => cell.getBoundingClientRect().right)")
-    assert max(sides) <= PHONE["width"]
+    assert max(sides) <= page.viewport_size["width"]
     label = page.eval_on_selector("#edge-table td:nth-child(5)", "cell => getComputedStyle(cell, '::before').content")
-    assert "oriented_by" in label
+    assert "direction" in label
 
 
 @with_either_layout
@@ -369,6 +315,92 @@ def test_a_wide_hidden_cause_lights_its_columns_and_opens_its_edges(opened, resu
     page.locator("#hidden-table tbody tr").nth(1).click()
     assert texts(page, "#panel h3 button") == [MARKUP, "x1"]
     page.locator("#panel h3 button").last.click()
-    assert "30% of its variance is noise" in page.inner_text("#panel") and page.title() == "Causal graph"
+    assert "30% of its variance is measurement error" in page.inner_text("#panel") and page.title() == "Causal graph"
     page.fill("#min-strength", "0.45")
     assert page.locator("#hidden-table tbody tr:visible").count() == 3
+    assert drawn_words(page).count("H1") == 3 and "H1: acts on 3 columns" in drawn_words(page)
+    assert page.inner_text("#edge-count") == "1 of 1 edge, and 3 of 14 at hidden causes"
+
+
+def drawn_words(page):
+    shown = "all => all.filter(t => !t.closest('[hidden]') && !t.children.length).map(t => t.textContent.trim())"
+    return page.eval_on_selector_all("#canvas text, #canvas tspan", shown)
+
+
+@pytest.fixture(scope="module")
+def in_time():
+    """Rain has a past, and raises the level at once (strongly) and a step later (weakly)."""
+    shocks, noise = np.random.default_rng(0).normal(size=(2, 600))
+    rain = scipy.signal.lfilter([1], [1, -0.4], shocks)
+    table = pd.DataFrame({"t": range(600), "rain": rain, "level": 2 * rain + 0.5 * np.roll(rain, 1) + noise})
+    return cv.learn(table, time="t", lags=1, require="rain->level", mechanism="linear", hidden="off")
+
+
+@with_either_layout
+def test_lags_a_columns_past_and_the_steps_follow_the_filters(opened, in_time, graphviz, monkeypatch):
+    if not graphviz:
+        monkeypatch.setenv("PATH", "")
+    page = opened(in_time)
+    assert {"lag 0, 1", "past"} <= set(drawn_words(page))
+    assert page.locator("#unrolled g:not([hidden])").count() == 3
+    page.fill("#min-strength", "0.5")
+    assert "lag 0" in drawn_words(page) and "past" not in drawn_words(page)
+    assert (
+        page.locator("#unrolled g:not([hidden])").count() == page.locator("#edge-table tbody tr:visible").count() == 1
+    )
+    page.locator("#edge-table tbody tr:visible").click()
+    assert page.inner_text("#panel li").split() == ["lag", "0"]
+
+
+def test_a_correction_in_time_names_its_lag(opened, in_time):
+    page = opened(in_time)
+    page.locator("#edge-table tbody tr", has_text="level").last.click()
+    page.click("#panel >> text=Forbid it")
+    assert unquote(page.get_attribute("#download", "href")).endswith('forbid = [["rain@1","level"]]\n')
+
+
+def test_zooming_keeps_the_picked_node_in_view(page):
+    node(page, "alone").click()
+    for _ in range(5):
+        page.click("#zoom-in")
+    shape, canvas = node(page, "alone").bounding_box(), page.locator("#canvas").bounding_box()
+    assert shape["x"] + shape["width"] / 2 == pytest.approx(canvas["x"] + canvas["width"] / 2, abs=3)
+
+
+def test_enter_steps_through_the_matches_whatever_is_picked(page):
+    page.fill("#search", "ose")
+    node(page, "dose").click()
+    page.locator("#panel .causes button").click()
+    page.press("#search", "Enter")
+    assert page.inner_text("#panel h3") == "dose"
+    page.fill("#search", "o")
+    for name in ("dose", "recovery"):
+        page.keyboard.press("Enter")
+        assert page.inner_text("#panel h3") == name
+
+
+def test_back_undoes_each_choice(page):
+    node(page, "dose").click()
+    page.click("#panel .causes a")
+    page.go_back()
+    playwright.expect(page.locator("#panel h3")).to_have_text("dose")
+    page.go_back()
+    playwright.expect(page.locator("#panel h3")).to_have_count(0)
+    assert page.locator(".dim").count() == 0
+    page.go_forward()
+    playwright.expect(page.locator("#panel h3")).to_have_text("dose")
+
+
+@on_a_phone
+def test_on_a_phone_the_matches_lie_under_the_search_box_and_above_the_keyboard(page):
+    page.fill("#search", "o")
+    matches = page.locator("#panel li")
+    assert matches.count() == 4 and 0 < page.locator("#search").bounding_box()["y"] < matches.first.bounding_box()["y"]
+    assert matches.last.bounding_box()["y"] < 0.55 * page.viewport_size["height"]
+
+
+def test_in_print_no_heading_covers_the_text(page):
+    page.emulate_media(media="print")
+    positions = page.eval_on_selector_all("th", "all => all.map(cell => getComputedStyle(cell).position)")
+    page.emulate_media(media="null")
+    assert set(positions) == {"static"}

@@ -1,8 +1,6 @@
-"use strict";
-const byId = (id) => document.getElementById(id);
+// Zooming and panning, which move the SVG's view box.
 const svg = byId("canvas").querySelector("svg");
 
-// Zooming and panning move the SVG's view box.
 const LARGEST_FIT = 1.5; // pixels a point, so that a small graph is not blown up
 const [pageX, pageY, pageWidth, pageHeight] = svg.getAttribute("viewBox").split(" ").map(Number);
 let box;
@@ -26,11 +24,22 @@ function zoom(factor, about = { x: box.x + box.width / 2, y: box.y + box.height 
   look(about.x - (about.x - box.x) / factor, about.y - (about.y - box.y) / factor, box.width / factor, box.height / factor);
 }
 
+// The middle of these nodes, in the drawing's own units.
+function middleOf(shown) {
+  const { x, y, width, height } = boundsOf(shown);
+  return { x: x + width / 2, y: y + height / 2 };
+}
+
 function bringIntoView(shown) {
+  const { x, y, width, height } = boundsOf(shown);
+  frame(x - 30, y - 30, width + 60, height + 60);
+}
+
+function boundsOf(shown) {
   const rects = shown.map((node) => node.shape.getBoundingClientRect());
   const first = inDrawing(Math.min(...rects.map((r) => r.left)), Math.min(...rects.map((r) => r.top)));
   const last = inDrawing(Math.max(...rects.map((r) => r.right)), Math.max(...rects.map((r) => r.bottom)));
-  frame(first.x - 30, first.y - 30, last.x - first.x + 60, last.y - first.y + 60);
+  return { x: first.x, y: first.y, width: last.x - first.x, height: last.y - first.y };
 }
 
 function move(right, down) {
@@ -69,6 +78,15 @@ svg.addEventListener("touchmove", (event) => {
   zoom(pinch.span / before.span, inDrawing(pinch.x, pinch.y));
 }, { passive: false });
 
-byId("zoom-in").onclick = () => zoom(1.4);
-byId("zoom-out").onclick = () => zoom(1 / 1.4);
+function zoomOnPicked(factor) {
+  const shown = picked.node ? [picked.node] : picked.edge ? [picked.edge.from, picked.edge.to] : picked.matches;
+  if (shown?.length) {
+    const { x, y } = middleOf(shown);
+    look(x - box.width / 2, y - box.height / 2, box.width, box.height);
+  }
+  zoom(factor);
+}
+
+byId("zoom-in").onclick = () => zoomOnPicked(1.4);
+byId("zoom-out").onclick = () => zoomOnPicked(1 / 1.4);
 byId("zoom-fit").onclick = fit;

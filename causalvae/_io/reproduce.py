@@ -1,0 +1,48 @@
+"""The shell commands that give a result again."""
+
+import shlex
+from itertools import count
+from pathlib import PurePath
+from typing import Any
+
+from causalvae._io.view import View
+from causalvae._scm.record import Record
+from causalvae._settings import DEFAULT_METHOD, flag
+
+SAVED = "result.json"
+
+
+def run_command(record: Record, **options: Any) -> str:
+    """The `learn` or `fit` that made the record, with any further options."""
+    data = record.sources or ("DATA.csv",)
+    words = ["fit", *data, *record.verdict.arguments] if record.verdict else ["learn", *data]
+    return command_line(words, record.settings | options)
+
+
+def command(view: View) -> str:
+    """The commands that learn the same result and show the same part of it, one a line."""
+    in_either = {"target": view.target, "min_stability": view.min_stability}
+    # learn has no --depth, and its --min-strength would change the model.
+    in_show = {"depth": view.depth, "min_strength": view.min_strength, "hide_doubtful": view.hide_doubtful or None}
+    if not any(in_show.values()):
+        return run_command(view.record, **in_either)
+    return f"{run_command(view.record)} -o {SAVED}\n{command_line(['show', SAVED], in_either | in_show)}"
+
+
+def with_corrections(record: Record) -> dict[str, str]:
+    """A name for a new knowledge file, and the command that adds it to what the run already knew."""
+    known = list(record.settings.get("knowledge", ()))
+    names = ("corrections.toml" if number == 1 else f"corrections-{number}.toml" for number in count(1))
+    file = next(name for name in names if name not in {PurePath(path).name for path in known})
+    return {"file": file, "command": f"{run_command(record, knowledge=[*known, file])} -o {SAVED} -o report.html"}
+
+
+def command_line(arguments: list[str], options: dict[str, Any]) -> str:
+    words = ["causalvae", *arguments]
+    for option, value in options.items():
+        if value is True:
+            words.append(flag(option))
+        elif value is not None and (option, value) != ("method", DEFAULT_METHOD):
+            for item in value if isinstance(value, list) else [value]:
+                words += [flag(option), str(item)]
+    return shlex.join(words)
