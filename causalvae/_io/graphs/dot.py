@@ -83,8 +83,8 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture:
 
 def _drawn_only(view: View, edge: Edge) -> dict[str, object]:
     """A program that reads the source would take a hollow head for a settled direction."""
-    if looks.edge_look(edge).leaning:
-        return {"dir": "forward", "arrowhead": "empty", "arrowsize": 1.1}
+    if (look := looks.edge_look(edge)).leaning:
+        return {"dir": "forward", "arrowhead": "empty", "arrowsize": round(0.7 + 0.3 * look.width, 2)}
     return looks.verdict_marks(view, edge)
 
 

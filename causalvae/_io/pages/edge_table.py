@@ -96,7 +96,7 @@ def sentence(record: Record, edge: Edge) -> str:
         later = f" {wording.counted(edge.lag, 'step')} later" if edge.lag else ""
         how = {1: "raises", -1: "lowers", 0: "changes"}[sign]
         why = wording.DIRECTIONS[wording.direction(record, edge)]
-        sentences = [f"{source} {how} {target}{later}. The direction is {why}."]
+        sentences = [f"In this graph, {source} {how} {target}{later}. The direction is {why}."]
     if edge.support == "doubtful":
         sentences.append("The edge is doubtful: a poor fit alone could explain it.")
     if edge.confounding == "unlikely":

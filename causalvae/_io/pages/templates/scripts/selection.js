@@ -109,7 +109,7 @@ let onScreen;
 addEventListener("beforeprint", () => {
   onScreen = { picked, box };
   show({});
-  fit();
+  look(pageX, pageY, pageWidth, pageHeight);
   for (const image of document.images) image.loading = "eager";
 });
 addEventListener("afterprint", () => {

@@ -4,6 +4,7 @@ const svg = byId("canvas").querySelector("svg");
 const LARGEST_FIT = 1.5; // pixels a point, so that a small graph is not blown up
 const [pageX, pageY, pageWidth, pageHeight] = svg.getAttribute("viewBox").split(" ").map(Number);
 let box;
+byId("graph").style.setProperty("--full-height", `${LARGEST_FIT * pageHeight}px`); // for paper
 
 function look(x, y, width, height) {
   box = { x, y, width, height };
