@@ -210,7 +210,8 @@ class Result:
         from causalvae._queries.explain.attribution import explain
 
         files = (os.path.abspath(new),) if isinstance(new, str | os.PathLike) else ()
-        return Explanation(explain(self._record, new, target, row, domain, {}), (*self._record.inputs, *files))
+        account = explain(self._record, new, target, row, domain, {})
+        return Explanation(account, self._record, (*self._record.inputs, *files))
 
     def counterfactual(self, rows: Any, do: Mapping[str, Any], *, domain: str | None = None) -> pd.DataFrame:
         """What these same rows would have been with the columns in `do` set, each to one value or to one a row.

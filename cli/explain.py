@@ -59,5 +59,6 @@ def explain(
 
     for path in output or ():
         check_output(path, SUFFIXES, [saved, data])
-    answer = Explanation(account_for(read_record(saved), data, target, row, from_domain, given))
+    record = read_record(saved)
+    answer = Explanation(account_for(record, data, target, row, from_domain, given), record)
     deliver_answer(answer, output or (), as_json)

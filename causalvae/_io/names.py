@@ -64,9 +64,10 @@ def caption(column: Column) -> str | None:
     return column.label
 
 
-def captions(record: Record) -> dict[str, str]:
-    """By name, for the columns that have a label or a unit."""
-    return {column.name: text for column in record.columns if (text := caption(column))}
+def title_of(record: Record, name: str) -> str:
+    """What a page calls a column or a node: its caption, or else its name in plain words."""
+    captions = (caption(column) for column in record.columns if column.name == name)
+    return next(captions, None) or plain_name(record, name)
 
 
 def column_type(column: Column) -> str:

@@ -30,8 +30,8 @@ def _answer(record: Record, verdict: Verdict) -> str:
         if len(verdict.missing) >= MOST_MISSING:
             count = f"at least {count}"
         return (
-            f"The data contradict the graph: it lacks {count} ({tests}). {plain_name(record, worst.source)} accounts "
-            f"for {worst.strength:.0%} of the variation in {worst.target} that the graph puts down to chance."
+            f"The data contradict the graph: it lacks {count} ({tests}). Above all, {plain_name(record, worst.source)} "
+            f"and {worst.target} share {worst.strength:.0%} of the variation that it puts down to chance."
         )
     if verdict.tests:
         return (

@@ -11,11 +11,14 @@ import pandas as pd
 from causalvae._errors import counted, joined
 from causalvae._io.files import as_text, check_output, write_atomically, write_table
 from causalvae._io.graphs.graphviz import DRAWINGS
+from causalvae._io.names import plain_name, title_of
 from causalvae._queries.explain.attribution import Account, Cause
+from causalvae._scm.record import Record
 
 SUFFIXES = (".html", *DRAWINGS, ".dot", ".csv", ".json")
 CAUSES_SHOWN = 10
 _ORDINARY_SHOWN = 3
+_CAUSES_NAMED = 3  # in the opening sentence
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class Explanation:
     """Where a change began, from `Result.explain`. Amounts are in the target's units, and intervals are 90%."""
 
     _account: Account
+    _record: Record
     _inputs: tuple[str, ...] = ()
 
     @property
@@ -91,6 +95,44 @@ class Explanation:
         now = account.normal + account.change
         return f"{what} is {now:.5g} in {rows}, against {account.normal:.5g} normally: {signed(account.change)}"
 
+    def _named(self, column: str) -> str:
+        return title_of(self._record, column)
+
+    def _answer(self) -> str:
+        """What a page opens with: how much, from what level, in which rows, how sure, and where it began."""
+        account = self._account
+        rows = f"the {counted(account.rows, 'new row')}" if account.row is None else f"row {account.row}"
+        first = [self._named(title(cause)) for cause in account.causes[:_CAUSES_NAMED]]
+        if account.target is None or account.change is None or account.normal is None:
+            return (
+                f"In {rows}, something began at {joined(first)}."
+                if first
+                else f"In {rows}, nothing changed beyond chance."
+            )
+        what, now = self._named(account.target), account.normal + account.change
+        if account.level is None:
+            verb = "averages" if account.rows > 1 else "is"
+            moved = f"{what} {verb} {now:.5g}, against {account.normal:.5g} normally"
+        else:
+            moved = f"the share with {what} = {account.level} is {now:.1%}, against {account.normal:.1%} normally"
+        return (
+            f"In {rows}, {moved}: a change of {self._amount(account.change, account.change_interval)}. {self._origin()}"
+        )
+
+    def _amount(self, amount: float, interval: tuple[float, float] | None) -> str:
+        scale, unit = (1, "") if self._account.level is None else (100, " points")
+        text = signed(scale * amount) + unit
+        return f"{text} (90% interval {' to '.join(signed(scale * end) for end in interval)})" if interval else text
+
+    def _origin(self) -> str:
+        if verdict := self._verdict():
+            return verdict
+        cause = self._account.causes[0]
+        where = " or ".join(map(self._named, [title(cause), *cause.candidates[: _CAUSES_NAMED - 1]]))
+        if cause.contribution is None or cause.interval is None:
+            return f"The likeliest origin is {where}."
+        return f"The likeliest origin is {where}, which accounts for {self._amount(cause.contribution, None)}."
+
     def _verdict(self) -> str | None:
         account = self._account
         if account.causes:
@@ -98,7 +140,9 @@ class Explanation:
         if account.change_interval is None:
             return "Nothing changed beyond chance."
         if account.change_interval[0] <= 0 <= account.change_interval[1]:
-            return f"Nothing {'that reaches it ' * bool(account.elsewhere)}changed beyond chance."
+            if account.elsewhere:
+                return "Nothing that reaches it changed beyond chance."
+            return "Nothing changed beyond chance."
         return "No column that reaches it changed beyond chance, given its causes and the number of columns."
 
     def _remarks(self) -> list[str]:
@@ -121,7 +165,15 @@ class Explanation:
             span = "" if cause.interval is None else " to ".join(map(signed, cause.interval))
             share = signed(cause.contribution) if cause.interval else "unknown"
             others = f" (or {joined(cause.candidates, most=2)})" if cause.candidates else ""
-            rows.append([title(cause), share, span, f"{cause.unusual:.1f}", cause.description + others])
+            rows.append(
+                [
+                    plain_name(self._record, title(cause)),
+                    share,
+                    span,
+                    f"{cause.unusual:.1f}",
+                    cause.description + others,
+                ]
+            )
         if rest := account.causes[CAUSES_SHOWN:]:
             rows.append([f"{len(rest)} more", signed(sum(cause.contribution or 0 for cause in rest)), "", "", ""])
         if not shared:

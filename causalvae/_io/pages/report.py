@@ -132,10 +132,9 @@ def _curves(view: View) -> dict[int, dict[str, Any]]:
     saved = {(curve.source, curve.target): curve for curve in summaries.curves} if summaries else {}
     pairs = ((view.record.graph.unfolded(edge), edge.target) for edge in view.edges)
     shown = {k: saved[pair] for k, pair in enumerate(pairs) if pair in saved}
-    captions = names.captions(view.record)
 
     def captioned(curve: Curve, edge: Edge) -> Curve:
-        source, target = (captions.get(name, name) for name in (edge.source, edge.target))
+        source, target = (names.title_of(view.record, name) for name in (edge.source, edge.target))
         return replace(curve, source=f"{source}, earlier" if edge.lag else source, target=target)
 
     images = curve_images((captioned(own, view.edges[k]), edge_look(view.edges[k]).colour) for k, own in shown.items())

@@ -21,7 +21,6 @@ from causalvae._io.graphs.graphviz import has_dot, label, printable, render
 from causalvae._io.graphs.looks import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
 from causalvae._io.pages.explanation import CAUSES_SHOWN, signed, title
 from causalvae._io.pages.plots import STYLE
-from causalvae._queries.explain.attribution import Account
 
 if TYPE_CHECKING:
     from causalvae._io.pages.explanation import Explanation
@@ -37,7 +36,7 @@ _CAUSE_FILL, _TARGET_FILL, _PLAIN_FILL, _PALE = "#fde3d3", "#ffe9a3", "#f6f7f9",
 def content(explanation: "Explanation", suffix: str) -> bytes | str:
     account = explanation._account
     if suffix == ".dot":
-        return paths_dot(account)
+        return paths_dot(explanation)
     if suffix != ".html":
         return _picture(explanation, suffix, whole=True)
     from causalvae._io.pages.report import render as page
@@ -45,7 +44,7 @@ def content(explanation: "Explanation", suffix: str) -> bytes | str:
     def embedded(svg: bytes) -> str:
         return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
 
-    graph = embedded(render(paths_dot(account), ".svg")) if has_dot() and account.causes else None
+    graph = embedded(render(paths_dot(explanation), ".svg")) if has_dot() and account.causes else None
     bars = embedded(_picture(explanation, ".svg", whole=False))
     return page("explanation.html", explanation=explanation, account=account, bars=bars, graph=graph)
 
@@ -61,7 +60,7 @@ def _picture(explanation: "Explanation", suffix: str, whole: bool) -> bytes:
     """A `whole` one has the headline above the bars and, where Graphviz is installed, the paths below."""
     account, file = explanation._account, io.BytesIO()
     drawn = whole and has_dot() and bool(account.causes)
-    source = paths_dot(account).replace("graph [", f'graph [dpi={_DPI}, size="{2 * _WIDTH},{_WIDTH}", ', 1)
+    source = paths_dot(explanation).replace("graph [", f'graph [dpi={_DPI}, size="{2 * _WIDTH},{_WIDTH}", ', 1)
     graph = matplotlib.image.imread(io.BytesIO(render(source, ".png"))) if drawn else None
     with _styled():
         figure = Figure(layout="constrained")
@@ -84,7 +83,9 @@ def _picture(explanation: "Explanation", suffix: str, whole: bool) -> bytes:
 def _waterfall(axes: Axes, explanation: "Explanation") -> None:
     account = explanation._account
     causes = [cause for cause in account.causes if cause.interval]
-    bars = [(title(cause), cause.contribution or 0.0, cause.interval) for cause in causes[:CAUSES_SHOWN]]
+    bars = [
+        (explanation._named(title(cause)), cause.contribution or 0.0, cause.interval) for cause in causes[:CAUSES_SHOWN]
+    ]
     if rest := causes[CAUSES_SHOWN:]:
         bars.append((f"{len(rest)} more", sum(cause.contribution or 0 for cause in rest), None))
     bars += [
@@ -94,7 +95,7 @@ def _waterfall(axes: Axes, explanation: "Explanation") -> None:
     start = 0.0
     for place, (_, amount, interval) in enumerate(bars):
         from_end = len(bars) - 1 - place
-        start *= from_end > 0
+        start = start if from_end else 0.0
         colour = (INK, OUTLINE)[from_end] if from_end < 2 else RAISES if amount > 0 else LOWERS
         axes.barh(place, amount, 0.6, start, color=colour).patches[0].sticky_edges.x.clear()  # type: ignore[union-attr]
         ends = start + np.array(interval or (amount, amount))
@@ -107,7 +108,9 @@ def _waterfall(axes: Axes, explanation: "Explanation") -> None:
         if from_end:
             axes.plot([start, start], [place + 0.3, place + 0.7], color=OUTLINE, linewidth=0.8)
     axes.axvline(0, color=OUTLINE, linewidth=0.8, zorder=0)
-    what = account.target if account.level is None else f"the share of {account.target} = {account.level}"
+    what = explanation._named(str(account.target))
+    if account.level is not None:
+        what = f"the share of {what} = {account.level}"
     _finish(axes, [name for name, *_ in bars], f"change in {what}, with 90% intervals")
 
 
@@ -118,7 +121,11 @@ def _ranking(axes: Axes, explanation: "Explanation") -> None:
         range(len(causes)), [cause.unusual for cause in causes], 0.6, color=LOWERS if account.causes else OUTLINE
     )
     axes.bar_label(bars, fmt="%.1f", padding=6, color=INK)
-    _finish(axes, [title(cause) for cause in causes], "how unusual, given its causes (normal score)")
+    _finish(
+        axes,
+        [explanation._named(title(cause)) for cause in causes],
+        "how unusual, given its causes (chance seldom gives over 3)",
+    )
 
 
 def _finish(axes: Axes, names: list[str], legend: str) -> None:
@@ -142,8 +149,9 @@ def _wrapped(name: str, most: int) -> str:
     return "\n".join(map(str.strip, lines if len(lines) <= most else [*lines[: most - 1], f"…{lines[-1]}"]))
 
 
-def paths_dot(account: Account) -> str:
+def paths_dot(explanation: "Explanation") -> str:
     """The causes and what lies between them and the target. Where there is room, its other causes are drawn faintly."""
+    account = explanation._account
     graph, causes = account.graph, {cause.column: cause for cause in account.causes[:CAUSES_SHOWN]}
     names = list(dict.fromkeys([*graph.names, *causes]))
     candidates = {name for cause in causes.values() for name in cause.candidates}
@@ -165,15 +173,15 @@ def paths_dot(account: Account) -> str:
         if name in shown:
             cause, lit = causes.get(name), name in reached | least
             share = f"\n{signed(cause.contribution)}" if cause and cause.interval else ""
-            text = label(_wrapped(title(cause) if cause else name, 4) + share)
+            text = label(_wrapped(explanation._named(title(cause) if cause else name), 4) + share)
             fill = _TARGET_FILL if name == account.target else _CAUSE_FILL if cause else _PLAIN_FILL
             outline = LOWERS if cause or name in candidates else OUTLINE if lit else _PALE
-            dashed = ', style="rounded,filled,dashed"' * (name in candidates and not cause)
+            dashed = ', style="rounded,filled,dashed"' if name in candidates and not cause else ""
             colours = f'fillcolor="{fill}", color="{outline}", fontcolor="{INK if lit else FAINT_INK}"'
             lines.append(f"n{number} [label={text}, {colours}, penwidth={1 + bool(cause)}{dashed}]")
     for edge in graph.edges:
         if {edge.source, edge.target} <= shown:
-            carries, head = {edge.source, edge.target} <= reached, ", dir=none" * (edge.oriented_by == "none")
+            carries, head = {edge.source, edge.target} <= reached, ", dir=none" if edge.oriented_by == "none" else ""
             look = f'color="{LOWERS if carries else _PALE}", penwidth={1 + carries}{head}'
             lines.append(f"n{graph.position[edge.source]} -> n{graph.position[edge.target]} [{look}]")
     for present, past in pasts:

@@ -1,0 +1,54 @@
+"""The pages of an explanation, a fitted graph and an effect, in a browser."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import causalvae as cv
+
+pytestmark = pytest.mark.needs("chromium")
+on_any_screen = pytest.mark.parametrize("tab", ["desktop", "phone"], indirect=True)
+CONFOUNDERS = [f"c{k}" for k in range(8)]
+
+
+def study(seed, shift=0.0):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(500, 8)), columns=CONFOUNDERS)
+    table["dose"] = 0.5 * table.sum(axis=1) + rng.normal(size=500) + shift
+    table["gain"] = 10 + 2 * table.dose + table[CONFOUNDERS].sum(axis=1) + rng.normal(size=500)
+    return table
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    study(0).to_csv(folder / "data.csv", index=False)
+    (folder / "k.toml").write_text('tiers = [["c*"], ["dose"]]\nafter = ["gain"]\nlabels = {gain = "Weight <gain>"}')
+    return cv.learn(folder / "data.csv", mechanism="linear", hidden="off", knowledge=folder / "k.toml")
+
+
+def opening(page):
+    """The first sentence, which must be on the first screen of a page that does not scroll sideways."""
+    box, screen = page.locator(".answer").first.bounding_box(), page.viewport_size
+    assert box["y"] + box["height"] < screen["height"]
+    assert page.evaluate("document.documentElement.scrollWidth") == screen["width"]
+    return page.locator(".answer").first.inner_text()
+
+
+@on_any_screen
+def test_an_explanation_opens_with_the_change_its_baseline_and_its_origin(opened, result):
+    new = study(1, shift=3)
+    said = opening(opened(result.explain(new, "gain")))
+    now, normal = map(float, re.search(r"Weight <gain> averages ([\d.]+), against ([\d.]+)", said).groups())
+    assert (now, normal) == pytest.approx((new.gain.mean(), study(0).gain.mean()), abs=0.01)
+    assert "500 new rows" in said and "90% interval" in said and "origin is dose" in said
+
+
+@on_any_screen
+def test_a_fitted_graph_opens_with_its_verdict_and_takes_no_corrections(opened):
+    page = opened(cv.fit(study(0), [("c0", "dose"), ("dose", "gain")], mechanism="linear"))
+    assert re.match("The data contradict the graph: it lacks 1 edge .* c0 and gain share", opening(page))
+    page.locator("#edge-table tbody tr").first.click()
+    assert page.locator("#correct, .choices").count() == 0
