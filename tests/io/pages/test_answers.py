@@ -49,6 +49,6 @@ def test_an_explanation_opens_with_the_change_its_baseline_and_its_origin(opened
 @on_any_screen
 def test_a_fitted_graph_opens_with_its_verdict_and_takes_no_corrections(opened):
     page = opened(cv.fit(study(0), [("c0", "dose"), ("c0", "gain")], mechanism="linear"))
-    assert re.match("The data contradict the graph: it lacks 1 edge .* dose and gain share", opening(page))
+    assert re.match("The data contradict .* lacks 1 edge .* (dose and gain|gain and dose) share 90%", opening(page))
     page.locator("#edge-table tbody tr").first.click()
     assert page.locator("#correct, .choices").count() == 0
