@@ -18,7 +18,7 @@ _HOME_OF = {
     "simulate": "causalvae._lab.simulation",
     "CmlClassifier": "causalvae.cml._classifier",
     "DannClassifier": "causalvae.dann._classifier",
-    "Effect": "causalvae._queries.effects.effect",
+    "Effect": "causalvae._effect",
     "Explanation": "causalvae._io.pages.explanation",
     "InputError": "causalvae._errors",
     "Result": "causalvae._result",

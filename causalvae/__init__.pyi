@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterable
 from typing import Any, Literal
 
+from causalvae._effect import Effect
 from causalvae._errors import InputError
 from causalvae._estimators import DagGnn, DagGnn2019, Notears, NotearsMlp
 from causalvae._io.pages.explanation import Explanation
 from causalvae._lab.evaluation import Evaluation, evaluate
 from causalvae._lab.simulation import Simulation, simulate
 from causalvae._learn import Names, Pairs
-from causalvae._queries.effects.effect import Effect
 from causalvae._result import Result, load
 from causalvae.cml._classifier import CmlClassifier
 from causalvae.dann._classifier import DannClassifier

@@ -4,9 +4,11 @@ import inspect
 import os
 import textwrap
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from functools import wraps
 from typing import Any, Literal
 
+from causalvae._data.read.inputs import is_path
 from causalvae._result import Result
 from causalvae._run import run
 from causalvae._settings import ALIASES, METHODS, OPTIONS, Settings, options_of
@@ -60,6 +62,11 @@ def _with_options(function: Callable[..., Result]) -> Callable[..., Result]:
     return checked
 
 
+def _keeping(data: Any, result: Result) -> Result:
+    """With a copy of a table in memory, for its effects. Files are read again."""
+    return result if is_path(data) else Result(result._view, deepcopy(data))
+
+
 @_with_options
 def learn(data: Any, **options: Any) -> Result:
     """Learn a causal graph from a table. Each flag of `causalvae learn` is the option of the same name.
@@ -74,7 +81,7 @@ def learn(data: Any, **options: Any) -> Result:
     Raises:
         InputError: The data or an option cannot be used. The message names it and the remedy.
     """
-    return run(data, Settings(**options))
+    return _keeping(data, run(data, Settings(**options)))
 
 
 @_with_options
@@ -93,4 +100,4 @@ def fit(data: Any, graph: Any, *, hidden: Names = (), **options: Any) -> Result:
     """
     from causalvae._io.graphs.drawing import Drawing
 
-    return run(data, Settings(**options), drawing=Drawing.read(graph, hidden))
+    return _keeping(data, run(data, Settings(**options), drawing=Drawing.read(graph, hidden)))

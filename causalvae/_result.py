@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -20,9 +19,11 @@ from causalvae._scm.record import Record, Training
 if TYPE_CHECKING:
     import networkx as nx
 
+    from causalvae._effect import Effect
     from causalvae._io.pages.explanation import Explanation
-    from causalvae._queries.effects.effect import Effect
     from causalvae._scm.checks.verdict import Verdict
+
+Names = str | Sequence[str]
 
 
 class Result:
@@ -31,8 +32,8 @@ class Result:
     A result never changes: each table that it gives you is a fresh copy.
     """
 
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, view: View, kept: Any = None) -> None:
+        self._view, self._kept = view, kept  # the table that was learned from, which is never saved
 
     @property
     def _record(self) -> Record:
@@ -160,7 +161,8 @@ class Result:
                 min_strength=view.min_strength if min_strength is None else min_strength,
                 min_stability=view.min_stability if min_stability is None else min_stability,
                 hide_doubtful=view.hide_doubtful if hide_doubtful is None else hide_doubtful,
-            )
+            ),
+            self._kept,
         )
 
     def effect(
@@ -174,28 +176,59 @@ class Result:
         on: Literal["all", "treated"] = "all",
         by: str | None = None,
         weights: str | None = None,
-        adjust: str | Sequence[str] | None = None,
+        adjust: Names | None = None,
         instrument: str | None = None,
         horizon: int | None = None,
+        before: Names = (),
+        after: Names = (),
+        level: float = 0.9,
+        also: Names = (),
+        through: Names = (),
+        per_row: bool = False,
+        cutoff: str | tuple[str, float] | None = None,
+        until: float | None = None,
         **reading: Any,
     ) -> "Effect":
         """The change in `outcome` per unit of `cause`, or when `cause` is set to `to` instead of `from_`.
 
-        With `data`, a table or a path, the estimate is doubly robust, and comes with its checks. It can then be `on`
-        the treated, `by` the groups of a column, or under a column of survey `weights`. `adjust` replaces the graph's
-        choice of columns, and `instrument` names a column that moves the cause alone. `reading` takes `sep`,
-        `decimal`, `encoding`, `skip_rows` and `sheet`, for a file.
+        The estimate is from the rows that were learned from, or from `data`, a table or a path. Its interval, at
+        `level`, spans the doubt about which columns came `before` the cause and which `after`, unless you say.
+
+        It can be `on` the treated, `by` the groups of a column, `per_row`, or under a column of survey `weights`.
+        `adjust` replaces the choice of columns, and `instrument` names a column that moves the cause alone. `also`
+        names further causes to set, and `through` mediators. `cutoff` is a column and the value at which the cause
+        jumps, and `until` ends the follow-up of a time to an event. `reading` takes `sep`, `decimal`, `encoding`,
+        `skip_rows` and `sheet`, for a file.
 
         With `time`, the cause is held there, and the outcome is followed for `horizon` steps or until it settles.
         """
         from causalvae._data.read.combine import paths_in
-        from causalvae._io.pages.effect_page import save_effect
-        from causalvae._queries.effects.from_rows import answer
-        from causalvae._queries.effects.plan import Options
+        from causalvae._effect import Effect
+        from causalvae._queries.effects.answer import answer, rows_for
+        from causalvae._queries.effects.query import Options
 
-        options = Options(on, by, weights, adjust, instrument, reading)
-        effect = answer(self._record, cause, outcome, from_, to, data, options, horizon)
-        return replace(effect, _writer=partial(save_effect, self._record, [] if data is None else paths_in(data)))
+        options = Options(
+            from_=from_,
+            to=to,
+            level=level,
+            before=_names(before),
+            after=_names(after),
+            horizon=horizon,
+            on=on,
+            by=by,
+            weights=weights,
+            adjust=None if adjust is None else _names(adjust),
+            instrument=instrument,
+            also=_names(also),
+            through=_names(through),
+            per_row=per_row,
+            cutoff="{}={}".format(*cutoff) if isinstance(cutoff, tuple) else cutoff,
+            until=until,
+        )
+        found = answer(
+            self._record, cause, outcome, options, rows_for(self._record, data, self._kept, reading, weights)
+        )
+        return Effect(**vars(found), _record=self._record, _data=() if data is None else tuple(paths_in(data)))
 
     def explain(
         self, new: Any, target: str | None = None, *, row: int | None = None, domain: str | None = None
@@ -286,6 +319,10 @@ class Result:
         from causalvae._io.pages.report import notebook_html
 
         return notebook_html(self._view)
+
+
+def _names(given: Names) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
 
 
 def _edge_frame(edges: Sequence[Edge], names: Sequence[str]) -> pd.DataFrame:

@@ -13,15 +13,17 @@ from . import options
 from .options import option
 
 if TYPE_CHECKING:
+    from causalvae._queries.effects.effect import Effect
     from causalvae._result import Result
 
 EXAMPLES = """
 causalvae effect result.json dose recovery
 causalvae effect result.json dose recovery --from 10 --to 20 --json
-causalvae effect result.json treated weight --data study.csv --by sex -o effect.html
-causalvae effect result.json schooling wage --data study.csv --instrument distance
+causalvae effect result.json treated weight --before age --after diet --by sex -o effect.html
+causalvae effect result.json schooling wage --instrument distance
 """
-ROWS = "With --data"
+ORDER, WHOM, DESIGN = "What came first", "For whom", "Other questions and designs"
+Columns = list[str] | None
 
 
 @options.with_settings(options.in_panels(READING))
@@ -32,23 +34,38 @@ def effect(
     from_: Annotated[str | None, option("--from", metavar="A", help="The number or level to start from.")] = None,
     to: Annotated[str | None, option("--to", metavar="B", help="The number or level to change it to.")] = None,
     horizon: Annotated[int | None, option("--horizon", metavar="N", help="With --time, the steps to follow.")] = None,
+    level: Annotated[float, option(metavar="SHARE", help="The level of every interval. Default 0.9.")] = 0.9,
     data: Annotated[
         list[str] | None,
-        option("--data", metavar="DATA", help="Estimate on these rows, doubly robust, with checks. One for each file."),
+        option("--data", metavar="DATA", help="Use these rows, not those that were learned from. One for each file."),
+    ] = None,
+    before: Annotated[Columns, option(metavar="COL", help="It came before the cause. Repeatable.", panel=ORDER)] = None,
+    after: Annotated[Columns, option(metavar="COL", help="It came after the cause. Repeatable.", panel=ORDER)] = None,
+    adjust: Annotated[
+        Columns, option(metavar="COL", help="Adjust for just these; '' for nothing. Repeatable.", panel=ORDER)
     ] = None,
     on: Annotated[
-        str, option(metavar="all|treated", help="Whose average effect: all rows (default), or the treated.", panel=ROWS)
+        str, option(metavar="all|treated", help="Whose average effect: all rows (default), or the treated.", panel=WHOM)
     ] = "all",
     by: Annotated[
-        str | None, option(metavar="COL", help="Also give the effect in each level, or third, of it.", panel=ROWS)
+        str | None, option(metavar="COL", help="Also give the effect in each level, or third, of it.", panel=WHOM)
     ] = None,
-    weights: Annotated[str | None, option(metavar="COL", help="The column of survey weights.", panel=ROWS)] = None,
-    adjust: Annotated[
-        list[str] | None,
-        option(metavar="COL", help="Adjust for this, not the graph's choice; '' for nothing. Repeatable.", panel=ROWS),
+    weights: Annotated[str | None, option(metavar="COL", help="The column of survey weights.", panel=WHOM)] = None,
+    per_row: Annotated[
+        Path | None, option("--per-row", metavar="FILE", help="Write each row's own effect to this .csv.", panel=WHOM)
+    ] = None,
+    also: Annotated[Columns, option(metavar="COL", help="Set this cause too. Repeatable.", panel=DESIGN)] = None,
+    through: Annotated[
+        Columns, option(metavar="COL", help="Split off the effect through this mediator. Repeatable.", panel=DESIGN)
     ] = None,
     instrument: Annotated[
-        str | None, option(metavar="COL", help="A column that moves the outcome only through the cause.", panel=ROWS)
+        str | None, option(metavar="COL", help="A column that moves the outcome only through the cause.", panel=DESIGN)
+    ] = None,
+    cutoff: Annotated[
+        str | None, option(metavar="COL=VALUE", help="The cause jumps where this column passes a value.", panel=DESIGN)
+    ] = None,
+    until: Annotated[
+        float | None, option(metavar="TIME", help="For a time to an event, the end of follow-up.", panel=DESIGN)
     ] = None,
     outputs: Annotated[
         list[Path] | None,
@@ -58,7 +75,7 @@ def effect(
     **given: Any,
 ) -> None:
     """What changes in one column if another is set by hand: per unit, or between two values."""
-    from causalvae._io.files import check_output
+    from causalvae._io.files import check_output, write_atomically
     from causalvae._io.pages.effect_page import SUFFIXES
     from causalvae._result import load
 
@@ -67,8 +84,16 @@ def effect(
     outputs = list(dict.fromkeys(outputs or []))
     for path in outputs:
         check_output(path, SUFFIXES, [saved, *(data or [])])
-    asked: dict[str, Any] = {"on": on, "by": by, "weights": weights, "adjust": adjust, "instrument": instrument}
-    answer = load(saved).effect(cause, outcome, from_=from_, to=to, data=data, horizon=horizon, **asked, **given)
+    result = load(saved)
+    if per_row:
+        check_output(per_row, (".csv",), [saved, *(data or []), *result._record.inputs])
+    asked: dict[str, Any] = {"from_": from_, "to": to, "level": level, "horizon": horizon, "on": on, "by": by}
+    asked |= {"weights": weights, "adjust": adjust, "instrument": instrument, "cutoff": cutoff, "until": until}
+    asked |= {"before": before or (), "after": after or (), "also": also or (), "through": through or ()}
+    answer = result.effect(cause, outcome, data=data, per_row=bool(per_row), **asked, **given)
+    if per_row:
+        cells = ("" if effect is None else f"{effect:.6g}" for effect in answer.row_effects)
+        write_atomically(per_row, "row,effect\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells, 1)))
     deliver_answer(answer, outputs, as_json)
 
 
@@ -78,7 +103,7 @@ def with_effects(result: "Result", asked: list[str], outputs: list[Path]) -> "Re
 
     if not any(path.suffix.lower() == ".html" for path in outputs):
         raise InputError("--effect puts an effect at the top of the report. Add -o report.html.")
-    effects = []
+    effects: list[Effect] = []
     for text in asked:
         pairs = [(cause.strip(), outcome.strip()) for cause, outcome in splits(text, "->")]
         if pairs and not Path(text).is_file():

@@ -10,14 +10,15 @@ from typing import Any
 from causalvae._errors import InputError
 from causalvae._io.files import check_output, write_atomically
 from causalvae._io.view import View, view_of
+from causalvae._queries.effects import text
 from causalvae._queries.effects.effect import ESTIMATORS, Effect, signed
 from causalvae._scm.record import Record
 
 SUFFIXES = (".html", ".json", ".svg", ".png", ".pdf")
 
 
-def save_effect(record: Record, inputs: Sequence[str], effect: Effect, path: Path) -> None:
-    check_output(path, SUFFIXES, [*record.inputs, *inputs])
+def save_effect(record: Record | None, inputs: Sequence[str], effect: Effect, path: Path) -> None:
+    check_output(path, SUFFIXES, [*(record.inputs if record else ()), *inputs])
     suffix = path.suffix.lower()
     if suffix == ".json":
         write_atomically(path, json.dumps(effect.to_dict(), indent=2) + "\n")
@@ -46,12 +47,19 @@ def read_effect(path: Path, record: Record) -> Effect:
 
 def headline(effect: Effect) -> dict[str, Any]:
     """What the template `effect_headline` shows."""
-    total, interval = effect._told(effect.total_range or effect.total), effect._told(effect.total_interval)
+    total, interval = (
+        text.told(effect, effect.total_range if effect.total is None else effect.total),
+        text.told(effect, effect.total_interval),
+    )
     levels = total if isinstance(total, dict) else {None: total}
     return {
-        "heading": effect._heading(),
+        "heading": text.heading(effect),
         "figures": [
-            (level, "open: " * (effect.total is None) + signed(own), signed(interval[level] if level else interval))
+            (
+                level,
+                "open: " * (effect.total is None) + signed(own),
+                interval and signed(interval[level] if level else interval),
+            )
             for level, own in levels.items()
         ],
         "estimator": ESTIMATORS[effect.estimator],
@@ -59,7 +67,7 @@ def headline(effect: Effect) -> dict[str, Any]:
     }
 
 
-def _page(record: Record, effect: Effect) -> str:
+def _page(record: Record | None, effect: Effect) -> str:
     from causalvae._io.graphs.looks import key
     from causalvae._io.graphs.tags import tags_of
     from causalvae._io.names import describe_nodes
@@ -67,18 +75,18 @@ def _page(record: Record, effect: Effect) -> str:
     from causalvae._io.pages.panels import images_by_section
     from causalvae._io.pages.report import inline_svg, render
 
-    view = _relevant_part(record, effect)
+    view = record and _relevant_part(record, effect)
     return render(
         "effect.html",
         effect=effect,
         headline=headline(effect),
-        estimates={name: effect._of(estimate) for name, estimate in effect.estimates.items()},
-        subgroups={name: effect._of(estimate) for name, estimate in effect.subgroups.items()},
-        checks=effect._checks(),
-        paths=[effect._path_text(path) for path in effect.paths],
+        estimates={name: text.with_interval(effect, estimate) for name, estimate in effect.estimates.items()},
+        subgroups={name: text.with_interval(effect, estimate) for name, estimate in effect.subgroups.items()},
+        checks=text.checks(effect),
+        paths=[text.path_text(effect, path) for path in effect.paths],
         images=images_by_section(panels_of(effect)),
-        svg=inline_svg(view),
-        key=key(view, describe_nodes(view), tags_of(view)),
+        svg=view and inline_svg(view),
+        key=view and key(view, describe_nodes(view), tags_of(view)),
     )
 
 

@@ -12,8 +12,8 @@ from causalvae._io.graphs.graphviz import printable
 from causalvae._io.graphs.looks import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
 from causalvae._io.pages.panels import Panel, figure_for
 from causalvae._io.pages.plots import LEVEL_COLOURS, axis_name
-from causalvae._queries.effects.effect import Effect, Estimate, signed, spelled
-from causalvae._queries.effects.remarks import UNBALANCED
+from causalvae._queries.effects import text
+from causalvae._queries.effects.effect import UNBALANCED, Effect, Reported, signed, spelled
 
 _MOST_BALANCED = 25  # lines; the others are better balanced
 
@@ -46,7 +46,7 @@ def panels_of(effect: Effect) -> list[Panel]:
 def summary_plot(effect: Effect, suffix: str) -> bytes:
     shown, content = panels_of(effect)[:2], io.BytesIO()
     with figure_for(*shown) as figure:
-        figure.suptitle(textwrap.fill(printable(effect._heading()), 60 * len(shown)), color=INK)
+        figure.suptitle(textwrap.fill(printable(text.heading(effect)), 60 * len(shown)), color=INK)
         undated = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}.get(suffix)
         figure.savefig(content, format=suffix[1:], dpi=160, metadata=undated)
     return content.getvalue()
@@ -54,17 +54,18 @@ def summary_plot(effect: Effect, suffix: str) -> bytes:
 
 def _forest(effect: Effect) -> list[tuple[str, float | None, tuple[float, float], bool]]:
     """Each line's label, estimate and interval, and whether it is an answer or only a comparison."""
-    own = Estimate(effect.total, effect.total_interval, 0)
+    own = Reported(effect.total, effect.total_interval, 0)
     estimates = [(name, found, found.interval == own.interval) for name, found in effect.estimates.items()]
     estimates += [("answer", own, True)] * all(not is_own for *_, is_own in estimates)
+    estimates += [(name, found, True) for name, found in effect.parts.items()]
     estimates += [(f"{effect.by}: {name}", found, True) for name, found in effect.subgroups.items()]
     lines = []
     for label, estimate, is_answer in estimates:
-        total, interval = effect._told(estimate.total), effect._told(estimate.interval)
+        total, interval = text.told(effect, estimate.total), text.told(effect, estimate.interval)
         if isinstance(interval, dict):
             lines += [(f"{label}, {k}", total and total[k], span, is_answer) for k, span in interval.items()]
-        elif interval is not None:
-            lines.append((label, total, interval, is_answer))
+        elif interval is not None or isinstance(total, float):
+            lines.append((label, total, interval or (total, total), is_answer))
     return lines
 
 
@@ -75,10 +76,10 @@ def _plot_estimates(axes: Axes, effect: Effect) -> None:
         colour = RAISES if is_answer else FAINT_INK
         axes.plot(interval, [place] * 2, color=colour, linewidth=2)
         axes.plot([] if total is None else [total], [place] * (total is not None), "o", color=colour)
-        text = "open" if total is None else signed(total)
-        axes.annotate(text, (1.02, place), xycoords=("axes fraction", "data"), va="center", color=colour)
+        figure = "open" if total is None else signed(total)
+        axes.annotate(figure, (1.02, place), xycoords=("axes fraction", "data"), va="center", color=colour)
     axes.set_yticks(range(len(lines)), [axis_name(label) for label, *_ in lines])
-    axes.set(ylim=(len(lines) - 0.4, -0.6), xlabel=f"change in {_outcome(effect)}, with 90% intervals")
+    axes.set(ylim=(len(lines) - 0.4, -0.6), xlabel=f"change in {_outcome(effect)}, with {effect.percent} intervals")
     axes.locator_params("x", nbins=5)
     axes.spines["left"].set_visible(False)
 
@@ -90,7 +91,10 @@ def _outcome(effect: Effect) -> str:
 
 def _plot_curve(axes: Axes, effect: Effect) -> None:
     settings = [setting for setting, _ in effect.curve]
-    means, spans = [effect._told(mean) for _, mean in effect.curve], list(map(effect._told, effect.curve_interval))
+    means, spans = (
+        [text.told(effect, mean) for _, mean in effect.curve],
+        list(map(partial(text.told, effect), effect.curve_interval)),
+    )
     levels = list(means[0]) if isinstance(means[0], dict) else [None]
     for number, level in enumerate(levels):
         mean, span = ([own if level is None else own[level] for own in values] for values in (means, spans))
@@ -104,7 +108,9 @@ def _plot_curve(axes: Axes, effect: Effect) -> None:
 
 
 def _plot_course(axes: Axes, effect: Effect) -> None:
-    totals, spans = (list(map(effect._told, figures)) for figures in (effect.course, effect.course_interval))
+    totals, spans = (
+        list(map(partial(text.told, effect), figures)) for figures in (effect.course, effect.course_interval)
+    )
     levels, steps = list(spans[0]) if isinstance(spans[0], dict) else [None], range(len(spans))
     axes.axhline(0, color=OUTLINE, linewidth=0.8)
     for number, level in enumerate(levels):
@@ -114,7 +120,7 @@ def _plot_course(axes: Axes, effect: Effect) -> None:
         axes.fill_between(steps, *np.transpose(span), color=colour, alpha=0.15, linewidth=0)
     if len(levels) > 1:
         axes.legend(frameon=False)
-    axes.set(xlabel="steps since the change, with 90% intervals", ylabel=f"change in {_outcome(effect)}")
+    axes.set(xlabel=f"steps since the change, with {effect.percent} intervals", ylabel=f"change in {_outcome(effect)}")
     axes.locator_params("x", integer=True)
 
 
@@ -134,5 +140,5 @@ def _plot_balance(axes: Axes, effect: Effect) -> None:
     axes.plot([line.before for line in lines], places, "o", color=FAINT_INK, fillstyle="none", label="before")
     axes.plot([line.after for line in lines], places, "o", color=RAISES, label="after adjusting")
     axes.set_yticks(places, [axis_name(line.column) for line in lines])
-    axes.set(ylim=(len(lines) - 0.4, -0.6), xlabel=effect._imbalance)
+    axes.set(ylim=(len(lines) - 0.4, -0.6), xlabel=text.imbalance(effect))
     axes.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), borderaxespad=0)

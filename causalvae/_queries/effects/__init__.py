@@ -1,1 +1,1 @@
-"""The effect of a cause on an outcome."""
+"""An effect is estimand → identification → estimator → `Estimate`. Start at `answer.py`."""

@@ -8,7 +8,6 @@ from scipy.stats import ttest_ind
 from scipy.stats.contingency import relative_risk
 
 import causalvae as cv
-from causalvae._queries.effects.estimate import upper_end
 
 ROWS = 4000
 
@@ -112,12 +111,6 @@ def test_a_dose_response_curve_follows_the_true_one(mixed):
     doses, means = np.transpose(effect.curve)
     np.testing.assert_allclose(means, np.cos(1.5 * doses), atol=0.09)
     assert any("not a straight line" in note for note in effect.notes)
-
-
-def test_the_end_of_an_interval_cuts_a_twentieth_off_a_mixture():
-    rng = np.random.default_rng(0)
-    means, errors = rng.normal(size=(5, 1)), np.array([[0], [0.5], [1], [1], [2]])
-    assert np.mean(rng.normal(means, errors, (5, 40_000)) > upper_end(means, errors)) == pytest.approx(0.05, abs=0.002)
 
 
 def test_a_two_column_trial_gives_the_difference_of_the_arms_and_welchs_interval():

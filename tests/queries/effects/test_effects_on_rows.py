@@ -12,9 +12,11 @@ import causalvae as cv
 from causalvae._data.table import graph_nodes
 from causalvae._graph.graph import CausalGraph, Edge, Node
 from causalvae._io.view import view_of
-from causalvae._queries.effects.identify import BackDoors
-from causalvae._queries.effects.nuisance import CrossFit
-from causalvae._queries.effects.robust import Arms, Dose, Study
+from causalvae._queries.effects.graph_criteria import BackDoors
+from causalvae._queries.effects.estimators.nuisance import CrossFit
+from causalvae._queries.effects.estimators.aipw import AIPW
+from causalvae._queries.effects.estimators.estimator import Sample
+from causalvae._queries.effects.estimators.partially_linear import PartiallyLinear
 
 ROWS = 1500
 
@@ -77,12 +79,12 @@ def test_a_linear_case_agrees_with_least_squares_and_its_robustness_value(study)
     assert effect.sensitivity.strongest_on_outcome == pytest.approx((f**2 / (1 + f**2)).age, rel=0.03)
 
 
-@pytest.mark.parametrize("estimator", [Arms, Dose])
+@pytest.mark.parametrize("estimator", [AIPW, PartiallyLinear])
 @pytest.mark.parametrize("blind", ["outcome", "cause", "both"])
 def test_either_model_may_be_wrong(monkeypatch, estimator, blind):
     rng, rows, given = np.random.default_rng(0), 4000, CrossFit.given
     x, *noise = rng.normal(size=(3, rows))
-    cause = 1.0 * (rng.random(rows) < expit(1.5 * np.cos(2 * x))) if estimator is Arms else np.cos(2 * x) + noise[0]
+    cause = 1.0 * (rng.random(rows) < expit(1.5 * np.cos(2 * x))) if estimator is AIPW else np.cos(2 * x) + noise[0]
 
     def without_inputs(self, target, lead, settings):
         wrong = blind in ("both", "cause" if lead is None else "outcome")
@@ -90,9 +92,9 @@ def test_either_model_may_be_wrong(monkeypatch, estimator, blind):
 
     monkeypatch.setattr(CrossFit, "given", without_inputs)
     ones, folds = np.ones(rows), np.arange(rows) % 2
-    rows_ = Study(cause, (cause + 2 * np.cos(2 * x) + noise[1])[None], x[None], ones, np.arange(rows), folds)
-    found = estimator(rows_, np.array([0.0, 1.0]), None)
-    error = abs(found.figure(found.total(ones > 0)).size[0] - 1)
+    rows_ = Sample(cause, (cause + 2 * np.cos(2 * x) + noise[1])[None], x[None], ones, np.arange(rows), folds)
+    found = estimator(rows_, np.array([0.0, 1.0]))
+    error = abs(found.total(ones > 0).value[0] - 1)
     assert error > 0.5 if blind == "both" else error < 0.12
 
 
@@ -217,7 +219,7 @@ def test_what_hidden_causes_leave_of_a_back_door(edges, held, confounders, untol
     nodes = tuple(Node(name, hidden=name == "H") for name in names)
     doors = BackDoors(CausalGraph(nodes, tuple(Edge(*edge.split(">")) for edge in edges.split())), 0, 1)
     found = doors.adjustment_set()
-    answers = ["".join(names[at] for at in own) for own in (found, doors.confounders(found), doors.untold(found))]
+    answers = ["".join(names[at] for at in own) for own in (found, doors.confounders(found), doors.unidentified(found))]
     assert answers == [held, confounders, untold]
 
 

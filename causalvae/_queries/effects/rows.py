@@ -1,7 +1,8 @@
-"""From the user's rows to a `Study`: matched to the result, checked, and with the gaps drawn."""
+"""From the user's rows to a `Sample`: matched to the result, checked, and with the gaps drawn."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from copy import copy
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,49 +12,73 @@ from causalvae._data.columns.cells import missing_codes
 from causalvae._data.columns.hints import without_strays
 from causalvae._data.columns.kinds import Kind, LeftOut, typed_column
 from causalvae._data.frames import encode, labels_in
+from causalvae._data.read.checksum import checksum
 from causalvae._data.rows import Rows
 from causalvae._data.table import FEWEST_ROWS, Column
 from causalvae._errors import InputError, counted, listed, matching, select, unknown_name
-from causalvae._queries.effects.robust import Study
+from causalvae._queries.effects.estimators.estimator import Sample
 from causalvae._queries.impute.fill import domain_of_rows, read_like_learned
 from causalvae._queries.new_rows import model_table
 from causalvae._scm.latent.gaps import Gaussian
-from causalvae._scm.moments import Basis
 from causalvae._scm.record import Record
-from causalvae._stats.groups import means_by
+from causalvae._stats.bases import indicators
+from causalvae._stats.groups import centred, means_by
 
-# By the most rows: the folds, and the fillings of the gaps. A longer table needs fewer of both.
+READING = ("sep", "decimal", "encoding", "skip_rows", "sheet")
+# By the most rows: the folds, and the most imputations. A longer table needs fewer of both.
 _EFFORT = ((5000, 10, 10), (100_000, 5, 5), (np.inf, 2, 2))
+_BRIEF_FOLDS, _BRIEF_IMPUTATIONS = 5, 3
 _FLOOR = 0.05  # a least value that this share of the rows holds, as no earnings, is a state of its own
 _MOST_GROUPS, _FEW_VALUES = 30, 6
+_MOST_CODES = 9  # a number with so few values may be codes of groups, so each value gets a term
 _AT_ONCE = 50_000  # rows whose gaps are drawn together
 
 
 class UserRows:
     """A table whose columns are the model's, then any others that the question names. Methods take their positions."""
 
-    def __init__(self, record: Record, data: Any, reading: Mapping[str, Any], weights: str | None) -> None:
-        self._record, self.notes = record, list[str]()
+    def __init__(
+        self, record: Record, data: Any, reading: Mapping[str, Any], weights: str | None, remembered: bool = False
+    ) -> None:
+        self._record, self.notes, self.remembered = record, list[str](), remembered
+        reading = {option: record.settings.get(option) if remembered else None for option in READING} | dict(reading)
         self._combined, _, domains = read_like_learned(record, data, reading, None)
-        self._frame = frame = self._combined.frame.reset_index(drop=True)
+        self.frame = frame = self._combined.frame.reset_index(drop=True)
         if len(frame) < FEWEST_ROWS:
             raise InputError(f"Too few rows: {self._combined.origin} has {len(frame)}. An effect needs {FEWEST_ROWS}.")
         of_row = None
         if record.domains:
             named = domains is not None or record.settings.get("domain") in frame
             of_row = domain_of_rows(record, frame, domains) if named else np.zeros(len(frame), int)
-            self.notes += [f"The rows name no domain, and are taken as from {record.domains[0]}."] * (not named)
+            if not named:
+                self.notes.append(f"The rows name no domain, and are taken as from {record.domains[0]}.")
         table, self._strays = without_strays(model_table(record, frame, of_row))
-        self._table, self.subjects = table, table.subject_of_row
+        self.table, self.subjects = table, table.subject_of_row
         self.columns: list[Column] = list(record.model_columns)
         self.cells: list[np.ndarray] = [*table.values.T]
         self.weights = np.ones(len(frame)) if weights is None else self._weights(weights)
         self.used = self.weights > 0
-        _, self.folds, self.fillings = next(effort for effort in _EFFORT if len(frame) <= effort[0])
+        _, self.folds, self._most_imputations = next(effort for effort in _EFFORT if len(frame) <= effort[0])
+        rows = Rows(table)
+        self.units, self._fold_of_row = rows.units, rows.folds(self.folds, record.settings.get("seed", 0))
         self.domain = None
         if table.domain_of_row is not None:
             domain = Column(record.settings.get("domain", "domain"), "category", record.domains)
             self.domain = self._add(domain, table.domain_of_row.astype(float))
+
+    def briefly(self) -> "UserRows":
+        """The same rows, with fewer folds and imputations."""
+        rows = copy(self)
+        rows.folds, rows._most_imputations = (
+            min(self.folds, _BRIEF_FOLDS),
+            min(self._most_imputations, _BRIEF_IMPUTATIONS),
+        )
+        return rows
+
+    def among(self, kept: np.ndarray) -> "UserRows":
+        rows = copy(self)
+        rows.used = self.used & kept
+        return rows
 
     def _add(self, column: Column, cells: np.ndarray) -> int:
         self.columns.append(column)
@@ -61,18 +86,18 @@ class UserRows:
         return len(self.cells) - 1
 
     def _typed(self, name: str, flag: str, kind: Kind | None) -> tuple[Column, np.ndarray]:
-        if name not in self._frame:
-            raise InputError(f"{flag}: {unknown_name('column', name, self._frame.columns)}")
-        missing = missing_codes(self._record.settings.get("missing", ()), list(self._frame.columns), strict=False)
+        if name not in self.frame:
+            raise InputError(f"{flag}: {unknown_name('column', name, self.frame.columns)}")
+        missing = missing_codes(self._record.settings.get("missing", ()), list(self.frame.columns), strict=False)
         typed = typed_column(name, self._combined.frame[name], kind, missing[name], self._combined.place)
         if isinstance(typed, LeftOut):
             raise InputError(f"{flag}: column {name!r} cannot be used: {typed.reason}. Name another.")
         return typed
 
     def _weights(self, name: str) -> np.ndarray:
-        if name not in self._frame:
-            raise InputError(f"--weights: {unknown_name('column', name, self._frame.columns)}")
-        weights = encode(self._frame[[name]], [Column(name)], self._record.settings.get("missing", ()))[:, 0]
+        if name not in self.frame:
+            raise InputError(f"--weights: {unknown_name('column', name, self.frame.columns)}")
+        weights = encode(self.frame[[name]], [Column(name)], self._record.settings.get("missing", ()))[:, 0]
         for wrong, what in ((weights < 0, "negative"), (np.isnan(weights), "empty")):
             if wrong.any():
                 raise InputError(
@@ -95,7 +120,7 @@ class UserRows:
 
     def positions(self, patterns: Sequence[str], flag: str) -> list[int]:
         """A vector-valued node stands for its columns."""
-        known = dict.fromkeys([*self._frame.columns, *(n for own in self.columns for n in (own.name, own.node))])
+        known = dict.fromkeys([*self.frame.columns, *(n for own in self.columns for n in (own.name, own.node))])
         names = [name for pattern in patterns if pattern for name in select(pattern, known, flag)]
         members = ([column.name for column in self.columns if column.block == name] or [name] for name in names)
         return sorted({self.position(name, flag) for own in members for name in own})
@@ -104,7 +129,7 @@ class UserRows:
         """That the table has these columns, and that they are like those that the result was learned from."""
         origin, record = self._combined.origin, self._record
         own = [record.columns[at] for at in needed if at < len(record.columns)]
-        present = labels_in(self._frame, record.columns)
+        present = labels_in(self.frame, record.columns)
         if absent := [column.name for column in own if present.keys().isdisjoint(column.own_names)]:
             raise InputError(
                 f"The data do not match the result: {origin} lacks {listed(absent)}, which this effect needs. "
@@ -118,6 +143,7 @@ class UserRows:
             spread = record.summaries.spreads.get(name) if record.summaries and not record.domains else None
             if (
                 spread
+                and not self.remembered
                 and at < len(record.columns)
                 and not spread.deciles[0] <= np.nanmedian(cells) <= spread.deciles[-1]
             ):
@@ -143,63 +169,46 @@ class UserRows:
         thirds = (~np.isnan(cells) & (np.searchsorted(cuts, cells) == third) for third in range(len(cuts) + 1))
         return {f"{cells[rows].min():.5g} to {cells[rows].max():.5g}": rows for rows in thirds if rows.any()}
 
-    @cached_property
-    def _split(self) -> tuple[np.ndarray, np.ndarray]:
-        rows = Rows(self._table)
-        return rows.units, rows.folds(self.folds, self._record.settings.get("seed", 0))
-
-    @property
-    def units(self) -> np.ndarray:
-        return self._split[0]
-
     def changes_within_subjects(self, at: int) -> bool:
-        if self.subjects is None:
-            return False
         cells = self.cells[at]
-        return bool(
-            np.nanstd(cells - means_by(self.subjects, cells[:, None])[self.subjects, 0]) > 1e-6 * np.nanstd(cells)
-        )
+        return self.subjects is not None and bool(np.nanstd(centred(cells, self.subjects)) > 1e-6 * np.nanstd(cells))
 
-    def gaps_in(self, held: Sequence[int]) -> np.ndarray:
-        return np.any([np.zeros(len(self.used), bool), *(np.isnan(self.cells[at]) for at in held)], axis=0) & self.used
+    def gaps_in(self, columns: Sequence[int]) -> np.ndarray:
+        gaps = [np.isnan(self.cells[at]) for at in columns]
+        return np.any([np.zeros(len(self.used), bool), *gaps], axis=0) & self.used
+
+    def imputations(self, adjusted: Sequence[int]) -> int:
+        """About one for each percent of the rows that has a gap (White, Royston and Wood 2011)."""
+        percent = 100 * self.gaps_in(adjusted).sum() / self.used.sum()
+        return int(np.clip(np.ceil(percent), 2, self._most_imputations)) if percent else 1
 
     def lines(self, at: int) -> np.ndarray:
         """A number, or the indicators of a category's levels but the first."""
-        return Basis(len(self.columns[at].levels))(self.cells[at])
+        return _lines(self.columns[at], self.cells[at])
 
-    def studies(self, cause: int, outcome: int, held: Sequence[int], within: bool) -> Iterator[Study]:
-        """One for each filling of the gaps in `held`. Gaps in the cause and the outcome stay.
-
-        To compare `within` subjects, each one's means of the cause and of the inputs are inputs too (Mundlak 1978).
-        """
-        cells, levels, gappy = self.cells[outcome], len(self.columns[outcome].levels), self.gaps_in(held)
-        outcomes = np.where(np.isnan(cells), np.nan, np.arange(levels)[:, None] == cells) if levels else cells[None]
-        outcomes = np.where(self.used, outcomes, np.nan)
-        for filling in range(self.fillings if gappy.any() else 1):
-            rng = np.random.default_rng(filling)
-            drawn = self._drawn(np.flatnonzero(gappy), held, rng)
-            filled = (line for at in held for line in _inputs(self.columns[at], drawn.get(at, self.cells[at])))
+    def samples(self, cause: int, outcome: int, adjusted: Sequence[int], within: bool = False) -> Iterator[Sample]:
+        """One for each imputation of the gaps in the adjustment set. Gaps in the cause and the outcome stay."""
+        cells, levels, gappy = self.cells[outcome], len(self.columns[outcome].levels), self.gaps_in(adjusted)
+        outcomes = np.where(self.used, indicators(cells, levels).T if levels else cells[None], np.nan)
+        subjects, folds = self.subjects if within else None, self._fold_of_row % self.folds
+        for seed in range(self.imputations(adjusted)):
+            rng = np.random.default_rng(seed)
+            drawn = self._drawn(np.flatnonzero(gappy), adjusted, rng)
+            filled = (line for at in adjusted for line in _inputs(self.columns[at], drawn.get(at, self.cells[at])))
             inputs = np.reshape([*filled], (-1, len(cells)))
             if np.isnan(inputs).any():  # columns that the model does not know
                 guides = [line for at in (cause, outcome) for line in _inputs(self.columns[at], self.cells[at])]
                 both = np.vstack([inputs, *guides])
                 inputs = Gaussian.fit(both[:, :: 1 + len(cells) // _AT_ONCE]).fill(both, rng)[: len(inputs)]
-            subjects = self.subjects if within else None
             if subjects is not None:
                 lines = np.where(self.used, np.vstack([self.lines(cause), inputs]), np.nan)
-                means = means_by(subjects, lines.T)[subjects].T
-                varied = [
-                    own for own, line in zip(means, lines, strict=True) if np.nanstd(own - line) > 1e-9 < np.nanstd(own)
-                ]
-                inputs = np.vstack(
-                    [inputs, *(np.nan_to_num((own - np.nanmean(own)) / np.nanstd(own)) for own in varied)]
-                )
-            yield Study(self.cells[cause], outcomes, inputs, self.weights * self.used, *self._split, subjects)
+                inputs = np.vstack([inputs, *_subject_means(lines, subjects)])
+            yield Sample(self.cells[cause], outcomes, inputs, self.weights * self.used, self.units, folds, subjects)
 
-    def _drawn(self, rows: np.ndarray, held: Sequence[int], rng: np.random.Generator) -> dict[int, np.ndarray]:
+    def _drawn(self, rows: np.ndarray, adjusted: Sequence[int], rng: np.random.Generator) -> dict[int, np.ndarray]:
         """Columns with their gaps drawn from the fitted model, given all else in the row, the outcome too."""
-        model, width, domains = self._record.model, len(self._record.model_columns), self._table.domain_of_row
-        drawn = {at: self.cells[at].copy() for at in held if at < width and np.isnan(self.cells[at][rows]).any()}
+        model, width, domains = self._record.model, len(self._record.model_columns), self.table.domain_of_row
+        drawn = {at: self.cells[at].copy() for at in adjusted if at < width and np.isnan(self.cells[at][rows]).any()}
         for part in np.array_split(rows, 1 + len(rows) // _AT_ONCE) if drawn else ():
             if model is not None:
                 values = np.column_stack([cells[part] for cells in self.cells[:width]])
@@ -209,12 +218,35 @@ class UserRows:
         return drawn
 
 
+def remembered_files(record: Record) -> list[str] | None:
+    """The files that were learned from, if they are unchanged and their paths say all that was said of them."""
+    named_apart = record.domains and "domain" not in record.settings
+    if named_apart and {Path(path).stem for path in record.inputs} != set(record.domains):
+        return None
+    return list(record.inputs) if record.inputs and files_unchanged(record) else None
+
+
+def files_unchanged(record: Record) -> bool:
+    return all(
+        digest and checksum(path) == digest for path, digest in zip(record.inputs, record.checksums, strict=True)
+    )
+
+
+def _lines(column: Column, cells: np.ndarray) -> np.ndarray:
+    return indicators(cells, len(column.levels)).T[1:] if column.levels else cells[None]
+
+
 def _inputs(column: Column, cells: np.ndarray) -> list[np.ndarray]:
-    lines = [*Basis(len(column.levels))(cells)]
-    if (
-        not column.levels
-        and (floor := cells == np.nanmin(cells)).mean() > _FLOOR
-        and len(pd.unique(cells)) > _FEW_VALUES
-    ):
-        lines.append(np.where(np.isnan(cells), np.nan, floor))
+    lines, values = [*_lines(column, cells)], np.sort(pd.unique(cells[~np.isnan(cells)]))
+    if not column.levels and len(values) <= _MOST_CODES:
+        lines += [np.where(np.isnan(cells), np.nan, cells == value) for value in values[1:-1]]
+    elif not column.levels and (cells == values[0]).mean() > _FLOOR:
+        lines.append(np.where(np.isnan(cells), np.nan, cells == values[0]))
     return [(line - np.nanmean(line)) / spread for line in lines if (spread := np.nanstd(line)) > 0]
+
+
+def _subject_means(lines: np.ndarray, subjects: np.ndarray) -> Iterator[np.ndarray]:
+    """Adjusting for them compares each subject with itself (Mundlak 1978)."""
+    for means, line in zip(means_by(subjects, lines.T)[subjects].T, lines, strict=True):
+        if np.nanstd(means - line) > 1e-9 < np.nanstd(means):
+            yield np.nan_to_num((means - np.nanmean(means)) / np.nanstd(means))

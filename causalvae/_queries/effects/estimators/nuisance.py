@@ -12,6 +12,7 @@ from scipy.special import expit
 # The estimate's bias is a product of two models' errors, so rows beyond these only cost time.
 _MOST_TRAINING_ROWS = 50_000
 _CHUNK = 20_000  # rows
+_HEAVIEST = 10  # times the median weight; the models need not be for the population, and a few rows must not be all
 _MOST_BENDS, _MOST_KNOTS, _MOST_FACTORS = 240, 12, 22  # at most about 500 features, where a fit takes a second
 _FARTHEST = 4.0  # standard deviations; a product of two outliers would be all of its feature's variance
 # Added to a group's effective number of parameters, so that one feature stays only if t² > 3.7.
@@ -137,7 +138,8 @@ class CrossFit:
     """Predicts each row from the other folds' rows. `inputs` is standardised, inputs × rows, and has no gaps."""
 
     def __init__(self, inputs: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> None:
-        self._inputs, self._weights, self._folds = inputs, weights, folds
+        self._inputs, self._folds = inputs, folds
+        self.weights = np.minimum(weights, _HEAVIEST * np.median(weights[weights > 0]))
         self.used_trees = False
 
     def __call__(self, target: np.ndarray) -> np.ndarray:
@@ -146,10 +148,10 @@ class CrossFit:
 
     def given(self, target: np.ndarray, lead: np.ndarray | None, settings: Sequence[np.ndarray | float]) -> np.ndarray:
         """With one more input, `lead`, which may change every other's effect: at its own value, then each setting."""
-        seen = ~np.isnan(target if lead is None else target + lead) & (self._weights > 0)
+        seen = ~np.isnan(target if lead is None else target + lead) & (self.weights > 0)
         known, shape = target[seen], (1 + len(settings), len(target))
         if not len(self._inputs) or not np.ptp(known):
-            return np.full(shape, np.average(known, weights=self._weights[seen]))
+            return np.full(shape, np.average(known, weights=self.weights[seen]))
         binary = bool(((known == 0) | (known == 1)).all())
         centre, scale = (0.0, 1.0) if binary else (known.mean(), known.std())
         target, linear = (target - centre) / scale, np.empty(shape)
@@ -182,7 +184,7 @@ class CrossFit:
         chosen = [np.sort(rng.choice(rows, most, replace=False)) if len(rows) > most else rows for rows in groups]
         stands_for = np.concatenate([np.full(len(c), len(g) / len(c)) for c, g in zip(chosen, groups, strict=True)])
         rows = np.concatenate(chosen)
-        weights = self._weights[rows]
+        weights = self.weights[rows]
         return rows, weights * weights.sum() / (weights @ weights) * stands_for / stands_for.min()
 
     def _boosted(self, target: np.ndarray, linear: np.ndarray, seen: np.ndarray, binary: bool) -> np.ndarray | float:

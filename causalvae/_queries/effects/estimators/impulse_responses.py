@@ -3,23 +3,25 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from causalvae._data.time.timeline import Feature, Line, Timeline
+from causalvae._stats.gram import pseudo_inverse
+from causalvae._stats.sandwich import critical_value
 
 _DRAWS = 2000
 _MOST_NUMBERS = 20_000_000  # in all draws of the slopes together
 
 
-class Responses:
+class ImpulseResponses:
     """Among some of the user's columns. Arrays run over draws of the slopes, and the first draw is the estimate."""
 
-    def __init__(self, timeline: Timeline, own: int, lines: Sequence[Line], tail: float) -> None:
+    def __init__(self, timeline: Timeline, own: int, lines: Sequence[Line], level: float) -> None:
         self._timeline, self.features = timeline, [line.target for line in lines]
         place, size = {feature: at for at, feature in enumerate(self.features)}, len(lines)
         count = int(np.clip(_MOST_NUMBERS // ((timeline.lags + 1) * size**2), 100, _DRAWS)) // 2
         # Errors from few units are themselves uncertain, as Student's t has it.
-        widening, rng = stdtrit(max(timeline.units - 1, 1), 1 - tail) / ndtri(1 - tail), np.random.default_rng(0)
+        widening = critical_value(level, max(timeline.units - 1, 1)) / critical_value(level)
+        rng = np.random.default_rng(0)
         self._slopes = np.zeros((2 * count + 1, timeline.lags + 1, size, size))  # draws × lags × effects × causes
         self._noise = np.array([line.noise for line in lines])
         for effect, line in enumerate(lines):
@@ -47,23 +49,24 @@ class Responses:
         change: np.ndarray,
         outcome: int,
         horizon: int,
-        parents: Collection[int] | None = None,
+        adjusted: Collection[int] | None = None,
         direct: bool = False,
     ) -> np.ndarray:
         """Draws × steps × the outcome's features, when the cause's features are held `change` higher from step 0 on.
 
-        `parents` are the cause's within a step, in a graph that fits equally well. With `direct`, nothing else moves.
+        With `direct`, nothing else moves. For another graph than the lines', `adjusted` names what to adjust for within
+        a step.
         """
-        held, watched, slopes = self.of([cause]), self.of([outcome]), self._slopes
-        if direct:
-            slopes = slopes * np.isin(np.arange(len(self.features)), watched)[:, None]
-        spreading = np.linalg.inv(np.eye(len(self.features)) - slopes[:, 0])
-        impact = spreading[:, :, held]
-        if parents is not None:  # equivalent graphs share the covariance of the step's surprises
-            covariance, given = (spreading * self._noise) @ spreading.transpose(0, 2, 1), [*held, *self.of(parents)]
-            errors = np.sqrt(covariance[0].diagonal()[given]) + 1e-300
-            inverse = np.linalg.pinv(covariance[:, given][:, :, given] / errors / errors[:, None], hermitian=True)
-            impact = (covariance[:, :, given] @ (inverse / errors / errors[:, None]))[:, :, : len(held)]
+        moved, watched, slopes = self.of([cause]), self.of([outcome]), self._slopes
+        moving = np.isin(np.arange(len(self.features)), watched) | (not direct)
+        spreading = np.linalg.inv(np.eye(len(self.features)) - slopes[:, 0] * moving[:, None])
+        impact = spreading[:, :, moved]
+        if adjusted is not None:  # equivalent graphs share the covariance of the step's surprises
+            whole = np.linalg.inv(np.eye(len(self.features)) - slopes[:, 0])
+            covariance, given = (whole * self._noise) @ whole.transpose(0, 2, 1), [*moved, *self.of(adjusted)]
+            found = covariance[:, :, given] @ pseudo_inverse(covariance[:, given][:, :, given])[0]
+            impact = np.where(moving[:, None], found[:, :, : len(moved)], impact)
+        slopes = slopes * moving[:, None]
         states: list[np.ndarray] = []
         for step in range(horizon + 1):
             carried = np.zeros((len(slopes), len(self.features), 1))
@@ -71,7 +74,7 @@ class Responses:
                 carried += slopes[:, lag] @ states[-lag]
             carried = spreading @ carried
             wanted = change * (step == 0 or cause not in self._timeline.walks)  # a walk changes once, and stays
-            states.append(carried + impact @ (wanted[:, None] - carried[:, held]))
+            states.append(carried + impact @ (wanted[:, None] - carried[:, moved]))
         course = np.stack(states, axis=1)[:, :, watched, 0]
         return course.cumsum(axis=1) if outcome in self._timeline.walks else course
 

@@ -1,0 +1,229 @@
+"""Running an estimator on the user's rows: imputations, subgroups, the checks, and what there is to say of the run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from causalvae._errors import InputError, counted, joined
+from causalvae._queries.effects import diagnostics
+from causalvae._queries.effects.effect import UNBALANCED, Balance, Overlap, spelled
+from causalvae._queries.effects.estimate import Estimate
+from causalvae._queries.effects.estimators.aipw import AIPW
+from causalvae._queries.effects.estimators.estimator import FEWEST, Estimator, NoOverlap, Sample
+from causalvae._queries.effects.estimators.partially_linear import PILE, PartiallyLinear
+from causalvae._queries.effects.identification import Findings
+from causalvae._queries.effects.query import Query
+from causalvae._queries.effects.rows import UserRows
+from causalvae._stats.groups import effective_rows
+
+_MUCH_TRIMMED = 0.01  # of the rows
+_LITTLE_LEFT = 0.05  # of a numeric cause's variance
+_FEW_UNITS = 20
+_SHORT = 20  # steps of a subject; the bias of a lag's slope is about one over that number (Nickell 1981)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """One adjustment set's answers, pooled over the imputations of its gaps."""
+
+    rows: UserRows
+    adjusted: Sequence[int]
+    estimator: Estimator  # of the last imputation
+    findings: Findings
+
+
+def default_estimator(query: Query, sample: Sample) -> Estimator:
+    """AIPW between two values that many rows have, and otherwise partialling out."""
+    estimand, on_treated = query.estimand, query.estimand.on == "treated"
+    if on_treated and not estimand.source.levels:
+        raise InputError(
+            f"--on treated needs a cause with arms, and {estimand.source.name!r} is a number. Drop --on, or learn "
+            "again with --categorical."
+        )
+    if on_treated and sample.subjects is not None:
+        raise InputError(
+            f"{estimand.source.name!r} changes within subjects, so each is compared with itself, and the effect is "
+            "on those in whom it changes. Drop --on."
+        )
+    if estimand.per_unit:
+        return PartiallyLinear(sample, estimand.settings)
+    arms = sample.cause == estimand.settings[:, None]
+    if estimand.source.levels and sample.subjects is not None:
+        treated = np.where(arms.any(axis=0), arms[1], np.nan)
+        return PartiallyLinear(replace(sample, cause=treated), np.array([0.0, 1.0]), estimand.contrast)
+    if estimand.source.levels:
+        return AIPW(sample, estimand.settings, on_treated)
+    if (
+        sample.subjects is None
+        and arms.sum(axis=1).min() >= PILE
+        and (both := AIPW(sample, estimand.settings)).kept.all()
+    ):
+        return both
+    return PartiallyLinear(sample, estimand.settings, estimand.contrast)
+
+
+def fit(
+    query: Query,
+    adjustment_set: Sequence[int],
+    make: Callable[[Query, Sample], Estimator] = default_estimator,
+    within: bool | None = None,
+) -> Fit:
+    """Unless told otherwise, a cause that changes within subjects is compared within them."""
+    estimand, by = query.estimand, query.options.by
+    adjusted = [at for at in adjustment_set if at not in query.subject_levels]
+    query.table.check([estimand.cause, estimand.outcome, *adjusted])
+    rows = query.table.among(~query.table.gaps_in([at for at in adjusted if query.table.columns[at].lag]))
+    if reason := _shortage(query, rows.used & ~np.isnan(rows.cells[estimand.outcome])):
+        raise InputError(f"There is no estimate from the rows that show {estimand.target.name!r}: {reason}.")
+    groups = {} if by is None else rows.groups(query.other_column("by", by))
+    within = rows.changes_within_subjects(estimand.cause) if within is None else within
+    totals, curves, by_group = [], list[Estimate](), {name: list[Estimate]() for name in groups}
+    for sample in rows.samples(estimand.cause, estimand.outcome, adjusted, within):
+        estimator = make(query, sample)
+        _check_overlap(query, estimator, adjusted)
+        usable = estimator.usable & estimator.kept
+        totals.append(estimator.total(rows.used))
+        curves += filter(None, [estimator.curve(rows.used)])
+        for name, among in groups.items():
+            if not _shortage(query, among & usable):
+                by_group[name].append(estimator.total(among))
+    complete = {name: own for name, own in by_group.items() if len(own) == len(totals)}
+    notes = [
+        f"No estimate where {by} is {name}: {_shortage(query, among & usable) or 'too few of its rows overlap'}."
+        for name, among in groups.items()
+        if name not in complete
+    ]
+    if groups and not complete:
+        raise InputError(f"--by: no subgroup can be used. {notes[-1]} Name a column with larger groups.")
+    findings = Findings(
+        estimator.finished(Estimate.pooled(totals)),
+        estimator.name,
+        rows=int(usable.sum()),
+        baseline=estimand.amount(np.nan_to_num(sample.outcomes) @ estimator.weights / estimator.weights.sum()),
+        curve=Estimate.pooled(curves) if curves else None,
+        subgroups={name: estimator.finished(Estimate.pooled(own)) for name, own in complete.items()},
+        subgroup_rows={name: int((among & usable).sum()) for name, among in groups.items()},
+        notes=notes,
+    )
+    return Fit(rows, adjusted, estimator, findings)
+
+
+def _shortage(query: Query, usable: np.ndarray) -> str | None:
+    """Why these rows give no estimate."""
+    source, cells = query.estimand.source, query.table.cells[query.estimand.cause]
+    if not usable.any():
+        return "there are none"
+    for setting in query.estimand.settings if source.levels else ():
+        if (count := int((usable & (cells == setting)).sum())) < FEWEST:
+            arm = f"the arm where {source.name} is {source.levels[int(setting)]}"
+            return f"{arm} has only {counted(count, 'row')}" if count else f"{arm} is empty"
+    usable = usable & ~np.isnan(cells)
+    if usable.sum() < 2 * FEWEST:
+        return f"only {counted(usable.sum(), 'row')} can be used"
+    if (units := len(np.unique(query.table.units[usable]))) < FEWEST:
+        return f"the rows come from only {units} subjects or blocks of time"
+    return None if np.ptp(cells[usable]) else f"{source.name} does not vary"
+
+
+def _check_overlap(query: Query, estimator: Estimator, adjusted: Sequence[int]) -> None:
+    if estimator.overlaps:
+        return
+    lines = diagnostics.balance(estimator, query.table, adjusted)
+    worst = f", above all {max(lines, key=lambda line: abs(line.before)).column}," if lines else ""
+    raise NoOverlap(
+        f"There is no overlap: the columns adjusted for{worst} all but determine {query.estimand.source.name!r}, so "
+        "no rows are alike in them and differ in it. If such a column came after it, say so with --after. Otherwise "
+        "these rows cannot show the effect."
+    )
+
+
+def described(query: Query, found: Fit, sides: Sequence[np.ndarray] = ()) -> Findings:
+    """The findings with their checks, the crude estimate, notes and methods. `sides` is as for `balance`."""
+    findings, estimator = found.findings, found.estimator
+    if query.brief:
+        return findings
+    overlap, balance = diagnostics.overlap(estimator), diagnostics.balance(estimator, found.rows, found.adjusted, sides)
+    crude = fit(replace(query, options=replace(query.options, by=None)), [], _crude_estimator, within=False).findings
+    return replace(
+        findings,
+        comparisons={"crude": crude, "robust": findings},
+        fields={"overlap": overlap, "balance": balance},
+        notes=[*_overlap_notes(query, found, overlap, balance), *findings.notes, *_row_notes(query, found)],
+        methods=list(_methods(query, found, overlap)),
+    )
+
+
+def _crude_estimator(query: Query, sample: Sample) -> Estimator:
+    return default_estimator(replace(query, estimand=replace(query.estimand, on="all")), sample)
+
+
+def _overlap_notes(query: Query, found: Fit, overlap: Overlap, balance: list[Balance]) -> Iterator[str]:
+    cause, count = query.estimand.source.name, found.findings.rows
+    if overlap.trimmed > _MUCH_TRIMMED * count:
+        yield (
+            f"Overlap is poor: {overlap.trimmed:,} rows were left out, since rows like them almost never have the "
+            f"other value of {cause}. This is the effect in the rest."
+        )
+    if overlap.variance_left < _LITTLE_LEFT and not overlap.arm_rows:
+        yield f"Overlap is poor: the columns adjusted for explain {1 - overlap.variance_left:.1%} of {cause}."
+    # Three standard errors of a difference between arms that were drawn at random.
+    chance = 3 * sum(1 / rows for rows in overlap.effective_rows or [count]) ** 0.5
+    if uneven := [line.column for line in balance if abs(line.after) > max(UNBALANCED, chance)]:
+        yield f"The rows compared still differ in {joined(uneven)}, so the estimate leans on the outcome's model."
+
+
+def _row_notes(query: Query, found: Fit) -> Iterator[str]:
+    rows, estimand, subjects = found.rows, query.estimand, found.estimator.sample.subjects
+    if (worth := effective_rows(rows.weights[rows.used])) < min(_FEW_UNITS, rows.used.sum() / 2):
+        yield f"A few rows hold most of the weight, so all {rows.used.sum():,} are worth only {worth:.0f}. Check them."
+    if lost := int((query.table.used & ~rows.used).sum()):
+        yield f"Left out {counted(lost, 'row')} whose earlier steps are not in the table."
+    has_past = any(rows.columns[at].lag for at in found.adjusted)
+    if has_past and subjects is not None and rows.used.sum() < _SHORT * (subjects.max() + 1):
+        yield "Each subject has few steps, and comparing within it biases the adjustment for earlier ones."
+    if filled := int(rows.gaps_in(found.adjusted).sum()):
+        yield (
+            f"Gaps in the columns adjusted for were filled from the model, in {counted(filled, 'row')}. That is right "
+            "unless a cell's own value is why it is missing."
+        )
+    if unusable := int(rows.gaps_in([estimand.cause, estimand.outcome]).sum()):
+        yield (
+            f"{estimand.source.name} or {estimand.target.name} is missing in {counted(unusable, 'row')}. Similar rows "
+            "stand in for them."
+        )
+    if (units := len(np.unique(rows.units[rows.used]))) < min(_FEW_UNITS, rows.used.sum()):
+        yield f"The interval rests on only {units} subjects or blocks of time, so its own width is uncertain."
+    cells = rows.cells[estimand.cause]
+    for setting in estimand.settings.tolist():
+        if not np.nanmin(cells) <= setting <= np.nanmax(cells):
+            yield f"{spelled(setting)} is outside the range of {estimand.source.name}, so this is an extrapolation."
+
+
+def _methods(query: Query, found: Fit, overlap: Overlap) -> Iterator[str]:
+    rows, estimator, timeline = found.rows, found.estimator, query.record.timeline
+    if len(estimator.sample.inputs):
+        trees = ", with boosted trees where these left a pattern" if estimator.predict.used_trees else ""
+        yield (
+            f"The treatment and the outcome were each modelled by penalised splines with pairwise interactions{trees}, "
+            f"cross-fitted over {rows.folds} folds (Chernozhukov et al. 2018)."
+        )
+    if query.options.weights is not None:
+        yield f"Rows were weighted by {query.options.weights}."
+    if overlap.trimmed:
+        yield f"We trimmed {counted(overlap.trimmed, 'row')} whose chance of an arm was under 2% of that arm's share."
+    if filled := int(rows.gaps_in(found.adjusted).sum()):
+        yield (
+            f"Missing covariates in {counted(filled, 'row')} were imputed {rows.imputations(found.adjusted)} times, "
+            "and the estimates combined by Rubin's rules."
+        )
+    if rows.gaps_in([query.estimand.cause, query.estimand.outcome]).any():
+        yield "Rows that show both the treatment and the outcome were weighted by their inverse chance of doing so."
+    if estimator.sample.subjects is not None:
+        yield "Each subject was compared with itself, which removes whatever is constant within a subject."
+    units, clustered = len(np.unique(rows.units[rows.used])), ""
+    if timeline and units < rows.used.sum():
+        clustered = f", clustered in {units:,} {'subjects' if units <= timeline.subjects else 'blocks of time'}"
+    yield f"Standard errors are from the influence function{clustered}."
+    if query.options.by is not None:
+        yield f"The effect was also estimated in each group of {query.options.by}, from the same models."

@@ -1,0 +1,59 @@
+"""Augmented inverse probability weighting between two values of the cause (Robins, Rotnitzky and Zhao 1994)."""
+
+import numpy as np
+
+from causalvae._queries.effects.estimate import Estimate
+from causalvae._queries.effects.estimators.estimator import (
+    FEWEST,
+    RAREST,
+    Estimator,
+    Sample,
+    about_mean,
+    left_out,
+    shares_of,
+)
+
+_LEAST_KEPT = 0.25  # of an arm; with less, the rows left are only those near a boundary between the arms
+
+
+class AIPW(Estimator):
+    name = "aipw"
+
+    def __init__(self, sample: Sample, settings: np.ndarray, on_treated: bool = False) -> None:
+        super().__init__(sample, np.isin(sample.cause, settings))
+        self._on_treated = on_treated
+        self.arms = self.usable & (sample.cause == settings[:, None])
+        self.cause = np.where(self.usable, self.arms[1], np.nan)
+        self.propensity = self.predict(self.cause)
+        chances = np.maximum(self.chance_of_use * [1 - self.propensity, self.propensity], 1e-12)
+        usual = self.arms @ shares_of(self.predict.weights)
+        self.kept = (chances >= RAREST * usual[:, None])[: 1 if on_treated else 2].all(axis=0)
+        self.target, tilt = np.ones(len(self.cause), bool), np.ones(1)
+        if on_treated:
+            self.target = sample.cause == settings[1]
+            tilt = chances[1] if (self.target == self.arms[1]).all() else self.predict(self.target.astype(float))
+        self.balancing = sample.weights * self.arms * self.kept * tilt / chances  # arms × rows
+        own, *self.in_each_arm = self.expected(self.cause, [0.0, 1.0])
+        self.cause_left, self.outcomes_left = self.cause - self.propensity, sample.outcomes - own
+
+    @property
+    def overlaps(self) -> bool:
+        kept = (self.arms & self.kept).sum(axis=1)
+        shares = (kept / np.maximum(self.arms.sum(axis=1), 1))[self._on_treated :]
+        return bool(kept.min() >= FEWEST and shares.max() >= _LEAST_KEPT)
+
+    def total(self, among: np.ndarray) -> Estimate:
+        return self.curve(among).weighted(np.array([-1.0, 1.0]))
+
+    def curve(self, among: np.ndarray) -> Estimate:
+        target = shares_of(self.sample.weights * (self.target & self.kept & among))
+        arms = [shares_of(weights * among) for weights in self.balancing]
+        means, influence = [], []
+        for expected, shares in zip(self.in_each_arm, arms, strict=True):
+            left = np.nan_to_num(self.sample.outcomes - expected)
+            means.append(expected @ target + left @ shares)
+            influence.append(
+                target * left_out(target) * about_mean(expected, target)
+                + shares * left_out(shares) * about_mean(left, shares)
+            )
+        return Estimate.from_rows(means, np.array(influence), self.sample.units, arms[1] - arms[0])

@@ -1,0 +1,105 @@
+"""What the doubly robust estimators share: their rows, and cross-fitted models (Chernozhukov et al. 2018)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalvae._errors import InputError
+from causalvae._queries.effects.estimate import Estimate
+from causalvae._queries.effects.estimators.nuisance import CrossFit
+from causalvae._stats.groups import centred
+
+# A row is trimmed where its chance of an arm is under this share of that arm's own: the usual 0.01, if arms are even.
+RAREST = 0.02
+FEWEST = 5  # rows in an arm, and units in all: fewer give no standard error to speak of
+_LEAST_LEFT = 1e-3  # of a numeric cause's variance
+
+
+class NoOverlap(InputError):
+    """The adjustment set all but determines the cause."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows of one estimate, which run along the last axis."""
+
+    cause: np.ndarray  # NaN in a gap
+    outcomes: np.ndarray  # a number, or an indicator for each level; NaN in a gap
+    inputs: np.ndarray  # what is adjusted for: standardised, and with no gaps
+    weights: np.ndarray
+    units: np.ndarray
+    folds: np.ndarray
+    subjects: np.ndarray | None = None  # if each is to be compared only with itself
+
+
+class Estimator:
+    """It is fitted once, and then gives the effect among any of its rows."""
+
+    name: str
+    cause: np.ndarray  # as a number
+    cause_left: np.ndarray  # what the inputs leave of the cause, and with it of the outcomes
+    outcomes_left: np.ndarray
+
+    def __init__(self, sample: Sample, usable: np.ndarray) -> None:
+        self.sample, self.usable = sample, usable & ~np.isnan(sample.outcomes[0])
+        self.predict = CrossFit(sample.inputs, sample.weights, sample.folds)
+        self.kept = np.ones(len(usable), bool)  # the rows that were not trimmed
+        # The rows that can be used stand for those like them that cannot.
+        self.chance_of_use = self.predict(self.usable.astype(float))
+        self.weights = sample.weights * self.usable / np.maximum(self.chance_of_use, RAREST * self.usable.mean())
+
+    def total(self, among: np.ndarray) -> Estimate:
+        raise NotImplementedError
+
+    def finished(self, total: Estimate) -> Estimate:
+        """The effect, from totals that were pooled over imputations."""
+        return total
+
+    def curve(self, among: np.ndarray) -> Estimate | None:
+        return None
+
+    @property
+    def variance_left(self) -> float:
+        """The share of the cause's variance that adjusting leaves."""
+        return min(variance(self.cause_left, self.weights) / (variance(self.cause, self.weights) + 1e-300), 1.0)
+
+    @property
+    def overlaps(self) -> bool:
+        return self.variance_left > _LEAST_LEFT
+
+    def residuals(self, values: np.ndarray) -> np.ndarray:
+        """What the inputs leave of a column."""
+        return values - self.predict(np.where(self.usable, values, np.nan))
+
+    def expected(self, lead: np.ndarray | None, settings: Sequence[np.ndarray | float] = ()) -> np.ndarray:
+        """Settings × outputs × rows of the outcome's model, starting with the rows' own. Chances of levels sum to 1."""
+        outcomes = np.where(self.usable, self.sample.outcomes, np.nan)
+        expected = [self.predict.given(own, lead, settings) for own in outcomes[len(outcomes) > 1 :]]
+        return np.stack([1 - sum(expected), *expected] if len(outcomes) > 1 else expected, axis=1)
+
+    def within(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Centred, and in each subject if the sample has them."""
+        if self.sample.subjects is None:
+            return about_mean(values, shares)
+        return centred(np.nan_to_num(values).T, self.sample.subjects, shares).T
+
+
+def about_mean(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Gaps have no share."""
+    values = np.nan_to_num(values)
+    return values - (values @ shares)[..., None]
+
+
+def shares_of(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum()
+
+
+def left_out(leverage: np.ndarray) -> np.ndarray:
+    """The factor from a row's residual to what it would be had the row been left out, as in a jackknife (HC3)."""
+    return 1 / np.maximum(1 - leverage, 1e-9)
+
+
+def variance(values: np.ndarray, weights: np.ndarray) -> float:
+    seen = (weights > 0) & ~np.isnan(values)
+    return float(np.cov(values[seen], aweights=weights[seen], ddof=0)) if seen.any() else 0.0

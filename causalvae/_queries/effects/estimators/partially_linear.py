@@ -1,0 +1,78 @@
+"""Partialling out for a numeric cause (Robinson 1988): a slope, or the rise of a curve between two settings."""
+
+import numpy as np
+
+from causalvae._queries.effects.estimate import Estimate
+from causalvae._queries.effects.estimators.estimator import Estimator, Sample, about_mean, left_out, shares_of
+from causalvae._stats.bases import linear_spline, quantile_knots
+from causalvae._stats.regression import least_squares
+
+_ROWS_PER_KNOT, _MOST_KNOTS = 150, 4  # of a dose–response curve
+# The rows to each side of a setting are their number to this power. The best fit would take 0.8; with fewer, the
+# smoother's bias shrinks faster than its error, and the interval holds.
+_UNDERSMOOTHING = 0.7
+PILE = 30  # rows at one value, which then has a mean of its own
+
+
+class PartiallyLinear(Estimator):
+    """With a `contrast` of the settings, the total is that of the curve. Without, it is the slope."""
+
+    name = "partialling out"
+
+    def __init__(self, sample: Sample, settings: np.ndarray, contrast: np.ndarray | None = None) -> None:
+        super().__init__(sample, ~np.isnan(sample.cause))
+        self.cause, self._settings, self._contrast = sample.cause, settings, contrast
+        self._dose = self.predict(np.where(self.usable, sample.cause, np.nan))
+        expected = self.expected(sample.cause, [self._dose, *settings])
+        self.cause_left, self.outcomes_left = sample.cause - self._dose, sample.outcomes - expected[0]
+        self.unexplained = sample.outcomes - expected[1]  # with the cause's own part left in
+        self._expected, self._to_mend = expected[2:], self.outcomes_left
+        if sample.subjects is not None:  # the model's own curve also compares subjects with each other
+            self._expected, self._to_mend = np.broadcast_to(expected[1], expected[2:].shape), self.unexplained
+
+    def total(self, among: np.ndarray) -> Estimate:
+        if self._contrast is not None:
+            return self.curve(among).weighted(self._contrast)
+        return self.slopes(self.cause_left[None], self.unexplained, among).weighted(np.ones(1))
+
+    def slopes(self, causes: np.ndarray, outcomes: np.ndarray, among: np.ndarray) -> Estimate:
+        """Causes × outputs: the regression of some residuals on others."""
+        shares = shares_of(self.weights * among)
+        fit = least_squares(self.within(causes, shares).T, self.within(outcomes, shares).T, shares)
+        loadings = fit.inverse @ fit.design.T * shares
+        influence = loadings[:, None] * fit.residuals.T * left_out(shares + fit.leverage())
+        return Estimate.from_rows(fit.coefficients, influence, self.sample.units, loadings[-1])
+
+    def curve(self, among: np.ndarray) -> Estimate:
+        """The outcome's model, mended by a spline of the cause with the inputs partialled out of it."""
+        shares, target = shares_of(self.weights * among), shares_of(self.sample.weights * among)
+        knots = min(int(np.count_nonzero(shares)) // _ROWS_PER_KNOT, _MOST_KNOTS)
+        basis = self._basis(self.cause[shares > 0], knots)
+        bends = basis[: len(shares)].T
+        moves = basis[len(shares) :] - bends @ shares
+        # The inputs foretell the bends through the expected dose, so one small regression on that does for all.
+        foretold = self.within(linear_spline(self._dose, quantile_knots(self._dose, 2 * knots)).T, shares)
+        bends = least_squares(foretold.T, self.within(bends, shares).T, shares).residuals
+        left = np.nan_to_num(self._to_mend)
+        fit = least_squares(bends, self.within(left, shares).T, shares)
+        mean = self._expected @ target + left @ shares + moves @ fit.coefficients
+        loadings, jackknife = moves @ fit.inverse @ bends.T * shares, left_out(shares + fit.leverage())
+        influence = about_mean(self._expected, target) * target * left_out(target)
+        influence += shares * jackknife * (about_mean(left, shares) - (bends @ fit.coefficients).T)
+        influence += loadings[:, None] * jackknife * fit.residuals.T
+        contrast = np.eye(len(mean))[-1] if self._contrast is None else self._contrast
+        return Estimate.from_rows(mean, influence, self.sample.units, contrast @ (shares + loadings))
+
+    def _basis(self, seen: np.ndarray, count: int) -> np.ndarray:
+        """Of every row's cause and then of the settings. It is finer around the two that a contrast compares."""
+        values, ranked = np.concatenate([np.nan_to_num(self.cause), self._settings]), np.sort(seen)
+        knots, piles = [quantile_knots(seen, count)], [ranked[0]]
+        reach = int(len(seen) ** _UNDERSMOOTHING)
+        spare = reach // 2  # a knot needs rows beyond it
+        for setting in () if self._contrast is None else self._settings[self._contrast != 0]:
+            places = np.searchsorted(ranked, setting) - reach, np.searchsorted(ranked, setting, "right") + reach
+            near = np.array([setting, *ranked[np.clip(places, 0, len(seen) - 1)]])
+            knots.append(near[(near > ranked[spare]) & (near < ranked[-1 - spare])])
+            piles.append(setting)
+        steps = [values == value for value in set(piles) if (seen == value).sum() >= PILE]
+        return np.column_stack([linear_spline(values - seen.mean(), np.unique(np.hstack(knots)) - seen.mean()), *steps])

@@ -1,0 +1,24 @@
+"""The ways to identify an effect. A new one is a file with a function like these, and one line here."""
+
+from collections.abc import Callable
+
+from causalvae._queries.effects import back_door, front_door, instrument, joint, mediation, over_time
+from causalvae._queries.effects.identification import Identification
+from causalvae._queries.effects.query import Query
+
+# Each gives None where it does not apply, and the first that applies is taken.
+STRATEGIES: tuple[Callable[[Query], Identification | None], ...] = (
+    # What an option asks for.
+    instrument.identify,
+    joint.identify,
+    mediation.identify,
+    # What the table shows.
+    # What the graph says.
+    back_door.ruled_out,
+    over_time.identify,
+    front_door.identify,
+)
+
+
+def identify(query: Query) -> Identification:
+    return next(filter(None, (strategy(query) for strategy in STRATEGIES)), None) or back_door.identify(query)
