@@ -11,7 +11,7 @@ from causalvae._queries.effects.effect import UNBALANCED, Balance, Overlap, spel
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.aipw import AIPW
 from causalvae._queries.effects.estimators.estimator import FEWEST, Estimator, NoOverlap, Sample
-from causalvae._queries.effects.estimators.partially_linear import PILE, PartiallyLinear
+from causalvae._queries.effects.estimators.partially_linear import PartiallyLinear
 from causalvae._queries.effects.identification import Findings
 from causalvae._queries.effects.query import Query
 from causalvae._queries.effects.rows import UserRows
@@ -34,7 +34,7 @@ class Fit:
 
 
 def default_estimator(query: Query, sample: Sample) -> Estimator:
-    """AIPW between two values that many rows have, and otherwise partialling out."""
+    """AIPW between two levels, and partialling out for a number or within subjects."""
     estimand, on_treated = query.estimand, query.estimand.on == "treated"
     if on_treated and not estimand.source.levels:
         raise InputError(
@@ -54,12 +54,6 @@ def default_estimator(query: Query, sample: Sample) -> Estimator:
         return PartiallyLinear(replace(sample, cause=treated), np.array([0.0, 1.0]), estimand.contrast)
     if estimand.source.levels:
         return AIPW(sample, estimand.settings, on_treated)
-    if (
-        sample.subjects is None
-        and arms.sum(axis=1).min() >= PILE
-        and (both := AIPW(sample, estimand.settings)).kept.all()
-    ):
-        return both
     return PartiallyLinear(sample, estimand.settings, estimand.contrast)
 
 
@@ -113,7 +107,7 @@ def _shortage(query: Query, usable: np.ndarray) -> str | None:
     """Why these rows give no estimate."""
     source, cells = query.estimand.source, query.table.cells[query.estimand.cause]
     if not usable.any():
-        return "there are none"
+        return "it is empty"
     for setting in query.estimand.settings if source.levels else ():
         if (count := int((usable & (cells == setting)).sum())) < FEWEST:
             arm = f"the arm where {source.name} is {source.levels[int(setting)]}"
@@ -147,6 +141,7 @@ def described(query: Query, found: Fit, sides: Sequence[np.ndarray] = ()) -> Fin
     crude = fit(replace(query, options=replace(query.options, by=None)), [], _crude_estimator, within=False).findings
     return replace(
         findings,
+        scope=f"in the {findings.rows:,} rows that have a match" if _much_trimmed(found, overlap) else "",
         comparisons={"crude": crude, "robust": findings},
         fields={"overlap": overlap, "balance": balance},
         notes=[*_overlap_notes(query, found, overlap, balance), *findings.notes, *_row_notes(query, found)],
@@ -158,9 +153,13 @@ def _crude_estimator(query: Query, sample: Sample) -> Estimator:
     return default_estimator(replace(query, estimand=replace(query.estimand, on="all")), sample)
 
 
+def _much_trimmed(found: Fit, overlap: Overlap) -> bool:
+    return overlap.trimmed > _MUCH_TRIMMED * found.findings.rows
+
+
 def _overlap_notes(query: Query, found: Fit, overlap: Overlap, balance: list[Balance]) -> Iterator[str]:
     cause, count = query.estimand.source.name, found.findings.rows
-    if overlap.trimmed > _MUCH_TRIMMED * count:
+    if _much_trimmed(found, overlap):
         yield (
             f"Overlap is poor: {overlap.trimmed:,} rows were left out, since rows like them almost never have the "
             f"other value of {cause}. This is the effect in the rest."
@@ -211,7 +210,7 @@ def _methods(query: Query, found: Fit, overlap: Overlap) -> Iterator[str]:
     if query.options.weights is not None:
         yield f"Rows were weighted by {query.options.weights}."
     if overlap.trimmed:
-        yield f"We trimmed {counted(overlap.trimmed, 'row')} whose chance of an arm was under 2% of that arm's share."
+        yield f"We trimmed {counted(overlap.trimmed, 'row')} that had almost no chance of one of the treatments."
     if filled := int(rows.gaps_in(found.adjusted).sum()):
         yield (
             f"Missing covariates in {counted(filled, 'row')} were imputed {rows.imputations(found.adjusted)} times, "

@@ -165,7 +165,7 @@ def _effect(query: Query, identification: Identification, findings: Findings) ->
         level=options.level,
         design=identification.strategy,
         assumption=identification.assumption,
-        scope=findings.scope or treated,
+        scope=treated or findings.scope,
         baseline=findings.baseline,
         undecided=[
             Undecided(one.column, one.p_before, *(estimand.amount(findings.total.value + move) for move in one.moves))

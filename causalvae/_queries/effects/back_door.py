@@ -152,9 +152,9 @@ def _allowing_for_the_unmeasured(adjustment: Adjustment, findings: Findings) -> 
         answer = replace(findings, rivals=[corrected, zero], identified=not given)
     elif given:
         answer = corrected
-    elif doors.graph.reaches(doors.cause, doors.outcome):
+    elif doors.graph.reaches(doors.cause, doors.outcome) and all(len(doors.proxies(node)) > 1 for node in hidden):
         answer = replace(corrected, rivals=[findings])
-    else:  # the correction would only echo the missing path
+    else:  # the correction would echo the missing path, or rest on the shapes of the noise alone
         answer = replace(findings, rivals=[corrected])
     names = [doors.graph.names[node] for node in hidden]
     return replace(

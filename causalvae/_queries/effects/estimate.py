@@ -63,6 +63,7 @@ class Estimate:
         value = np.mean([own.value for own in estimates], axis=0)
         influence = np.mean([own.influence for own in estimates], axis=0)
         within = [(own.influence - influence) / np.sqrt(count) for own in estimates]
+        within += [own.outside / np.sqrt(count) for own in estimates]
         between = [(own.value - value)[..., None] * np.sqrt((1 + 1 / count) / (count - 1)) for own in estimates]
         terms = np.concatenate(within + between, axis=-1).reshape(value.size, -1)
         outside = np.transpose(np.linalg.qr(terms.T, mode="r")).reshape(

@@ -60,7 +60,7 @@ def sentence(effect: Effect) -> str:
         return _rounded(value if level is None else 100 * value)
 
     total, interval, baseline = map(pick, (effect.total, effect.total_interval, effect.baseline))
-    is_clear = interval is not None and not interval[0] <= 0 <= interval[1]
+    is_clear = interval is None or not interval[0] <= 0 <= interval[1]
     verb = "changes" if not is_clear else "raises" if total > 0 else "lowers"
     text = f"{change[0].upper()}{change[1:]} {verb} {outcome} by {number(abs(total) if is_clear else total)}{unit}"
     if interval is not None:
@@ -74,7 +74,7 @@ def sentence(effect: Effect) -> str:
         text += f", from an average of {number(baseline)}" if level is None else f", from {number(baseline)}%"
     if effect.scope:
         text += f", {effect.scope}"
-    return f"{text}." if is_clear or interval is None else f"{text}. There may be no effect at all."
+    return f"{text}." if is_clear else f"{text}. There may be no effect at all."
 
 
 def _rounded(value: float) -> str:

@@ -14,6 +14,7 @@ from causalvae._queries.effects.estimators.estimator import (
 )
 
 _LEAST_KEPT = 0.25  # of an arm; with less, the rows left are only those near a boundary between the arms
+_MOST_INFLATION = 2.0  # of the variance, by rows that have almost no match
 
 
 class AIPW(Estimator):
@@ -28,6 +29,9 @@ class AIPW(Estimator):
         chances = np.maximum(self.chance_of_use * [1 - self.propensity, self.propensity], 1e-12)
         usual = self.arms @ shares_of(self.predict.weights)
         self.kept = (chances >= RAREST * usual[:, None])[: 1 if on_treated else 2].all(axis=0)
+        if not on_treated and self.overlaps:
+            mild, self.kept = self.kept, self.kept & _best_overlap((1 / chances).sum(axis=0), self.kept)
+            self.kept = self.kept if self.overlaps else mild
         self.target, tilt = np.ones(len(self.cause), bool), np.ones(1)
         if on_treated:
             self.target = sample.cause == settings[1]
@@ -57,3 +61,13 @@ class AIPW(Estimator):
                 + shares * left_out(shares) * about_mean(left, shares)
             )
         return Estimate.from_rows(means, np.array(influence), self.sample.units, arms[1] - arms[0])
+
+
+def _best_overlap(costs: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """All rows, unless they inflate the variance badly; then those that make it least (Crump et al. 2009).
+
+    `costs` are the rows' sums of inverse chances.
+    """
+    ranked = np.sort(costs[kept])
+    variances = ranked.cumsum() / np.arange(1, len(ranked) + 1) ** 2
+    return costs <= (ranked[variances.argmin()] if variances[-1] > _MOST_INFLATION * variances.min() else np.inf)

@@ -11,7 +11,8 @@ _ROWS_PER_KNOT, _MOST_KNOTS = 150, 4  # of a dose–response curve
 # The rows to each side of a setting are their number to this power. The best fit would take 0.8; with fewer, the
 # smoother's bias shrinks faster than its error, and the interval holds.
 _UNDERSMOOTHING = 0.7
-PILE = 30  # rows at one value, which then has a mean of its own
+_CONTRADICTS = 2.0  # standard errors
+_PILE = 30  # rows at one value, which then has a mean of its own
 
 
 class PartiallyLinear(Estimator):
@@ -44,10 +45,25 @@ class PartiallyLinear(Estimator):
         return Estimate.from_rows(fit.coefficients, influence, self.sample.units, loadings[-1])
 
     def curve(self, among: np.ndarray) -> Estimate:
-        """The outcome's model, mended by a spline of the cause with the inputs partialled out of it."""
+        """Between two settings, a plain fit gives the value unless a fine one contradicts it (Lepski 1991).
+
+        The error is always the fine fit's, with their distance added, so that it allows for the plain one's bias.
+        """
+        seen = self.cause[self.weights * among > 0]
+        knots = min(len(seen) // _ROWS_PER_KNOT, _MOST_KNOTS)
+        basis = self._basis(seen, knots)
+        fine = self._mended(among, basis, knots)
+        if self._contrast is None:
+            return fine
+        gap = fine - self._mended(among, basis[:, :1], knots)
+        rise = gap.weighted(self._contrast)
+        if (np.abs(rise.value) > _CONTRADICTS * rise.error).any():
+            return fine
+        return fine + Estimate.from_error(-gap.value, gap.value)
+
+    def _mended(self, among: np.ndarray, basis: np.ndarray, knots: int) -> Estimate:
+        """The outcome's model, mended by functions of the cause with the inputs partialled out of them."""
         shares, target = shares_of(self.weights * among), shares_of(self.sample.weights * among)
-        knots = min(int(np.count_nonzero(shares)) // _ROWS_PER_KNOT, _MOST_KNOTS)
-        basis = self._basis(self.cause[shares > 0], knots)
         bends = basis[: len(shares)].T
         moves = basis[len(shares) :] - bends @ shares
         # The inputs foretell the bends through the expected dose, so one small regression on that does for all.
@@ -74,5 +90,5 @@ class PartiallyLinear(Estimator):
             near = np.array([setting, *ranked[np.clip(places, 0, len(seen) - 1)]])
             knots.append(near[(near > ranked[spare]) & (near < ranked[-1 - spare])])
             piles.append(setting)
-        steps = [values == value for value in set(piles) if (seen == value).sum() >= PILE]
+        steps = [values == value for value in set(piles) if (seen == value).sum() >= _PILE]
         return np.column_stack([linear_spline(values - seen.mean(), np.unique(np.hstack(knots)) - seen.mean()), *steps])
