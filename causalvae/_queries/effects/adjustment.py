@@ -47,7 +47,7 @@ class Adjustment:
         return sorted({*columns, *self._always} - ends)
 
     def columns(self, nodes: np.ndarray) -> list[int]:
-        return sorted({*self.query.columns(np.flatnonzero(nodes)), *self._always})
+        return sorted({*self.query.columns(np.flatnonzero(nodes)), *self._always} - set(self.query.subject_levels))
 
     @cached_property
     def candidates(self) -> np.ndarray:

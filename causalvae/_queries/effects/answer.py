@@ -23,6 +23,7 @@ from causalvae._scm.record import Record
 _ALWAYS = ("from_", "to", "level")  # the options that every strategy honours
 _WITHOUT_ROWS = (*_ALWAYS, "before", "after", "horizon")
 _MOST_REFITS = 4  # of the alternative sets; the others keep their regression's estimate
+_WORTH_NAMING = 0.25  # standard errors between the two estimates of an undecided column
 _BENT = 0.1  # the share of the curve's variance that a straight line leaves
 _CLEAR_BEND = 2.0  # times the squares that chance would leave about a line
 
@@ -170,6 +171,7 @@ def _effect(query: Query, identification: Identification, findings: Findings) ->
         undecided=[
             Undecided(one.column, one.p_before, *(estimand.amount(findings.total.value + move) for move in one.moves))
             for one in identification.undecided
+            if (np.ptp(one.moves, axis=0) > _WORTH_NAMING * findings.total.error).any()
         ],
         parts={name: reported([one.parts.get(name) for one in answers], findings.rows) for name in findings.parts},
         checks=findings.checks,

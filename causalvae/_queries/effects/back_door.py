@@ -92,8 +92,10 @@ def _estimate(adjustment: Adjustment, query: Query, identification: Identificati
         findings = adjusted.described(query, fit)
         if not query.brief:
             sensitivity = diagnostics.sensitivity(query, fit.estimator, findings.total, fit.adjusted)
-            model = _without_rows(adjustment, [at for at in columns if at < len(query.record.model_columns)])
-            comparisons = {"crude": findings.comparisons["crude"], "model": model, "robust": fit.findings}
+            comparisons = {"crude": findings.comparisons["crude"]}
+            if not query.record.timeline:  # the moments take every row as independent
+                comparisons["model"] = _without_rows(adjustment, query.columns(query.nodes(columns)))
+            comparisons["robust"] = fit.findings
             findings = replace(findings, comparisons=comparisons, fields=findings.fields | {"sensitivity": sensitivity})
         if query.options.per_row and not query.brief:
             findings = with_effect_of_each_row(query, fit, findings)

@@ -29,7 +29,7 @@ def test_a_loaded_result_answers_as_the_original_did(learned, tmp_path):
     pd.testing.assert_frame_equal(loaded.sample(20), result.sample(20))
     pd.testing.assert_frame_equal(loaded.impute(data), result.impute(data))
     cause, outcome = result.edges.loc[0, ["source", "target"]]
-    assert loaded.effect(cause, outcome) == result.effect(cause, outcome)
+    assert loaded.effect(cause, outcome, data=data) == result.effect(cause, outcome)
 
 
 def test_the_same_run_saves_the_same_bytes_and_no_rows(learned, tmp_path):

@@ -43,7 +43,10 @@ class Estimator:
 
     def __init__(self, sample: Sample, usable: np.ndarray) -> None:
         self.sample, self.usable = sample, usable & ~np.isnan(sample.outcomes[0])
-        self.predict = CrossFit(sample.inputs, sample.weights, sample.folds)
+        # If the cause is the same in all of a unit's rows, the models learn from units.
+        lasting = np.nanstd(centred(sample.cause, sample.units)) <= 1e-6 * np.nanstd(sample.cause)
+        worth = (sample.units.max() + 1) / len(usable) if lasting else 1.0
+        self.predict = CrossFit(sample.inputs, sample.weights, sample.folds, worth)
         self.kept = np.ones(len(usable), bool)  # the rows that were not trimmed
         # The rows that can be used stand for those like them that cannot.
         self.chance_of_use = self.predict(self.usable.astype(float))

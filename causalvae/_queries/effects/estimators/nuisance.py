@@ -135,10 +135,13 @@ def _chunks(rows: int) -> list[slice]:
 
 
 class CrossFit:
-    """Predicts each row from the other folds' rows. `inputs` is standardised, inputs × rows, and has no gaps."""
+    """Predicts each row from the other folds' rows. `inputs` is standardised, inputs × rows, and has no gaps.
 
-    def __init__(self, inputs: np.ndarray, weights: np.ndarray, folds: np.ndarray) -> None:
-        self._inputs, self._folds = inputs, folds
+    Where rows repeat one another, each is `worth` only a share of an independent one.
+    """
+
+    def __init__(self, inputs: np.ndarray, weights: np.ndarray, folds: np.ndarray, worth: float = 1.0) -> None:
+        self._inputs, self._folds, self._worth = inputs, folds, worth
         self.weights = np.minimum(weights, _HEAVIEST * np.median(weights[weights > 0]))
         self.used_trees = False
 
@@ -185,12 +188,12 @@ class CrossFit:
         stands_for = np.concatenate([np.full(len(c), len(g) / len(c)) for c, g in zip(chosen, groups, strict=True)])
         rows = np.concatenate(chosen)
         weights = self.weights[rows]
-        return rows, weights * weights.sum() / (weights @ weights) * stands_for / stands_for.min()
+        return rows, self._worth * weights * weights.sum() / (weights @ weights) * stands_for / stands_for.min()
 
     def _boosted(self, target: np.ndarray, linear: np.ndarray, seen: np.ndarray, binary: bool) -> np.ndarray | float:
         """What trees add to the linear predictor: one Newton step, taken only if it helps on held-out rows."""
         halves = self._folds % 2 == 0
-        if min((seen & halves).sum(), (seen & ~halves).sum()) < _FEWEST_FOR_TREES / 2:
+        if self._worth * min((seen & halves).sum(), (seen & ~halves).sum()) < _FEWEST_FOR_TREES / 2:
             return 0.0
         from sklearn.ensemble import HistGradientBoostingRegressor
 
