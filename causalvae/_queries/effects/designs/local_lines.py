@@ -42,6 +42,11 @@ class Sides:
         weighted = powers.T * self.weights[rows] * (1 - np.abs(self.distance[rows]) / bandwidth)
         return rows, powers, pseudo_inverse(weighted @ powers, 1e-14)[0] @ weighted
 
+    def line(self, side: np.ndarray, outcome: np.ndarray, bandwidth: float) -> np.ndarray:
+        """Its level at the cutoff, and its slope."""
+        rows, _, weights = self.polynomial(side, 1, bandwidth)
+        return weights @ outcome[rows]
+
     def _coefficient(self, outcome: np.ndarray, side: np.ndarray, order: int, power: int, width: float) -> np.ndarray:
         """Its value, its variance, and its bias for each unit of the next coefficient."""
         rows, powers, weights = self.polynomial(side, order, width)

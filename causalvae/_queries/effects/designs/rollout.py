@@ -8,6 +8,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from causalvae._stats.groups import means_by
+
 _TIME_NAME = re.compile(
     r"(^|[\W_\d])(year|yr|date|day|week|month|quarter|period|time|wave|visit|round|after|post|before|pre|t)($|[\W_\d])"
 )
@@ -31,6 +33,16 @@ class Grouping:
         codes, labels = pd.factorize(column if column.dtype.kind in "iufbM" else column.astype("string"), sort=True)
         return cls(name, codes, labels.tolist())
 
+    def spelled(self, code: int) -> str:
+        label = self.labels[code]
+        return f"{label:.10g}" if isinstance(label, float) else str(label)
+
+    @property
+    def places(self) -> np.ndarray:
+        """Of periods, on a plot's axis. Words such as before and after are only counted."""
+        labels = np.array(self.labels)
+        return labels if len(labels) > 2 or labels.dtype.kind in "iuf" else np.arange(len(labels))
+
     def reversed(self) -> "Grouping":
         return Grouping(self.name, np.where(self.codes < 0, -1, len(self.labels) - 1 - self.codes), self.labels[::-1])
 
@@ -42,7 +54,7 @@ class Rollout:
     periods: Grouping
     units: Grouping
     clusters: Grouping  # the units, or the larger groups in which the cause was assigned
-    on: float  # the cause's value once it has started
+    change: float  # of the cause's value, when it starts
     start: np.ndarray  # the first period in which the row's unit has it; inf if there is none
     used: np.ndarray  # not the rows with a gap, nor those after the cause has stopped again
     in_time: bool = True  # False if nothing says that the periods are times
@@ -50,6 +62,20 @@ class Rollout:
     @cached_property
     def treated(self) -> np.ndarray:
         return self.used & (self.periods.codes >= self.start)
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """By cluster; NaN for one that is never seen untreated."""
+        starts, untreated = np.full(len(self.clusters.labels), np.nan), self.used & ~self.treated
+        starts[self.clusters.codes[untreated]] = self.start[untreated]
+        return starts
+
+    def means(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Clusters × periods, with NaN where there is no row."""
+        shape, used = (len(self.clusters.labels), len(self.periods.labels)), self.used
+        cells, means = self.clusters.codes[used] * shape[1] + self.periods.codes[used], np.full(shape, np.nan)
+        means.flat[: cells.max() + 1] = means_by(cells, values[used], weights[used])
+        return means
 
 
 def looks_like_time(column: Grouping) -> bool:
@@ -92,10 +118,11 @@ def find_rollout(
     """`cause` has two values. The units are the `subjects`, or else the finest of the `groups` that fits."""
     seen = ~np.isnan(cause)
     whole = Grouping("", np.zeros(len(cause), int), [""])
-    for on in np.unique(cause[seen])[::-1].tolist():
+    low, high = np.unique(cause[seen]).tolist()
+    for on, change in ((high, high - low), (low, low - high)):
         together = _starts(cause == on, seen, periods, whole)
         if together and subjects is None:
-            return Rollout(periods, whole, whole, on, *together)
+            return Rollout(periods, whole, whole, change, *together)
         if subjects and not _starts(cause == on, seen, periods, subjects):
             continue
         fitting = [
@@ -107,7 +134,7 @@ def find_rollout(
             units, found = fitting[0] if subjects else max(fitting, key=lambda fit: len(fit[0].labels))
             enough = max(MANY_CLUSTERS, 2 * len(np.unique(found[0])))
             coarser = [own for own, _ in fitting if len(own.labels) >= enough and _nested(units, own)]
-            return Rollout(periods, units, min([units, *coarser], key=lambda own: len(own.labels)), on, *found)
+            return Rollout(periods, units, min([units, *coarser], key=lambda own: len(own.labels)), change, *found)
     return None
 
 
@@ -126,8 +153,14 @@ def products(cause: np.ndarray, columns: Sequence[Grouping]) -> Iterator[Rollout
         for periods in (own for own in (column, column.reversed()) if not on[own.codes == 0].any()):
             for units in (own for own in groups if own is not column):
                 if (found := _starts(on, seen, periods, units)) and _cells_are_full(periods, found[0], found[1]):
-                    yield Rollout(periods, units, units, float(cause[seen].max()), *found, in_time=False)
+                    yield Rollout(periods, units, units, float(np.ptp(cause[seen])), *found, in_time=False)
 
 
 def _cells_are_full(periods: Grouping, start: np.ndarray, used: np.ndarray) -> bool:
     return bool(np.bincount((2 * np.isinf(start) + periods.codes)[used], minlength=4).min() >= _FULL_CELL)
+
+
+def without_gaps(series: np.ndarray) -> np.ndarray:
+    """Each gap in a line between its neighbours."""
+    seen = np.flatnonzero(~np.isnan(series))
+    return np.interp(np.arange(len(series)), seen, series[seen])

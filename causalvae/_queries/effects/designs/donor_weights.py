@@ -27,6 +27,7 @@ class SyntheticControl:
     placebos: list[Match]  # with donors in the place of the treated units
     error: float
     freedom: float
+    harder: float  # how many times further from their match the treated were than the placebos, or 1
 
 
 def simplex_weights(paths: np.ndarray, target: np.ndarray, ridge: float) -> np.ndarray:
@@ -88,4 +89,4 @@ def synthetic_control(treated: np.ndarray, donors: np.ndarray, starts: np.ndarra
     placebos = [match(donors[drawn], np.delete(donors, drawn, axis=0), starts) for drawn in draws]
     error, misfit = np.sqrt(np.mean([(own.effect**2, own.misfit**2) for own in placebos], axis=0))
     harder = max(found.misfit / misfit, 1) if misfit else 1
-    return SyntheticControl(found, placebos, float(error * harder), min(count, _PLACEBOS) - 1)
+    return SyntheticControl(found, placebos, float(error * harder), min(count, _PLACEBOS) - 1, float(harder))

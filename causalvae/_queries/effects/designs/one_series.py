@@ -1,0 +1,127 @@
+"""One series with a start date: it is compared with a forecast from its past and from series that did not change."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from causalvae._data.time.timeline import calendar, calendar_levels, calendar_terms
+from causalvae._errors import InputError, counted, joined
+from causalvae._queries.effects.designs.charts import chart, line
+from causalvae._queries.effects.designs.common import HONOURS, findings_of, measured, named_columns, outcome_name
+from causalvae._queries.effects.designs.forecast import forecast
+from causalvae._queries.effects.designs.rollout import Rollout, without_gaps
+from causalvae._queries.effects.estimate import Estimate
+from causalvae._queries.effects.identification import Findings, Identification
+from causalvae._queries.effects.query import Query
+from causalvae._queries.effects.roles import Roles
+from causalvae._stats.bases import indicators
+from causalvae._stats.groups import means_by
+from causalvae._stats.ranks import standardised
+
+LONG_PAST = 8  # periods, from which a forecast can judge its own error
+_MOST_CONTROLS = 20  # those whose changes follow the outcome's most closely
+_MOST_GAPS = 0.2  # of a control's periods, before the start or after it
+_JUMPS = 3.0  # standard errors
+
+
+def identification(query: Query, rollout: Rollout) -> Identification:
+    cause, outcome = query.estimand.source.name, query.estimand.target.name
+    assumption = (
+        f"It assumes that nothing else changed {outcome} when {cause} began, and that {cause} did not act on the "
+        "series that foretell it."
+    )
+
+    def estimator(query: Query, _: Identification) -> Findings:
+        return findings_of(query, partial(_fit, query, rollout), query.estimand.step / rollout.change)
+
+    return Identification("interrupted series", assumption, estimator, honours=(*HONOURS, "on", "horizon"))
+
+
+def _series(rollout: Rollout, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The treated units' mean in each period. Each unit's earlier level is taken out, lest gaps move that mean."""
+    means = rollout.means(values, weights)[np.isfinite(rollout.starts)].T
+    levels = means_by(np.zeros(start := int(np.nanmin(rollout.starts)), int), means[:start])[0]
+    one_group = np.zeros(len(levels), int)
+    return means_by(one_group, (means - levels).T)[0] + means_by(one_group, levels)[0]
+
+
+def _candidates(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np.ndarray) -> Iterator[tuple]:
+    """Each other series: its name, its values, and whether it is known not to follow from the cause."""
+    means = rollout.means(outcome, weights)
+    for at in np.flatnonzero(np.isinf(rollout.starts)):
+        yield f"{rollout.clusters.name} {rollout.clusters.spelled(at)}", means[at], True
+    named, known, ends = named_columns(query), Roles.of(query).known, (query.estimand.cause, query.estimand.outcome)
+    for at in range(len(query.record.columns)) if named is None else named:
+        column, before = query.table.columns[at], True if named is not None else known.get(query.nodes([at])[0])
+        if before is False or at in ends or column.name in (rollout.periods.name, rollout.clusters.name):
+            continue
+        cells = measured(query, at)
+        for values in indicators(cells, len(column.levels)).T[1:] if column.levels else [cells]:
+            yield column.name, _series(rollout, values, weights), bool(before)
+
+
+def _calendar(query: Query, periods: np.ndarray, start: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Each period's step, and the seasons that come round twice before the start."""
+    timeline, steps = query.record.timeline, query.table.table.step_of_row
+    if not (timeline and timeline.clock and steps is not None):
+        return periods, {}
+    steps, seasons = np.unique(steps)[periods], {}
+    for term in calendar_terms(timeline.clock, int(np.ptp(steps[:start])))[1:]:
+        values, levels = calendar(term, timeline.clock, steps), calendar_levels(term, timeline.clock)
+        seasons[term] = indicators(values[:, 0], len(levels)) if levels else values
+    return steps, seasons
+
+
+def _fit(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np.ndarray) -> Findings:
+    whole = _series(rollout, outcome, weights)
+    periods = np.flatnonzero(~np.isnan(whole))
+    series, start = whole[periods], int(np.searchsorted(periods, np.nanmin(rollout.starts)))
+    if start < LONG_PAST or start == len(periods):
+        raise InputError(
+            f"A forecast needs {query.estimand.target.name!r} in {LONG_PAST} periods before the start, and one after."
+        )
+    steps, seasons = _calendar(query, periods, start)
+    candidates = [
+        (name, without_gaps(values)[periods], before)
+        for name, values, before in _candidates(query, rollout, outcome, weights)
+        if max(part.mean() for part in np.split(np.isnan(values[periods]), [start])) <= _MOST_GAPS
+    ]
+    changes = standardised(np.diff(series[:start]))
+    candidates.sort(key=lambda own: -abs(standardised(np.diff(own[1][:start])) @ changes))
+    controls, moved = [], []
+    for name, values, before in candidates[:_MOST_CONTROLS]:
+        if not np.ptp(values[:start]):
+            continue
+        if before or forecast(values, steps, start, np.empty((len(steps), 0)), [*seasons.values()]).jump < _JUMPS:
+            controls.append((name, values))
+        else:
+            moved.append(name)
+    inputs = np.reshape([values for _, values in controls], (len(controls), len(steps))).T
+    found = forecast(series, steps, start, inputs, [*seasons.values()])
+    names = list(dict.fromkeys(name for name, _ in controls))
+    x, first = rollout.periods.places[periods], rollout.periods.spelled(periods[start])
+    lines = [line("treated", x, series, "seen"), line("comparison", x, found.expected, "forecast")]
+    caption = "The series, beside its forecast: one step ahead before the start, and from the start on after it."
+    notes = []
+    if moved:
+        notes.append(
+            f"Not used for the forecast, since they also moved at the start: {joined(list(dict.fromkeys(moved)))}. If "
+            f"{query.estimand.source.name} cannot have moved one of them, name it with --before."
+        )
+    sources = joined(["its own past", *names, *(f"the {list(seasons)[at]}" for at in found.seasons)])
+    return Findings(
+        Estimate.from_error(found.effect, found.error, found.freedom),
+        "forecast",
+        rows=int(np.count_nonzero(weights * rollout.used)),
+        baseline=float(found.expected[start:].mean()),
+        scope=f"over the {counted(len(periods) - start, 'period')} from {first}",
+        checks={"forecast": f"from {sources}, fitted on {counted(start, 'period')}"},
+        series={"charts": [chart(caption, rollout.periods.name, outcome_name(query), lines, x[start].item())]},
+        notes=notes,
+        methods=[
+            f"The outcome was forecast from {sources}, by a regression with autoregressive noise fitted before the "
+            "start, and averaged over trends and kinds of noise by their evidence."
+        ],
+        fields={"adjusted_for": names},
+    )
