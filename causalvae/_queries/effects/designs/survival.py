@@ -1,0 +1,200 @@
+"""A time to an event as the outcome. The censoring is taken out of each row, and any other strategy then applies."""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+
+import numpy as np
+
+from causalvae._data.columns.survival import Pair, declared_pairs, horizon, look_alike, named_as_pair
+from causalvae._errors import InputError, counted, joined
+from causalvae._queries.effects import adjusted
+from causalvae._queries.effects.adjustment import Adjustment
+from causalvae._queries.effects.designs.charts import Chart, chart, line
+from causalvae._queries.effects.designs.common import covariates
+from causalvae._queries.effects.effect import signed, spelled
+from causalvae._queries.effects.estimators.aipw import AIPW
+from causalvae._queries.effects.identification import Findings, Identification
+from causalvae._queries.effects.query import Query
+from causalvae._stats.regression import least_squares, with_constant
+from causalvae._stats.survival import uncensored
+
+Strategy = Callable[[Query], Identification]
+_STILL_FOLLOWED = 0.1  # of each arm, at the default horizon
+_FEWEST_FOLLOWED = 10  # rows of an arm at the horizon
+_MARKS = 40  # points on a curve
+
+
+@dataclass(frozen=True, eq=False)
+class FollowUp:
+    """Arrays run over the rows, with NaN in those that cannot be used."""
+
+    pair: Pair  # with its level
+    marks: np.ndarray  # the last is the horizon
+    restricted: np.ndarray  # the time before the event, up to the horizon
+    free: np.ndarray  # rows × marks: whether the event is still to come
+
+
+def identify(query: Query, then: Strategy) -> Identification | None:
+    """`then` identifies the effect on the outcome that has no censoring."""
+    if (pair := _pair(query)) is None:
+        return None
+    time, notes = query.estimand.target.name, []
+    if pair.status in query.record.nodes:
+        notes.append(
+            f"{time} was taken as a time to an event, with {pair.status} as its status. If it is none, learn again "
+            f"with --ignore {pair.status}."
+        )
+        query = replace(query, options=replace(query.options, after=(*query.options.after, pair.status)))
+    follow_up = _follow_up(query, pair, notes)
+    inner = then(_with_outcome(query, follow_up.restricted))
+    if inner.undecided:
+        undecided = joined([own.column for own in inner.undecided])
+        notes.append(f"It may matter whether {undecided} came before the cause. Say so with --before or --after.")
+    return replace(
+        inner,
+        strategy="survival" if inner.strategy == "back door" else inner.strategy,
+        assumption=f"{inner.assumption[:-1]}, and that those who left early were at no other risk than similar rows.",
+        estimator=partial(_estimate, follow_up, inner),
+        honours=(*inner.honours, "until"),
+        # The saved moments are of another horizon, so their estimates cannot stand in for a fit on the rows.
+        alternatives=[replace(own, rough=None) for own in inner.alternatives[:4]],
+        undecided=(),
+        notes=[*notes, *inner.notes],
+    )
+
+
+def _pair(query: Query) -> Pair | None:
+    record, estimand, name = query.record, query.estimand, query.estimand.target.name
+    declared = [text for text in record.settings.get("survival", ()) if text.partition("=")[0].strip() == name]
+    if declared:
+        return declared_pairs(declared, list(query.table.frame.columns))[0]
+    if record.in_time or estimand.target.levels:
+        return None
+    if query.rows is None:
+        for own in record.columns:
+            if len(own.levels) == 2 and own is not estimand.source and named_as_pair(name, own.name):
+                raise InputError(
+                    f"{name!r} looks like a time to an event, with {own.name!r} as its status, and allowing for the "
+                    f"censoring needs the rows. Add --data. If it is none, learn again with --ignore {own.name}."
+                )
+        return None
+    pair = look_alike(query.rows.table, estimand.outcome)
+    return pair if pair and pair.status != estimand.source.name else None
+
+
+def _follow_up(query: Query, pair: Pair, notes: list[str]) -> FollowUp:
+    rows, estimand = query.table, query.estimand
+    rows.check([estimand.cause, estimand.outcome])
+    (level, event), time = (
+        pair.events(rows.frame, query.record.settings.get("missing", ())),
+        rows.cells[estimand.outcome],
+    )
+    pair.check_times(time)
+    cause = rows.cells[estimand.cause]
+    seen = rows.used & ~np.isnan(time + event + cause)
+    arms = {"the table": seen}
+    if estimand.source.levels:
+        arms = {
+            f"the rows where {estimand.source.name} is {label}": seen & (cause == code)
+            for label, code in zip(estimand.labels, estimand.settings, strict=True)
+        }
+    for name in (name for name, own in arms.items() if own.sum() < 2):
+        raise InputError(f"Too few of {name} show both {pair.time!r} and {pair.status!r}.")
+    until = _horizon(query, time, event, arms, notes)
+    options = query.options
+    named = [
+        *filter(None, [options.instrument, options.cutoff and options.cutoff.rpartition("=")[0]]),
+        *options.also,
+        *options.through,
+    ]
+    columns = {estimand.cause, *Adjustment.of(query).chosen, *rows.positions(named, "--survival")} - {
+        *query.subject_levels
+    }
+    inputs, marks = covariates(query, sorted(columns), bends=True), np.linspace(0, until, _MARKS + 1)[1:]
+    restricted, free = np.full(len(time), np.nan), np.full((len(time), _MARKS), np.nan)
+    for own in arms.values():  # each arm has its own hazards
+        restricted[own], free[own] = uncensored(time[own], event[own], inputs[own], until, marks)
+    return FollowUp(replace(pair, level=level), marks, restricted, free)
+
+
+def _horizon(query: Query, time: np.ndarray, event: np.ndarray, arms: dict[str, np.ndarray], notes: list[str]) -> float:
+    until = query.options.until
+    if until is None:
+        shares = [np.clip(_FEWEST_FOLLOWED / own.sum(), _STILL_FOLLOWED, 0.5) for own in arms.values()]
+        until = min(horizon(time[own], share) for own, share in zip(arms.values(), shares, strict=True))
+    elif not isinstance(until, Real) or not 0 < until < np.inf:
+        raise InputError(
+            f"--until takes a time above 0, in the units of {query.estimand.target.name!r}, not {until!r}."
+        )
+    for name, own in arms.items():
+        last, followed = time[own].max(), int((time[own] >= until).sum())
+        if not followed and not event[own & (time == last)].all():
+            raise InputError(
+                f"--until {until:g} is past the end of follow-up, which in {name} is {last:g}. Ask for less."
+            )
+        if 0 < followed < _FEWEST_FOLLOWED:
+            notes.append(
+                f"Only {counted(followed, 'row')} of {name} reach {until:g}, so the interval may be too narrow."
+            )
+    if not (event[np.any([*arms.values()], axis=0) & (time < until)] == 1).any():
+        raise InputError(f"No row has the event before {until:g}, so there is nothing to compare. Raise --until.")
+    return float(until)
+
+
+def _with_outcome(query: Query, cells: np.ndarray) -> Query:
+    rows = copy(query.table)
+    rows.columns, rows.cells = list(rows.columns), list(rows.cells)
+    rows.cells[query.estimand.outcome] = cells
+    return replace(query, rows=rows)
+
+
+def _estimate(follow_up: FollowUp, inner: Identification, query: Query, identification: Identification) -> Findings:
+    pair, until = follow_up.pair, follow_up.marks[-1]
+    inner = replace(inner, adjustment_set=identification.adjustment_set)
+    findings = inner.estimator(_with_outcome(query, follow_up.restricted), inner)
+    if query.brief:
+        return findings
+    of_risk = _with_outcome(query.briefly(), 1 - follow_up.free[:, -1])
+    risk = inner.estimator(of_risk, inner)
+    ends = signed(tuple(risk.total.interval(query.options.level)[:, 0]))
+    text = (
+        f"the chance that {pair.status} is {pair.level} by {until:g} changes by {signed(risk.total.value[0])} ({ends})"
+    )
+    if risk.curve and not query.estimand.per_unit:
+        text += ", from {:.1%} to {:.1%}".format(*risk.curve.value[:, 0].clip(0, 1))
+    charts = list(_curves(of_risk, follow_up, inner)) if inner.strategy == "back door" else []
+    return replace(
+        findings,
+        scope=", ".join(filter(None, [f"counting the time before the event up to {until:g}", findings.scope])),
+        comparisons={name: own for name, own in findings.comparisons.items() if name != "model"},
+        checks={"risk": text, **findings.checks},
+        series={**findings.series, "charts": [*charts, *findings.series.get("charts", ())]},
+        methods=[
+            f"The outcome was the restricted time before {pair.status} = {pair.level}, up to {until:g}. Censoring was "
+            "allowed for by Cox models of the event and of censoring, doubly robustly (Rubin and van der Laan 2007).",
+            *findings.methods,
+        ],
+        fields={key: value for key, value in findings.fields.items() if not key.startswith("direct")},
+    )
+
+
+def _curves(query: Query, follow_up: FollowUp, inner: Identification) -> Iterator[Chart]:
+    """Each arm's chance of being free of the event, weighted as in the estimate and corrected by a regression."""
+    estimand = query.estimand
+    if not estimand.source.levels:
+        return
+    estimator = adjusted.fit(replace(query, options=replace(query.options, by=None)), inner.adjustment_set).estimator
+    if not isinstance(estimator, AIPW):
+        return
+    design, free = with_constant(estimator.sample.inputs.T), np.nan_to_num(follow_up.free)
+    typical = np.average(design, axis=0, weights=estimator.sample.weights * estimator.target * estimator.kept)
+    lines = []
+    for role, label, weights in zip(("comparison", "treated"), estimand.labels, estimator.balancing, strict=True):
+        fit = least_squares(design, free, weights / weights.mean(), np.append(0, np.ones(design.shape[1] - 1)))
+        curve = np.minimum.accumulate(np.append(1, typical @ fit.coefficients)).clip(0)
+        lines.append(line(role, np.append(0, follow_up.marks), curve, f"{estimand.source.name} = {spelled(label)}"))
+    caption = "The chance of being still free of the event under each value, adjusted as the estimate is."
+    yield chart(caption, estimand.target.name, "free of the event", lines, None)
