@@ -18,13 +18,16 @@ _AT_THE_END, _ENDED_EARLIER = 0.05, 0.8  # shares of the rows, by which a study 
 _EVENT = re.compile(r"dead|died|death|deceased|event|fail|relapse|recur|progress|churn|^(yes|y|true|t|d)$")
 _NO_EVENT = re.compile(r"alive|living|censor|active|surviv|^(no|not|non|n|false|f)\b|free$")
 _MEANS_NO_EVENT = {"alive", "survived", "censored", "cnsr"}  # as a column's name
+_OF_FOLLOW_UP = (
+    "(surv|survival|life|vital|event|follow|followup|fu|obs|os|[dpre]fs|[dfrs])?"  # as in futime, not freetime
+)
 _DURATION = re.compile(
-    r"\w*times?|\w*(day|week|month|year)s|week|duration|durat|tenure|survival|surv|follow|followup|fu|lenfol|tte"
-    r"|t|os|[dpre]fs|spell"
+    rf"{_OF_FOLLOW_UP}(times?|days|weeks|months|years)|week|duration|durat|tenure|survival|surv|follow|followup|fu"
+    r"|lenfol|tte|t|os|[dpre]fs|spell"
 )
 _STATUS = re.compile(
-    r"\w*status|fu?stat|\w*event|died|dead|death|deceased|alive|survived|cens|censor|censored|cnsr|delta|observed"
-    r"|churn(ed)?|attrition|fail(ed|ure)?|relapsed?|recur(red|rence)?"
+    rf"{_OF_FOLLOW_UP}(status|event)|fu?stat|died|dead|death|deceased|alive|survived|cens|censor|censored|cnsr|delta"
+    r"|observed|churn(ed)?|attrition|fail(ed|ure)?|relapsed?|recur(red|rence)?"
 )
 _FILLER = {"is", "has", "had", "flag", "indicator", "vital", "patient", "final", "overall", "up", "of", "total"}
 _LEADS_ON = {"to", "until", "till", "at", "in", "on", "as", "since", "with"}  # as in "days to relapse"

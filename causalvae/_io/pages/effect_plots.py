@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from causalvae._io.graphs.graphviz import printable
 from causalvae._io.graphs.looks import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
+from causalvae._io.pages.design_plots import design_panels
 from causalvae._io.pages.panels import Panel, figure_for
 from causalvae._io.pages.plots import LEVEL_COLOURS, axis_name
 from causalvae._queries.effects import text
@@ -36,7 +37,7 @@ def _common_panels(effect: Effect) -> Iterator[Panel]:
 
 
 # Each lists the panels that suit an effect, for the section "estimates" or "checks". The first two make its picture.
-PANELS: tuple[Callable[[Effect], Iterable[Panel]], ...] = (_common_panels,)
+PANELS: tuple[Callable[[Effect], Iterable[Panel]], ...] = (design_panels, _common_panels)
 
 
 def panels_of(effect: Effect) -> list[Panel]:

@@ -19,6 +19,10 @@ ESTIMATORS = {
     "partialling out": "partialling out, cross-fitted",
     "instrument": "an instrumental variable, cross-fitted",
     "front door": "the front-door formula, cross-fitted",
+    "imputation": "imputing the untreated outcome from levels of units and periods",
+    "synthetic control": "synthetic difference in differences, with placebos",
+    "forecast": "a forecast that was fitted before the start",
+    "local lines": "local lines, with robust bias correction",
 }
 
 

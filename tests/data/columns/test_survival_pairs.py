@@ -71,7 +71,7 @@ def test_names_that_make_a_pair():
     pairs = "time status; futime fustat; os_months os_status; rfstime cens; tenure Churn; days_to_relapse relapsed"
     pairs += "; followUpDays DEATH_EVENT; time_to_stroke stroke; YearsAtCompany Attrition; survival_time vital_status"
     others = "hours_per_week died; days marital_status; reaction_time status; year event; time sex; age died"
-    others += "; years_education status; time time_of_day; months smoking_status"
+    others += "; years_education status; time time_of_day; months smoking_status; freetime Pstatus"
     assert [pair for pair in pairs.split("; ") if not named_as_pair(*pair.split())] == []
     assert [pair for pair in others.split("; ") if named_as_pair(*pair.split())] == []
 

@@ -116,7 +116,7 @@ def _fit(query: Query, cutoff: Cutoff, adjusted: list[int], outcome: np.ndarray,
     total = Estimate.from_error(effect, left.error / abs(step), left.freedom)
     near, (ratio, p) = np.abs(sides.distance) < jump.bandwidth, sides.bunching(jump.bias_bandwidth)
     checks = {
-        "bandwidth": f"{jump.bandwidth:.3g} each way, with {(near & ~above).sum():,} rows below and {(near & above).sum():,} above",
+        "bandwidth": f"{jump.bandwidth:.3g} each way, with {(near & ~above).sum():,} and {(near & above).sum():,} rows",
         "bunching": f"rows are {ratio:.2f} times as dense just above as just below: p = {p:.2g}",
     }
     notes, charts = [], [_chart(cutoff, sides, jump, plain, outcome_name(query))]

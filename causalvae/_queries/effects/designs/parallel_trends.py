@@ -11,7 +11,6 @@ from causalvae._queries.effects.designs.charts import Chart, chart, line
 from causalvae._queries.effects.designs.common import HONOURS, covariates, findings_of, named_columns, outcome_name
 from causalvae._queries.effects.designs.imputation import EventStudy, Figure, Panel, event_study
 from causalvae._queries.effects.designs.rollout import MANY_CLUSTERS, Grouping, Rollout
-from causalvae._queries.effects.effect import signed
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.identification import Findings, Identification
 from causalvae._queries.effects.query import Query
@@ -52,7 +51,7 @@ def without_clusters(query: Query, rollout: Rollout) -> Identification:
 
 
 def _covariates(query: Query, rollout: Rollout) -> tuple[list[int], list[int]]:
-    """Of the columns that change within a unit: those known to come before the cause, and those that the graph guesses."""
+    """Of the columns that change within units: those known to come before the cause, and its causes in the graph."""
     if (named := named_columns(query)) is not None:
         return named, []
     roles, used = Roles.of(query), rollout.used
@@ -144,7 +143,8 @@ def _layout(rollout: Rollout) -> str:
 def _earlier_trends(found: EventStudy) -> str:
     if found.earlier_slope is None:
         return "cannot be tested, as there is only one period before the start"
-    return f"test that they were parallel: p = {found.earlier_p:.2g}; the gap moved {signed(found.earlier_slope.value)} a period"
+    slope = found.earlier_slope.value
+    return f"the gap moved by {slope:+.2g} a period; test that it was steady: p = {found.earlier_p:.2g}"
 
 
 def _charts(query: Query, rollout: Rollout, panel: Panel, found: EventStudy) -> Iterator[Chart]:

@@ -92,8 +92,8 @@ def _design(query: Query, rollout: Rollout) -> Callable[[Query, Rollout], Identi
     if len(starts) == 2:
         return parallel_trends.identification
     raise InputError(
-        f"{query.estimand.source.name!r} starts in {counted(treated, 'unit')}, with {donors} to compare and fewer than "
-        f"{one_series.LONG_PAST} periods before. That cannot tell its effect from chance. Add units, or earlier periods."
+        f"{query.estimand.source.name!r} starts in {counted(treated, 'unit')}, with {donors} to compare and under "
+        f"{one_series.LONG_PAST} periods before. That cannot tell its effect from chance. Add units or periods."
     )
 
 

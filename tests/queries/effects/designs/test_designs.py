@@ -133,7 +133,7 @@ def test_a_series_is_forecast_from_those_that_did_not_move():
     for seed, lift in enumerate((3, 3, 0, 0)):
         effect = result.effect("ad", "sales", data=shop(seed, lift))
         assert effect.design == "interrupted series" and near(effect, lift, 1.2)
-        assert effect.adjusted_for == ["other", "visits"][: 1 if lift else 2] or not lift
+        assert sorted(effect.adjusted_for) == (["other"] if lift else ["other", "visits"])
 
 
 def grants(seed, fuzzy=False, rows=3000):
