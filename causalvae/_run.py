@@ -27,6 +27,7 @@ from causalvae._io.view import view_of
 from causalvae._io.wording import no_edges
 from causalvae._monitor import Monitor
 from causalvae._result import Result
+from causalvae._scm.checks.mended import Mended, with_missing_edges
 from causalvae._scm.checks.residuals import check_model
 from causalvae._scm.checks.verdict import CONTRADICTED, Verdict, judge
 from causalvae._scm.lines import with_lines
@@ -110,24 +111,31 @@ def run(
             notes += stability.notes
             if drawing:  # effects keep to the graph that was given
                 stability = replace(stability, kept=(keep_resample(fit),) * stability.resamples)
-    verdict = None
+    verdict = mended = None
     if drawing:
         monitor.report("Testing the graph")
         verdict = replace(judge(fit.graph, without_strays(table)[0], constraints), arguments=drawing.arguments)
         notes += [CONTRADICTED] * verdict.contradicted
+        if verdict.contradicted and explain:
+            mended = Given(method.name, method.settings, with_missing_edges(fit.graph, verdict)).fit(
+                table, constraints, monitor
+            )
 
     if table.timeline:
         table = with_lines(table, fit.graph)
         notes += time_notes(table, fit.graph)
     if explain:
         monitor.report("Checking the model")
+    summaries = summarise(table, fit, stability.kept if stability else ()) if explain else None
+    if summaries and mended:
+        summaries = replace(summaries, mended=Mended.of(table, mended))
     return build_result(
         table,
         replace(fit, notes=tuple(notes)),
         options=settings.to_dict(),
         sources=tuple(paths_in(data)),
         bootstrap=stability,
-        summaries=summarise(table, fit, stability.kept if stability else ()) if explain else None,
+        summaries=summaries,
         checks=check_model(table, fit) if explain and _has_time_to_check(table, monitor) else None,
         verdict=verdict,
         dependent_rows=table.dependent_rows,

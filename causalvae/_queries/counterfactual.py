@@ -12,9 +12,9 @@ from causalvae._data.frames import encode, labels_in
 from causalvae._data.table import Column
 from causalvae._errors import InputError, counted
 from causalvae._graph.dags import steps_to
-from causalvae._queries.explain.changes import Finding, examine, threshold
+from causalvae._queries.explain.changes import Finding, examine
 from causalvae._queries.explain.incident import Incident, frame_of, read_incident
-from causalvae._queries.explain.normal import Normal
+from causalvae._queries.explain.normal import Normal, threshold
 from causalvae._queries.explain.replay import Trace, replay
 from causalvae._queries.interventions import by_category, model_of, position_of, value_of, warn_of_setting
 from causalvae._scm.mechanisms.mechanism import apply_readings

@@ -11,6 +11,7 @@ from causalvae._data.columns.hints import without_strays
 from causalvae._data.rows import Rows
 from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._scm.checks.baseline import Baseline
+from causalvae._scm.checks.mended import Mended
 from causalvae._scm.mechanisms.curves import FEWEST_IN_BIN, bins_of, local_effects
 from causalvae._scm.moments import Moments
 from causalvae._scm.record import Fit
@@ -65,12 +66,16 @@ class Summaries:
     resamples: tuple[Resample, ...] = ()
     moments: Moments | None = None
     baseline: Baseline | None = None
+    mended: Mended | None = None  # only of a given graph that the data contradict
 
     def to_dict(self) -> dict[str, Any]:
         plain = asdict(Summaries(self.spreads, self.curves))
         resamples = [vars(resample) for resample in self.resamples]
         plain = {key: plain[key] for key in ("spreads", "curves")}
-        plain |= {"baseline": self.baseline and self.baseline.to_dict()}
+        plain |= {
+            "baseline": self.baseline and self.baseline.to_dict(),
+            "mended": self.mended and self.mended.to_dict(),
+        }
         return plain | {"resamples": resamples, "moments": self.moments and self.moments.to_dict()}
 
     @classmethod
@@ -79,7 +84,9 @@ class Summaries:
         curves = tuple(_saved_curve(curve) for curve in saved["curves"])
         moments = Moments.from_dict(saved["moments"]) if saved["moments"] else None
         baseline = Baseline.from_dict(saved["baseline"]) if saved["baseline"] else None
-        return cls(spreads, curves, tuple(Resample(**resample) for resample in saved["resamples"]), moments, baseline)
+        mended = Mended.from_dict(saved["mended"]) if saved["mended"] else None
+        resamples = tuple(Resample(**resample) for resample in saved["resamples"])
+        return cls(spreads, curves, resamples, moments, baseline, mended)
 
 
 def _saved_curve(saved: dict[str, Any]) -> Curve:

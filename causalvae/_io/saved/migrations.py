@@ -32,7 +32,7 @@ def _from_format_2(saved: Saved) -> Saved:
         "settings": {key: [value] if key == "knowledge" else value for key, value in saved["settings"].items()},
         "inputs": [],
         "hinted": [],
-        "summaries": saved["summaries"] and {"baseline": None} | saved["summaries"],
+        "summaries": saved["summaries"] and {"baseline": None, "mended": None} | saved["summaries"],
         "model": _with_types_renamed(saved["model"], {"Model": "SCM", "Warp": "NormalScoreTransform"}),
     }
     return saved | changed

@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.cells import as_number
-from causalvae._errors import InputError, counted, listed
+from causalvae._errors import InputError, counted, joined, listed
 from causalvae._graph.dags import steps_to
 from causalvae._graph.graph import CausalGraph
 from causalvae._queries.explain.blame import Blame
-from causalvae._queries.explain.changes import novelty, threshold
+from causalvae._queries.explain.changes import novelty
+from causalvae._queries.explain.description import Change
 from causalvae._queries.explain.incident import Incident, Reading, frame_of, given_columns, read_incident
 from causalvae._queries.explain.normal import Normal
-from causalvae._queries.explain.shares import Movement, Share, settled_shares
+from causalvae._queries.explain.shares import Movement, Share, shares_of_change
 from causalvae._queries.interventions import model_of, position_of
+from causalvae._scm.checks.mended import with_missing_edges
 from causalvae._scm.record import Record
 
 _MOST_ROWS = 20_000  # that are run through the model; the change itself is of all
@@ -34,6 +36,7 @@ class Cause:
     path: list[str] = field(default_factory=list)  # the shortest to the target
     candidates: list[str] = field(default_factory=list)  # who else may be to blame
     hidden: bool = False
+    segment: dict[str, list[str]] | None = None  # the column and the levels to which the change is confined
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +56,31 @@ class Account:
 
 
 def explain(record: Record, data: Any, target: Any, row: int | None, domain: str | None, reading: Reading) -> Account:
-    whole = read_incident(record, frame_of(data, record, reading), domain)
+    """On a graph that the data contradict, the edges that it lacks are allowed for."""
+    frame, verdict, summaries = frame_of(data, record, reading), record.verdict, record.summaries
+    drawn = _account(record, frame, target, row, domain)
+    if not (verdict and verdict.contradicted):
+        return drawn
+    lacking = joined(
+        [f"{edge.source} {'--' if edge.either_way else '->'} {edge.target}" for edge in verdict.missing], most=3
+    )
+    if not (summaries and (mended := summaries.mended)):
+        note = f"The graph lacks {lacking}, so a column may be blamed for what it only passes on."
+        note += " Run fit again to allow for that."
+        return replace(drawn, notes=[note, *drawn.notes])
+    graph, summaries = with_missing_edges(record.graph, verdict), replace(summaries, baseline=mended.baseline)
+    account = _account(
+        replace(record, graph=graph, model=mended.model, summaries=summaries), frame, target, row, domain
+    )
+    note = f"The earlier data show that the graph lacks {lacking}. This answer allows for that."
+    before, after = ([cause.column for cause in own.causes] for own in (drawn, account))
+    if before[:1] != after[:1] or set(before) != set(after):
+        note += f" The graph as drawn would blame {listed(before, most=3) or 'no column'}."
+    return replace(account, notes=[note, *account.notes])
+
+
+def _account(record: Record, frame: pd.DataFrame, target: Any, row: int | None, domain: str | None) -> Account:
+    whole = read_incident(record, frame, domain)
     whole = whole if row is None else whole.take(np.array([_row_at(row, len(whole.frame))]))
     count, target = len(whole.frame), None if target is None else str(target)
     constants = record.summaries.baseline.constants if record.summaries and record.summaries.baseline else {}
@@ -69,21 +96,23 @@ def explain(record: Record, data: Any, target: Any, row: int | None, domain: str
     account, shares = Account(target, count, row, [], [], [], blame.graph, list(whole.notes)), dict[int, Share]()
     if column is not None:
         movement = Movement.of(normal, whole, column)
-        above = [node for node in blame.tested if np.isfinite(steps[node])]
+        ancestors = [node for node in blame.tested if np.isfinite(steps[node])]
         account, shares = (
             _with_movement(account, movement, record),
-            settled_shares(blame, movement, above, account.notes),
+            shares_of_change(blame, movement, ancestors, account.notes),
         )
     account = _with_causes(account, blame, incident, shares, steps, goal)
     if record.dependent_rows:
-        account.notes.append("The normal rows were not independent, so a weak finding may be chance.")
+        account.notes.append("The earlier rows were not independent, so a weak finding may be chance.")
     return _with_constants(account, whole, constants, record.rows)
 
 
 def _with_movement(account: Account, movement: Movement, record: Record) -> Account:
     levels, change = record.columns[movement.column].levels, movement.change
     if record.timeline and movement.column in record.timeline.walks:
-        account.notes.append(f"{account.target!r} wanders, so the figures are of its change from one step to the next.")
+        account.notes.append(
+            f"{account.target!r} has no steady level, so the figures are of its change from one step to the next."
+        )
     level, interval = levels[movement.output] if levels else None, _interval(change, movement.error)
     return replace(account, level=level, normal=movement.normal, change=change, change_interval=interval)
 
@@ -136,7 +165,7 @@ def _with_constants(account: Account, incident: Incident, constants: dict[str, s
         return account
     constant, cells = constants[str(account.target)], incident.frame.rename(columns=str)[account.target]
     account.notes.append(
-        f"{account.target!r} was always {constant} in the normal data, so nothing is known of its causes. "
+        f"{account.target!r} was always {constant} in the earlier data, so nothing is known of its causes. "
         "These are the columns where something began, whether or not it reached the target."
     )
     before, now = as_number(constant), pd.to_numeric(cells, errors="coerce").mean()
@@ -203,17 +232,15 @@ def _candidates(blame: Blame, node: int, goal: int | None, notes: list[str]) -> 
     rivals = blame.rivals(node, goal)
     if open_ := [names[other] for other, why in rivals.items() if why == "open"]:
         notes.append(
-            f"The normal data leave a direction near {name!r} open. The other way round, {listed(open_)} would be "
-            "blamed as well or instead."
+            f"The earlier data do not say which way an edge at {name!r} points. The other way round, {listed(open_)} "
+            "would be blamed as well or instead."
         )
     if doubtful := [names[other] for other, why in rivals.items() if why == "doubtful"]:
         notes.append(
             f"The change in {name!r} reaches {listed(doubtful)} by a doubtful edge. Without it, that changed too."
         )
     if shared := [names[other] for other in blame.changed() if other > node and blame.graph.loose[node, other]]:
-        notes.append(
-            f"The direction between {name!r} and {listed(shared)} is open, and so is how they split the blame."
-        )
+        notes.append(f"The direction between {name!r} and {listed(shared)} is unknown, and so is each one's share.")
     if overruled := [names[sum(pair) - node] for pair in blame.overruled if node in pair]:
         notes.append(
             f"In the result's graph both {name!r} and {listed(overruled)} would have changed. With the edge between "
@@ -225,7 +252,7 @@ def _candidates(blame: Blame, node: int, goal: int | None, notes: list[str]) -> 
         names[normal.node_of[parent]] for parent, own in zip(law.parents, doubts, strict=True) if own > law.noise
     ]:
         notes.append(
-            f"{listed(far)} lay far outside the normal data, so {name!r} may only be passing that on in a new way."
+            f"{listed(far)} lay far outside anything seen before, so {name!r} may only be passing that change on."
         )
     unseen = (normal.node_of[parent] for parent in law.parents if not blame.rows.seen[parent].any())
     absent = [names[other] for other in unseen if other < len(normal.record.nodes)]
@@ -233,38 +260,17 @@ def _candidates(blame: Blame, node: int, goal: int | None, notes: list[str]) -> 
 
 
 def _described(blame: Blame, incident: Incident, node: int, has_changed: bool, goal: int | None) -> Cause:
-    normal, own = blame.normal, blame.graph.nodes[node]
+    own = blame.graph.nodes[node]
     cause = Cause(own.name, None if goal is None else 0.0, blame.unusual(node), hidden=own.hidden)
     if not has_changed:
         return cause
-    v = max(blame.members[node], key=lambda member: blame.finding(member).unusual)
-    finding, law = blame.finding(v), blame.laws()[v]
-    position = next(at for at, column in enumerate(normal.record.model_columns) if column.node == own.name)
-    # Once a column is known to have changed, each way in which it may have is one test.
-    kinds = [kind for kind, score in finding.scores.items() if score > threshold(10) or kind == "new level"]
-    kinds = [kind for kind in kinds if kind != "outliers"] or [max(finding.scores, key=finding.scores.__getitem__)]
-    if "new level" in kinds:
-        kinds = ["new level"]
-    phrases = []
-    for kind in kinds:
-        if kind == "level" and not law.levels and len(blame.members[node]) == 1:
-            phrases.append(f"level {blame.rows.mean_residual(law) * normal.unit_of(position):+.3g}")
-        elif kind == "response":
-            least = min(threshold(10), max(finding.responses.values()))
-            parents = (blame.graph.names[normal.node_of[p]] for p, score in finding.responses.items() if score >= least)
-            phrases.append(f"response to {', '.join(dict.fromkeys(parents))}")
-        elif kind == "new level":
-            phrases.append(f"new level {listed(sorted(set(incident.new_levels[position]) - {''}), most=3)}")
-        else:
-            plain = "mix of levels" if law.levels else "level"
-            phrases.append(
-                {"spread": f"spread ×{round(finding.spread, 2):.3g}", "outliers": "a few extreme rows"}.get(kind, plain)
-            )
-    return replace(cause, changed=kinds, description="; ".join(phrases))
+    change = Change(blame, incident, node)
+    return replace(cause, changed=change.kinds, description=change.description, segment=change.segment)
 
 
 def _departure(name: str, texts: np.ndarray, constant: str, normal_rows: int, share: float | None) -> Cause:
     others = list(dict.fromkeys(texts[texts != ""]))
     count = int((texts != "").sum())
-    description = f"was always {constant}; now {others[0]}{' and more' * (len(others) > 1)} in {counted(count, 'row')}"
+    now = others[0] if len(others) == 1 else f"{others[0]} and more"
+    description = f"was always {constant}; now {now} in {counted(count, 'row')}"
     return Cause(name, share, novelty(count, len(texts), normal_rows), None, ["constant"], description)

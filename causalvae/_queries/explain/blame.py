@@ -9,12 +9,15 @@ import numpy as np
 
 from causalvae._graph.dags import is_dag, steps_to, topological_order
 from causalvae._graph.graph import CausalGraph, Edge
-from causalvae._queries.explain.changes import Filled, Finding, best_of, examine, novelty, threshold
+from causalvae._queries.explain.changes import Finding, examine, novelty
+from causalvae._queries.explain.filling import Filled
 from causalvae._queries.explain.incident import given_columns
-from causalvae._queries.explain.normal import Law, Normal
+from causalvae._queries.explain.normal import Law, Normal, threshold
 from causalvae._queries.explain.replay import Past
 from causalvae._scm.mechanisms.families import fit_category, fit_number
 from causalvae._scm.mechanisms.mechanism import NumberMechanism
+from causalvae._scm.mechanisms.sample import DOMAIN
+from causalvae._stats.multiple import corrected_z
 
 _MOST_SUSPECTS = 12  # whose open edges are turned
 _MOST_RIVALS = 16  # graphs for each
@@ -64,7 +67,7 @@ class Blame:
 
     def unusual(self, node: int, dag: np.ndarray | None = None) -> float:
         members, dag = self.members[node], self.graph.dag if dag is None else dag
-        return min(best_of(max(self._of(v, dag)[1].unusual for v in members), len(members)), _MOST_UNUSUAL)
+        return min(corrected_z(max(self._of(v, dag)[1].unusual for v in members), len(members)), _MOST_UNUSUAL)
 
     def changed(self) -> list[int]:
         """The most unusual first."""
@@ -121,12 +124,19 @@ class Blame:
         key = variable, tuple(np.flatnonzero(dag[:, node]).tolist())
         if key not in self._examined:
             law = self.normal.laws[variable] if self._is_own(variable, dag) else self._refitted(*key)
-            finding = examine(law, self.rows)
+            finding = examine(law, self.rows, self._categories(node, law))
             if count := int(self._new_levels[variable]):
                 score = novelty(count, int(self.rows.seen[variable].sum()), law.rows, self._rare_levels(node))
                 finding = replace(finding, scores=finding.scores | {"new level": score})
             self._examined[key] = law, finding
         return self._examined[key]
+
+    def _categories(self, node: int, law: Law) -> list[int]:
+        """Those that may mark a segment. One that the node may act on goes with its noise even in normal running."""
+        normal, descendants = self.normal, np.isfinite(steps_to(node, self.normal.record.graph.possible.T))
+        own = (v for v, other in normal.laws.items() if other.levels and normal.node_of[v] < len(normal.record.nodes))
+        found = [v for v in own if v in law.parents or not descendants[normal.node_of[v]]]
+        return [*found, DOMAIN] if np.ptp(self.rows.values[DOMAIN]) else found
 
     def _refitted(self, variable: int, causes: tuple[int, ...]) -> Law:
         """To rows drawn from the result's model, which stand for the normal ones under any equivalent graph."""

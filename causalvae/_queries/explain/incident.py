@@ -10,14 +10,15 @@ import pandas as pd
 from causalvae._data.columns.cells import Cells, as_number, is_gap_word, missing_codes
 from causalvae._data.columns.coding import Numbers
 from causalvae._data.frames import encode_domains, labels_in, level_named, own_columns
-from causalvae._data.read.inputs import is_path, read_frame, read_source
+from causalvae._data.read.inputs import TEXT, is_path, read_source
 from causalvae._data.read.source import column_names
 from causalvae._data.table import Table
 from causalvae._data.time.timeline import Given, History
 from causalvae._errors import InputError, listed, matching, unknown_name
-from causalvae._queries.explain.changes import Filled, fill
+from causalvae._queries.explain.filling import Filled, fill
 from causalvae._queries.explain.normal import Normal
 from causalvae._queries.explain.replay import Past
+from causalvae._queries.impute.fill import read_like_learned
 from causalvae._queries.interventions import model_of
 from causalvae._queries.new_rows import model_table
 from causalvae._scm.mechanisms.mechanism import apply_readings
@@ -103,8 +104,8 @@ def frame_of(data: Any, record: Record, reading: Reading) -> pd.DataFrame:
         return data
     if not is_path(data):
         return read_source(data, Settings()).frame
-    coded = tuple(c.name for c in record.columns if c.levels and record.settings.get("categorical"))
-    return read_frame(data, Settings(**reading, categorical=coded))
+    options = dict.fromkeys(TEXT.options) | {"sheet": None} | dict(reading)
+    return read_like_learned(record, data, options, None)[0].frame.reset_index(drop=True)
 
 
 def read_incident(record: Record, frame: pd.DataFrame, domain: str | None) -> Incident:
@@ -188,5 +189,5 @@ def _domains(record: Record, frame: pd.DataFrame, domain: str | None) -> tuple[n
     if record.domains and column in set(map(str, frame.columns)):
         return encode_domains(frame, str(column), record.domains), []
     advice = "--from-domain (domain= in Python) names another"
-    notes = [f"The rows were held against the reference domain, {name!r}; {advice}." for name in record.domains[:1]]
+    notes = [f"The rows were compared with the reference domain, {name!r}; {advice}." for name in record.domains[:1]]
     return np.zeros(len(frame), int), notes

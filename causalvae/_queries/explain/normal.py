@@ -13,7 +13,9 @@ from causalvae._scm.mechanisms.sample import DOMAIN, Sample
 from causalvae._scm.model import SCM
 from causalvae._scm.record import Record
 from causalvae._stats.gram import inverse_root
+from causalvae._stats.multiple import critical_z
 
+_FALSE_ALARMS = 0.05  # the chance of naming any column when none changed
 _DRAWS = 4000
 _MANY_DRAWS = 20_000  # to fit a mechanism to, with an error well under that of most tables
 _BACKGROUND = 32  # rows over which a slope is averaged
@@ -22,6 +24,11 @@ _MOST_DOUBT = 2.0  # deviations of the effect for each of the cause; on PetShop,
 _UNKNOWN = 100.0  # deviations: what a level that was never seen may do
 _MISFIT = 0.03  # of a predicted movement, which no number of rows is taken to show wrong
 _MOST_PRODUCTS = 5  # parents whose products may have gone unnoticed
+
+
+def threshold(columns: int) -> float:
+    """The least normal score that counts as a change among so many columns."""
+    return critical_z(_FALSE_ALARMS, columns)
 
 
 class Normal:

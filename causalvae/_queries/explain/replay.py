@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
-from scipy.special import ndtri
 
-from causalvae._queries.explain.changes import Finding, threshold
-from causalvae._queries.explain.normal import Law
+from causalvae._queries.explain.changes import Finding
+from causalvae._queries.explain.normal import Law, threshold
+from causalvae._stats.ranks import normal_quantiles
+from causalvae._stats.regression import least_squares
 
 _MOST_NOISE = 5.0  # deviations; what lies beyond is carried as a plain amount, which no cause's scale multiplies
 _ORDINARY = 3.0  # deviations of noise, or standard errors of a slope
@@ -37,12 +38,12 @@ class Trace:
             sample.values[v] = values[v] * (values[v] < law.levels)
             return cls(law, law.mechanism.to_noise(sample, rng), values[v] >= law.levels, np.empty(0), {})
         (mean, unit), doubt = (part[0] for part in law.predict(values)), law.doubt(values)
-        left, changed = values[v] - mean, [parent for parent, score in finding.responses.items() if score > least]
-        responses = {}
+        left, responses = values[v] - mean, {}
+        changed = finding.responding if finding.scores.get("response", 0) > least else []
         if changed:
             lines = [_line(law, values, parent) for parent in changed]
             design = np.vstack([np.ones(len(left)), *lines])
-            weights = np.linalg.lstsq((design / unit).T, left / unit)[0]
+            weights = least_squares(design.T, left, unit**-2).coefficients
             parts = np.split(weights[1:], np.cumsum([len(line) for line in lines])[:-1])
             left, responses = left - weights @ design, dict(zip(changed, parts, strict=True))
         elif finding.scores.get("level", 0) > least and len(left) > 1:
@@ -163,7 +164,7 @@ def shapley(
         for size, player in enumerate(order):
             weights[player, [place[frozenset(order[:size])], place[frozenset(order[: size + 1])]]] += [-1, 1]
     draws = max(min(-(-_ROWS_WANTED // count), _MOST_ROWS // (count * len(place))), 2)
-    block, grid = np.tile(rows, draws), ndtri((np.arange(draws * count) + 0.5) / (draws * count))
+    block, grid = np.tile(rows, draws), normal_quantiles(draws * count)
     normal = {v: _normal_noise(traces[v], block, rng.permutation(grid)) for player in players for v in player}
     coalitions, step, outcomes = list(place), max(_CELLS_AT_ONCE // block.size, 1), []
     for some in (coalitions[begin : begin + step] for begin in range(0, len(coalitions), step)):

@@ -7,9 +7,9 @@ import numpy as np
 
 from causalvae._graph.dags import steps_to
 from causalvae._queries.explain.blame import Blame
-from causalvae._queries.explain.changes import Finding, threshold
+from causalvae._queries.explain.changes import Finding
 from causalvae._queries.explain.incident import Incident
-from causalvae._queries.explain.normal import Normal
+from causalvae._queries.explain.normal import Normal, threshold
 from causalvae._queries.explain.replay import Trace, shapley
 from causalvae._scm.checks.baseline import column_means, design_effect, outputs
 
@@ -64,16 +64,16 @@ class Share:
     unforeseen: float  # the part that columns outside the data passed on, beyond what the model expected
 
 
-def settled_shares(blame: Blame, movement: Movement, above: list[int], notes: list[str]) -> dict[int, Share]:
-    """Of the nodes `above` the target that changed; for one row, of all of them.
+def shares_of_change(blame: Blame, movement: Movement, ancestors: list[int], notes: list[str]) -> dict[int, Share]:
+    """Of the target's `ancestors` that changed; for one row, of all of them.
 
     If the target moved by far more than those account for, something else changed. Asking which is then one question
     and not one for each column, so a column that would account for much of the rest needs only to pass one test.
     """
 
     def shares() -> dict[int, Share]:
-        changed = [node for node in blame.changed() if node in above]
-        return _shares(blame, movement, above if blame.rows.values.shape[1] == 1 else changed, notes)
+        changed = [node for node in blame.changed() if node in ancestors]
+        return _shares(blame, movement, ancestors if blame.rows.values.shape[1] == 1 else changed, notes)
 
     def left_over() -> float:
         return movement.change - sum(found[node].amount for node in blame.changed() if node in found)
@@ -87,12 +87,12 @@ def settled_shares(blame: Blame, movement: Movement, above: list[int], notes: li
     normal, count = blame.normal, blame.rows.values.shape[1]
     noise = normal.laws[normal.variable_of(movement.column)].noise * abs(normal.unit_of(movement.column))
     least = max(_BEYOND_CHANCE * noise / count**0.5, _MUCH / 2 * abs(movement.change))
-    found = with_suspects(blame.calendar & set(above), lambda share: abs(share.amount) > least)
-    others = set(above) - set(blame.changed()) - blame.calendar
+    found = with_suspects(blame.calendar & set(ancestors), lambda share: abs(share.amount) > least)
+    others = set(ancestors) - set(blame.changed()) - blame.calendar
     likeliest = sorted((node for node in others if blame.unusual(node) > threshold(1)), key=blame.unusual)
     if likeliest and movement.is_much(left := left_over()):
         found = with_suspects(set(likeliest[-_MOST_SUSPECTS:]), lambda share: share.amount / left > _MUCH)
-    if set(blame.changed()) & set(above) and movement.is_much(left_over()):
+    if set(blame.changed()) & set(ancestors) and movement.is_much(left_over()):
         notes.append(
             "More is left over than chance explains. The graph may lack an edge, many columns may have changed a "
             "little, or the model may not hold where these rows lie."
@@ -105,8 +105,8 @@ def _shares(blame: Blame, movement: Movement, players: list[int], notes: list[st
         return {}
     normal, rows, laws, arrows = blame.normal, blame.rows, blame.laws(), blame.arrows()
     target, node_of = normal.variable_of(movement.column), normal.node_of
-    below = {node: np.isfinite(steps_to(node, arrows.T)) for node in players}
-    between = np.isfinite(steps_to(node_of[target], arrows)) & np.any(list(below.values()), axis=0)
+    descendants = {node: np.isfinite(steps_to(node, arrows.T)) for node in players}
+    between = np.isfinite(steps_to(node_of[target], arrows)) & np.any(list(descendants.values()), axis=0)
     pasts = [past for past in blame.pasts if between[node_of[past.variable]]]
     traced = [v for v in laws if between[node_of[v]] and v not in {past.variable for past in pasts}]
     findings = {v: blame.finding(v) for node in blame.changed() for v in blame.members[node]}
@@ -143,6 +143,6 @@ def _shares(blame: Blame, movement: Movement, players: list[int], notes: list[st
         for law in (laws[other] for other in traced if other != v):  # the errors of the slopes on the way
             step = moved[law.parents]
             variance += (reach[law.mechanism.child] * law.noise) ** 2 * (step @ law.parent_precision @ step) / law.rows
-        passed = sum(part for (cause, _), part in unforeseen.items() if below[node][cause])
+        passed = sum(part for (cause, _), part in unforeseen.items() if descendants[node][cause])
         found[node] = Share(amount, float(variance**0.5), float(np.clip(passed, -abs(amount), abs(amount))))
     return found
