@@ -58,7 +58,7 @@ def fit(
     jobs: int | None = None,
     scheduler: str | None = None,
     time: Names = (),
-    subject: str | None = None,
+    subject: Names = (),
     domain: str | None = None,
     reference: str | None = None,
     intervened: Pairs = (),
@@ -79,7 +79,7 @@ def fit(
         mechanism: linear is faster, and fits straight lines only.
         ignore: Leave out a column, or a pattern such as 'rna_*'.
         categorical: Treat numbers as the codes of levels.
-        continuous: Treat a two-valued column as a number.
+        continuous: Keep a column as the numbers that it holds.
         missing: A value that stands for a gap, in one column or in all. Each is "[COL=]VALUE".
         survival: A time to an event, and the column that says whether the event was seen. Each is "TIME=EVENT".
         sep: The character between cells.
@@ -92,7 +92,8 @@ def fit(
         jobs: Resamples to run at once; -1 for every core.
         scheduler: Run the resamples on this Dask cluster.
         time: The column of dates or steps, or several, as in 'year,quarter'. Edges then have a lag.
-        subject: The column that says whose row each is: a patient, a school, a machine.
+        subject: The column that says whose row each is: a patient, a school, a machine. If IDs start again at each
+            site, name the site too.
         domain: The column that names each row's domain.
         reference: The domain that shifts are measured against (default: the largest, or the first file).
         intervened: A column that was set by experiment in a domain. Each is "DOMAIN=COL".
@@ -138,7 +139,7 @@ def learn(
     scheduler: str | None = None,
     time: Names = (),
     lags: int | None = None,
-    subject: str | None = None,
+    subject: Names = (),
     domain: str | None = None,
     reference: str | None = None,
     intervened: Pairs = (),
@@ -174,7 +175,7 @@ def learn(
         device: Where torch trains.
         ignore: Leave out a column, or a pattern such as 'rna_*'.
         categorical: Treat numbers as the codes of levels.
-        continuous: Treat a two-valued column as a number.
+        continuous: Keep a column as the numbers that it holds.
         missing: A value that stands for a gap, in one column or in all. Each is "[COL=]VALUE".
         survival: A time to an event, and the column that says whether the event was seen. Each is "TIME=EVENT".
         sep: The character between cells.
@@ -195,7 +196,8 @@ def learn(
         scheduler: Run the resamples on this Dask cluster.
         time: The column of dates or steps, or several, as in 'year,quarter'. Edges then have a lag.
         lags: The most steps from cause to effect (default: chosen from the data).
-        subject: The column that says whose row each is: a patient, a school, a machine.
+        subject: The column that says whose row each is: a patient, a school, a machine. If IDs start again at each
+            site, name the site too.
         domain: The column that names each row's domain.
         reference: The domain that shifts are measured against (default: the largest, or the first file).
         intervened: A column that was set by experiment in a domain. Each is "DOMAIN=COL".

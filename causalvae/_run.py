@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from causalvae._data.columns.hints import without_strays
 from causalvae._data.columns.presence import seen_together
+from causalvae._data.columns.strays import without_strays
 from causalvae._data.constraints import gather, resolve, with_captions, with_randomised
 from causalvae._data.load import load_table
 from causalvae._data.read.checksum import checksum
@@ -63,7 +63,7 @@ def run(
     method = Learner.of(settings, ablation)
     statements = gather(replace(settings, require=drawing.lagged) if drawing and settings.time else settings)
     monitor.report("Reading")
-    table = load_table(data, settings, drawing.observed(bool(settings.time)) if drawing else None)
+    table = load_table(data, settings, drawing.observed(bool(settings.time)) if drawing else None, statements.names)
     _check_against_table(settings, table)
     as_read = table = with_captions(with_randomised(table, statements), statements)
     if table.timeline:

@@ -82,7 +82,7 @@ class Settings:
 
     ignore: tuple[str, ...] = _option("COL", "Leave out a column, or a pattern such as 'rna_*'.", COLUMNS, joiner="")
     categorical: tuple[str, ...] = _option("COL", "Treat numbers as the codes of levels.", COLUMNS, joiner="")
-    continuous: tuple[str, ...] = _option("COL", "Treat a two-valued column as a number.", COLUMNS, joiner="")
+    continuous: tuple[str, ...] = _option("COL", "Keep a column as the numbers that it holds.", COLUMNS, joiner="")
     missing: tuple[str, ...] = _option(
         "[COL=]VALUE", "A value that stands for a gap, in one column or in all.", COLUMNS, joiner="=")
     survival: tuple[str, ...] = _option(
@@ -124,9 +124,9 @@ class Settings:
     lags: int | None = _option(
         "N", "The most steps from cause to effect (default: chosen from the data).", TIME, kind=int, within=(0, 400),
         methods=_OURS, in_fit=False)
-    subject: str | None = _option(
-        "COL", "The column that says whose row each is: a patient, a school, a machine.", TIME, kind=object,
-        methods=_OURS)
+    subject: tuple[str, ...] = _option(
+        "COL", "The column that says whose row each is: a patient, a school, a machine. If IDs start again at each "
+        "site, name the site too.", TIME, joiner="", methods=_OURS)
 
     domain: str | None = _option("COL", "The column that names each row's domain.", DOMAINS, kind=object, methods=_OURS)
     reference: str | None = _option(

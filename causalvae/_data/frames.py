@@ -10,12 +10,15 @@ import pandas as pd
 from causalvae._data.columns.cells import (
     Cells,
     as_number,
+    as_reading,
     as_text,
+    censoring_marks,
     holds_plain_numbers,
     is_gap_word,
     missing_codes,
     plain_numbers,
 )
+from causalvae._data.columns.censoring import Censored, censored_cells
 from causalvae._data.columns.indicators import indicator_values, level_codes, possible_levels
 from causalvae._data.columns.kinds import Place, check_finite
 from causalvae._data.domains import find_label
@@ -79,8 +82,22 @@ def encode_own(frame: pd.DataFrame, columns: Sequence[Column], missing: Sequence
         if column.name in label_of:
             cells = frame[label_of[column.name]]
             coder = _encode_levels if column.kind == "category" else _encode_numbers
-            values[:, position] = coder(cells, column, codes[column.name], lambda _, row: f"data row {row + 1}")
+            gaps = {*codes[column.name], *map(as_text, column.gap_codes)}
+            values[:, position] = coder(cells, column, gaps, lambda _, row: f"data row {row + 1}")
     return values
+
+
+def censored_in(
+    frame: pd.DataFrame, columns: Sequence[Column], values: np.ndarray, missing: Sequence[str]
+) -> tuple[Censored, ...]:
+    """The cells beyond a limit. `values` come from `encode`."""
+    label_of, found = labels_in(frame, columns), []
+    codes = missing_codes(missing, {*label_of, *column_names(frame.columns, "the table")}, strict=False)
+    for at, column in enumerate(columns):
+        if column.kind == "number" and column.name in label_of:
+            marks = censoring_marks(frame[label_of[column.name]], codes[column.name])
+            found.append(censored_cells(column, at, values[:, at], marks))
+    return tuple(filter(None, found))
 
 
 def _joined(ones: np.ndarray, column: Column) -> np.ndarray:
@@ -103,12 +120,12 @@ def _encode_numbers(series: pd.Series, column: Column, missing: Collection[str],
     else:
         cells = Cells.of(series, missing)
         for text in cells.texts:
-            if as_number(text) is None and not is_gap_word(text):
+            if as_reading(text, column.floor) is None and not is_gap_word(text):
                 where = place(column.name, cells.first_row(text))
                 raise InputError(
                     f"Column {column.name!r} holds numbers, but {where} has {text!r}. Correct or empty it."
                 )
-        numbers = cells.per_row([as_number(text) for text in cells.texts])
+        numbers = cells.per_row([as_reading(text, column.floor) for text in cells.texts])
     check_finite(column.name, numbers, place)
     return numbers
 
@@ -200,6 +217,8 @@ def fill(
 def _fill_numbers(series: pd.Series | None, numbers: np.ndarray, gaps: np.ndarray) -> pd.Series:
     if series is not None and series.dtype.kind == "m":
         return series.mask(gaps, pd.Series(pd.to_timedelta(numbers, unit="s")).astype(series.dtype))
+    if series is not None and (marks := censoring_marks(series, ())) is not None:
+        return series.astype(object).where((marks != 0) & ~gaps, pd.Series(numbers))
     return pd.Series(numbers, dtype=series.dtype if series is not None and series.dtype.kind == "f" else float)
 
 

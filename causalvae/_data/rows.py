@@ -10,12 +10,22 @@ import numpy as np
 
 from causalvae._data.columns.coding import Coding, shuffled_rows
 from causalvae._data.table import Table, graph_nodes
-from causalvae._data.time.survey import shared_bursts
+from causalvae._data.time.lags import shared_bursts
 from causalvae._data.time.timeline import History
 
 LEADING_ROWS = 2000  # of a balanced order, in which every domain has its share
 _OWN_PAST = 0.6  # a column's last step is no surprise as a cause, so it pays about BIC alone and not for sparsity
 _FEWEST_SUBJECTS = 10  # fewer give no usable error or half, so their series are cut into blocks too
+
+
+def evenly_spaced(count: int, most: int) -> np.ndarray:
+    """At most this many positions, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
+def sampled_rows(count: int, most: int) -> np.ndarray:
+    """At most this many rows, at random and in their order, for a look at a table that is not yet typed for good."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 class Rows:

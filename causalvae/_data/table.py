@@ -10,6 +10,7 @@ from causalvae._errors import InputError
 from causalvae._graph.graph import Node
 
 if TYPE_CHECKING:
+    from causalvae._data.columns.censoring import Censored
     from causalvae._data.columns.computed import Formula
     from causalvae._data.time.timeline import Timeline
 
@@ -61,6 +62,9 @@ class Column:
     label: str | None = None  # what it measures, in the words of a Stata or SPSS file
     unit: str | None = None
     randomised: bool = False  # assigned by chance, so it has no cause, seen or hidden
+    gap_codes: tuple[float, ...] = ()  # numbers that were found to stand for "no answer"
+    floor: float | None = None  # the value that stands for any reading below the limit of measurement
+    ceiling: float | None = None
 
     @property
     def own_names(self) -> tuple[str, ...]:
@@ -101,6 +105,7 @@ class Table:
     series_of_row: np.ndarray | None = None  # with steps: the subject, or the domain if domains run side by side
     timeline: "Timeline | None" = None  # with --time or --subject
     formulas: "list[Formula] | None" = None  # the computed columns, if loading looked for them
+    censored: "tuple[Censored, ...]" = ()  # the cells beyond a limit, which hold draws; a part of a table forgets them
 
     @cached_property
     def nodes(self) -> tuple[str, ...]:
@@ -109,7 +114,8 @@ class Table:
 
     def take(self, rows: np.ndarray | slice) -> "Table":
         by_row = ("values", "domain_of_row", "subject_of_row", "step_of_row", "series_of_row")
-        return replace(self, **{name: own[rows] for name in by_row if (own := getattr(self, name)) is not None})
+        parts = {name: own[rows] for name in by_row if (own := getattr(self, name)) is not None}
+        return replace(self, censored=(), **parts)
 
     def only(self, nodes: np.ndarray) -> "Table":
         """The columns of these nodes."""
@@ -119,4 +125,5 @@ class Table:
         kept = [at for at, column in enumerate(self.columns) if column.node in names]
         intervened = tuple(pair for pair in self.intervened if pair[1] in names)
         columns = tuple(self.columns[at] for at in kept)
-        return replace(self, columns=columns, values=self.values[:, kept], intervened=intervened, formulas=None)
+        values = self.values[:, kept]
+        return replace(self, columns=columns, values=values, intervened=intervened, formulas=None, censored=())

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from causalvae._data.columns.hints import without_strays
+from causalvae._data.columns.strays import without_strays
 from causalvae._data.table import Table
 from causalvae._discovery.methods import Learner
 from causalvae._discovery.subjects import fit_with_levels

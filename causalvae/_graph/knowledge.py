@@ -98,6 +98,13 @@ class Statements:
     roles: tuple[Role, ...] = ()
     captions: tuple[Caption, ...] = ()
 
+    @property
+    def names(self) -> set[str]:
+        """The names and patterns that are mentioned."""
+        ends = (end for rule in self.forbidden + self.required for reading in rule.readings for end in reading)
+        own = [*ends, *(name for tier in self.tiers for name in tier.names), *(role.name for role in self.roles)]
+        return {name.strip() for name in own}
+
     def joined(self, other: "Statements") -> "Statements":
         return Statements(*(getattr(self, part.name) + getattr(other, part.name) for part in fields(self)))
 

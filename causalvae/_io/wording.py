@@ -171,6 +171,7 @@ def overview(view: View) -> list[str]:
     warnings = cautions(view)
     sentences = [
         headline(view),
+        view.record.timeline and view.record.timeline.undeclared,
         verdict.outcome(view.record),
         f"Caution: {' '.join(warnings)}" if warnings else None,
         *verdict.details(view.record),

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from causalvae._data.columns.choose import ColumnOptions
+from causalvae._data.columns.hints import typing_notes
 from causalvae._data.columns.kinds import MOST_LEVELS
 from causalvae._data.domains import find_domains
-from causalvae._data.load import typed_table
 from causalvae._data.read.combine import combine
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
@@ -44,8 +45,9 @@ def load_domains(data: Any, settings: Settings, label: str | None) -> tuple[Tabl
         if label in settings.continuous or combined.frame[label].nunique() > max(MOST_LEVELS, len(combined.frame) / 10):
             raise InputError(f"--label predicts a category, and {label!r} is not one. Group its values into classes.")
         settings = replace(settings, categorical=(*settings.categorical, label))
-    table = typed_table(combined, settings, vector_nodes=False)
-    all_notes = (*combined.notes, *table.notes, *notes)
+    options = ColumnOptions(combined, settings)
+    table = options.typed()
+    all_notes = (*combined.notes, *table.notes, *typing_notes(table, set(options.kinds), []), *notes)
     return replace(table, domains=domains, domain_of_row=domain_of_row, notes=all_notes), combined.frame
 
 

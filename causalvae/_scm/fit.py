@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from causalvae._data.columns.hints import without_strays
+from causalvae._data.columns.strays import without_strays
 from causalvae._data.table import Column, Table, columns_by_node, graph_nodes
 from causalvae._graph.dags import Graph, Parents, dag_of, parents_of, topological_order
 from causalvae._graph.graph import CausalGraph

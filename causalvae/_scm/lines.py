@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from causalvae._data.columns.hints import without_strays
+from causalvae._data.columns.strays import without_strays
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table, columns_by_node
-from causalvae._data.time.survey import features
-from causalvae._data.time.timeline import Feature, Line, features_of, with_levels
+from causalvae._data.time.timeline import Feature, Line, features, features_of, with_levels
 from causalvae._data.time.within import lag_correction
 from causalvae._graph.graph import CausalGraph
 from causalvae._scm.mechanisms.sample import COSINES, cosines

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from causalvae._data.columns.hints import without_strays
+from causalvae._data.columns.strays import without_strays
 from causalvae._data.rows import Rows
 from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._scm.checks.baseline import Baseline

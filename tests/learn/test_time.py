@@ -110,7 +110,7 @@ def test_trends_seasons_and_walks_breed_no_edges():
     for words in (
         "a yearly cycle in",
         "random walk",
-        "Set by the time alone, so given no causes and no lags: 'weekend'",
+        "These follow from the time alone, so they were given no causes: 'weekend'",
     ):
         assert any(words in note for note in result.notes)
 

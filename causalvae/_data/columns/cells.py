@@ -24,6 +24,12 @@ GAP_WORDS = frozenset(
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
 _PLAIN_POINT = re.compile(r"-?[0-9]+\.([0-9]{1,2}|[0-9]{4,})")  # three digits could be thousands
 
+_BOUND = re.compile(r"(<=?|≤|less than|>=?|≥|greater than)\s*(.+)", re.IGNORECASE)
+_UNDETECTED = re.compile(
+    r"(< ?|below |b)(l?lo[dq]|[mi]?dl|lq|rl)|(not|non|un)[ -]?detect(ed|able)?|below (the )?(detection )?limit.*",
+    re.IGNORECASE,
+)
+
 
 def _notation(decimal: str, thousands: str) -> re.Pattern[str]:
     whole = rf"[1-9][0-9]{{0,2}}([{thousands}{_SPACES}][0-9]{{3}})+|[0-9]+"
@@ -78,6 +84,9 @@ def in_plain_notation(column: pd.Series, decimal: str) -> pd.Series:
     numbers = sum(isinstance(cell, int | float) for cell in cells)  # a workbook has them beside text
     marks = str.maketrans(decimal, ".", _THOUSANDS[decimal] + _SPACES)
     plain = {text: _bare(text).translate(marks) for text in texts if _NOTATION[decimal].fullmatch(_bare(text))}
+    for text in texts:
+        if (bound := _BOUND.fullmatch(text.strip())) and plain and _NOTATION[decimal].fullmatch(_bare(bound[2])):
+            plain[text] = text if decimal == "." and "," not in text else bound[1] + _bare(bound[2]).translate(marks)
     others = [text.strip() for text in texts if text not in plain and not is_gap_word(text.strip())]
     units = {unit.group().strip() for text in plain if (unit := _UNIT.search(text))}
     # 1.5 beside 1.234 shows that the dot is no thousands mark in this column.
@@ -150,6 +159,30 @@ def as_text(value: object) -> str:
 
 def as_number(text: str) -> float | None:
     return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def side_of(text: str) -> int:
+    """−1 for a reading below a limit, such as `<0.59` or `<LOD`; +1 for one above; 0 for any other text."""
+    if (bound := _BOUND.fullmatch(text)) and as_number(bound[2]) is not None:
+        return -1 if bound[1][0] in "<≤lL" else 1
+    return -1 if _UNDETECTED.fullmatch(text) else 0
+
+
+def as_reading(text: str, floor: float | None) -> float | None:
+    """A number, or the limit of a reading beyond it. A word for an undetected amount stands for `floor`."""
+    if (number := as_number(text)) is not None or not side_of(text):
+        return number
+    limit = as_number(bound[2]) if (bound := _BOUND.fullmatch(text)) else None
+    return floor if limit is None else limit
+
+
+def censoring_marks(column: pd.Series, missing: Collection[str]) -> np.ndarray | None:
+    """`side_of` each cell of a column of numbers, or None if none is marked."""
+    if column.dtype.kind != "O":
+        return None
+    cells = Cells.of(column, missing)
+    sides = np.nan_to_num(cells.per_row([side_of(text) for text in cells.texts])).astype(int)
+    return sides if sides.any() else None
 
 
 def is_long_integer(text: str) -> bool:

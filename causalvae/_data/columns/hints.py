@@ -3,24 +3,20 @@
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.cells import is_gap_word
+from causalvae._data.columns.cells import as_text, is_gap_word
+from causalvae._data.columns.gap_codes import zero_stands_apart
 from causalvae._data.read.source import is_unnamed
 from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._errors import counted, joined, listed
 
-_USUAL_GAP_CODES = (0, -1, -9, -99, -999, -9999, 99, 999, 9999, 99999)
 _MOST_CODES = 10
-_NEAR_ZERO = 0.1  # of the median: a column whose other values come down this far can as well reach zero
 _BY_CHANCE = 0.01  # the equal rows that a row may expect, and still count as copied if it has one
 _SCREENED_ROWS = 200  # nearly every pair is ruled out on these alone
 _FEWEST_REPEATS = 10  # rows beyond one a level; with fewer, a pair may be nested by chance
-_LEAP = 20.0  # times as far from the median as the next cell
-_LARGEST_SHARE = 0.005
 # Names from survey programs and public surveys, and those that may as well be a body's or a parcel's weight.
 _SURVEY_WEIGHT = re.compile(
     r"((sampl(e|ing)|samp|survey|svy|design|final|fnl|person|per|hh|pop|post(strat)?|p|ip)(w|wt|wgt|wght|weights?))\d*"
@@ -29,31 +25,39 @@ _SURVEY_WEIGHT = re.compile(
 _ANY_WEIGHT = re.compile(r"w|wt|weights?")
 
 
-def typing_notes(columns: tuple[Column, ...], values: np.ndarray, settled: set[str]) -> list[str]:
-    """`settled` names the columns whose type the user gave."""
-    codes, gap_codes, gap_words, notes = [], [], [], []
+def typing_notes(table: Table, asked: set[str], groups: list[str]) -> list[str]:
+    """`asked` names the columns whose type the user gave, and `groups` the numbers that were found to name groups."""
+    columns, values = table.columns, table.values
+    codes, zeros, gap_words, notes = [], [], [], []
     for column, cells in zip(columns, map(np.ascontiguousarray, values.T), strict=True):
         if column.kind == "category":
             notes += _level_notes(column, cells)
             gap_words += [f"{level!r} in {column.name!r}" for level in column.levels if _usually_a_gap(level)]
         elif column.block is None:
-            if column.name not in settled and _looks_like_codes(cells):
+            if column.name not in asked and _looks_like_codes(cells):
                 codes.append(column.name)
-            if (code := stray_code(cells)) is not None:
-                gap_codes.append((column.name, code, int((cells == code).sum())))
+            if zero_stands_apart(cells):
+                zeros.append((column.name, int((cells == 0).sum())))
+    if coded := [f"{joined(list(map(as_text, own.gap_codes)))} in {own.name!r}" for own in columns if own.gap_codes]:
+        notes.append(
+            f"Read as codes for no answer, and so as gaps: {'; '.join(coded[:8])}{'; and more' if coded[8:] else ''}. "
+            "If they are true values, pass --continuous COL."
+        )
+    if groups:
+        notes.append(
+            f"Read as groups, since the order of their numbers means nothing in these rows: {listed(groups)}. "
+            "If they are amounts, pass --continuous COL."
+        )
     if codes:
         notes.append(
             f"Read as numbers, though a few whole values may be codes: {listed(codes, most=20)}. That suits counts "
             "and ratings. If the numbers only name groups, pass --categorical."
         )
-    if gap_codes:
-        found = joined([f"{code} in {name!r} ({counted(rows, 'row')})" for name, code, rows in gap_codes])
-        example = "{}={}".format(*gap_codes[0])
+    if zeros:
+        found = joined([f"0 in {name!r} ({counted(rows, 'row')})" for name, rows in zeros])
         notes.append(
-            f"Read as numbers, though they stand apart from the other values: {found}. "
-            "If they are true values, as no earnings or no dose would be, nothing needs doing. If they mean that "
-            "nothing was measured, they can add edges and turn arrows: "
-            f"pass --missing {example!r}, once for each column."
+            f"Read as numbers, though they stand apart from the other values: {found}. If they mean that nothing was "
+            f"measured, they can add edges and turn arrows: pass --missing {f'{zeros[0][0]}=0'!r} for each."
         )
     if weights := [own.name for own, cells in zip(columns, values.T, strict=True) if _looks_like_weights(own, cells)]:
         notes.append(
@@ -62,7 +66,7 @@ def typing_notes(columns: tuple[Column, ...], values: np.ndarray, settled: set[s
         )
     if gap_words:
         notes.append(f"Read as a level, not as a gap: {joined(gap_words)}. --missing makes it a gap.")
-    if repeats := _repeated_rows(values):
+    if table.step_of_row is None and (repeats := _repeated_rows(values)):
         notes.append(
             f"Rows that are exact copies of another: {repeats:,}. If they are separate observations that happen to "
             "agree, keep them. If they were entered twice, delete them: they count as fresh evidence, which can make "
@@ -134,19 +138,6 @@ def _looks_like_codes(numbers: np.ndarray) -> bool:
     return bool((seen == np.round(seen)).all()) and len(np.unique(seen)) <= min(_MOST_CODES, len(seen) / 4)
 
 
-def stray_code(numbers: np.ndarray) -> int | None:
-    """A usual code for a gap that is repeated at one end of a column, well away from its neighbours."""
-    for end, side in ((np.nanmin(numbers), 1), (np.nanmax(numbers), -1)):
-        if end in _USUAL_GAP_CODES and (numbers == end).sum() >= 3:
-            seen = numbers[~np.isnan(numbers)]
-            steps = np.abs(np.diff(np.unique(seen)[::side][:12]))
-            if end == 0 and len(steps) and steps[0] < _NEAR_ZERO * abs(np.median(seen[seen != 0])):
-                continue  # a floor, as of earnings
-            if len(steps) > 2 and steps[0] >= 4 * np.median(steps[1:]):
-                return int(end)
-    return None
-
-
 def nesting_notes(table: Table) -> list[str]:
     positions = [position for position, column in enumerate(table.columns) if column.kind == "category"]
     codes = table.values[:, positions]
@@ -188,31 +179,7 @@ def _is_nested(fine: np.ndarray, coarse: np.ndarray) -> bool:
     return len(pairs) == levels and len(np.unique(pairs.imag)) > 1 and counts.sum() - levels >= _FEWEST_REPEATS
 
 
-def without_strays(table: Table) -> tuple[Table, tuple[str, ...]]:
-    """The table with gaps for cells that would be all of their column's variance, and a note on each such column."""
-    values, notes = table.values, []
-    for position, column in enumerate(table.columns):
-        cells = table.values[:, position]
-        seen = cells[~np.isnan(cells)]
-        if column.kind != "number" or len(seen) < 20:
-            continue
-        centre, most = np.median(seen), max(1, int(_LARGEST_SHARE * len(seen)))
-        farthest = np.sort(np.partition(np.abs(seen - centre), -most - 1)[-most - 1 :])
-        leaps = np.flatnonzero((farthest[1:] > _LEAP * farthest[:-1]) & (farthest[:-1] > 0))
-        if len(leaps):
-            stray = np.abs(cells - centre) > farthest[leaps[0]]
-            values = values.copy() if values is table.values else values
-            values[stray, position] = np.nan
-            notes.append(
-                f"Column {column.name!r} has {stray.sum()} value(s), such as {cells[stray].max():g}, over {_LEAP:g} "
-                "times as far out as any other. They look like codes or slips, and were treated as gaps."
-            )
-    return replace(table, values=values), tuple(notes)
-
-
 def hold_codes(table: Table) -> np.ndarray:
-    """For each node, whether it seems to hold a code for "not measured" among its numbers."""
+    """For each node, whether it has zeros that may stand for "not measured"."""
     firsts = (positions[0] for positions in columns_by_node(table.columns).values())
-    return np.array(
-        [table.columns[at].kind == "number" and stray_code(table.values[:, at]) is not None for at in firsts]
-    )
+    return np.array([table.columns[at].kind == "number" and zero_stands_apart(table.values[:, at]) for at in firsts])

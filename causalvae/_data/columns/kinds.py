@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -11,12 +11,15 @@ import pandas as pd
 from causalvae._data.columns.cells import (
     Cells,
     as_number,
+    as_reading,
     could_be_number,
     holds_plain_numbers,
     is_gap_word,
     is_long_integer,
     plain_numbers,
+    side_of,
 )
+from causalvae._data.columns.gap_codes import gap_codes
 from causalvae._data.read.source import is_unnamed
 from causalvae._data.table import Column
 from causalvae._errors import InputError, counted
@@ -33,8 +36,9 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = (
     r"\d{4}[-/.] ?\d\d?[-/.] ?\d\d?\.?|\d{4}-(0\d|1[012])|\d\d?[-/.]\d\d?[-/.](\d\d){1,2}"
     rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}"
+    rf"|{_MONTH}[-' ]+\d{{2,4}}|\d{{4}}[-: ]?([qmw]\d\d?|{_MONTH})|q[1-4][-/ ]\d{{4}}|\d\d?/\d{{4}}|\d{{4}}/\d\d"
 )
-_TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([ap]m|z|utc|[+-]\d\d:?\d\d)?"
+_TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([a-z]{1,4}|[+-]\d\d:?\d\d)?"
 _DATE = re.compile(rf"({_DAY})([t, ]+{_TIME})?|{_TIME}", re.IGNORECASE)
 
 
@@ -101,16 +105,34 @@ def typed_column(name: str, column: pd.Series, asked: Kind | None, missing: Coll
         return _DATES
     cells = Cells.of(column, missing)
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    if asked == "number" or not is_categorical:
-        numbers = [as_number(text) for text in cells.texts]
-        is_word = np.array([n is None and not is_gap_word(t) for n, t in zip(numbers, cells.texts, strict=True)], bool)
-        if not is_word.any():
-            if asked == "category":  # 1.1 and 1.10 are two
-                return _from_words(name, _without_gap_words(column, missing), asked, ordered=False)
-            return _from_numbers(name, cells.per_row(numbers), asked, place)
-        if asked == "number" or (asked is None and _words_are_slips(cells.counts(), numbers, is_word)):
-            raise not_a_number(name, cells, is_word, place)
+    if asked == "category" and not is_categorical and not any(map(_is_word, cells.texts)):  # 1.1 and 1.10 are two
+        return _from_words(name, _without_gap_words(column, missing), asked, ordered=False)
+    could_be_numbers = asked == "number" or not (asked or is_categorical)
+    if could_be_numbers and (found := _from_written_numbers(name, cells, asked, place)):
+        return found
     return _from_words(name, cells, asked, bool(is_categorical and column.cat.ordered))
+
+
+def _is_word(text: str) -> bool:
+    return as_number(text) is None and not is_gap_word(text)
+
+
+def _from_written_numbers(name: str, cells: Cells, asked: Kind | None, place: Place) -> Typed | None:
+    """None for a column of words."""
+    numbers = [as_number(text) for text in cells.texts]
+    is_word = np.array([n is None and not is_gap_word(t) for n, t in zip(numbers, cells.texts, strict=True)], bool)
+    if not is_word.any():
+        return _from_numbers(name, cells.per_row(numbers), asked, place)
+    if asked is None and not _words_are_slips(cells.counts(), numbers, is_word):
+        return None
+    least = min((number for number in numbers if number is not None), default=None)
+    readings = [as_reading(text, least) for text in cells.texts]
+    if (is_word := is_word & np.array([reading is None for reading in readings])).any():
+        raise not_a_number(name, cells, is_word, place)
+    typed = _from_numbers(name, cells.per_row(readings), asked, place, censored=True)
+    if isinstance(typed, tuple) and any(side_of(text) and as_reading(text, None) is None for text in cells.texts):
+        return replace(typed[0], floor=least), typed[1]
+    return typed
 
 
 def _holds_long_integers(column: pd.Series, missing: Collection[str]) -> bool:
@@ -164,14 +186,21 @@ def check_finite(name: str, numbers: np.ndarray, place: Place) -> None:
         )
 
 
-def _from_numbers(name: str, numbers: np.ndarray, asked: Kind | None, place: Place) -> Typed:
+def _from_numbers(name: str, numbers: np.ndarray, asked: Kind | None, place: Place, censored: bool = False) -> Typed:
     check_finite(name, numbers, place)
+    if asked is None and not censored and (codes := gap_codes(numbers)):
+        typed = _from_numbers(name, np.where(np.isin(numbers, codes), np.nan, numbers), asked, place)
+        if isinstance(typed, LeftOut):
+            return typed
+        return replace(typed[0], gap_codes=tuple(sorted({*codes, *typed[0].gap_codes}))), typed[1]
     seen = numbers[~np.isnan(numbers)]
     if len(seen) < FEWEST_VALUES:
         return _SPARSE
     low, high = seen.min(), seen.max()
     if high - low <= 4 * np.spacing(abs(high)):  # 0.3 and 0.1 + 0.2 are one value
         return CONSTANT
+    if censored:
+        return Column(name), numbers
     if asked == "category" or (asked is None and ((seen == low) | (seen == high)).all()):
         return _from_words(name, Cells.of(pd.Series(numbers)), "category", ordered=False)
     if (
@@ -193,11 +222,26 @@ def _label_in_numbers(name: str, distinct: np.ndarray, rows: int) -> LeftOut | N
         return _ID
     if _ID_NAME.search(name) and len(distinct) > min(20, rows - 1):
         return _ID
-    if distinct[0] > 1900_00_00 and distinct[-1] < 2100_00_00:
-        month, day = distinct // 100 % 100, distinct % 100
-        if ((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all():
-            return _DATES
-    return None
+    return _DATES if _are_packed_dates(distinct) else None
+
+
+def holds_dates(column: pd.Series) -> bool:
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.PeriodDtype):
+        return True
+    if holds_plain_numbers(column):
+        return _are_packed_dates(np.unique(column.dropna().head(100)))
+    return _are_dates(Cells.of(column.dropna().head(100)).texts)
+
+
+def _are_dates(texts: Collection[str]) -> bool:
+    return 2 * sum(_DATE.fullmatch(text) is not None for text in texts) > len(texts)
+
+
+def _are_packed_dates(distinct: np.ndarray) -> bool:
+    if not (len(distinct) and distinct.dtype.kind != "m" and 1900_00_00 < distinct[0] <= distinct[-1] < 2100_00_00):
+        return False
+    month, day = distinct // 100 % 100, distinct % 100
+    return bool(((month >= 1) & (month <= 12) & (day >= 1) & (day <= 31)).all())
 
 
 def _from_words(name: str, cells: Cells, asked: Kind | None, ordered: bool) -> Typed:
@@ -208,7 +252,7 @@ def _from_words(name: str, cells: Cells, asked: Kind | None, ordered: bool) -> T
         return CONSTANT
     rare = rare_levels(counts)
     if asked is None and not (ordered and len(counts) <= MOST_LEVELS):
-        if 2 * sum(_DATE.fullmatch(text) is not None for text in cells.texts) > len(counts):
+        if _are_dates(cells.texts):
             return _DATES
         if 2 * counts[rare].sum() > counts.sum():
             if all(_WITH_UNIT.fullmatch(text) or is_gap_word(text) for text in cells.texts):

@@ -47,7 +47,7 @@ def presence_notes(table: Table) -> list[str]:
     share = f"{gaps.mean():.1%}" if gaps.mean() >= 0.001 else "under 0.1%"
     notes = [
         f"Gaps: {counted(gaps.sum(), 'cell')} ({share}) in {counted(gaps.any(axis=1).sum(), 'row')}. Those "
-        "rows stay in. This assumes that whether a cell is empty does not depend on the value it would have had."
+        "rows were kept, assuming that a gap does not depend on the missing value."
     ]
     if apart := _pairs_apart(table):
         notes.append(

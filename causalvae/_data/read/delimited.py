@@ -149,9 +149,10 @@ def _late_decimal_mark(layout: _Layout, body: pd.DataFrame) -> str:
 
 
 def _would_be_respelled(cells: tuple[str, ...]) -> bool:
-    """Left to itself, pandas respells TRUE, and rounds long IDs in a column with a gap."""
+    """Left to itself, pandas respells TRUE, reads 001 as 1, and rounds long IDs in a column with a gap."""
     is_words = any(cell.strip() for cell in cells) and not any(map(could_be_number, cells))
-    return is_words or any(map(is_long_integer, cells))
+    is_padded = any(cell[:1] == "0" and cell[1:].isdigit() for cell in cells)
+    return is_words or is_padded or any(map(is_long_integer, cells))
 
 
 def _lines(content: bytes) -> Iterator[str]:

@@ -43,7 +43,7 @@ def from_memory(data: Any, origin: str, settings: Settings) -> Source:
     if not isinstance(frame, pd.DataFrame):
         frame = _frame_of_array(data)
     check_size(origin, *frame.shape)
-    frame = with_index(frame, (settings.id, settings.domain, settings.subject, *settings.time))
+    frame = with_index(frame, (settings.id, settings.domain, *settings.subject, *settings.time))
     return Source(origin, frame.set_axis(column_names(frame.columns, origin), axis=1))
 
 

@@ -116,6 +116,7 @@ def label_positions(header: Sequence[str], origin: str, settings: Settings) -> l
     """The columns that the options call IDs, domains or categories, in which 007 is not 7."""
     names = column_names([cell.strip() for cell in header], origin)
     labels = {settings.id, settings.domain, *(name for own in settings.categorical for name in matching(own, names))}
+    labels |= {name.strip() for own in settings.subject for name in own.split(",")}
     return [position for position, name in enumerate(names) if name in labels]
 
 

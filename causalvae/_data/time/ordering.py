@@ -1,4 +1,4 @@
-"""Which subject and which step each row belongs to, from the columns that `--time` and `--subject` name."""
+"""Which subject and which step each row belongs to, from the columns that a `Timeline` names."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +7,13 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.cells import Cells
-from causalvae._data.time.clock import Clock, Place, read_times, season_beside
+from causalvae._data.time.clock import Clock
+from causalvae._data.time.dates import Spelling, in_standard_time
 from causalvae._data.time.timeline import Timeline
+from causalvae._data.time.times import Place, Times, part_of_year_beside, read_times
 from causalvae._errors import InputError, counted, listed, unknown_name
+
+_FEWEST_TO_SHOW_STEP = 4  # intervals among new rows; fewer may all be lost steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,40 +26,72 @@ class Ordering:
     series_of_row: np.ndarray | None = None  # the subject; or the domain, if domains run side by side
 
 
-def time_names(asked: Sequence[str], names: Sequence[str]) -> tuple[str, ...]:
-    parts = (part for text in asked for part in ([text] if text in names else map(str.strip, text.split(","))))
-    return tuple(dict.fromkeys(parts))
+def declared_timeline(frame: pd.DataFrame, time: Sequence[str], subject: Sequence[str]) -> Timeline:
+    """From --time and --subject. Of several subject columns, the ID is the one with the most values."""
+    time, subject = _names(frame, time, "--time"), _names(frame, subject, "--subject")
+    if both := [name for name in time if name in subject]:
+        raise InputError(f"{both[0]!r} is both --time and --subject. Name another column for one of them.")
+    *sites, identifier = sorted(subject, key=lambda name: len(Cells.of(frame[name]).texts)) or [None]
+    return Timeline(time, identifier, nested_in=tuple(filter(None, sites)))
+
+
+def _names(frame: pd.DataFrame, asked: Sequence[str], flag: str) -> tuple[str, ...]:
+    names = [part for text in asked for part in ([text] if text in frame else map(str.strip, text.split(",")))]
+    if absent := [name for name in names if name not in frame]:
+        raise InputError(f"{flag}: {unknown_name('column', absent[0], frame.columns)}")
+    return tuple(dict.fromkeys(names))
 
 
 def order_rows(frame: pd.DataFrame, timeline: Timeline, domain_of_row: np.ndarray | None, place: Place) -> Ordering:
     """The clock is found from the rows, unless `timeline` has one."""
-    time = time_names(timeline.time, list(frame.columns))
-    for flag, name in [*(("--time", name) for name in time), ("--subject", timeline.subject)]:
-        if name is not None and name not in frame:
-            raise InputError(f"{flag}: {unknown_name('column', name, frame.columns)}")
-    if timeline.subject in time:
-        raise InputError(f"{timeline.subject!r} is both --time and --subject. Name another column for one of them.")
-    subjects = None if timeline.subject is None else _subjects(frame[timeline.subject], timeline.subject, place)
-    timeline = replace(timeline, time=time, subjects=1 if subjects is None else int(subjects.max()) + 1)
-    if not time:
+    subjects = subjects_of(frame, timeline, domain_of_row, place)
+    timeline = replace(timeline, subjects=1 if subjects is None else int(subjects.max()) + 1)
+    if not timeline.time:
         usual = 1 if subjects is None else int(np.median(np.bincount(subjects)))
         return Ordering(replace(timeline, steps=usual), subjects)
 
-    times = read_times(frame, time, place, timeline.clock.day_first if timeline.clock else None)
+    known = timeline.clock.spelling if timeline.clock else Spelling()
     series = np.zeros(len(frame), np.intp) if subjects is None else subjects
-    if _repeats(series, times.values).any() and domain_of_row is not None:
+    written = read_times(frame, timeline.time, place, known)
+    times = _without_summer_time(written, series, known)
+    if _repeats(series, times).any() and domain_of_row is not None:
+        if subjects is not None and not timeline.nested_in_domain:  # nobody is in two places at once
+            return order_rows(frame, replace(timeline, nested_in_domain=True), domain_of_row, place)
         series = series * (domain_of_row.max() + 1) + domain_of_row
-    if (repeats := _repeats(series, times.values)).any():
-        if len(time) == 1 and (season := season_beside(frame, time[0])):
-            return order_rows(frame, replace(timeline, time=(*time, season)), domain_of_row, place)
-        row = int(repeats.argmax())
-        first = int(((series == series[row]) & (times.values == times.values[row])).argmax())
-        remedy = "If they belong to different subjects, name that column with --subject; otherwise keep"
-        within = "" if subjects is None else f" within one {timeline.subject!r}"
-        raise InputError(
-            f"The time {listed(time)} repeats{within}: {place(row)} has the same as {place(first)}. "
-            f"{remedy if subjects is None else 'Keep'} one row for each time, or average them."
-        )
+        times = _without_summer_time(written, series, known)
+    if _repeats(series, times).any():
+        if len(timeline.time) == 1 and (part := part_of_year_beside(frame, timeline.time[0])):
+            return order_rows(frame, replace(timeline, time=(*timeline.time, part)), domain_of_row, place)
+        raise _repeated_time(timeline, series, times, place)
+    clock, steps = _steps(timeline, series, times, place)
+    return Ordering(replace(timeline, clock=clock, steps=int(np.ptp(steps)) + 1), subjects, steps, series)
+
+
+def _without_summer_time(times: Times, series: np.ndarray, known: Spelling) -> Times:
+    if not times.dated:
+        return times
+    seconds, zone = in_standard_time(times.values, series, known.zone)
+    return Times(seconds, replace(times.spelling, zone=zone))
+
+
+def _repeats(series: np.ndarray, times: Times) -> np.ndarray:
+    return pd.DataFrame({"series": series, "time": times.values}).duplicated().to_numpy()
+
+
+def _repeated_time(timeline: Timeline, series: np.ndarray, times: Times, place: Place) -> InputError:
+    row = int(_repeats(series, times).argmax())
+    first = int(((series == series[row]) & (times.values == times.values[row])).argmax())
+    within, remedy = "", "If they belong to different subjects, name that column with --subject"
+    if timeline.subject is not None:
+        within = f" within one {timeline.subject!r}"
+        remedy = "If the IDs start again at each site, name the site's column with a second --subject"
+    return InputError(
+        f"The time {listed(timeline.time)} repeats{within}: {place(row)} has the same as {place(first)}. {remedy}. "
+        "Otherwise keep one row for each time, or average them."
+    )
+
+
+def _steps(timeline: Timeline, series: np.ndarray, times: Times, place: Place) -> tuple[Clock, np.ndarray]:
     order = np.lexsort([times.values, series])
     times, follows = replace(times, values=times.values[order]), np.diff(series[order], prepend=-1) == 0
     if timeline.clock is None and not follows.any():
@@ -63,22 +99,59 @@ def order_rows(frame: pd.DataFrame, timeline: Timeline, domain_of_row: np.ndarra
     clock = timeline.clock or Clock.of(times, follows)
     if times.dated == (clock.unit == "number"):
         kind = "numbers" if times.dated else "dates"
-        raise InputError(f"The result was learned with {kind} in {listed(time)}. Give {kind} here too.")
-    steps = np.empty(len(order), np.int64)
-    steps[order] = clock.steps(times, follows, lambda row: place(int(order[row])))
-    return Ordering(replace(timeline, clock=clock, steps=int(np.ptp(steps)) + 1), subjects, steps, series)
+        raise InputError(f"The result was learned with {kind} in {listed(timeline.time)}. Give {kind} here too.")
+    steps = clock.steps(times, follows, lambda row: place(int(order[row])))
+    intervals = np.diff(steps)[follows[1:]]
+    if timeline.lags and len(intervals) >= _FEWEST_TO_SHOW_STEP and intervals.min() > 1:
+        raise InputError(
+            f"The result was learned with a step of {clock.step} in {listed(timeline.time)}, and these rows have a "
+            f"step of {Clock.of(times, follows).step}. Give rows with the same step, or learn again from these."
+        )
+    return clock, steps[np.argsort(order)]
 
 
-def _repeats(series: np.ndarray, times: np.ndarray) -> np.ndarray:
-    return pd.DataFrame({"series": series, "time": times}).duplicated().to_numpy()
-
-
-def _subjects(column: pd.Series, name: str, place: Place) -> np.ndarray:
+def subjects_of(
+    frame: pd.DataFrame, timeline: Timeline, domain_of_row: np.ndarray | None, place: Place
+) -> np.ndarray | None:
     """Numbered in the order of their names, so that the order of the rows changes nothing."""
+    if timeline.subject is None:
+        return None
+    keys = [_codes(frame[name], name, place) for name in (*timeline.nested_in, timeline.subject) if name in frame]
+    if timeline.nested_in_domain and domain_of_row is not None:
+        keys.append(domain_of_row)
+    return pd.DataFrame(np.column_stack(keys)).groupby(list(range(len(keys)))).ngroup().to_numpy()
+
+
+def _codes(column: pd.Series, name: str, place: Place) -> np.ndarray:
     cells = Cells.of(column)
     if (empty := cells.codes < 0).any():
         raise InputError(
             f"The subject {name!r} is empty in {counted(empty.sum(), 'row')}, first in {place(int(empty.argmax()))}. "
             "Give each row a subject, or delete those rows."
         )
-    return np.argsort(np.argsort(np.array(cells.texts, object)))[cells.codes]
+    return np.unique(_one_spelling(cells.texts), return_inverse=True)[1][cells.codes]
+
+
+def _one_spelling(ids: Sequence[str]) -> list[str]:
+    """P001 and p001 are one ID, unless the IDs are random letters, among which both cases occur by design."""
+    folded = [" ".join(text.casefold().split()) for text in ids]
+    is_random = 2 * sum(text not in (text.lower(), text.upper(), text.title()) for text in ids) > len(ids)
+    return list(ids) if is_random and len({text.rstrip("0123456789") for text in folded}) > len(ids) / 4 else folded
+
+
+def spelling_notes(frame: pd.DataFrame, timeline: Timeline) -> list[str]:
+    """On IDs that are written almost alike."""
+    if timeline.subject is None:
+        return []
+    ids = pd.Series(Cells.of(frame[timeline.subject]).texts, dtype=object)
+    subjects = pd.Series(_one_spelling(ids.tolist()), dtype=object)
+    unpadded = subjects.drop_duplicates().str.replace(r"(?<!\d)0+(?=\d)", "", regex=True)
+    findings = {
+        "that differ only in case or spacing were taken as one subject": subjects,
+        "that differ only in leading zeros were taken as different subjects": unpadded,
+    }
+    return [
+        f"IDs {finding}, such as {listed(ids[keys.index[keys == keys[keys.duplicated()].iloc[0]]], most=2)}."
+        for finding, keys in findings.items()
+        if keys.duplicated().any()
+    ]

@@ -7,8 +7,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from causalvae._data.time.clock import DAY, YEAR, Clock
+from causalvae._data.table import Column
+from causalvae._data.time.clock import Clock
 from causalvae._data.time.common_factors import Factors
+from causalvae._data.time.dates import DAY, YEAR, Spelling
 from causalvae._stats.groups import means_by
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -82,6 +84,14 @@ class Timeline:
     factors: Factors | None = None  # what moves most columns at once, if its past is among the given columns
     lines: tuple[Line, ...] = ()
     units: int = 0  # the subjects or blocks of time that the errors of `lines` count
+    nested_in: tuple[str, ...] = ()  # the columns, such as a site, in each of whose values the IDs start again
+    nested_in_domain: bool = False
+    undeclared: str | None = None  # the sentence that says which of the time and the subject were found, not given
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that place the rows, and are no nodes."""
+        return self.time if self.subject is None else (*self.time, self.subject)
 
     @property
     def lags(self) -> int:
@@ -93,7 +103,7 @@ class Timeline:
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Timeline":
         parts = {
-            "clock": saved["clock"] and Clock(**saved["clock"]),
+            "clock": (clock := saved["clock"]) and Clock(**clock | {"spelling": Spelling(**clock["spelling"])}),
             "given": tuple(Given(**given) for given in saved["given"]),
             "walks": {int(column): Walk(**walk) for column, walk in saved["walks"].items()},
             "scheduled": {int(column): own and Schedule(**_tuples(own)) for column, own in saved["scheduled"].items()},
@@ -180,6 +190,11 @@ def as_changes(values: np.ndarray, walks: dict[int, Walk], history: History) -> 
         scaled = walk.scaled(values[:, column])
         values[:, column] = scaled - history.earlier(scaled, 1)
     return values
+
+
+def features(columns: Sequence[Column], positions: Sequence[int]) -> list[Feature]:
+    """Each number, and the indicators of each category's levels but the first."""
+    return [(at, level) for at in positions for level in (range(1, len(columns[at].levels)) or (-1,))]
 
 
 def features_of(values: np.ndarray, features: Sequence[Feature]) -> np.ndarray:

@@ -19,7 +19,8 @@ def lag_correction(
     Both arrays are centred. `past_of` has a row for each given column: the present column whose past it is, and the
     lag, which is 0 for anything else.
     """
-    scale = np.sqrt(np.nanmean(given**2, axis=0)) + 1e-300
+    scale = np.sqrt(np.nanmean(given**2, axis=0))
+    scale = np.where(scale > 0, scale, 1)
     y, x = np.nan_to_num(present), np.nan_to_num(given) / scale
     sizes, history, (source, lag) = np.bincount(subjects), History(subjects, steps), past_of.T
     reach = min(int(np.ptp(steps)), _MOST_DISTANCE)

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri, ndtri
 from threadpoolctl import threadpool_limits
 
-from causalvae._data.columns.hints import without_strays
+from causalvae._data.columns.strays import without_strays
 from causalvae._data.table import Table, columns_by_node
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.stages.imputers import ranking_violations

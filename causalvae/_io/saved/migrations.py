@@ -33,9 +33,18 @@ def _from_format_2(saved: Saved) -> Saved:
         "inputs": [],
         "hinted": [],
         "summaries": saved["summaries"] and {"baseline": None, "mended": None} | saved["summaries"],
+        "timeline": saved["timeline"] and saved["timeline"] | {"clock": _with_spelling(saved["timeline"]["clock"])},
         "model": _with_types_renamed(saved["model"], {"Model": "SCM", "Warp": "NormalScoreTransform"}),
     }
     return saved | changed
+
+
+def _with_spelling(clock: Saved | None) -> Saved | None:
+    """Format 2 knew only whether the day came first, and took two digits for 1969 to 2068."""
+    if clock is None:
+        return None
+    order = "number" if clock["unit"] == "number" else {True: "dmy", False: "mdy", None: None}[clock["day_first"]]
+    return {key: clock[key] for key in ("unit", "size", "origin")} | {"spelling": {"order": order, "century": 1969}}
 
 
 def _with_types_renamed(part: Any, names: dict[str, str]) -> Any:

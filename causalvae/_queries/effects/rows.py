@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.cells import missing_codes
-from causalvae._data.columns.hints import without_strays
 from causalvae._data.columns.kinds import Kind, LeftOut, typed_column
+from causalvae._data.columns.strays import without_strays
 from causalvae._data.frames import encode, labels_in
 from causalvae._data.read.checksum import checksum
 from causalvae._data.rows import Rows

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.cells import as_number, as_text, holds_plain_numbers
+from causalvae._data.columns.cells import as_number, as_text, censoring_marks, holds_plain_numbers
 from causalvae._data.frames import encode, encode_domains, encode_own, fill, in_own_layout, labels_in, own_columns
 from causalvae._data.read.combine import Combined, combine, paths_in
 from causalvae._data.read.inputs import is_path, read_source
@@ -127,7 +127,7 @@ def _as_written(filled: Filled, combined: Combined, settings: Settings, text: bo
         name, is_number = str(name), name in settings.continuous
         shared = name in (settings.id, settings.domain)
         cells, gaps = combined.written(name, shared), filled.gaps.get(name, np.zeros(len(parsed), dtype=bool))
-        if is_number and not holds_plain_numbers(parsed):
+        if is_number and not holds_plain_numbers(parsed) and censoring_marks(parsed, ()) is None:
             parsed = pd.to_numeric(parsed)
         if (not text or len(marks) > 1) and not shared and _loses_nothing(parsed[~gaps], cells[~gaps], is_number):
             columns[name] = parsed

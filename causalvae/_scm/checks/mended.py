@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from causalvae._data.columns.hints import without_strays
+from causalvae._data.columns.strays import without_strays
 from causalvae._data.table import Table
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._scm.checks.baseline import Baseline

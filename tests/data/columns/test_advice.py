@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.hints import stray_code
+from causalvae._data.columns.gap_codes import zero_stands_apart
 
 
 def earnings(rng, rows):
@@ -10,10 +10,9 @@ def earnings(rng, rows):
 
 def test_a_floor_at_zero_is_no_code_but_a_zero_far_from_all_else_is():
     rng = np.random.default_rng(0)
-    assert stray_code(earnings(rng, 2000)) is None
-    assert stray_code(rng.poisson(2, 2000) * 1.0) is None
-    assert stray_code(np.r_[np.zeros(800), rng.normal(120, 15, 1200)]) == 0
-    assert stray_code(np.r_[np.full(9, -999), earnings(rng, 2000)]) == -999
+    assert not zero_stands_apart(earnings(rng, 2000))
+    assert not zero_stands_apart(rng.poisson(2, 2000) * 1.0)
+    assert zero_stands_apart(np.r_[np.zeros(800), rng.normal(120, 15, 1200)])
 
 
 def test_rows_that_agree_by_chance_in_a_narrow_table_are_no_copies(load):

@@ -53,5 +53,5 @@ def test_few_rows_make_no_sum_by_chance(shape, load):
 
 def test_huge_codes_in_the_same_rows_are_no_sum(load):
     frame = noise(200, 4)
-    frame.iloc[:2, :2] = 999_999_999
+    frame.iloc[:2, :2] = 123_456_789
     assert load(frame).notes == ()

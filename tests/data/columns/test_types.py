@@ -134,7 +134,7 @@ def test_nested_categories_get_a_note(numbers, load):
         (np.r_[1e200, RNG.normal(size=ROWS - 1)], {}, "too large"),
         (RNG.normal(size=ROWS) * 1j, {}, "complex"),
         ([*cycle("1", "2", "3")[:-1], "e"], {}, "row 199 of the table has 'e'"),
-        (["<LOD" if row % 3 else str(row / 7) for row in range(ROWS)], {}, "--missing 'x=<LOD'"),
+        (["lost" if row % 3 else str(row / 7) for row in range(ROWS)], {}, "--missing 'x=lost'"),
         (cycle("a", "b"), {"continuous": "x"}, "has 'a'"),
         (RNG.normal(size=ROWS), {"categorical": "x"}, "cannot be a category"),
         (1, {"categorical": "x", "continuous": "*"}, "Both --categorical and --continuous name 'x'"),

@@ -39,7 +39,7 @@ def visits(subjects, each, seed=0):
 def test_series_are_noted_until_shuffled(memory, rows, seed, note):
     frame = series(memory, rows, seed)
     assert "follows from those before" in note(frame)
-    assert "follows from those before" in note(frame.assign(year=np.arange(rows) // 12, month=np.arange(rows) % 12))
+    assert "follows from those before" in note(frame.assign(lap=np.arange(rows) // 12, leg=np.arange(rows) % 12))
     assert note(frame.sample(frac=1, random_state=0)) is None
 
 
@@ -70,16 +70,111 @@ def test_a_designed_grid_is_not(noise, note):
     ("name", "subjects", "each", "label"),
     [("k", 200, 4, "s{}".format), ("k", 60, 20, "s{}".format), ("k", 30, 10, int), ("Patient", 12, 10, "p{}".format)],
 )
-def test_a_repeating_id_is_named(name, subjects, each, label, shuffle, note):
+def test_a_repeating_id_makes_subjects_unless_ignored(name, subjects, each, label, shuffle, load):
     who, frame = visits(subjects, each)
     frame[name] = list(map(label, who))
     frame = frame.sample(frac=1, random_state=0) if shuffle else frame
-    assert f"{name!r} looks like an ID, with {subjects} values" in note(frame)
-    assert f"{name!r} looks like an ID" in note(frame, ignore=name)
+    table = load(frame)
+    assert (table.timeline.subject, table.timeline.subjects, table.dependent_rows) == (name, subjects, None)
+    assert table.nodes == ("a", "b", "c") and f"--ignore {name!r}" in table.timeline.undeclared
+    table = load(frame, ignore=name)
+    assert table.timeline is None and f"the same {name!r} are alike" in table.dependent_rows
 
 
-def test_an_id_whose_rows_have_nothing_in_common_is_harmless(note):
-    assert note(series(0, 600, 0).assign(subject=np.arange(600) // 6)) is None
+def test_an_id_whose_rows_have_nothing_in_common_changes_nothing(load):
+    table = load(series(0, 600, 0).assign(subject=np.arange(600) // 6))
+    assert table.timeline is None and table.dependent_rows is None
+
+
+DAYS = pd.date_range("2021-03-01", periods=200)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        {"when": DAYS},
+        {"Datum": DAYS.strftime("%d.%m.%Y")},
+        {"packed": DAYS.strftime("%Y%m%d").astype(int)},
+        {"period": pd.period_range("1970Q1", periods=200, freq="Q").astype(str)},
+        {"week_no": np.arange(200)},
+        {"year": 2000 + np.arange(200) // 12, "month": 1 + np.arange(200) % 12},
+        {"date": DAYS[np.arange(200) // 24].astype(str), "hour": np.arange(200) % 24},
+    ],
+)
+def test_times_make_a_series_in_any_row_order_if_rows_depend_along_them(times, load):
+    order = np.random.default_rng(0).permutation(200)
+    table = load(series(0.5, 200, 0).assign(**times).iloc[order])
+    assert table.timeline.time == tuple(times) and table.step_of_row.tolist() == order.tolist()
+    assert table.nodes == ("a", "b", "c")
+    assert load(series(0, 200, 0).assign(**times).iloc[order]).timeline is None
+
+
+def test_an_index_of_dates_counts_and_options_overrule(load):
+    frame = series(1, 200, 0)
+    assert load(frame.set_axis(DAYS)).timeline.time == ("index",)
+    assert load(frame.assign(date=DAYS), ignore="date").timeline is None
+    assert load(frame.assign(date=DAYS), method="notears").timeline is None
+    assert "day" in load(frame.assign(day=np.arange(200)), continuous="day").nodes
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_birth_dates_make_no_series_though_age_has_effects(seed, load):
+    frame = survey(1000, seed)
+    days = 365 * frame.age + np.random.default_rng(seed).integers(0, 365, 1000)
+    for name in ("born", "date"):
+        assert load(frame.assign(**{name: pd.Timestamp("2020-01-01") - pd.to_timedelta(days, "D")})).timeline is None
+
+
+def test_a_series_at_uneven_times_is_refused(refusal):
+    days = np.sort(np.random.default_rng(0).choice(100_000, 300, replace=False))
+    frame = series(0.95, 300, 0).assign(date=pd.to_datetime(days, unit="h")).sample(frac=1, random_state=0)
+    assert "time series along 'date'" in refusal(frame) and "--ignore 'date'" in refusal(frame)
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "date"}])
+def test_a_few_series_side_by_side_are_told_apart(options, load):
+    shops = [series(0.6, 200, seed).assign(date=DAYS, shop=shop) for seed, shop in enumerate("ABC")]
+    timeline = load(pd.concat(shops), **options).timeline
+    assert (timeline.time, timeline.subject, timeline.subjects) == (("date",), "shop", 3)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"subject": "id"},
+        {"subject": "id", "domain": "centre"},
+        {"subject": "id", "domain": "centre", "time": "k"},
+        {"subject": ["centre", "id"], "time": "k"},
+        {"subject": "id,centre"},
+    ],
+)
+def test_ids_that_start_again_at_each_site_are_different_subjects(options, load):
+    who, frame = visits(90, 6)
+    frame = frame.assign(id=who % 30, centre=np.array(["x", "y", "z"])[who // 30], k=np.arange(540) % 6)
+    assert load(frame, **options).timeline.subjects == 90
+
+
+def test_subjects_who_meet_every_condition_stay_whole(load):
+    who, frame = visits(40, 6)
+    frame = frame.assign(id=who, arm=["x", "y"] * 120)
+    assert (
+        load(frame, subject="id").timeline.subjects == load(frame, subject="id", domain="arm").timeline.subjects == 40
+    )
+
+
+def test_case_does_not_split_an_id_and_leading_zeros_do(load, save):
+    who, frame = visits(20, 6)
+    table = load(frame.assign(id=[f"{'Pp'[row % 2]}{k:03}" for row, k in enumerate(who)]), subject="id")
+    assert table.timeline.subjects == 20 and any("'P000' and 'p000'" in note for note in table.notes)
+    path = save(frame.assign(id=[f"{k - 10:03}" if k >= 10 else str(k) for k in who]))
+    for table in (load(path, subject="id"), load(path)):
+        assert table.timeline.subjects == 20 and any("leading zeros" in note for note in table.notes)
+
+
+def test_unrelated_walks_get_no_edge_and_the_summary_says_why():
+    result = cv.learn(series(1, 200, 0).assign(date=DAYS).sample(frac=1, random_state=0), mechanism="linear")
+    assert (result.edges.source == result.edges.target).all() and "time series along 'date'" in str(result)
 
 
 def test_the_note_comes_first_in_a_result():

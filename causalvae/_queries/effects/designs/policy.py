@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalvae._data.time.clock import read_times
+from causalvae._data.time.times import read_times
 from causalvae._errors import InputError, counted, matching
 from causalvae._queries.effects.designs import one_series, parallel_trends, synthetic_control
 from causalvae._queries.effects.designs.common import two_valued_cause

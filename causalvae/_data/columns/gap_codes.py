@@ -1,0 +1,69 @@
+"""Numbers that stand for "no answer", such as 97 to 99, 9 on a scale of five, or −999."""
+
+import re
+
+import numpy as np
+
+_CODE = re.compile(r"[89]|9[5-9]|9+9[5-9]|9+\.9+|77+|88+|666+|-[1-9]|-9+[5-9]|-9+\.9+|-(66|77|88)\d*")
+_BY_CHANCE = 1e-3  # that a tail which only falls has all its last cells on codes
+_NEAREST = 6  # values beside the codes, whose spacing the leap is measured in
+_FAR = 3  # times the range of the other values: there even a single cell is a code
+_MOST_SHORT = 0.3  # of the rows; a code of one digit that more rows hold is more likely a level of a design
+
+
+def gap_codes(numbers: np.ndarray) -> tuple[float, ...]:
+    """The codes at either end of a column. A heavy tail has other values among and beside them, and is left alone."""
+    ends = np.fmin.reduce(numbers, initial=0), np.fmax.reduce(numbers, initial=0)
+    if not any(map(_is_code, ends)):
+        return ()
+    values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
+    high = _codes_at_end(values[::-1], counts[::-1]) if values[-1] > 0 else 0
+    low = _codes_at_end(values[: len(values) - high], counts[: len(values) - high]) if values[0] < 0 else 0
+    return (*values[:low].tolist(), *values[len(values) - high :].tolist())
+
+
+def _is_code(value: float) -> bool:
+    return _CODE.fullmatch(f"{value:.7g}" if value % 1 else f"{value:.0f}") is not None
+
+
+def _codes_at_end(values: np.ndarray, counts: np.ndarray) -> int:
+    """How many of the distinct values, which run inwards from one end, are codes."""
+    found = 0
+    for count, value in enumerate(values[:-2], 1):
+        refused = value == 7 and count > 1  # 7, 8 and 9 are "refused", "don't know" and "no answer"
+        if not (_is_code(value) or refused) or value * values[0] < 0:
+            break
+        if _stand_apart(values[:count], values[count:], int(counts[:count].sum()), int(counts.sum())):
+            found = count
+    return found
+
+
+def _stand_apart(codes: np.ndarray, others: np.ndarray, cells: int, rows: int) -> bool:
+    leap, spacing = abs(codes[-1] - others[0]), np.abs(np.diff(others[:_NEAREST])).mean()
+    if abs(codes[-1]) < 10:
+        if cells > _MOST_SHORT * rows and codes[0] > 0:
+            return False
+        if codes[0] < 0:  # below an amount that cannot be negative, and no part of a scale from −2 to 2
+            if others[0] < 0 or set(-codes) == set(others) - {0}:
+                return False
+            if cells >= 3 and not np.array_equal(others[:3], np.arange(len(others[:3]))):
+                return bool(len(others) > _NEAREST or cells <= _MOST_SHORT * rows)
+        elif others[-1] not in (0, 1) or (np.diff(others) != -1).any() or (codes[0] == 8 and leap < 3):
+            return False  # not the scale of a rating
+    elif leap > _FAR * np.ptp(others) or (codes[0] < 0 <= others[0] and cells >= 3):
+        return True
+    empty_places = leap / spacing - 1
+    fewest = 1 if abs(codes[-1]) < 10 else 5  # a score that stops at 99 may lack a few values before it by chance
+    return bool(empty_places > fewest - 0.01 and (len(codes) / (len(codes) + empty_places)) ** cells < _BY_CHANCE)
+
+
+def zero_stands_apart(numbers: np.ndarray) -> bool:
+    """Whether zeros lie well away from all other values. They may be true, as no dose is, so they stay numbers."""
+    for end, side in ((np.nanmin(numbers), 1), (np.nanmax(numbers), -1)):
+        if end == 0 and (numbers == 0).sum() >= 3:
+            others = numbers[np.abs(numbers) > 0]
+            steps = np.abs(np.diff(np.unique(np.append(others, 0))[::side][:12]))
+            # Values that come down to a tenth of their median, as earnings do, can as well reach zero.
+            if len(steps) > 2 and steps[0] >= max(0.1 * abs(np.median(others)), 4 * np.median(steps[1:])):
+                return True
+    return False

@@ -1,0 +1,44 @@
+"""The regressions by which a first look at each series finds its seasons, its memory and whether it wanders."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from causalvae._stats.groups import centred
+from causalvae._stats.regression import least_squares
+
+MOST_ROWS = 20_000
+FALSE_ALARMS = 0.05  # the chance that any lag in the whole table seems useful and is not
+_MOST_CHOSEN = 30
+
+
+def complete_rows(parts: Sequence[np.ndarray], subjects: np.ndarray | None) -> list[np.ndarray]:
+    """The rows that show all parts, centred."""
+    rows = np.flatnonzero(~np.any([np.isnan(part).any(axis=1) for part in parts], axis=0))[:MOST_ROWS]
+    groups = np.zeros(len(rows), np.intp) if subjects is None else subjects[rows]
+    return [centred(part[rows], groups) if len(rows) else part[rows] for part in parts]
+
+
+def residuals(target: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    return least_squares(inputs, target).residuals if inputs.size else target
+
+
+def stepwise(gram: np.ndarray, cross: np.ndarray, total: float, rows: int, cost: float) -> list[int]:
+    """Forward selection, then backward elimination. `cost` is each input's, in twice the log-likelihood."""
+    chosen: list[int] = []
+    for _ in range(min(_MOST_CHOSEN, rows // 4)):
+        weights = np.linalg.solve(gram[np.ix_(chosen, chosen)], gram[chosen])
+        free, agreement = gram.diagonal() - (weights * gram[chosen]).sum(axis=0), cross - cross[chosen] @ weights
+        left = total - cross[chosen] @ np.linalg.solve(gram[np.ix_(chosen, chosen)], cross[chosen])
+        gains = np.where(free > 1e-6 * rows, agreement**2 / np.maximum(free, 1e-6), 0)
+        if left < 1e-6 * rows or gains.max() <= left * -np.expm1(-cost / rows):
+            break
+        chosen.append(int(gains.argmax()))
+    while chosen:
+        inverse = np.linalg.inv(gram[np.ix_(chosen, chosen)])
+        slopes = inverse @ cross[chosen]
+        losses = slopes**2 / inverse.diagonal()
+        if losses.min() > (total - slopes @ cross[chosen]) * np.expm1(cost / rows):
+            break
+        chosen.pop(int(losses.argmin()))
+    return chosen

@@ -1,0 +1,120 @@
+"""Which columns wander as a random walk does, so that the model should hold their changes."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from causalvae._data.table import Table
+from causalvae._data.time.dates import YEAR
+from causalvae._data.time.schedules import calendar_features, scheduled_features
+from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, complete_rows, residuals, stepwise
+from causalvae._data.time.timeline import History, Walk, as_changes, features, features_of
+from causalvae._stats.ranks import standardised
+
+_FEWEST_STEPS = 20  # of a series; in fewer, a walk cannot be told from a level of the subject's own
+_MOST_CHANGES = 3  # earlier changes in the test's regression
+# By the trend's degree: the statistic's 2.5%, 2.5% and 1% points, as a + b / steps. One walk in 20 passes any of them.
+_CRITICAL = {0: (-3.12, -5), 1: (-3.66, -7), 3: (-4.75, -14)}
+_PER_SERIES = -1.5  # the statistic's mean, which grows with the root of the number of series that are pooled
+_SLOW_TERMS = -0.5  # a switch, or a cycle that comes round only a few times, fits a walk as a trend does
+_FEW_CYCLES = 5
+_SELECTED = -1.0  # and so do other columns that were picked for their fit
+_STILL = -0.01  # a column that is pulled back less in a step has lags so alike that only its changes tell them apart
+_GROWTH_GAIN = 10.0  # in twice the log-likelihood
+_MOST_COVARIATES = 1500  # for time's sake
+
+
+class Pull(NamedTuple):
+    """The slope of a change on the level before it, and its t statistic."""
+
+    slope: float
+    statistic: float
+
+
+def find_walks(table: Table, candidates: list[int], history: History) -> dict[int, Walk]:
+    """A column wanders unless the test shows that it returns to a level, a line or a bent trend."""
+    assert table.timeline and table.timeline.clock and table.series_of_row is not None
+    series, terms, scheduled = table.series_of_row, calendar_features(table), scheduled_features(table)
+    count, steps = len(np.unique(series[:MOST_ROWS])), len(series) / len(np.unique(series))
+    if steps < _FEWEST_STEPS:
+        return {}
+    trend, beside = terms.pop("trend"), np.hstack([scheduled, *terms.values()])
+    years = (table.timeline.clock.seconds or 0) * table.timeline.steps / YEAR
+    shift = _PER_SERIES * (count**0.5 - 1)
+    if scheduled.size or 2 <= years < _FEW_CYCLES:
+        shift += _SLOW_TERMS
+    critical = {degree: far + near / steps + shift for degree, (far, near) in _CRITICAL.items()}
+    walks = {}
+    for at in candidates:
+        walk = _scale(table.values[:, at], history)
+        cells = walk.scaled(table.values[:, at])
+        pulls = [dickey_fuller(cells, np.hstack([trend[:, :degree], beside]), history, series) for degree in critical]
+        if (bent := pulls[-1]) is None:
+            continue
+        returns = any(pull and pull.statistic < bar for pull, bar in zip(pulls, critical.values(), strict=True))
+        if bent.slope > _STILL or not returns:
+            walks[at] = walk
+    calendar = np.hstack([trend[:, :1], beside])
+    while walks and (steady := _steadied_by_causes(table, walks, calendar, history, critical[1] + _SELECTED)):
+        walks = {at: walk for at, walk in walks.items() if at not in steady}
+    return walks
+
+
+def _scale(cells: np.ndarray, history: History) -> Walk:
+    """Changes are in proportion if those of the logarithm are clearly the more even."""
+    typical = float(np.nanmedian(cells))
+    if np.nanmin(cells) > 0:
+        plain, logged = (own - history.earlier(own, 1) for own in (cells, np.log(cells)))
+        if (seen := ~np.isnan(plain)).any() and plain[seen].var() > 0 < logged[seen].var():
+            gain = seen.sum() * np.log(plain[seen].var() / logged[seen].var()) - 2 * np.log(cells[seen]).sum()
+            return Walk(typical, bool(gain > _GROWTH_GAIN))
+    return Walk(typical, False)
+
+
+def dickey_fuller(cells: np.ndarray, beside: np.ndarray, history: History, series: np.ndarray) -> Pull | None:
+    """With as many earlier changes as BIC keeps, and pooled over series. None if the rows are too few."""
+    past = np.column_stack([history.earlier(cells, lag) for lag in range(_MOST_CHANGES + 2)])
+    parts = complete_rows([past[:, :1] - past[:, 1:2], past[:, 1:2], -np.diff(past[:, 1:]), beside], series)
+    rows = len(parts[0])
+    if (freedom := rows - beside.shape[1] - len(np.unique(series[:MOST_ROWS])) - 1) < _FEWEST_STEPS / 2:
+        return None
+    left = residuals(np.hstack(parts[:3]), parts[3])
+    squares = [(residuals(left[:, 0], left[:, 1 : 2 + lags]) ** 2).sum() for lags in range(_MOST_CHANGES + 1)]
+    lags = int(np.argmin(rows * np.log(np.add(squares, 1e-300)) + np.log(rows) * np.arange(len(squares))))
+    change, level = residuals(left[:, :2], left[:, 2 : 2 + lags]).T
+    return _pull(change, level, freedom - lags)
+
+
+def _pull(change: np.ndarray, level: np.ndarray, freedom: int) -> Pull:
+    size = level @ level + 1e-300
+    slope = change @ level / size
+    return Pull(slope, slope / np.sqrt(((change - slope * level) ** 2).sum() / max(freedom, 1) / size + 1e-300))
+
+
+def _steadied_by_causes(
+    table: Table, walks: dict[int, Walk], calendar: np.ndarray, history: History, critical: float
+) -> list[int]:
+    """Those of `walks` that only follow slow causes: beside those, their own level pulls them back (Hansen 1995)."""
+    moving = features(table.columns, range(len(table.columns)))
+    values = pd.DataFrame(features_of(as_changes(table.values, walks, history), moving)).ffill().bfill()
+    past = np.hstack([history.earlier(values.fillna(0).to_numpy(), lag) for lag in (1, 2, 3)])
+    scaled = np.column_stack([walk.scaled(table.values[:, at]) for at, walk in walks.items()])
+    levels = history.earlier(pd.DataFrame(scaled).ffill().bfill().to_numpy(), 1)
+    changes = values.to_numpy()[:, [moving.index((at, -1)) for at in walks]]
+    changes, levels, past, calendar = complete_rows([changes, levels, past, calendar], table.series_of_row)
+    if past.shape[1] > _MOST_COVARIATES or (rows := len(past)) < calendar.shape[1] + _FEWEST_STEPS:
+        return []
+    slopes = (changes * levels).sum(axis=0) / ((levels**2).sum(axis=0) + 1e-300)
+    changes, levels, past = (standardised(residuals(part, calendar)) for part in (changes, levels, past))
+    count, gram, steady = len(np.unique(np.asarray(table.series_of_row)[:MOST_ROWS])), past.T @ past, []
+    for at, change, level, slope in zip(walks, changes.T, levels.T, slopes, strict=True):
+        if slope >= _STILL:
+            continue
+        cross, rest = past.T @ level / rows, change - change @ level / rows * level
+        cost = 2 * np.log(len(gram) / FALSE_ALARMS)
+        if chosen := stepwise(gram - rows * np.outer(cross, cross), past.T @ rest, rest @ rest, rows, cost):
+            change, level = residuals(np.column_stack([change, level]), past[:, chosen]).T
+            if _pull(change, level, rows - len(chosen) - count).statistic < critical:
+                steady.append(at)
+    return steady
