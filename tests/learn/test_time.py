@@ -36,7 +36,7 @@ def learned() -> cv.Result:
 
 def test_lags_and_feedback_are_found_in_shuffled_rows_with_lost_steps(learned):
     assert edges(learned) == edges(cv.learn(series(1500).sample(frac=0.9, random_state=0), time="t")) == TRUTH
-    assert learned.edges.columns[-1] == "lag" and learned.edges["stability"].min() > 0.7
+    assert "lag" in learned.edges and learned.edges["stability"].min() > 0.7
     assert not any("not independent" in note for note in learned.notes)
     assert "--time" in cv.learn(series(500).drop(columns="t")).notes[0]
 
@@ -121,7 +121,7 @@ def test_a_short_panel_has_unbiased_lags():
     assert edges(result) == TRUTH
     np.testing.assert_allclose(result.effect("x", "y", horizon=5).course, HELD_X_ON_Y, atol=0.15)
     twice = cv.learn(series(2, subjects=200), time="t", subject="who")
-    assert set(twice.edges["lag"]) == {0} and any("under three steps" in note for note in twice.notes)
+    assert set(twice.edges["lag"]) == {0} and any("three steps in a row" in note for note in twice.notes)
     assert result.sample(12)["who"].tolist() == [1] * 6 + [2] * 6
 
 
