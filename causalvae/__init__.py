@@ -18,6 +18,7 @@ _HOME_OF = {
     "simulate": "causalvae._lab.simulation",
     "CmlClassifier": "causalvae.cml._classifier",
     "DannClassifier": "causalvae.dann._classifier",
+    "Drivers": "causalvae._io.pages.drivers",
     "Effect": "causalvae._effect",
     "Explanation": "causalvae._io.pages.explanation",
     "InputError": "causalvae._errors",

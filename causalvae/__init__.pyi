@@ -7,6 +7,7 @@ from typing import Any, Literal
 from causalvae._effect import Effect
 from causalvae._errors import InputError
 from causalvae._estimators import DagGnn, DagGnn2019, Notears, NotearsMlp
+from causalvae._io.pages.drivers import Drivers
 from causalvae._io.pages.explanation import Explanation
 from causalvae._lab.evaluation import Evaluation, evaluate
 from causalvae._lab.simulation import Simulation, simulate
@@ -20,6 +21,7 @@ __all__ = [
     "DagGnn",
     "DagGnn2019",
     "DannClassifier",
+    "Drivers",
     "Effect",
     "Evaluation",
     "Explanation",

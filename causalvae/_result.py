@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
     from causalvae._effect import Effect
+    from causalvae._io.pages.drivers import Drivers
     from causalvae._io.pages.explanation import Explanation
     from causalvae._scm.checks.verdict import Verdict
 
@@ -229,6 +230,16 @@ class Result:
             self._record, cause, outcome, options, rows_for(self._record, data, self._kept, reading, weights)
         )
         return Effect(**vars(found), _record=self._record, _data=() if data is None else tuple(paths_in(data)))
+
+    def drivers(self, outcome: str, *, data: Any = None, level: float = 0.9, **reading: Any) -> "Drivers":
+        """Every column that acts on `outcome`, ranked by the effect of a realistic change."""
+        from causalvae._data.read.combine import paths_in
+        from causalvae._io.pages.drivers import Drivers
+        from causalvae._queries.effects.answer import rows_for
+        from causalvae._queries.effects.drivers import rank_drivers
+
+        ranking = rank_drivers(self._record, outcome, level, rows_for(self._record, data, self._kept, reading, None))
+        return Drivers(ranking, [*self._record.inputs, *([] if data is None else paths_in(data))])
 
     def explain(
         self, new: Any, target: str | None = None, *, row: int | None = None, domain: str | None = None

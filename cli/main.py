@@ -22,6 +22,7 @@ COMMANDS = [
     "fit",
     "show",
     "effect",
+    "drivers",
     "explain",
     "impute",
     "shift",

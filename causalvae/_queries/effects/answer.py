@@ -43,7 +43,7 @@ def rows_for(record: Record, data: Any, kept: Any, reading: Mapping[str, Any], w
 
 def answer(record: Record, cause: Any, outcome: Any, options: Options, rows: UserRows | None) -> Effect:
     if rows is None and (needing := [name for name in options.given() if name not in _WITHOUT_ROWS]):
-        raise InputError(f"{flag(needing[0])} needs the rows, and {_why_no_rows(record)}. Add --data with the table.")
+        raise InputError(f"{flag(needing[0])} needs the rows, and {why_no_rows(record)}. Add --data with the table.")
     return answered(Query(record, Estimand.of(record, cause, outcome, options, rows), options, rows))
 
 
@@ -94,7 +94,7 @@ def _on_alternatives(query: Query, identification: Identification) -> Iterator[F
     brief = query.briefly()
     for place, alternative in enumerate(identification.alternatives):
         rough = [Findings(alternative.rough, "regression")] if alternative.rough else []
-        if rough and place >= _MOST_REFITS:
+        if rough and (query.brief or place >= _MOST_REFITS):
             yield from rough
             continue
         try:
@@ -208,7 +208,7 @@ def _own_notes(query: Query, findings: Findings) -> Iterator[str]:
     estimand = query.estimand
     if not findings.has_interval:
         yield (
-            f"There is no interval, since {_why_no_rows(query.record)}. Without the rows, confounders that interact "
+            f"There is no interval, since {why_no_rows(query.record)}. Without the rows, confounders that interact "
             "can bias this estimate unseen. Add --data with the table."
         )
     if estimand.per_unit and findings.curve and _is_bent(estimand, findings.curve):
@@ -226,7 +226,7 @@ def _is_bent(estimand: Estimand, curve: Estimate) -> bool:
     )
 
 
-def _why_no_rows(record: Record) -> str:
+def why_no_rows(record: Record) -> str:
     if record.inputs and not files_unchanged(record):
         return f"{joined(record.sources)} is gone or has changed since it was learned from"
     return "this result does not know where its table is"

@@ -21,17 +21,12 @@ from causalvae._queries.effects.graph_criteria import BackDoors
 ROWS = 1500
 
 
-def fitted(table, edges, **options):
-    graph = pd.DataFrame([edge.split(">") for edge in edges.split()], columns=["source", "target"])
-    return cv.fit(table, graph, mechanism="linear", **options)
-
-
 def ols(table, formula, **options):
     return pytest.importorskip("statsmodels.formula.api").ols(formula, table).fit(**options)
 
 
 @pytest.fixture(scope="module")
-def study():
+def study(fitted):
     """The drug adds 1 for men and 3 for women, who take it more often. Each unit of dose adds 0.5 to the level."""
     rng = np.random.default_rng(0)
     age, near, *noise = rng.normal(size=(6, ROWS))
@@ -105,7 +100,7 @@ def test_trees_take_what_splines_cannot():
     assert np.std(predict(2 * truth) - 2 * truth) < 0.45 * np.std(2 * truth) and predict.used_trees
 
 
-def test_an_instrument_agrees_with_two_stage_least_squares():
+def test_an_instrument_agrees_with_two_stage_least_squares(fitted):
     rng = np.random.default_rng(0)
     x, z, unseen, spare, *noise = rng.normal(size=(6, ROWS))
     t = z + x + unseen + noise[0]
@@ -139,7 +134,7 @@ def test_rows_with_gaps_stay_in(study):
     assert covers(result.effect("drug", "y", data=lost).total_interval, 2)
 
 
-def test_a_curve_levels_and_a_risk():
+def test_a_curve_levels_and_a_risk(fitted):
     rng = np.random.default_rng(0)
     x, *noise = rng.normal(size=(3, ROWS))
     dose, ward = x + noise[0], np.array(["a", "b", "c"])[np.digitize(x + rng.logistic(size=ROWS), [-1, 1])]
@@ -225,7 +220,7 @@ def test_what_hidden_causes_leave_of_a_back_door(edges, held, confounders, untol
 
 
 @pytest.mark.parametrize("proxies", ["", "pqr"])
-def test_a_hidden_cause_is_allowed_for_or_said_to_hide_the_effect(proxies, tmp_path):
+def test_a_hidden_cause_is_allowed_for_or_said_to_hide_the_effect(fitted, proxies, tmp_path):
     h, *noise = np.random.default_rng(0).normal(size=(6, ROWS))
     table = pd.DataFrame({"t": h + noise[0], "y": 2 * h + noise[0] + noise[1]})
     table = table.assign(**{name: h + own for name, own in zip(proxies, noise[2:], strict=False)})

@@ -8,11 +8,11 @@ from causalvae._stats.bases import linear_spline, quantile_knots
 from causalvae._stats.regression import least_squares
 
 _ROWS_PER_KNOT, _MOST_KNOTS = 150, 4  # of a dose–response curve
-# The rows to each side of a setting are their number to this power. The best fit would take 0.8; with fewer, the
-# smoother's bias shrinks faster than its error, and the interval holds.
-_UNDERSMOOTHING = 0.7
+# The rows to each side of a setting are their number to a power between these. The best fit would take 0.8; with
+# fewer, the smoother's bias shrinks faster than its error.
+_REACH = np.array([0.6, 0.78])
 _CONTRADICTS = 2.0  # standard errors
-_PILE = 30  # rows at one value, which then has a mean of its own
+_FLOOR = 30  # rows at the least value, as at no dose, which is then a state of its own
 
 
 class PartiallyLinear(Estimator):
@@ -80,15 +80,24 @@ class PartiallyLinear(Estimator):
         return Estimate.from_rows(mean, influence, self.sample.units, contrast @ (shares + loadings))
 
     def _basis(self, seen: np.ndarray, count: int) -> np.ndarray:
-        """Of every row's cause and then of the settings. It is finer around the two that a contrast compares."""
+        """Of every row's cause and then of the settings. A value that many rows have gets a mean of its own."""
         values, ranked = np.concatenate([np.nan_to_num(self.cause), self._settings]), np.sort(seen)
-        knots, piles = [quantile_knots(seen, count)], [ranked[0]]
-        reach = int(len(seen) ** _UNDERSMOOTHING)
-        spare = reach // 2  # a knot needs rows beyond it
-        for setting in () if self._contrast is None else self._settings[self._contrast != 0]:
-            places = np.searchsorted(ranked, setting) - reach, np.searchsorted(ranked, setting, "right") + reach
-            near = np.array([setting, *ranked[np.clip(places, 0, len(seen) - 1)]])
-            knots.append(near[(near > ranked[spare]) & (near < ranked[-1 - spare])])
-            piles.append(setting)
-        steps = [values == value for value in set(piles) if (seen == value).sum() >= _PILE]
-        return np.column_stack([linear_spline(values - seen.mean(), np.unique(np.hstack(knots)) - seen.mean()), *steps])
+        knots, piles = quantile_knots(seen, count), {ranked[0]: _FLOOR}
+        if self._contrast is not None:
+            knots, reach = _knots_around(np.sort(self._settings), ranked, knots)
+            piles = dict.fromkeys(self._settings, max(reach, _FLOOR)) | piles
+        steps = [values == value for value, fewest in piles.items() if (seen == value).sum() >= fewest]
+        return np.column_stack([linear_spline(values - seen.mean(), knots - seen.mean()), *steps])
+
+
+def _knots_around(settings: np.ndarray, ranked: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, int]:
+    """Knots at two settings and some rows to each side of them, the `usual` ones further off, and that many rows.
+
+    The nearer the settings are to each other, the less of the curve elsewhere may speak for them.
+    """
+    firsts, ends = (np.searchsorted(ranked, settings, side) for side in ("left", "right"))
+    reach = int(np.clip((firsts[1] - ends[0]) / 2, *len(ranked) ** _REACH))
+    inner = [] if firsts[1] - ends[0] < 3 * reach else [ends[0] + reach, firsts[1] - reach]
+    low, high, *between = ranked[np.clip([firsts[0] - reach, ends[1] + reach, *inner], 0, len(ranked) - 1)]
+    knots = np.unique([low, high, *between, *settings, *usual[(usual < low) | (usual > high)]])
+    return knots[(knots > ranked[reach // 2]) & (knots < ranked[-1 - reach // 2])], reach
