@@ -206,7 +206,7 @@ class Result:
         from causalvae._data.read.combine import paths_in
         from causalvae._effect import Effect
         from causalvae._queries.effects.answer import answer, rows_for
-        from causalvae._queries.effects.query import Options
+        from causalvae._queries.effects.query import Options, flag
 
         options = Options(
             from_=from_,
@@ -229,7 +229,11 @@ class Result:
         found = answer(
             self._record, cause, outcome, options, rows_for(self._record, data, self._kept, reading, weights)
         )
-        return Effect(**vars(found), _record=self._record, _data=() if data is None else tuple(paths_in(data)))
+        files, words = () if data is None else tuple(paths_in(data)), found.arguments
+        if data is not None:
+            given = [("data", path) for path in files or ["DATA.csv"]] + list(reading.items())
+            words = words + [word for name, value in given if value is not None for word in (flag(name), str(value))]
+        return Effect(**vars(found) | {"arguments": words}, _record=self._record, _data=files)
 
     def drivers(self, outcome: str, *, data: Any = None, level: float = 0.9, **reading: Any) -> "Drivers":
         """Every column that acts on `outcome`, ranked by the effect of a realistic change."""

@@ -144,7 +144,7 @@ class Effect:
     checks: dict[str, str] = field(default_factory=dict)  # those of a design
     series: dict[str, Any] = field(default_factory=dict)  # what its plots need
     row_effects: list[float | None] = field(default_factory=list, repr=False)  # with `per_row`; never saved
-    arguments: list[str] = field(default_factory=list)  # the flags that ask it again
+    arguments: list[str] = field(default_factory=list, compare=False)  # the flags that ask it again
     result: str = ""  # the fingerprint of the result that gave it
     labels: dict[str, str] = field(default_factory=dict)  # of the cause and the outcome, if the table has them
     units: dict[str, str] = field(default_factory=dict)

@@ -15,7 +15,6 @@ from causalvae._queries.effects.estimators.nuisance import CrossFit
 from causalvae._queries.effects.estimators.partially_linear import PartiallyLinear
 from causalvae._queries.effects.identification import Findings
 from causalvae._queries.effects.query import Query
-from causalvae._stats.groups import centred
 
 _SHARES = np.linspace(0, 1, 21)
 _SIGNIFICANT = 0.05
@@ -32,8 +31,7 @@ def with_effect_of_each_row(query: Query, fit: Fit, findings: Findings) -> Findi
         assert isinstance(estimator, PartiallyLinear)
         effects, scores, weights = _slopes(estimator, query.estimand.step)
     shares, average = shares_of(weights), float(findings.total.value[-1])
-    # Each fold's model has a mean of its own, which ranks nothing.
-    varying, surplus = centred(effects, estimator.sample.folds, weights), scores - shares @ scores
+    varying, surplus = effects - shares @ effects, scores - shares @ scores
     terms = shares * varying * surplus
     agreement = Estimate.from_rows(terms.sum(), terms - shares * terms.sum(), units)
     p = float(stdtr(min(agreement.freedom, 1e9), -agreement.value[0] / agreement.error[0])) if varying.any() else 1.0

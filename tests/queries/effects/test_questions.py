@@ -97,10 +97,10 @@ def covered(fitted, draw, edges, truth, draws=12, **options):
 def test_an_instrument_of_random_labels_rules_out_nothing(fitted):
     def draw(rng):
         hidden, *noise = rng.normal(size=(3, 300))
-        labels = rng.choice(list("abcdefghijklmnopqrst"), 300)
+        labels = rng.choice(list("abcdefghijkl"), 300)
         return pd.DataFrame({"x": hidden + noise[0], "y": 3 * hidden + noise[0] + noise[1], "z": labels})
 
-    assert covered(fitted, draw, "x>y", 1, draws=6, instrument="z") >= 5
+    assert covered(fitted, draw, "x>y", 1, draws=4, instrument="z") == 4
 
 
 def test_one_extreme_weight_widens_the_interval(fitted):

@@ -20,7 +20,7 @@ def slope(table, *adjusted):
 
 
 def as_learned(result, table, turned=(), **changes):
-    """The same graph as a learner would give it. `turned` maps an edge to the share of likely graphs that reverse it."""
+    """The same graph as a learner would give it. `turned` is the share of likely graphs that reverse an edge."""
     record, shares = result._record, dict(turned)
     edges = tuple(
         replace(edge, p_arrow=1 - share, reversed_in=packed(np.arange(DRAWS) < share * DRAWS))
@@ -108,7 +108,8 @@ def test_a_live_result_keeps_a_copy_of_its_frame(triangle, fitted):
 
 
 @pytest.mark.parametrize(
-    ("edges", "words"), [("z>y x>y y>later", "z -> x would move it by"), ("z>x z>y x>y x>later", "none of the edges")]
+    ("edges", "words"),
+    [("z>y x>y y>later", "x -> z would move it by about +1.0"), ("z>x z>y x>y x>later", "none of the edges")],
 )
 def test_a_contradicted_graph_says_whether_that_matters(triangle, fitted, edges, words):
     assert words in str(fitted(triangle[0], edges).effect("x", "y"))

@@ -12,7 +12,7 @@ from causalvae._stats.gram import pseudo_inverse
 from causalvae._stats.regression import least_squares
 from causalvae._stats.sandwich import critical_value, quadratic_form
 
-_TRIED = 4001  # effects, evenly spaced in the arctangent of their distance from the estimate in standard errors
+_TRIED = 1001  # effects, evenly spaced in the arctangent of their distance from the estimate in standard errors
 
 
 class InstrumentalVariable(Estimator):
