@@ -109,7 +109,7 @@ def test_trends_seasons_and_walks_breed_no_edges():
     assert {source for source, target, _ in edges(result) if source != target} <= {"weekend"}
     for words in (
         "a yearly cycle in",
-        "random walk",
+        "no steady level",
         "These follow from the time alone, so they were given no causes: 'weekend'",
     ):
         assert any(words in note for note in result.notes)
