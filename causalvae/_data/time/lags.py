@@ -15,7 +15,7 @@ from causalvae._stats.ranks import standardised
 
 FARTHEST = 120  # steps, up to which a single lag is looked for
 _SCREENING_WORK = 5e9  # multiplications, or about a second
-_FAR_FALSE_ALARMS = 0.001  # rarer than near ones, as a far lag costs the rows that lack it
+_FAR_FALSE_ALARMS = 1e-4  # far lags are seldom real, and one costs all the rows that lack it
 _WILDEST = 0.005  # the share of rows that is drawn in, so that no single one sets a pair's price
 
 
