@@ -2,7 +2,7 @@
 
 from causalvae._data.table import Table
 from causalvae._discovery.methods import DagGnnSettings
-from causalvae._discovery.stages import domains, finish, hidden_causes, local_search, order_search, training
+from causalvae._discovery.stages import domains, finish, hidden_causes, local_search, order_search, regimes, training
 from causalvae._discovery.stages.parts import learn_by_parts
 from causalvae._discovery.state import Stage, State, run_stages
 from causalvae._graph.knowledge import Constraints
@@ -23,6 +23,7 @@ STAGES = (
     Stage("unscreened-causes", local_search.unscreened_causes, "Improving the graph"),
     Stage("hidden-causes", hidden_causes.hidden_causes, "Looking for hidden causes"),
     Stage("faint-edges", order_search.faint_edges, "Looking for faint edges"),
+    Stage("opposite-slopes", regimes.opposite_slopes, "Comparing the domains"),
     Stage("orient", finish.best_equivalent, "Orienting the edges"),
     Stage("prune", finish.prune, "Orienting the edges", after_stop=True),
     Stage("all-rows", order_search.on_all_rows, "Refitting on all rows"),
