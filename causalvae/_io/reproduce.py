@@ -3,11 +3,14 @@
 import shlex
 from itertools import count
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from causalvae._io.view import View
 from causalvae._scm.record import Record
 from causalvae._settings import DEFAULT_METHOD, flag
+
+if TYPE_CHECKING:
+    from causalvae._queries.effects.effect import Effect
 
 SAVED = "result.json"
 
@@ -24,9 +27,25 @@ def command(view: View) -> str:
     in_either = {"target": view.target, "min_stability": view.min_stability}
     # learn has no --depth, and its --min-strength would change the model.
     in_show = {"depth": view.depth, "min_strength": view.min_strength, "hide_doubtful": view.hide_doubtful or None}
-    if not any(in_show.values()):
+    if not view.effects and not any(in_show.values()):
         return run_command(view.record, **in_either)
-    return f"{run_command(view.record)} -o {SAVED}\n{command_line(['show', SAVED], in_either | in_show)}"
+    files = {f"effect-{number}.json": effect for number, effect in enumerate(view.effects, 1)}
+    asking = [f"{_effect_command(effect)} -o {file}" for file, effect in files.items()]
+    showing = command_line(["show", SAVED], in_either | in_show | {"effect": list(files)})
+    return "\n".join([_saving(view.record), *asking, f"{showing} -o report.html" if files else showing])
+
+
+def effect_commands(record: Record, effect: "Effect") -> str:
+    return f"{_saving(record)}\n{_effect_command(effect)} -o effect.html"
+
+
+def _saving(record: Record) -> str:
+    return f"{run_command(record)} -o {SAVED}"
+
+
+def _effect_command(effect: "Effect") -> str:
+    per_row = ["--per-row", "per-row.csv"] if "gain" in effect.series else []
+    return shlex.join(["causalvae", "effect", SAVED, effect.cause, effect.outcome, *effect.arguments, *per_row])
 
 
 def with_corrections(record: Record) -> dict[str, str]:

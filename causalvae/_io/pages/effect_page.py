@@ -2,19 +2,21 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from causalvae._errors import InputError
 from causalvae._io.files import check_output, write_atomically
-from causalvae._io.view import View, view_of
+from causalvae._io.names import title_of
+from causalvae._io.reproduce import effect_commands
 from causalvae._queries.effects import text
-from causalvae._queries.effects.effect import ESTIMATORS, Effect, signed
+from causalvae._queries.effects.answer import fingerprint
+from causalvae._queries.effects.effect import Effect, Reported, signed
 from causalvae._scm.record import Record
 
 SUFFIXES = (".html", ".json", ".svg", ".png", ".pdf")
+_ESTIMATES = {"crude": "with no adjustment", "model": "from the model alone", "robust": "from the rows"}
 
 
 def save_effect(record: Record | None, inputs: Sequence[str], effect: Effect, path: Path) -> None:
@@ -38,74 +40,76 @@ def read_effect(path: Path, record: Record) -> Effect:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise InputError(f"{path} is not a saved effect. {again}") from None
-    if effect.cause not in record.nodes or effect.outcome not in record.nodes:
-        raise InputError(
-            f"{path} is an effect of {effect.cause!r} on {effect.outcome!r}, not from this result. {again}"
-        )
+    if not is_from(effect, record):
+        raise InputError(f"{path} is an effect of {effect.cause!r} on {effect.outcome!r} from another result. {again}")
     return effect
 
 
-def headline(effect: Effect) -> dict[str, Any]:
-    """What the template `effect_headline` shows."""
-    total, interval = (
-        text.told(effect, effect.total_range if effect.total is None else effect.total),
-        text.told(effect, effect.total_interval),
+def is_from(effect: Effect, record: Record) -> bool:
+    """An effect of an earlier release has no fingerprint, but its columns and paths must be this result's."""
+    if effect.result:
+        return effect.result == fingerprint(record)
+    links = {frozenset((edge.source, edge.target)) for edge in record.graph.folded}
+    steps = {frozenset(step) for path in effect.paths for step in pairwise(path)}
+    return {effect.cause, effect.outcome} <= set(record.nodes) and steps <= links
+
+
+def facts(record: Record | None, effect: Effect) -> dict[str, list[str]]:
+    """What stands under the opening sentence, by heading."""
+    found: dict[str, list[str]] = {}
+    if effect.total is not None:
+        found[f"Change ({effect.percent} interval)" if effect.total_interval else "Change"] = text.with_interval(
+            effect, Reported(effect.total, effect.total_interval, 0)
+        )
+    if effect.risk_ratio:
+        interval = " ({:.3g} to {:.3g})".format(*effect.risk_ratio_interval) if effect.risk_ratio_interval else ""
+        found["Risk ratio"] = [f"{effect.risk_ratio:.3g}{interval}"]
+    if effect.total_range:
+        found["Range that the graph allows"] = [_amounts(effect, effect.total_range)]
+    if effect.undecided:
+        found["Still to settle"] = [
+            f"If {own.column} came before {effect.cause}, the change is about {_amounts(effect, own.if_before)}; "
+            f"if after, about {_amounts(effect, own.if_after)}."
+            for own in effect.undecided
+        ]
+    if effect.assumption:
+        found["Assumption"] = [effect.assumption]
+    titles = [title_of(record, name) if record else name for name in effect.adjusted_for]
+    if titles or "charts" not in effect.series:
+        found["Adjusted for"] = [", ".join(titles) or "nothing"]
+    return found
+
+
+def _amounts(effect: Effect, figure: Any) -> str:
+    if isinstance(figure := text.told(effect, figure), dict):
+        return ", ".join(f"{level}: {signed(own)}" for level, own in figure.items())
+    return signed(figure)
+
+
+def estimates(effect: Effect) -> dict[str, Reported]:
+    """Every figure beside the answer, under a name in plain words."""
+    return (
+        {_ESTIMATES.get(name, name): own for name, own in effect.estimates.items()}
+        | effect.parts
+        | {f"{effect.by}: {name}": own for name, own in effect.subgroups.items()}
     )
-    levels = total if isinstance(total, dict) else {None: total}
-    return {
-        "heading": text.heading(effect),
-        "figures": [
-            (
-                level,
-                "open: " * (effect.total is None) + signed(own),
-                interval and signed(interval[level] if level else interval),
-            )
-            for level, own in levels.items()
-        ],
-        "estimator": ESTIMATORS[effect.estimator],
-        "effect": effect,
-    }
 
 
 def _page(record: Record | None, effect: Effect) -> str:
-    from causalvae._io.graphs.looks import key
-    from causalvae._io.graphs.tags import tags_of
-    from causalvae._io.names import describe_nodes
+    from causalvae._io.pages.effect_graph import relevant_part
     from causalvae._io.pages.effect_plots import panels_of
     from causalvae._io.pages.panels import images_by_section
-    from causalvae._io.pages.report import inline_svg, render
+    from causalvae._io.pages.rendering import drawing, render
 
-    view = record and _relevant_part(record, effect)
     return render(
         "effect.html",
         effect=effect,
-        headline=headline(effect),
-        estimates={name: text.with_interval(effect, estimate) for name, estimate in effect.estimates.items()},
-        subgroups={name: text.with_interval(effect, estimate) for name, estimate in effect.subgroups.items()},
-        checks=text.checks(effect),
-        paths=[text.path_text(effect, path) for path in effect.paths],
+        text=text,
+        facts=facts(record, effect),
+        estimates=estimates(effect),
         images=images_by_section(panels_of(effect)),
-        svg=view and inline_svg(view),
-        key=view and key(view, describe_nodes(view), tags_of(view)),
-    )
-
-
-def _relevant_part(record: Record, effect: Effect) -> View:
-    """The paths, and how the columns adjusted for, the instrument and the hidden causes are tied to them."""
-    core = {effect.cause, effect.outcome, *(node for path in effect.paths for step in pairwise(path) for node in step)}
-    core |= {effect.first_stage.instrument} if effect.first_stage else set()
-    shown = {*core, *effect.adjusted_for}
-    shown |= {edge.source for edge in record.hidden_edges if edge.target in core} | set(effect.hidden)
-    among = [edge for edge in record.edges + record.hidden_edges if {edge.source, edge.target} <= shown]
-    tied = {end for edge in among if core & {edge.source, edge.target} for end in (edge.source, edge.target)}
-    # An edge between two adjusted columns matters only if it is what ties one of them in.
-    beside = tied - core - set(record.hidden)
-    kept = {edge for edge in among if not {edge.source, edge.target} <= beside}
-    return replace(
-        view_of(record),
-        nodes=tuple(node for node in record.nodes if node in shown),
-        edges=tuple(edge for edge in record.edges if edge in kept),
-        hidden=tuple(node for node in record.hidden if node in shown),
-        hidden_edges=tuple(edge for edge in record.hidden_edges if edge in kept),
-        target=effect.outcome,
+        # A design that compares dates or the sides of a cutoff does not rest on the graph.
+        drawing=drawing(relevant_part(record, effect)) if record and "charts" not in effect.series else None,
+        record=record,
+        command=record and effect_commands(record, effect),
     )

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from causalvae._io.graphs.graphviz import printable
 from causalvae._io.graphs.looks import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
 from causalvae._io.pages.design_plots import design_panels
+from causalvae._io.pages.effect_page import estimates
 from causalvae._io.pages.panels import Panel, figure_for
 from causalvae._io.pages.plots import LEVEL_COLOURS, axis_name
 from causalvae._queries.effects import text
@@ -24,12 +25,15 @@ def _common_panels(effect: Effect) -> Iterator[Panel]:
         yield Panel("estimates", "The change at each step, with its interval.", partial(_plot_course, effect=effect))
     else:
         draw = partial(_plot_estimates, effect=effect)
-        yield Panel("estimates", "Each estimate with its interval.", draw, len(_forest(effect)))
+        yield Panel("estimates", f"Each estimate with its {effect.percent} interval.", draw, len(_forest(effect)))
     if len(effect.curve) > 1 and not isinstance(effect.curve[0][0], str):
-        caption = "The dose–response curve, with an interval at each point."
+        caption = f"The average outcome at each setting, with its {effect.percent} interval."
         yield Panel("estimates", caption, partial(_plot_curve, effect=effect))
+    if "gain" in effect.series:
+        caption = "The gain from treating the rows with the largest predicted effects first."
+        yield Panel("estimates", caption, partial(_plot_gain, effect=effect))
     if effect.balance:
-        caption = "Balance: within the grey band, a column counts as balanced."
+        caption = "Balance: after adjusting, each column should lie within the grey band."
         yield Panel("checks", caption, partial(_plot_balance, effect=effect), min(len(effect.balance), _MOST_BALANCED))
     if effect.overlap and effect.overlap.counts and effect.adjusted_for:
         caption = "Overlap: each group needs rows wherever the other has them."
@@ -56,12 +60,11 @@ def summary_plot(effect: Effect, suffix: str) -> bytes:
 def _forest(effect: Effect) -> list[tuple[str, float | None, tuple[float, float], bool]]:
     """Each line's label, estimate and interval, and whether it is an answer or only a comparison."""
     own = Reported(effect.total, effect.total_interval, 0)
-    estimates = [(name, found, found.interval == own.interval) for name, found in effect.estimates.items()]
-    estimates += [("answer", own, True)] * all(not is_own for *_, is_own in estimates)
-    estimates += [(name, found, True) for name, found in effect.parts.items()]
-    estimates += [(f"{effect.by}: {name}", found, True) for name, found in effect.subgroups.items()]
-    lines = []
-    for label, estimate, is_answer in estimates:
+    shown, lines = estimates(effect), []
+    if all(found.interval != own.interval for found in effect.estimates.values()):
+        shown = {"the answer": own} | shown
+    for label, estimate in shown.items():
+        is_answer = estimate.interval == own.interval or estimate not in effect.estimates.values()
         total, interval = text.told(effect, estimate.total), text.told(effect, estimate.interval)
         if isinstance(interval, dict):
             lines += [(f"{label}, {k}", total and total[k], span, is_answer) for k, span in interval.items()]
@@ -75,18 +78,27 @@ def _plot_estimates(axes: Axes, effect: Effect) -> None:
     axes.axvline(0, color=OUTLINE, linewidth=0.8)
     for place, (_, total, interval, is_answer) in enumerate(lines):
         colour = RAISES if is_answer else FAINT_INK
-        axes.plot(interval, [place] * 2, color=colour, linewidth=2)
-        axes.plot([] if total is None else [total], [place] * (total is not None), "o", color=colour)
+        if np.isfinite(interval).all():
+            axes.plot(interval, [place] * 2, color=colour, linewidth=2)
+        else:  # as from a weak instrument
+            axes.axhline(place, color=colour, linewidth=2, linestyle="--")
+        if total is not None:
+            axes.plot(total, place, "o", color=colour)
         figure = "open" if total is None else signed(total)
         axes.annotate(figure, (1.02, place), xycoords=("axes fraction", "data"), va="center", color=colour)
     axes.set_yticks(range(len(lines)), [axis_name(label) for label, *_ in lines])
-    axes.set(ylim=(len(lines) - 0.4, -0.6), xlabel=f"change in {_outcome(effect)}, with {effect.percent} intervals")
+    axes.set(ylim=(len(lines) - 0.4, -0.6), xlabel=f"change in {_outcome(effect)}")
     axes.locator_params("x", nbins=5)
     axes.spines["left"].set_visible(False)
 
 
+def _titled(effect: Effect, column: str) -> str:
+    name = axis_name(effect.labels.get(column, column))
+    return f"{name} ({printable(effect.units[column])})" if column in effect.units else name
+
+
 def _outcome(effect: Effect) -> str:
-    name = axis_name(effect.outcome)
+    name = _titled(effect, effect.outcome)
     return f"the chance of {name}" if isinstance(effect.total_interval, dict) else name
 
 
@@ -105,7 +117,7 @@ def _plot_curve(axes: Axes, effect: Effect) -> None:
             axes.fill_between(settings, *np.transpose(span), color=colour, alpha=0.15, linewidth=0)
     if len(levels) > 1:
         axes.legend(frameon=False)
-    axes.set(xlabel=f"{axis_name(effect.cause)}, set by hand", ylabel=f"mean of {_outcome(effect)}")
+    axes.set(xlabel=f"if {_titled(effect, effect.cause)} were set to", ylabel=f"average of {_outcome(effect)}")
 
 
 def _plot_course(axes: Axes, effect: Effect) -> None:
@@ -125,12 +137,21 @@ def _plot_course(axes: Axes, effect: Effect) -> None:
     axes.locator_params("x", integer=True)
 
 
+def _plot_gain(axes: Axes, effect: Effect) -> None:
+    gain = effect.series["gain"]
+    axes.plot(gain["share"], gain["gain"], color=RAISES, label="largest first")
+    axes.fill_between(gain["share"], gain["low"], gain["high"], color=RAISES, alpha=0.15, linewidth=0)
+    axes.plot([0, gain["share"][-1]], [0, gain["gain"][-1]], "--", color=FAINT_INK, label="at random")
+    axes.set(xlabel="share of the rows that is treated", ylabel=f"change in {_outcome(effect)}")
+    axes.legend(frameon=False)
+
+
 def _plot_overlap(axes: Axes, effect: Effect) -> None:
     assert effect.overlap and effect.overlap.counts
     for counts, level, colour in zip(effect.overlap.counts, (effect.from_, effect.to), (LOWERS, RAISES), strict=True):
         shares, label = np.divide(counts, sum(counts)), " " + axis_name(f"{effect.cause} = {spelled(level)}")
         axes.stairs(shares, effect.overlap.bins, fill=True, alpha=0.4, color=colour, label=label)
-    axes.set(xlabel=f"estimated chance of {label.strip()}", ylabel="share of the arm")
+    axes.set(xlabel=f"estimated chance of {label.strip()}", ylabel="share of the group")
     axes.legend(frameon=False)
 
 

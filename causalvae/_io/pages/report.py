@@ -1,29 +1,25 @@
-"""The report and the notebook's view. Their templates escape everything that they are given."""
+"""The report, and the notebook's view."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
-from functools import cache
-from importlib.metadata import version
 from pathlib import PurePath
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from causalvae._errors import InputError
 from causalvae._graph.graph import Edge
 from causalvae._io import names, wording
-from causalvae._io.graphs.dot import draw
-from causalvae._io.graphs.graphviz import has_dot
 from causalvae._io.graphs.lags import unrolled_svg
-from causalvae._io.graphs.looks import edge_look, key
-from causalvae._io.graphs.sketch import sketch
+from causalvae._io.graphs.looks import edge_look
 from causalvae._io.graphs.tags import Tags, tags_of
 from causalvae._io.names import Node, describe_nodes
 from causalvae._io.pages.edge_table import HEADINGS, edge_table, panel_figures, sentence
-from causalvae._io.pages.effect_page import headline
+from causalvae._io.pages.effect_page import facts, is_from
 from causalvae._io.pages.panels import Panel, images_by_section
 from causalvae._io.pages.plots import LEVEL_COLOURS, curve_images, history_images, numbered_levels
+from causalvae._io.pages.rendering import drawing, render
 from causalvae._io.reproduce import command, with_corrections
 from causalvae._io.view import View
+from causalvae._queries.effects import text
 from causalvae._scm.record import Record
 from causalvae._scm.summaries import Curve
 
@@ -47,31 +43,15 @@ SECTIONS = {
 PANELS: tuple[Callable[[Record], Iterable[Panel]], ...] = ()
 
 
-def render(template: str, **context: Any) -> str:
-    return _environment().get_template(template).render(wording=wording, names=names, **context)
-
-
-@cache
-def _environment() -> Environment:
-    loader = PackageLoader("causalvae._io.pages")
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-
-
-def inline_svg(view: View) -> str:
-    """Its groups `node0`, `node1`, … and `edge0`, `edge1`, … follow the order of the view. A tagged edge has none."""
-    if not has_dot():
-        return sketch(view)
-    document = draw(view, ".svg", key=False).decode()
-    return document[document.index("<svg") :]
-
-
 def notebook_html(view: View) -> str:
-    legend = key(view, describe_nodes(view), tags_of(view))
-    return render("notebook.html", view=view, svg=inline_svg(view), key=legend, edges=edge_table(view))
+    return render("notebook.html", view=view, drawing=drawing(view), edges=edge_table(view))
 
 
 def to_html(view: View) -> str:
     record, nodes, tags = view.record, describe_nodes(view), tags_of(view)
+    for effect in view.effects:
+        if not is_from(effect, record):
+            raise InputError(f"The effect of {effect.cause!r} on {effect.outcome!r} is from another result.")
     context = {
         "view": view,
         "record": record,
@@ -84,7 +64,6 @@ def to_html(view: View) -> str:
         "unrolled": unrolled_svg(view),
         "level_colours": LEVEL_COLOURS,
         "history": history_images(record.training.history),
-        "version": version("causalvae"),
     }
     bodies = {name: render(f"sections/{name}.html", **context).strip() for name in SECTIONS}
     images = images_by_section(panel for source in PANELS for panel in source(record))
@@ -94,10 +73,9 @@ def to_html(view: View) -> str:
         record=record,
         sections=[(name, SECTIONS[name], body) for name, body in bodies.items() if body or images[name]],
         images=images,
-        effects=list(map(headline, view.effects)),
+        effects=[(text.sentence(effect), effect.notes, facts(record, effect)) for effect in view.effects],
         title=", ".join(PurePath(source).name for source in record.sources if source != "-"),
-        svg=inline_svg(view),
-        key=key(view, nodes, tags),
+        drawing=drawing(view),
         headings={name: heading.words for name, heading in HEADINGS.items()},
         graph=_graph_for_script(view, nodes, tags),
     )

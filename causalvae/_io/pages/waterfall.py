@@ -39,7 +39,7 @@ def content(explanation: "Explanation", suffix: str) -> bytes | str:
         return paths_dot(explanation)
     if suffix != ".html":
         return _picture(explanation, suffix, whole=True)
-    from causalvae._io.pages.report import render as page
+    from causalvae._io.pages.rendering import render as page
 
     def embedded(svg: bytes) -> str:
         return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
