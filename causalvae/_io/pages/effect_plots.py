@@ -25,7 +25,8 @@ def _common_panels(effect: Effect) -> Iterator[Panel]:
         yield Panel("estimates", "The change at each step, with its interval.", partial(_plot_course, effect=effect))
     else:
         draw = partial(_plot_estimates, effect=effect)
-        yield Panel("estimates", f"Each estimate with its {effect.percent} interval.", draw, len(_forest(effect)))
+        caption = f"Each estimate with its {effect.percent} interval." if effect.total_interval else "The estimate."
+        yield Panel("estimates", caption, draw, len(_forest(effect)))
     if len(effect.curve) > 1 and not isinstance(effect.curve[0][0], str):
         caption = f"The average outcome at each setting, with its {effect.percent} interval."
         yield Panel("estimates", caption, partial(_plot_curve, effect=effect))

@@ -26,7 +26,7 @@ class Panel:
 @contextmanager
 def figure_for(*panels: Panel) -> Iterator[Figure]:
     """With the panels drawn side by side."""
-    height = max(_HEIGHT, 1.2 + _LINE * max(panel.lines for panel in panels))
+    height = max(1.2 + _LINE * panel.lines if panel.lines else _HEIGHT for panel in panels)
     with matplotlib.style.context(["default", STYLE, {"font.size": 9}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(figsize=(_WIDTH * len(panels), height), layout="constrained")
