@@ -56,31 +56,8 @@ class Account:
 
 
 def explain(record: Record, data: Any, target: Any, row: int | None, domain: str | None, reading: Reading) -> Account:
-    """On a graph that the data contradict, the edges that it lacks are allowed for."""
-    frame, verdict, summaries = frame_of(data, record, reading), record.verdict, record.summaries
-    drawn = _account(record, frame, target, row, domain)
-    if not (verdict and verdict.contradicted):
-        return drawn
-    lacking = joined(
-        [f"{edge.source} {'--' if edge.either_way else '->'} {edge.target}" for edge in verdict.missing], most=3
-    )
-    if not (summaries and (mended := summaries.mended)):
-        note = f"The graph lacks {lacking}, so a column may be blamed for what it only passes on."
-        note += " Run fit again to allow for that."
-        return replace(drawn, notes=[note, *drawn.notes])
-    graph, summaries = with_missing_edges(record.graph, verdict), replace(summaries, baseline=mended.baseline)
-    account = _account(
-        replace(record, graph=graph, model=mended.model, summaries=summaries), frame, target, row, domain
-    )
-    note = f"The earlier data show that the graph lacks {lacking}. This answer allows for that."
-    before, after = ([cause.column for cause in own.causes] for own in (drawn, account))
-    if before[:1] != after[:1] or set(before) != set(after):
-        note += f" The graph as drawn would blame {listed(before, most=3) or 'no column'}."
-    return replace(account, notes=[note, *account.notes])
-
-
-def _account(record: Record, frame: pd.DataFrame, target: Any, row: int | None, domain: str | None) -> Account:
-    whole = read_incident(record, frame, domain)
+    record, caution = _mended(record)
+    whole = read_incident(record, frame_of(data, record, reading), domain)
     whole = whole if row is None else whole.take(np.array([_row_at(row, len(whole.frame))]))
     count, target = len(whole.frame), None if target is None else str(target)
     constants = record.summaries.baseline.constants if record.summaries and record.summaries.baseline else {}
@@ -93,7 +70,7 @@ def _account(record: Record, frame: pd.DataFrame, target: Any, row: int | None, 
     blame = Blame(normal, incident.filled(normal), incident.pasts(normal))
     goal = None if column is None else blame.graph.position[record.columns[column].node]
     steps = np.zeros(len(blame.graph.names)) if goal is None else steps_to(goal, blame.arrows())
-    account, shares = Account(target, count, row, [], [], [], blame.graph, list(whole.notes)), dict[int, Share]()
+    account, shares = Account(target, count, row, [], [], [], blame.graph, [*caution, *whole.notes]), dict[int, Share]()
     if column is not None:
         movement = Movement.of(normal, whole, column)
         ancestors = [node for node in blame.tested if np.isfinite(steps[node])]
@@ -105,6 +82,21 @@ def _account(record: Record, frame: pd.DataFrame, target: Any, row: int | None, 
     if record.dependent_rows:
         account.notes.append("The earlier rows were not independent, so a weak finding may be chance.")
     return _with_constants(account, whole, constants, record.rows)
+
+
+def _mended(record: Record) -> tuple[Record, list[str]]:
+    """With the edges that a contradicted graph lacks, and a note that says so."""
+    verdict, summaries = record.verdict, record.summaries
+    if not (verdict and verdict.contradicted):
+        return record, []
+    edges = [f"{edge.source} {'--' if edge.either_way else '->'} {edge.target}" for edge in verdict.missing]
+    note = f"The earlier data show that the graph lacks {joined(edges, most=3)}."
+    if not (summaries and (mended := summaries.mended)):
+        return record, [f"{note} A column may be blamed for what it only passes on; run fit again to allow for that."]
+    graph, summaries = with_missing_edges(record.graph, verdict), replace(summaries, baseline=mended.baseline)
+    return replace(record, graph=graph, model=mended.model, summaries=summaries), [
+        f"{note} The answer allows for that."
+    ]
 
 
 def _with_movement(account: Account, movement: Movement, record: Record) -> Account:

@@ -72,7 +72,7 @@ def test_a_missing_edge_does_not_pass_the_blame_on(tmp_path):
     result = cv.load(tmp_path / "r.json")
     why = result.explain(rows(300, 1, moved=1), "sales")
     assert dict(why.causes[["column", "contribution"]].values) == pytest.approx({"price": -2.2}, rel=0.15)
-    assert "lacks price -> sales" in why.notes[0] and "as drawn would blame 'sales'" in why.notes[0]
+    assert "lacks price -> sales" in why.notes[0]
 
     new = rows(300, 2)
     result.explain(new.assign(**{"=visits": new["=visits"] + 1})).save(tmp_path / "why.csv")
