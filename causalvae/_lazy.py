@@ -1,4 +1,7 @@
-"""Public names that are imported on first use."""
+"""Public names that are imported on first use (PEP 562).
+
+Importing them all takes 6 CPU seconds, mostly for torch and scikit-learn, and `--help` needs none of them.
+"""
 
 from collections.abc import Callable, Mapping
 from importlib import import_module

@@ -75,7 +75,7 @@ def test_imports_point_down_the_layers():
     assert classifiers & set(SEVEN) <= {"_data"}
 
 
-# Each line is a public name and its arguments, or a command and its flags.
+# What the released manual shows. Each line is a name with its arguments or its fields, or a command with its flags.
 FIRST_RELEASE = (ROOT / "tests" / "public-0.1.txt").read_text(encoding="utf-8").splitlines()
 
 
@@ -83,12 +83,16 @@ def test_every_name_argument_and_flag_of_the_first_release_still_exists():
     commands = typer.main.get_command(build_app()).commands
     for module in ("dann", "cml", "datasets", "cdt"):
         importlib.import_module(f"causalvae.{module}")
+    gone = []
     for name, *words in map(str.split, FIRST_RELEASE):
         if name == "causalvae":
-            assert set(words[1:]) <= {flag for option in commands[words[0]].params for flag in option.opts}
+            name, *words = words
+            known = {flag for option in commands[name].params for flag in option.opts}
         else:
             found = attrgetter(name)(cv)
-            assert not words or set(words) <= set(inspect.signature(found).parameters), name
+            known = {*inspect.signature(found).parameters, *dir(found)} if words else set()
+        gone += [f"{name} {word}" for word in words if word not in known]
+    assert gone == []
 
 
 def modules_loaded_by(*arguments, folder=None):
