@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from causalvae._data.columns.choose import ColumnOptions
 from causalvae._data.columns.hints import typing_notes
@@ -20,6 +19,7 @@ from causalvae._monitor import Monitor, Progress
 from causalvae._scm.model import SCM
 from causalvae._settings import Settings
 from causalvae._stats.bases import rank_basis
+from causalvae._stats.multiple import critical_z
 from causalvae.dann._theory import FEWEST_ROWS, proxy_a_distance
 
 MOST_ROWS = 1000  # of each domain
@@ -117,7 +117,7 @@ def _differing(a: np.ndarray, b: np.ndarray, origin: np.ndarray) -> list[int]:
     cosines = (cosines - cosines.sum(axis=0) / seen.sum(axis=0)) * seen
     share = seen[in_b].sum(axis=0) / seen.sum(axis=0)
     z = np.abs(cosines[in_b].sum(axis=0)) / np.sqrt(share * (1 - share) * (cosines**2).sum(axis=0) + 1e-12)
-    clearest, bar = z.max(axis=1), -ndtri(FALSE_ALARMS / 2 / z.size)
+    clearest, bar = z.max(axis=1), critical_z(FALSE_ALARMS, z.size)
     order = np.argsort(-clearest, kind="stable")
     return list(dict.fromkeys(origin[order[clearest[order] > bar]].tolist()))[:MOST_COLUMNS]
 

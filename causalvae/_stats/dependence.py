@@ -8,6 +8,7 @@ within subjects, see `_scm/checks/independence.py`.
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.sparse import csc_array
 from scipy.special import chdtrc
 
 from causalvae._stats.bases import orthonormal
@@ -37,6 +38,8 @@ class Blocks:
         self.features = np.vstack(whitened)  # functions × rows: mean 0 and variance 1, and 0 in a gap
         self.widths = np.array([len(block) for block in whitened])
         self.owner = np.repeat(np.arange(len(blocks)), self.widths)
+        ones, starts = np.ones(len(self.owner), np.float32), np.arange(len(self.owner) + 1)
+        self._membership = csc_array((ones, self.owner, starts), (len(blocks), len(ones)))
 
     def chi_squares(self, other: "Blocks", among: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         """Own blocks × the other's: the statistic, its degrees of freedom and the rows that show both.
@@ -50,9 +53,7 @@ class Blocks:
 
     def summed(self, squares: np.ndarray, other: "Blocks", chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         """From pairs of functions to pairs of blocks."""
-        shape = len(self.widths), len(other.widths)
-        pairs = self.owner[chosen][:, None] * shape[1] + other.owner
-        return np.bincount(pairs.ravel(), squares.ravel(), shape[0] * shape[1]).reshape(shape)
+        return np.asarray(self._membership[:, chosen] @ (other._membership @ squares.T).T, float)
 
 
 def _whitened(block: np.ndarray, seen: np.ndarray, groups: np.ndarray | None) -> np.ndarray:

@@ -47,7 +47,7 @@ def read_spss(file: File) -> Source:
         about = pyreadstat.read_sav(path, metadataonly=True)[1]
         check_size(path, about.number_rows or 0, about.number_columns or 0)
         frame, about = pyreadstat.read_sav(path)
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+    except (pyreadstat.ReadstatError, UnicodeError) as error:
         raise InputError(f"{path} is not a whole SPSS file ({error}). Save it again.") from None
     return _with_labels(frame, about.variable_value_labels, about.column_names_to_labels, file)
 

@@ -90,12 +90,14 @@ def fit_from_weights(
     notes: tuple[str, ...],
 ) -> Fit:
     """Keep the weights above the threshold, less the weakest edge of any cycle that is left."""
-    above = np.abs(weights) > threshold
-    dag = heaviest_dag(np.abs(weights) * above, constraints.required)
-    if cut := int((above & ~dag).sum()):
+    heavy = np.abs(weights) > threshold
+    dag = heaviest_dag(np.abs(weights) * heavy, constraints.required)
+    if cut := int((heavy & ~dag).sum()):
         notes += (f"Edges above the threshold formed cycles, so the weakest were left out: {cut} in all.",)
     if training.ending == "not converged":
-        notes += (f"Training did not converge: h ended at {training.h:.1e}, above 1e-08. Large values can cause this.",)
+        notes += (
+            "Training ended before the graph was free of cycles. Large values can cause this; try --standardize.",
+        )
     oriented_by = np.where(constraints.required | ~open_edges(constraints).T, "knowledge", "method")
     return Fit(CausalGraph.of(graph_nodes(table.columns), dag, oriented_by=oriented_by), training, notes=notes)
 

@@ -19,6 +19,7 @@ from causalvae._scm.mechanisms.mechanism import (
 from causalvae._scm.mechanisms.sample import NormalScoreTransform, Sample
 from causalvae._scm.mechanisms.terms import Function
 from causalvae._scm.model import SCM
+from causalvae._stats.regression import least_squares, with_constant
 
 _MOST_ROWS = 20_000
 _FEWEST_ROWS = 30  # with fewer whole families, the model's own draws describe a residual better
@@ -161,7 +162,7 @@ def _power_law(mechanism: Mechanism, model: SCM, sample: Sample) -> tuple[float,
     if (positive := (sizes > 1e-4).all(axis=0)).sum() < max(sample.rows / 2, 5 * len(sizes)):
         return ()
     logs, sizes = np.log(sizes[:, positive]), sizes[-1, positive]
-    powers = np.linalg.lstsq(np.vstack([np.ones_like(sizes), logs[:-1]]).T * sizes[:, None], logs[-1] * sizes)[0][1:]
+    powers = least_squares(with_constant(logs[:-1].T), logs[-1], sizes**2).coefficients[1:]
     powers = np.where(np.abs(powers - powers.round()) < 1e-3, powers.round(), powers)
     weights = np.append(np.average(logs[-1] - powers @ logs[:-1], weights=sizes**2), powers)
     with np.errstate(over="ignore", invalid="ignore"):

@@ -14,8 +14,11 @@ from scipy.special import betainc, chdtrc, ndtri
 
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
+from causalvae._stats.bases import cosine_basis, orthonormal
 from causalvae._stats.groups import centred
-from causalvae._stats.ranks import mid_ranks, standardised
+from causalvae._stats.multiple import bonferroni
+from causalvae._stats.ranks import mid_ranks, normal_scores, standardised
+from causalvae._stats.sandwich import quadratic_form
 
 FEWEST_ROWS = 20
 # The basis is a first choice that docs/studies/fit.py bears out. Each function costs one row's evidence.
@@ -82,7 +85,7 @@ class Independence:
         kinds = [(1, 1), (1, _FEATURES), (2, 3)] if is_number else [(count, 1), (count, _FEATURES)]
         freedom, clusters = room @ seen, (by_unit @ seen > 0).sum(axis=0)
         found = [_test(left[:, :a], covariance[:, :a, :a], right[:, :, :b], by_unit, clusters) for a, b in kinds]
-        p = np.minimum(len(kinds) * np.min([own for own, _ in found], axis=0), 1)
+        p = bonferroni(np.min([own for own, _ in found], axis=0), len(kinds))
         gains = np.array([gain for _, gain in found]) / np.maximum(freedom, 1)
         # For a number's mean the gain is a partial R². Otherwise it is a deviance, as in the model's strengths.
         strength = np.maximum(-np.expm1(-gains.max(axis=0)), gains[:2].max(axis=0) * is_number).clip(0, 1)
@@ -122,14 +125,14 @@ class Independence:
         else:
             left = unexplained(standardised(values))
             if values.shape[1] == 1:  # the column or its normal scores, whichever is the better explained
-                left = min(left, unexplained(standardised(ndtri(mid_ranks(values)))), key=np.std)
+                left = min(left, unexplained(standardised(normal_scores(values))), key=np.std)
                 left = np.hstack([left, unexplained(np.sqrt(np.abs(left) / np.sqrt(room[:, None])))])
             left = left / np.where(left.any(axis=0), left.std(axis=0), 1)
             covariance = np.tile(left.T @ left / room.sum(), (len(rows), 1, 1))
 
         features, gaps = self._features[rows][:, list(others)].reshape(len(rows), -1), ~seen.repeat(_FEATURES, axis=1)
         right = unexplained(features)
-        for _ in range(3 * bool(gaps.any())):  # EM for the regression on the rows that each is seen in
+        for _ in range(3 if gaps.any() else 0):  # EM for the regression on the rows that each is seen in
             features = features - gaps * right
             right = unexplained(features)
         return left, covariance, (right * ~gaps).reshape(len(rows), -1, _FEATURES), room
@@ -147,11 +150,11 @@ def _test(
     products = (left[:, None, :, None] * right[:, :, None]).reshape(rows, count, -1)
     total, size = products.sum(axis=0), products.shape[2]
     sums = (by_unit @ products.reshape(rows, -1)).reshape(-1, count, size).transpose(1, 0, 2)
-    robust, freedom = _quadratic(total, sums.transpose(0, 2, 1) @ sums)
+    robust, freedom = quadratic_form(total, sums.transpose(0, 2, 1) @ sums)
     squares = (right[..., :, None] * right[..., None, :]).reshape(rows, -1)
     a, b = left.shape[1], right.shape[2]
     variance = (covariance.reshape(rows, -1).T @ squares).reshape(a, a, count, b, b).transpose(2, 0, 3, 1, 4)
-    statistic, model_freedom = _quadratic(total, variance.reshape(count, size, size))
+    statistic, model_freedom = quadratic_form(total, variance.reshape(count, size, size))
     # Hotelling's distribution, which is χ² where the units are many.
     spare = np.maximum(clusters - freedom, 1e-9)
     by_units = betainc(spare / 2, freedom / 2, np.clip(1 - robust / np.maximum(clusters, 1), 0, 1))
@@ -159,20 +162,12 @@ def _test(
     return np.maximum(by_units, chdtrc(model_freedom, statistic)), statistic - model_freedom
 
 
-def _quadratic(total: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`totalᵀ variance⁺ total`, and the rank."""
-    scales, axes = np.linalg.eigh(variance)
-    live = scales > 1e-7 * scales[:, -1:] + 1e-12
-    squares = np.einsum("cij,ci->cj", axes, total) ** 2 / np.where(live, scales, np.inf)
-    return squares.sum(axis=1), np.maximum(live.sum(axis=1), 1)
-
-
 def _features(values: np.ndarray, levels: int) -> np.ndarray:
     """The functions of a node through which it may act. Code 0 is the commonest level."""
     if levels:
         return standardised((values == np.arange(1, min(levels, _FEATURES + 1))).astype(float))
     line = np.clip(standardised(values), -_FARTHEST, _FARTHEST)
-    cosines = np.cos(np.pi * mid_ranks(values[:, :1]) * np.array([2, 1, 3, 4]))
+    cosines = cosine_basis(mid_ranks(values[:, 0]), 4)[:, [1, 0, 2, 3]]  # the first is nearly the line
     return standardised(np.hstack([line, cosines])[:, :_FEATURES])
 
 
@@ -188,7 +183,7 @@ def _basis(numbers: np.ndarray, codes: list[np.ndarray], within: Callable[[np.nd
     if numbers.size:
         cosines = int(np.clip(most // (2 * numbers.shape[1]), 2, _MOST_COSINES))
         further.append(lines**2)
-        further += [np.cos(np.pi * k * ranks) for k in range(1, cosines + 1)]
+        further += list(np.moveaxis(cosine_basis(ranks, cosines), -1, 0))
         further.append(lines**3)
     if len(codes) > 1:
         _, cell, counts = np.unique(np.column_stack(codes), axis=0, return_inverse=True, return_counts=True)
@@ -204,6 +199,4 @@ def _basis(numbers: np.ndarray, codes: list[np.ndarray], within: Callable[[np.nd
         distances = (points**2).sum(axis=1)[:, None] - 2 * points @ centres.T + (centres**2).sum(axis=1)
         further.append(np.exp(-distances / len(inputs)))
     functions = np.hstack([always, *further])[:, : always.shape[1] + most]
-    functions = within(functions / (np.linalg.norm(functions, axis=0) + 1e-12))
-    scales, axes = np.linalg.eigh(functions.T @ functions)
-    return functions @ (axes[:, scales > 1e-9] / np.sqrt(scales[scales > 1e-9]))
+    return orthonormal(within(functions), functions)

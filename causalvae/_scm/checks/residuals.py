@@ -12,7 +12,10 @@ from causalvae._graph.dags import Graph
 from causalvae._scm.lines import could_be_linked, repeated_cells
 from causalvae._scm.record import Fit
 from causalvae._scm.score import Scorer
-from causalvae._stats.bases import rank_basis
+from causalvae._stats.bases import cosine_basis, rank_basis
+from causalvae._stats.dependence import Blocks
+from causalvae._stats.multiple import bonferroni
+from causalvae._stats.ranks import mid_ranks
 
 FALSE_ALARMS = 0.02  # the share of nodes that may be flagged when the model is right
 SMALLEST_DEPENDENCE = 0.1  # with many rows, every real table departs a little from every model
@@ -107,14 +110,14 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     if table.timeline:
         unlinked &= could_be_linked(table)
         noise[repeated_cells(sample)] = np.nan
-    residuals = _Features(noise)
-    p_reading, on_reading = _test(residuals, _Features(sample.values), is_parent)
+    residuals = _cosines(noise)
+    p_reading, on_reading = _test(residuals, _cosines(sample.values), is_parent)
     p_residual, on_residual = _test(residuals, residuals, is_parent | unlinked)
     # A hidden common cause shows best in the parent's own residual, where the parent's causes do not dilute it.
     p_parent = 2 * np.fmin(p_reading, p_residual)
     # Each kind gets half of the false alarms, so that unrelated columns do not blunt the tests against parents.
-    p_parent = np.minimum(2 * is_parent.sum(axis=1, keepdims=True) * p_parent, 1)
-    p_residual = np.minimum(2 * (width - 1) * p_residual, 1)
+    p_parent = bonferroni(p_parent, 2 * is_parent.sum(axis=1, keepdims=True))
+    p_residual = bonferroni(p_residual, 2 * (width - 1))
     to_parent = np.where(is_parent, p_parent, np.nan), np.maximum(on_reading, on_residual)
     to_residual = np.where(unlinked, p_residual, np.nan), on_residual
 
@@ -139,31 +142,17 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     return Checks(tuple(nodes), tuple(flags[:MOST_FLAGS]), len(sample.values))
 
 
-class _Features:
-    """Each column's rank cosines, made uncorrelated again where ties have tangled them."""
-
-    def __init__(self, x: np.ndarray) -> None:
-        self.seen = (~np.isnan(x)).astype(np.float32)
-        rows = np.maximum(self.seen.sum(axis=0), 1)[:, None, None]
-        cosines = rank_basis(x, COSINES).transpose(1, 2, 0)
-        cosines = (cosines - cosines.sum(axis=2, keepdims=True) / rows) * self.seen.T[:, None]
-        variances, axes = np.linalg.eigh(cosines @ cosines.transpose(0, 2, 1) / rows)
-        live = variances > 1e-8
-        whiten = axes.transpose(0, 2, 1) / np.sqrt(np.where(live, variances, np.inf))[..., None]
-        self.cosines = (whiten @ cosines).reshape(-1, len(x)).astype(np.float32)
-        self.count = live.sum(axis=1)
+def _cosines(values: np.ndarray) -> Blocks:
+    return Blocks([cosine_basis(ranks, COSINES) for ranks in mid_ranks(values).T])
 
 
-def _test(a: _Features, b: _Features, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _test(a: Blocks, b: Blocks, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Columns × columns of p-values, NaN where untested, and of dependence."""
-    width = len(wanted)
-    rows, freedom = a.seen.T @ b.seen, np.outer(a.count, b.count)
+    statistic, freedom, rows = a.chi_squares(b)
     tested = wanted & (rows >= FEWEST_ROWS) & (freedom > 0)
-    squares = ((a.cosines @ b.cosines.T) ** 2).reshape(width, COSINES, width, COSINES).sum(axis=1).sum(axis=2)
-    statistic = squares[tested].astype(float) / rows[tested]
     p, dependence = np.full(wanted.shape, np.nan), np.zeros(wanted.shape)
-    p[tested] = chdtrc(freedom[tested], statistic)
-    dependence[tested] = np.sqrt(np.clip((statistic - freedom[tested]) / rows[tested], 0, 1))
+    p[tested] = chdtrc(freedom[tested], statistic[tested])
+    dependence[tested] = np.sqrt(np.clip((statistic - freedom)[tested] / rows[tested], 0, 1))
     return p, dependence
 
 
