@@ -30,6 +30,8 @@ def with_gradients() -> Iterator[None]:
 
 
 class Adam:
+    """`torch.optim` imports the compiler on first use, which takes as long again as importing torch: 2.1 s."""
+
     def __init__(
         self,
         parameters: Iterable[torch.Tensor],

@@ -18,7 +18,7 @@ _PROBES = 5  # of a number
 Scales = tuple[tuple[bool, ...], ...]  # for each node, whether it is fitted on normal scores, on own scales, or both
 _KEPT_RESIDUALS = 10_000_000  # numbers
 _FEWEST_TO_NARROW = 6
-_WORK_PER_NODE = 60
+_WORK_PER_PAIR, _WORK_PER_NODE, _SMALL_GRAPH = 22_000, 400_000, 10  # about microseconds
 _CLEAR_PREFERENCE = 0.02  # in score per row
 
 
@@ -134,9 +134,14 @@ class Scorer:
         return Scorer(self.data, self.sample.values, self.linear, self.floor, ((False,),) * self.data.nodes)
 
     @property
+    def budget(self) -> float:
+        """The work that refining one graph may take. Where the model fits, it needs less; elsewhere gains never end."""
+        nodes = max(self.data.nodes - len(self.data.given), _SMALL_GRAPH)
+        return nodes * min(_WORK_PER_PAIR * nodes, _WORK_PER_NODE)
+
+    @property
     def work_for_reversals(self) -> float:
-        """About twice what a pass takes on tables that the model fits. On others, small gains never end."""
-        return _WORK_PER_NODE * max(self.data.nodes, 10) * (1000 + self.sample.rows)
+        return self.budget / 4
 
     def head(self, rows: int) -> "Scorer":
         if rows >= self.data.rows:

@@ -15,8 +15,8 @@ from causalvae._monitor import Monitor
 def test_the_callers_autograd_mode_changes_nothing(method, chain, monkeypatch):
     for module in ("dag_gnn_2019", "notears_mlp"):
         monkeypatch.setattr(f"causalvae._discovery.published.{module}.STEPS", 5)
-    if method == "dag-gnn":  # it trains only where mechanisms bend
-        chain = cv.simulate(nodes=6, rows=300, mechanism="gp").data
+    if method == "dag-gnn":  # it trains only where causes interact, or across domains
+        chain = cv.simulate(nodes=6, rows=600, mechanism="mlp").data
     plain = cv.learn(chain, method=method)
     assert plain.training.history
     for mode in (torch.no_grad, torch.inference_mode):

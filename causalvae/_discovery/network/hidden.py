@@ -114,7 +114,7 @@ class HiddenTrainer:
             widened(problem.feature_cost, mode="median"),
             problem.rows,
         )
-        return search(wide, nodes, self._settings.seed, self._monitor, start, budget=400 * nodes, quiet=True)
+        return search(wide, nodes, self._settings.seed, self._monitor, start, quiet=True)
 
     @with_gradients()
     def trained(self, found: Found, drawn: np.ndarray, floors: tuple[float, ...]) -> Learned:
@@ -194,7 +194,7 @@ class HiddenTrainer:
         for step in range(_STEPS):
             if self._monitor.should_stop():
                 break
-            self._monitor.report("Training the encoder of hidden causes", None)
+            self._monitor.report("Estimating the hidden causes", None)
             batch = torch.randint(rows, (_BATCH,), generator=generator, device=self._device)
             code, divergence = encoded(seen[:, batch])
             loss = (divergence - log_likelihood(code, x[:, batch])).mean()

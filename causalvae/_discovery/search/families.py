@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from causalvae._discovery.search.compiling import inlined, kernel
-from causalvae._discovery.search.state import FAMILIES, FULL, MEMBERS, OFFERS, Memo, Problem
+from causalvae._discovery.search.state import FAMILIES, FULL, MEMBERS, OFFERS, WORK, Memo, Problem
 
 TIE = 1e-6
 _SMALLEST_VARIANCE = 1e-9
@@ -69,6 +69,7 @@ def file_family(problem: Problem, memo: Memo, child: int, key: int, end: int) ->
         parent = memo.member[at, 0]
         score += problem.edge_cost[child, parent] + problem.feature_cost[child, parent] * memo.member[at, 1]
     memo.score[family] = score
+    memo.used[WORK] += inputs * inputs
     memo.used[FAMILIES], memo.used[MEMBERS] = family + 1, end
     return family
 

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalvae._discovery.search.orders import advance, walk_from
-from causalvae._discovery.search.state import FAMILIES, FULL, Memo, Problem, empty_memo
+from causalvae._discovery.search.state import FULL, WORK, Memo, Problem, empty_memo
 from causalvae._graph.dags import descendants, topological_order
 from causalvae._monitor import Monitor
 
 _SLIDE_WORK_BETWEEN_LOOKS = 100_000  # slides × nodes
 _PATIENCE = 6  # kicks for each node; in simulations of 10 to 70 nodes, a longer wait paid in 1 search of 50
+# A family's work is its features squared. Simulations use up to this; where nothing fits, small gains never end.
+_WORK_PER_NODE = 250_000
 _PANEL = 256
-_STAGE = "Searching for a first graph"
+_STAGE = "Searching for edges"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +70,13 @@ def search(
     seed: int,
     monitor: Monitor,
     start: Found | None = None,
-    budget: float = np.inf,
     capacity: int | None = None,
     quiet: bool = False,
 ) -> Found:
     """Iterated local search from `start`.
 
-    Kicking ends early once it has long gained nothing, or `budget` families were scored. The memo starts afresh after
-    `capacity` of them.
+    Kicking ends early once it has long gained nothing or its work is spent, and so at last does the descent. The memo
+    starts afresh after `capacity` families.
     """
     nodes = len(problem.own)
     report = (lambda *_: None) if quiet else monitor.report
@@ -90,16 +91,19 @@ def search(
         )
     if advance.needs_compiling:
         monitor.report("Compiling the search; this happens once")
-    planned, score, record, hopeless_at = kicks, np.inf, np.inf, 0
+    planned, score, record, hopeless_at, budget = kicks, np.inf, np.inf, 0, _WORK_PER_NODE * nodes
     slides = 1 + min(_SLIDE_WORK_BETWEEN_LOOKS // (nodes * max(int(problem.width.max()), 1) ** 2), 10 * nodes)
     while True:
         memo, walk = empty_memo(problem, capacity), walk_from(order, seed + kicks)
         sizes = np.ascontiguousarray(sizes, np.int64)
         advance(problem, memo, walk, sizes, 0, kicks)
         while kicks >= 0 and not memo.used[FULL] and not monitor.should_stop():
+            if memo.used[WORK] > budget + _WORK_PER_NODE * nodes:
+                kicks = -1
+                break
             if (best := memo.score[walk.best_family].sum()) < record - 1:
                 record, hopeless_at = best, kicks - max(_PATIENCE * nodes, 2 * (planned - kicks))
-            goes_on = memo.used[FAMILIES] < budget and kicks > hopeless_at
+            goes_on = memo.used[WORK] < budget and kicks > hopeless_at
             kicks = advance(problem, memo, walk, sizes, slides, kicks if goes_on else 0)
             report(_STAGE, 1 - max(kicks, 0) / max(planned, 1))
         # A slide that a full memo cut short may have left a parent behind its child.
@@ -107,7 +111,7 @@ def search(
         found = min(_read_out(memo, walk.best_order, walk.best_family), reached, key=_score_if_ordered)
         if kicks < 0 or monitor.should_stop() or (found.score >= score and kicks == 0):
             return found
-        budget -= memo.used[FAMILIES]
+        budget -= memo.used[WORK]
         order, sizes, score, kicks = found.order, found.sizes.T, found.score, max(kicks - 1, 0)
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-FAMILIES, MEMBERS, OFFERS, FULL = range(4)  # the counters in `Memo.used`
+FAMILIES, MEMBERS, OFFERS, FULL, WORK = range(5)  # the counters in `Memo.used`
 
 
 class Problem(NamedTuple):
@@ -47,7 +47,7 @@ def empty_memo(problem: Problem, capacity: int) -> Memo:
     most_required = int((problem.required @ problem.own).max())
     depth = 2 * widest + most_required + int(min(96, max(2, problem.rows / 3)))
     return Memo(
-        used=np.zeros(4, np.int64),
+        used=np.zeros(5, np.int64),
         salt=np.random.default_rng(0).integers(1, 2**48, (nodes, widest + 1)),
         slots=np.zeros(2 * capacity, np.int32),
         key=np.empty(capacity, np.int64),

@@ -44,7 +44,7 @@ def absent_blocks(data: Data) -> np.ndarray:
     return np.array([block for block in (*blocks, ~np.any(blocks, axis=0)) if block.any()])
 
 
-def climb_by_blocks(scorer: Scorer, graph: Graph, blocks: np.ndarray, monitor: Monitor) -> Graph:
+def climb_by_blocks(scorer: Scorer, graph: Graph, blocks: np.ndarray, work: float, monitor: Monitor) -> Graph:
     data = scorer.data
     shown = blocks @ ~data.missing[[members[0] for members in data.coding.members]]
     for one, other in combinations_with_replacement(range(len(blocks)), 2):
@@ -55,7 +55,8 @@ def climb_by_blocks(scorer: Scorer, graph: Graph, blocks: np.ndarray, monitor: M
         held = data.constraints.required | (dag_of(graph) & ~free)
         part = replace(data.take(rows), constraints=Constraints((data.allowed & free) | held, held))
         on_part = scorer.on(part, np.ascontiguousarray(scorer.sample.values[:, rows]))
-        graph = hill_climb(on_part, graph, np.flatnonzero(blocks[one] | blocks[other]).tolist(), monitor)
+        nodes = np.flatnonzero(blocks[one] | blocks[other]).tolist()
+        graph = hill_climb(on_part, graph, nodes, work * free.mean(), monitor)
     return graph
 
 

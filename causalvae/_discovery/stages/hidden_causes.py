@@ -54,7 +54,8 @@ def hidden_causes(state: State) -> State:
     graph, scorer, rng = state.graph, state.scorer, np.random.default_rng(state.settings.seed)
     for _ in range(EM_ROUNDS if scorer.data.missing.any() else 0):
         scorer = redrawn(scorer, graph, rng)
-    return replace(state, graph=hill_climb(scorer, graph, scorer.nonlinear_nodes(graph), state.monitor), scorer=scorer)
+    graph = hill_climb(scorer, graph, scorer.nonlinear_nodes(graph), scorer.budget / 4, state.monitor)
+    return replace(state, graph=graph, scorer=scorer)
 
 
 def _looks(state: State) -> bool:

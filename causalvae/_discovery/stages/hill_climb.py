@@ -135,11 +135,11 @@ def add_joint_causes(scorer: Scorer, graph: Graph, monitor: Monitor) -> Graph:
     return graph
 
 
-def hill_climb(scorer: Scorer, graph: Graph, restless: Iterable[int], monitor: Monitor) -> Graph:
+def hill_climb(scorer: Scorer, graph: Graph, restless: Iterable[int], work: float, monitor: Monitor) -> Graph:
     """Visit the `restless` nodes, and then those around every change, until no move gains or the work is spent."""
-    nodes = set(restless)
-    graph = _descend(scorer, graph, nodes, 0, monitor)  # cheap repairs first, so that reversals start cleaner
-    return _descend(scorer, graph, nodes, 1, monitor, scorer.work + scorer.work_for_reversals)
+    nodes, limit = set(restless), scorer.work + work
+    graph = _descend(scorer, graph, nodes, 0, monitor, limit)  # cheap repairs first, so that reversals start cleaner
+    return _descend(scorer, graph, nodes, 1, monitor, limit)
 
 
 def explore(scorer: Scorer, graph: Graph, restless: list[int], work: float, seed: int, monitor: Monitor) -> Graph:
@@ -162,11 +162,16 @@ def explore(scorer: Scorer, graph: Graph, restless: list[int], work: float, seed
     return graph
 
 
-def add_unscreened_causes(scorer: Scorer, graph: Graph, monitor: Monitor) -> Graph:
+def interacts(scorer: Scorer, graph: Graph) -> bool:
+    """Whether interactions, to which the order search is blind, are common in this graph."""
+    return sum(scorer.family(*family).interacts for family in enumerate(graph)) >= _INTERACTING * len(graph)
+
+
+def add_unscreened_causes(scorer: Scorer, graph: Graph, work: float, monitor: Monitor) -> Graph:
     """Where causes interact, one can matter and yet leave no trace in the residual. So refit with each in turn."""
-    if sum(scorer.family(*family).interacts for family in enumerate(graph)) < _INTERACTING * len(graph):
+    if not interacts(scorer, graph):
         return graph
-    limit, touched = scorer.work + scorer.work_for_reversals, set[int]()
+    limit, touched = scorer.work + work, set[int]()
     for node in sorted(range(len(graph)), key=lambda node: -scorer.family(node, graph[node]).complexity):
         parents, pool = graph[node], set(scorer.allowed_parents[node]) - below(graph, node)
         while parents and scorer.work < limit and not monitor.should_stop():
@@ -179,7 +184,7 @@ def add_unscreened_causes(scorer: Scorer, graph: Graph, monitor: Monitor) -> Gra
         if cost(scorer, graph, {node: parents}) < -_SURE_GAIN:
             touched |= parents | graph[node] | {node}
             graph = changed(graph, {node: parents})
-    return _descend(scorer, graph, touched, 1, monitor, scorer.work + scorer.work_for_reversals / 2)
+    return _descend(scorer, graph, touched, 1, monitor, scorer.work + work / 2)
 
 
 def adopt_better_parts(scorer: Scorer, graph: Graph, rival: Graph) -> Graph:
@@ -206,7 +211,7 @@ def _descend(
     nodes: set[int],
     depth: int,
     monitor: Monitor,
-    limit: float = np.inf,
+    limit: float,
     first_spared: int | None = None,
 ) -> Graph:
     """`nodes` grows to hold every node that was visited."""

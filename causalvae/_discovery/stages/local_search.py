@@ -14,7 +14,8 @@ from causalvae._discovery.state import State
 from causalvae._graph.dags import parents_of
 from causalvae._scm.fit import EM_ROUNDS, redrawn
 
-_EXPLORING_WORK = 0.3e6
+_CLIMBING, _CLIMBING_AGAIN, _REFITTING = 0.6, 0.15, 0.4  # shares of the score's budget
+_EXPLORING_WORK = 0.4e6
 _CATEGORY_EFFORT = 5  # the start sees no interactions between categories, so it is a poorer guide there
 _BLOCK_ROUNDS = 4
 _MOST_EM_NODES = 100  # beyond this, exact EM takes longer than climbing on draws
@@ -29,7 +30,7 @@ def across_absent_blocks(state: State) -> State:
         dag = BlockEm(data, state.warped, scorer.floor, state.settings.seed, monitor).best()
         return replace(state, graph=parents_of(dag))
     for _ in range(_BLOCK_ROUNDS):
-        before, graph = graph, climb_by_blocks(scorer, graph, absent_blocks(data), monitor)
+        before, graph = graph, climb_by_blocks(scorer, graph, absent_blocks(data), _CLIMBING * scorer.budget, monitor)
         for _ in range(EM_ROUNDS if not monitor.should_stop() else 0):
             scorer = redrawn(scorer, graph, state.rng)
         if graph == before:
@@ -53,11 +54,11 @@ def climb(state: State) -> State:
         nodes.update(wanting_parents(scorer, graph, monitor))
     if not (nodes or state.observed):
         return state
-    graph = hill_climb(scorer, graph, nodes, monitor)
+    graph = hill_climb(scorer, graph, nodes, _CLIMBING * scorer.budget, monitor)
     for _ in range(EM_ROUNDS if state.data.missing.any() else 0):
         if not monitor.should_stop():
             scorer = redrawn(scorer, graph, state.rng)
-            graph = hill_climb(scorer, graph, nodes, monitor)
+            graph = hill_climb(scorer, graph, nodes, _CLIMBING_AGAIN * scorer.budget, monitor)
     return replace(state, graph=graph, scorer=scorer)
 
 
@@ -65,7 +66,7 @@ def leave_local_optimum(state: State) -> State:
     scorer, data = state.scorer, state.data
     if _lacks_blocks(state):
         return state
-    work = _EXPLORING_WORK * (1 if data.is_category.mean() < 0.5 else _CATEGORY_EFFORT) * min(data.nodes / 10, 1)
+    work = _EXPLORING_WORK * (_CATEGORY_EFFORT if data.is_category.all() else 1) * min(data.nodes / 20, 1)
     nodes = scorer.nonlinear_nodes(state.graph)
     return replace(state, graph=explore(scorer, state.graph, nodes, work, state.settings.seed, state.monitor))
 
@@ -73,7 +74,8 @@ def leave_local_optimum(state: State) -> State:
 def unscreened_causes(state: State) -> State:
     if _lacks_blocks(state):
         return state
-    return replace(state, graph=add_unscreened_causes(state.scorer, state.graph, state.monitor))
+    work = _REFITTING * state.scorer.budget
+    return replace(state, graph=add_unscreened_causes(state.scorer, state.graph, work, state.monitor))
 
 
 def _lacks_blocks(state: State) -> bool:

@@ -6,14 +6,14 @@ from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.search.state import Problem
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
-from causalvae._scm.latent.gaps import Gaussian, lines_with_gaps
+from causalvae._scm.latent.gaps import lines_with_gaps
+from causalvae._scm.latent.hidden import feature_covariance
 from causalvae._scm.mechanisms.sample import Sample
 
 _COSINES = 7
 _FAINT_REACH = 2.0  # in z
 _FAINT_BY_ACCIDENT = 2  # edges; paths that nearly cancel leave a few even where every effect is strong
 _TRUE_TO_FALSE = 3.0  # not 1, since the search picks its order to suit false edges too
-_CURVED_FAMILIES = 800  # for each node
 _CURVE_EVIDENCE = 26.0  # a chi-square on `_COSINES` degrees of freedom passes this once in 2000
 
 
@@ -33,9 +33,9 @@ def gram_problem(
     blocks = [
         np.vstack([line, cosines[node]]) if cosines and node in cosines else line for node, line in enumerate(lines)
     ]
-    covariance = Gaussian.fit(data.within_domains(np.vstack(blocks)), 20 if cosines else 60).covariance
-    scale = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
     own, sizes = np.array([len(line) for line in lines]), np.array([len(block) for block in blocks])
+    covariance = feature_covariance(data, blocks, own)
+    scale = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
     width = data.allowed.T * (own if curved is None else np.where(curved.T, sizes, own))
     feature_cost = 0.5 * np.log(data.rows) * own[:, None] * data.inflation
     return Problem(
@@ -80,14 +80,7 @@ def curved_start(
     curved &= bent[:, None] | bent
     cosines = {node: features for node, features in cosines.items() if curved[node].any()}
     problem = gram_problem(data, lines, floor, cosines, curved)
-    return search(
-        problem,
-        min(kicks_for(data.nodes) // 4, 8 * data.nodes),
-        seed,
-        monitor,
-        linear,
-        budget=_CURVED_FAMILIES * data.nodes,
-    )
+    return search(problem, min(kicks_for(data.nodes) // 4, 8 * data.nodes), seed, monitor, linear)
 
 
 def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, numbers: list[int]) -> np.ndarray:

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from causalvae._discovery.methods import DagGnnSettings
-from causalvae._discovery.stages.hill_climb import adopt_better_parts
+from causalvae._discovery.stages.hill_climb import adopt_better_parts, interacts
 from causalvae._discovery.state import State
 from causalvae._graph.dags import dag_of, parents_of
 from causalvae._scm.fit import redrawn
 
 _FEWEST_NODES = 5  # on fewer, hill climbing tries every order that training could propose
+_MOST_COARSE = 0.1  # of the nodes
 
 
 def check_device(settings: DagGnnSettings) -> None:
@@ -48,8 +49,14 @@ def train(state: State) -> State:
 
 
 def _is_needed(state: State) -> bool:
+    """Only where the network has a task that no closed form does, since it takes longer than all other stages."""
     data = state.data
-    if data.given or (data.nodes < _FEWEST_NODES and len(data.modalities) < 2):
+    if data.given:  # it would spend itself on rebuilding them
         return False
-    curved = not (state.scorer.linear or state.observed) and state.scorer.is_flexible(state.graph)
-    return bool(data.missing.any() or (not data.is_category.all() and (data.domains > 1 or curved)))
+    if len(data.modalities) > 1 and data.missing.any():
+        return True
+    if data.nodes < _FEWEST_NODES or data.is_category.all():
+        return False
+    # Its likelihood is a density, so it can propose edges only among smooth numbers.
+    smooth = data.coarse.mean() < _MOST_COARSE and not state.observed
+    return data.domains > 1 or (smooth and interacts(state.scorer, state.graph))

@@ -172,7 +172,7 @@ class District:
                 - np.bincount(group, theta**2 / np.maximum(covariance.diagonal(), 1e-14), len(edges))[: len(edges)]
             )
             alone = gains if alone is None else alone
-            if gains[best := int(gains.argmax())] <= 0:
+            if not gains[best := int(gains.argmax())] > 0:
                 break
             steps.append((gains[best], edges[best]))
             prices[best] = -np.inf

@@ -28,12 +28,23 @@ from causalvae._stats.gram import inverse_root
 FEWEST_NODES = 4  # three columns fit a hidden cause and a triangle of edges equally well
 _FEWEST_ROWS = 100
 CURVE_COSINES = 6  # of a parent that acts through a curve
+_COSINE_RIDGE = 0.1  # rows
 _BENT_SHARE = 0.1
 _CLEAR_CURVE = 2.0  # times what its cosines cost; a hidden cause that is not normal bends edges a little itself
 
 
 def can_tell(nodes: int, rows: int) -> bool:
     return nodes >= FEWEST_NODES and rows >= max(_FEWEST_ROWS, 2 * nodes)
+
+
+def feature_covariance(data: Data, blocks: list[np.ndarray], own: np.ndarray) -> np.ndarray:
+    """Of each node's `own` lines and then its cosines, within domains. Each block is features × rows, with gaps.
+
+    The cosines of a column with few distinct values are collinear, so they get a ridge.
+    """
+    is_cosine = np.concatenate([np.arange(len(block)) >= count for block, count in zip(blocks, own, strict=True)])
+    covariance = Gaussian.fit(data.within_domains(np.vstack(blocks)), 20 if is_cosine.any() else 60).covariance
+    return covariance + np.diag(is_cosine * _COSINE_RIDGE / data.rows)
 
 
 class Completed(NamedTuple):
@@ -57,7 +68,7 @@ class Linearised:
             block[:, data.missing[members[0]]] = np.nan
         sizes = np.array([len(block) for block in blocks])
         own = sizes - CURVE_COSINES * self._bent
-        first, covariance = np.cumsum(sizes) - sizes, Gaussian.fit(data.within_domains(np.vstack(blocks))).covariance
+        first, covariance = np.cumsum(sizes) - sizes, feature_covariance(data, blocks, own)
         self._whitening = np.zeros_like(covariance)
         for span in (slice(at, at + size) for at, size in zip(first, sizes, strict=True)):
             self._whitening[span, span] = inverse_root(covariance[span, span] + 1e-9 * np.eye(span.stop - span.start))

@@ -28,12 +28,12 @@ from causalvae._scm.mechanisms.terms import (
     showing_products,
     stands_out,
 )
+from causalvae._stats.softmax import softmax_regression
 
 _SHAPE_COST = 4.0
 _PRIOR_ROWS = 5.0  # BDeu's equivalent sample size
 _WEIGHT_PRECISION = 0.25
 _MOST_CELLS = 100_000
-_CHUNK = 20_000  # rows
 _ROWS_PER_CELL = 25  # with fewer, parents that merely add up may be told better by a regression
 
 
@@ -72,7 +72,7 @@ def fit_number(sample: Sample, child: int, parents: tuple[int, ...], warped: boo
         mean.complexity + spread.complexity + len(slopes) * float(np.log(rows)),
         ((standard - standard.mean()) / size)[None],
         not (curved or uneven or shape_gain),
-        (1000 + rows) * (0.7 + 0.02 * sum(len(part.weights) for part in (mechanism.mean, mechanism.log_scale))),
+        430 + 0.15 * rows + len(parents) * (280 + 0.02 * rows) + mean.work + spread.work,
     )
 
 
@@ -185,46 +185,11 @@ def _count(sample: Sample, child: int, parents: tuple[int, ...], cells: int) -> 
 
 
 def _regress(sample: Sample, child: int, parents: tuple[int, ...], terms: tuple[Term, ...]) -> Fitted:
-    """Newton's method with the first level as the base, scored by Laplace's approximation."""
+    """A softmax regression with the first level as the base."""
     design = np.concatenate([np.ones((1, sample.rows)), *(term.features(sample) for term in terms)])
     seen = _indicators(sample, child)
-    outputs, size = len(seen) - 1, len(design)
-
-    def assess(weights: np.ndarray) -> tuple[np.ndarray, float, float]:
-        logits = np.clip(weights @ design, -30, 30)
-        odds = np.exp(logits)
-        total = 1 + odds.sum(axis=0)
-        deviance = 2 * float(np.log(total).sum() - (logits * seen[1:]).sum())
-        return odds / total, deviance, deviance + _WEIGHT_PRECISION * float((weights**2).sum())
-
-    weights = np.zeros((outputs, size))
-    weights[:, 0] = np.log((seen[1:].sum(axis=1) + 0.5) / (seen[0].sum() + 0.5))
-    if sample.rows > 2 * _CHUNK:  # a few rows bring Newton's method most of the way
-        first = _regress(sample.take(slice(_CHUNK)), child, parents, terms).mechanism
-        weights = first.logits.weights.T[1:]  # type: ignore[union-attr]
-    chances, deviance, loss = assess(weights)
-    for _ in range(12):
-        hessian = _WEIGHT_PRECISION * np.eye(outputs * size)
-        for rows in (slice(begin, begin + _CHUNK) for begin in range(0, sample.rows, _CHUNK)):
-            weighted = (chances[:, None, rows] * design[:, rows]).reshape(outputs * size, -1)
-            hessian -= weighted @ weighted.T
-            own = (weighted @ design[:, rows].T).reshape(outputs, size, size)
-            hessian.reshape(outputs, size, outputs, size)[np.arange(outputs), :, np.arange(outputs)] += own
-        slope = (seen[1:] - chances) @ design.T - _WEIGHT_PRECISION * weights
-        step = np.linalg.solve(hessian, slope.ravel()).reshape(weights.shape)
-        if (step * slope).sum() < 0.05:
-            break
-        while (trial := assess(weights + step))[2] > loss + 1e-6:
-            step /= 2
-        weights, (chances, deviance, loss) = weights + step, trial
-    complexity = loss - deviance + np.linalg.slogdet(hessian / _WEIGHT_PRECISION)[1]
-    logits = Function(terms, np.vstack([np.zeros(size), weights]).T)
+    weights, chances, deviance, complexity = softmax_regression(design, seen, _WEIGHT_PRECISION)
+    logits = Function(terms, np.vstack([np.zeros(len(design)), weights]).T)
     residual = seen - np.vstack([1 - chances.sum(axis=0), chances])
-    return Fitted(
-        CategoryMechanism(child, parents, logits),
-        deviance,
-        float(complexity),
-        residual,
-        True,
-        (500 + sample.rows) * (0.5 + 0.03 * weights.size),
-    )
+    work = 700 + sample.rows * (0.1 * len(seen) + weights.size * (0.03 + 0.0007 * len(design)))
+    return Fitted(CategoryMechanism(child, parents, logits), deviance, complexity, residual, True, work)

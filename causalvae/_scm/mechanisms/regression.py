@@ -34,6 +34,7 @@ class Regression:
         self.linear_weights = self._root.T @ (self._root @ (self._fixed @ target))
         self._linear_residual = self.residual = target - self.linear_weights @ self._fixed
         self._blocks: list[_Block] = []
+        self.work = 0.0  # about microseconds
         self._weights, self._row_scale, self.complexity = np.zeros(len(self._fixed)), np.float32(1), 0.0
 
     @property
@@ -109,6 +110,7 @@ class Regression:
         sizes = [len(self._fixed), *(len(block.features) for block in self._blocks)]
         shrinkage = np.array([_JITTER * self._rows, *(block.shrinkage for block in self._blocks)]).repeat(sizes)
         self._root = inverse_root(gram[:-1, :-1] + np.diag(shrinkage))
+        self.work += 290 + len(gram) * (0.03 * len(gram) + 0.0025 * self._rows)
         half = self._root @ gram[-1, :-1]
         self._weights = half @ self._root
         return max(gram[-1, -1] - half @ half, 1e-5 * gram[-1, -1], 1e-12) / self._rows, shrinkage
@@ -156,11 +158,12 @@ class NoiseScale:
             if stands_out(along @ standard / (along.std(axis=1) * sample.rows**0.5 + 1e-9), 7):
                 offers.append(Term("slow-ridge", parents, warped, np.append(-centre, slopes) / scale))
         self.terms: tuple[Term, ...] = ()
-        self.complexity, self.log_scale = 0.0, np.zeros(sample.rows)
+        self.complexity, self.work, self.log_scale = 0.0, 0.0, np.zeros(sample.rows)
         if offers:
             self._regression = Regression(sample, Term("line", ()), size)
             self._regression.offer(offers)
             self.terms, self.complexity = self._regression.terms, self._regression.complexity
+            self.work = self._regression.work
             self.refit(residual)
 
     def refit(self, residual: np.ndarray) -> None:
