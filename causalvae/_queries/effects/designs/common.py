@@ -53,6 +53,12 @@ def outcome_name(query: Query) -> str:
     return f"share with {target.name} = {target.levels[-1]}" if target.levels else target.name
 
 
+def _scaled(estimate: Estimate, factor: float) -> Estimate:
+    if estimate.bounds is None:
+        return estimate.scaled(factor)
+    return replace(estimate.scaled(factor), bounds=lambda level: np.sort(factor * estimate.interval(level), axis=0))
+
+
 def findings_of(query: Query, fit: Fit, factor: float) -> Findings:
     """`factor` takes the fit's change of the cause to the one that was asked. Plots are of the last output."""
     rows, estimand, by = query.table, query.estimand, query.options.by
@@ -75,7 +81,7 @@ def findings_of(query: Query, fit: Fit, factor: float) -> Findings:
         baselines = np.array([own.baseline for own in each], float) + (total.value if factor < 0 else 0)
         baseline = estimand.amount(np.append(1 - baselines, baselines) if levels == 2 else baselines)
         rivals = [replace(own, total=own.total.scaled(factor)) for own in each[-1].rivals if len(each) == 1]
-        return replace(each[-1], total=total.scaled(factor), baseline=baseline, rivals=rivals)
+        return replace(each[-1], total=_scaled(total, factor), baseline=baseline, rivals=rivals)
 
     whole = among(rows.used)
     groups = {} if by is None else rows.groups(query.other_column("by", by))

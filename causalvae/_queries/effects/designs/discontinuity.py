@@ -142,6 +142,7 @@ def _fit(query: Query, cutoff: Cutoff, adjusted: list[int], outcome: np.ndarray,
             "robust bias correction (Calonico, Cattaneo and Titiunik 2014).",
             *(["The outcome's jump was divided by the treatment's."] if fuzzy else []),
         ],
+        fields={"adjusted_for": [cutoff.name, *query.names(adjusted)]},
     )
 
 

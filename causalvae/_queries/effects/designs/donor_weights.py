@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from causalvae._stats.sandwich import critical_value
+
 _MOST_DONORS = 100  # the nearest before the start; the cost of the weights is cubic in them
 _PLACEBOS = 200
 
@@ -28,6 +30,16 @@ class SyntheticControl:
     error: float
     freedom: float
     harder: float  # how many times further from their match the treated were than the placebos, or 1
+    exchangeable: bool  # each placebo is one donor, and stands for one treated unit
+
+    def interval(self, level: float) -> np.ndarray:
+        """By the rank of the treated among the placebos, which is exact; if they are too few for that, by their spread."""
+        sizes = np.sort([abs(own.effect) for own in self.placebos])
+        rank = int(np.ceil(level * (len(sizes) + 1) - 1e-9))
+        half = critical_value(level, self.freedom) * self.error
+        if self.exchangeable and rank < len(sizes) and sizes[rank - 1] > 0:
+            half = sizes[rank - 1] * self.harder
+        return self.match.effect + np.array([-half, half])
 
 
 def simplex_weights(paths: np.ndarray, target: np.ndarray, ridge: float) -> np.ndarray:
@@ -89,4 +101,4 @@ def synthetic_control(treated: np.ndarray, donors: np.ndarray, starts: np.ndarra
     placebos = [match(donors[drawn], np.delete(donors, drawn, axis=0), starts) for drawn in draws]
     error, misfit = np.sqrt(np.mean([(own.effect**2, own.misfit**2) for own in placebos], axis=0))
     harder = max(found.misfit / misfit, 1) if misfit else 1
-    return SyntheticControl(found, placebos, float(error * harder), min(count, _PLACEBOS) - 1, float(harder))
+    return SyntheticControl(found, placebos, float(error * harder), min(count, _PLACEBOS) - 1, float(harder), len(treated) == 1)

@@ -118,6 +118,7 @@ def _fit(
             "treated row was compared with its fitted value (Borusyak, Jaravel and Spiess 2024).",
             f"Standard errors are robust{clustered}.",
         ],
+        fields={"adjusted_for": [rollout.units.name, rollout.periods.name, *query.names(adjusted)]},
     )
 
 

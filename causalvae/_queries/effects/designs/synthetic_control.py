@@ -1,5 +1,6 @@
 """One treated unit, or a few: each is compared with a weighted mean of the untreated that tracked it before."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -64,7 +65,7 @@ def _fit(query: Query, rollout: Rollout, who: str, outcome: np.ndarray, weights:
     as_large = sum(abs(own.effect) >= abs(found.match.effect) for own in found.placebos)
     after = np.arange(len(periods)) >= starts[:, None]
     return Findings(
-        Estimate.from_error(found.match.effect, found.error, found.freedom),
+        replace(Estimate.from_error(found.match.effect, found.error, found.freedom), bounds=found.interval),
         "synthetic control",
         rows=int(np.count_nonzero(weights * rollout.used)),
         baseline=float(means[treated][:, periods][after].mean()) - found.match.effect,
@@ -78,8 +79,9 @@ def _fit(query: Query, rollout: Rollout, who: str, outcome: np.ndarray, weights:
         methods=[
             f"Weights on {counted(len(donors), 'untreated unit')} and on the earlier periods were chosen as in "
             "synthetic difference in differences (Arkhangelsky et al. 2021).",
-            "The standard error is the spread of placebo estimates, in which untreated units stood for the treated.",
+            "The interval is from placebo estimates, in which untreated units stood for the treated.",
         ],
+        fields={"adjusted_for": [f"earlier {query.estimand.target.name}", rollout.periods.name]},
     )
 
 
