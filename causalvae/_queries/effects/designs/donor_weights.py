@@ -101,4 +101,6 @@ def synthetic_control(treated: np.ndarray, donors: np.ndarray, starts: np.ndarra
     placebos = [match(donors[drawn], np.delete(donors, drawn, axis=0), starts) for drawn in draws]
     error, misfit = np.sqrt(np.mean([(own.effect**2, own.misfit**2) for own in placebos], axis=0))
     harder = max(found.misfit / misfit, 1) if misfit else 1
-    return SyntheticControl(found, placebos, float(error * harder), min(count, _PLACEBOS) - 1, float(harder), len(treated) == 1)
+    return SyntheticControl(
+        found, placebos, float(error * harder), min(count, _PLACEBOS) - 1, float(harder), len(treated) == 1
+    )

@@ -20,7 +20,6 @@ _PRIOR = np.log(np.where(_SHARE == 0, 0.25, 0.75 / (len(_NOISES) - 1)))
 _SPREADS = (1e-4, 0.3, 3.0, 30.0)
 _TREND_SPREADS = (1e-4, 1.0, 10.0)
 _FLAT = 1e4
-_HORIZONS = (1, 4, 16)  # steps over which a jump is looked for, beside the whole span
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,6 @@ class Forecast:
     error: float
     freedom: float
     expected: np.ndarray  # on every row: one step ahead before the start, and from the start on after it
-    jump: float  # the largest gap over the first steps or over all, in standard errors
     seasons: list[int]  # those that were used
 
 
@@ -66,48 +64,75 @@ class _Filtered:
         volume = np.linalg.slogdet(precision)[1] + 2 * np.log(spreads).sum(axis=1)[:, None] + self._log_determinant
         return _PRIOR - (volume + (self.start - 1) * np.log(squares)) / 2, slopes, precision, squares / (self.start - 3)
 
-    def noise_of_mean(self, count: int) -> np.ndarray:
-        """The variance of the mean noise in the first `count` rows from the start, given the rows before."""
+    def noise_of_mean(self) -> np.ndarray:
+        """The variance of the mean noise from the start on, given the rows before."""
+        count = len(self._steps) - self.start
         reach, total = np.zeros(len(_NOISES)), count * (1 - _SHARE)
-        for gap in np.diff(self._steps[self.start - 1 : self.start + count])[::-1]:
+        for gap in np.diff(self._steps[self.start - 1 :])[::-1]:
             total = total + (reach + 1) ** 2 * _innovation(gap)
             reach = (reach + 1) * _MEMORY**gap
         return (total + reach**2 * self._doubt) / count**2
+
+
+class _Posterior:
+    """Over priors × kinds of noise, given the first `count` rows. The first column after the constant is the trend."""
+
+    def __init__(
+        self,
+        outcome: np.ndarray,
+        steps: np.ndarray,
+        count: int,
+        inputs: np.ndarray,
+        seasons: Sequence[np.ndarray],
+        spreads: Sequence[float],
+    ) -> None:
+        blocks = [steps[:, None], inputs, *seasons]
+        raw = np.column_stack([*blocks, outcome])
+        sizes = np.where(np.ptp(raw[:count], axis=0) > 0, raw[:count].std(axis=0), np.inf)
+        self.scale = sizes[-1] = outcome[:count].std() or 1.0
+        columns = np.column_stack([np.ones(len(raw)), (raw - raw[:count].mean(axis=0)) / sizes])
+        self.filtered, widths = _Filtered(columns, steps, count), [1, *(block.shape[1] for block in blocks)]
+
+        def regressions(of_seasons: list[float]) -> tuple[np.ndarray, ...]:
+            priors = [[_FLAT, *choice, *of_seasons] for choice in product(_TREND_SPREADS, spreads)]
+            return self.filtered.regressions(np.repeat(priors, widths, axis=1))
+
+        chosen = [_SPREADS[0]] * len(seasons)
+        for at in range(len(seasons)):
+            trials = [[*chosen[:at], spread, *chosen[at + 1 :]] for spread in _SPREADS]
+            chosen = max(trials, key=lambda trial: logsumexp(regressions(trial)[0]))
+        evidence, self.slopes, self._precision, self._noise = regressions(chosen)
+        self.chances = softmax(evidence)
+        self.seasons = [at for at, spread in enumerate(chosen) if spread > _SPREADS[0]]
+
+    def of(
+        self, loadings: np.ndarray, offset: np.ndarray | float = 0, noise: np.ndarray | float = 0
+    ) -> tuple[float, float]:
+        """The mean and the error of `offset + loadings @ slopes`, with `noise` added. Each is by kind of noise."""
+        values = offset + (self.slopes * loadings).sum(axis=-1)
+        doubt = (np.linalg.solve(self._precision, loadings[None, ..., None])[..., 0] * loadings).sum(axis=-1)
+        mean = (self.chances * values).sum()
+        variance = (self.chances * (self._noise * (doubt + noise) + (values - mean) ** 2)).sum()
+        return float(self.scale * mean), float(self.scale * np.sqrt(variance))
 
 
 def forecast(
     outcome: np.ndarray, steps: np.ndarray, start: int, controls: np.ndarray, seasons: Sequence[np.ndarray] = ()
 ) -> Forecast:
     """Rows are in order, have no gaps, and are treated from row `start`. Each season is a block of columns."""
-    blocks = [steps[:, None], controls, *seasons]
-    raw = np.column_stack([*blocks, outcome])
-    sizes = np.where(np.ptp(raw[:start], axis=0) > 0, raw[:start].std(axis=0), np.inf)
-    scale = sizes[-1] = outcome[:start].std() or 1.0
-    filtered = _Filtered(np.column_stack([np.ones(len(raw)), (raw - raw[:start].mean(axis=0)) / sizes]), steps, start)
-    widths = [1, *(block.shape[1] for block in blocks)]
+    posterior = _Posterior(outcome, steps, start, controls, seasons, _SPREADS if controls.size else _SPREADS[:1])
+    chances, surprises = posterior.chances, posterior.filtered.surprises
+    mean = surprises[:, start:].mean(axis=1)
+    effect, error = posterior.of(-mean[:, :-1], mean[:, -1], posterior.filtered.noise_of_mean())
+    weights = np.column_stack([-np.einsum("pn,pnc->nc", chances, posterior.slopes), chances.sum(axis=0)])
+    expected = outcome - posterior.scale * np.einsum("nrc,nc->r", surprises, weights)
+    return Forecast(effect, error, start - 2, expected, posterior.seasons)
 
-    def priors(of_seasons: list[float]) -> np.ndarray:
-        choices = product(_TREND_SPREADS, _SPREADS if controls.size else _SPREADS[:1])
-        return np.repeat([[_FLAT, *choice, *of_seasons] for choice in choices], widths, axis=1)
 
-    chosen = [_SPREADS[0]] * len(seasons)
-    for at in range(len(seasons)):
-        trials = [[*chosen[:at], spread, *chosen[at + 1 :]] for spread in _SPREADS]
-        chosen = max(trials, key=lambda trial: logsumexp(filtered.regressions(priors(trial))[0]))
-    evidence, slopes, precision, noise = filtered.regressions(priors(chosen))
-    chances = softmax(evidence)
-
-    def mean_gap(count: int) -> tuple[float, float]:
-        mean = filtered.surprises[:, start : start + count].mean(axis=1)
-        gaps = mean[:, -1] - (slopes * mean[:, :-1]).sum(axis=-1)
-        of_slopes = (np.linalg.solve(precision, mean[None, :, :-1, None])[..., 0] * mean[:, :-1]).sum(axis=-1)
-        gap = (chances * gaps).sum()
-        variances = noise * (of_slopes + filtered.noise_of_mean(count)) + (gaps - gap) ** 2
-        return float(scale * gap), float(scale * np.sqrt((chances * variances).sum()))
-
-    span = len(outcome) - start
-    means = [mean_gap(count) for count in (*(count for count in _HORIZONS if count < span), span)]
-    weights = np.column_stack([-np.einsum("pn,pnc->nc", chances, slopes), chances.sum(axis=0)])
-    expected = outcome - scale * np.einsum("nrc,nc->r", filtered.surprises, weights)
-    used = [at for at, spread in enumerate(chosen) if spread > _SPREADS[0]]
-    return Forecast(*means[-1], start - 2, expected, max(abs(gap) / error for gap, error in means), used)
+def shift(series: np.ndarray, steps: np.ndarray, start: int, seasons: Sequence[np.ndarray] = ()) -> float:
+    """By how many standard errors a series moved at the start: by a lasting step, or away from its forecast."""
+    begun = (np.arange(len(series)) >= start)[:, None].astype(float)
+    posterior = _Posterior(series, steps, len(series), begun, seasons, [_FLAT])
+    step, error = posterior.of(np.eye(1, posterior.slopes.shape[-1], 2))
+    drift = forecast(series, steps, start, begun[:, :0], seasons)
+    return max(abs(step) / error, abs(drift.effect) / drift.error)

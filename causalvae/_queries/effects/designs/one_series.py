@@ -9,7 +9,7 @@ from causalvae._data.time.timeline import calendar, calendar_levels, calendar_te
 from causalvae._errors import InputError, counted, joined
 from causalvae._queries.effects.designs.charts import chart, line
 from causalvae._queries.effects.designs.common import HONOURS, findings_of, measured, named_columns, outcome_name
-from causalvae._queries.effects.designs.forecast import forecast
+from causalvae._queries.effects.designs.forecast import forecast, shift
 from causalvae._queries.effects.designs.rollout import Rollout, without_gaps
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.identification import Findings, Identification
@@ -22,7 +22,7 @@ from causalvae._stats.ranks import standardised
 LONG_PAST = 8  # periods, from which a forecast can judge its own error
 _MOST_CONTROLS = 20  # those whose changes follow the outcome's most closely
 _MOST_GAPS = 0.2  # of a control's periods, before the start or after it
-_JUMPS = 3.0  # standard errors
+_MOVED = 2.3  # standard errors; wrongly leaving a series out costs only width, and wrongly using one hides the effect
 
 
 def identification(query: Query, rollout: Rollout) -> Identification:
@@ -93,7 +93,7 @@ def _fit(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np.ndarra
     for name, values, before in candidates[:_MOST_CONTROLS]:
         if not np.ptp(values[:start]):
             continue
-        if before or forecast(values, steps, start, np.empty((len(steps), 0)), [*seasons.values()]).jump < _JUMPS:
+        if before or shift(values, steps, start, [*seasons.values()]) < _MOVED:
             controls.append((name, values))
         else:
             moved.append(name)

@@ -8,7 +8,8 @@ from causalvae._queries.effects.designs.local_lines import FEWEST_VALUES
 
 _MISPLACED = 0.05  # of the smaller side: the rows that may lie on the wrong side
 _FEWEST_ROWS = 15  # on each side
-_NEAREST = 10  # distinct values on each side, whose span the leap across the cutoff may not pass
+_NEAREST = 10  # distinct values on each side, whose span the leap across the cutoff may reach
+_SMALL_LEAP = 0.1  # or this share of a side's median distance, since real values come in clumps
 _THICK = 0.35  # a side's first tenth over its first half, from the cutoff: 0.2 if flat, about 0.5 in a normal tail
 _SUDDEN = 0.85  # the share of the nearest rows that must lie on the right side; a steep slope leaves them mixed
 
@@ -44,7 +45,8 @@ def find_threshold(cause: np.ndarray, running: np.ndarray) -> Threshold | None:
     span = min(np.ptp(values[first:][:_NEAREST]), np.ptp(values[:first][-_NEAREST:]))
     sides = running[seen][above] - values[first], values[first - 1] - running[seen][~above]
     thick = any(np.quantile(side, 0.1) <= _THICK * np.median(side) for side in sides)
-    if (on == above)[nearest].mean() < _SUDDEN or leap > span or not thick:
+    meet = leap <= max(span, _SMALL_LEAP * min(np.median(side) for side in sides))
+    if (on == above)[nearest].mean() < _SUDDEN or not (meet and thick):
         return None
     return Threshold(_roundest(values[first - 1], values[first]), running >= values[first])
 

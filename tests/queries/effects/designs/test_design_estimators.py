@@ -80,7 +80,7 @@ def test_the_filter_gives_the_conditional_normal_distribution():
         np.testing.assert_allclose(
             filtered.surprises[at, start:, 0], values[start:] - values[:start] @ slopes, atol=1e-7
         )
-        assert filtered.noise_of_mean(3)[at] == pytest.approx(left.mean(), rel=1e-5)
+        assert filtered.noise_of_mean()[at] == pytest.approx(left.mean(), rel=1e-5)
 
 
 def curved_jump():
