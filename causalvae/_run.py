@@ -26,6 +26,7 @@ from causalvae._graph.knowledge import Barred
 from causalvae._io.view import view_of
 from causalvae._io.wording import no_edges
 from causalvae._monitor import Monitor
+from causalvae._queries.effects.designs.recognition import set_by_design
 from causalvae._result import Result
 from causalvae._scm.checks.mended import Mended, with_missing_edges
 from causalvae._scm.checks.residuals import check_model
@@ -139,6 +140,7 @@ def run(
         checks=check_model(table, fit) if explain and _has_time_to_check(table, monitor) else None,
         verdict=verdict,
         dependent_rows=table.dependent_rows,
+        by_design=set_by_design(as_read) if explain else (),
         barred=constraints.barred(table.nodes) if statements.tiers or statements.forbidden or statements.roles else (),
     )
 
@@ -203,6 +205,7 @@ def build_result(
     verdict: "Verdict | None" = None,
     dependent_rows: str | None = None,
     barred: tuple[Barred, ...] = (),
+    by_design: tuple[str, ...] = (),
 ) -> Result:
     """`options` is `Settings.to_dict()`. Its target narrows this result but is not saved, so a file is always whole."""
     shares = None if bootstrap is None or not bootstrap.resamples else np.round(bootstrap.shares, _DIGITS)
@@ -243,6 +246,7 @@ def build_result(
         checks=checks,
         verdict=verdict,
         barred=barred,
+        by_design=by_design,
     )
     return Result(view_of(record, target=options.get("target")))
 

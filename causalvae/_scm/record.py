@@ -88,6 +88,7 @@ class Record:
     added: tuple[Column, ...] = ()  # what the model holds beyond the user's columns
     reading_noise: dict[str, float] = field(default_factory=dict)  # by column, as a share of its variance
     barred: tuple[Barred, ...] = ()  # by the user's knowledge
+    by_design: tuple[str, ...] = ()  # the columns that a cutoff or a start date sets
     timeline: "Timeline | None" = None  # with --time or --subject
     hinted: tuple[str, ...] = ()  # the nodes whose names suggest that they come first
 

@@ -27,9 +27,10 @@ def measured(query: Query, at: int) -> np.ndarray:
 
 
 def two_valued_cause(query: Query) -> np.ndarray | None:
-    if query.rows is None:
+    """Without the rows, a cause that needs a design is refused."""
+    if query.rows is None and query.estimand.source.name not in query.record.by_design:
         return None
-    cause = np.where(query.rows.used, measured(query, query.estimand.cause), np.nan)
+    cause = np.where(query.table.used, measured(query, query.estimand.cause), np.nan)
     values = np.unique(cause[~np.isnan(cause)])
     has_settings = not query.estimand.source.levels or np.isin(query.estimand.settings, values).all()
     return cause if len(values) == 2 and has_settings else None

@@ -1,7 +1,8 @@
 """One series with a start date: it is compared with a forecast from its past and from series that did not change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +23,14 @@ from causalvae._stats.ranks import standardised
 LONG_PAST = 8  # periods, from which a forecast can judge its own error
 _MOST_CONTROLS = 20  # those whose changes follow the outcome's most closely
 _MOST_GAPS = 0.2  # of a control's periods, before the start or after it
-_MOVED = 2.3  # standard errors; wrongly leaving a series out costs only width, and wrongly using one hides the effect
+# Standard errors. Once one other series has clearly moved, the cause is known to spread, and less will do for the rest.
+_MOVED, _MAY_HAVE_MOVED = 2.7, 1.3
+
+
+class Series(NamedTuple):
+    name: str
+    values: np.ndarray  # by period
+    unmoved: bool  # it is known that the cause does not act on it
 
 
 def identification(query: Query, rollout: Rollout) -> Identification:
@@ -46,11 +54,10 @@ def _series(rollout: Rollout, values: np.ndarray, weights: np.ndarray) -> np.nda
     return means_by(one_group, (means - levels).T)[0] + means_by(one_group, levels)[0]
 
 
-def _candidates(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np.ndarray) -> Iterator[tuple]:
-    """Each other series: its name, its values, and whether it is known not to follow from the cause."""
+def _candidates(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np.ndarray) -> Iterator[Series]:
     means = rollout.means(outcome, weights)
     for at in np.flatnonzero(np.isinf(rollout.starts)):
-        yield f"{rollout.clusters.name} {rollout.clusters.spelled(at)}", means[at], True
+        yield Series(f"{rollout.clusters.name} {rollout.clusters.spelled(at)}", means[at], True)
     named, known, ends = named_columns(query), Roles.of(query).known, (query.estimand.cause, query.estimand.outcome)
     for at in range(len(query.record.columns)) if named is None else named:
         column, before = query.table.columns[at], True if named is not None else known.get(query.nodes([at])[0])
@@ -58,7 +65,7 @@ def _candidates(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np
             continue
         cells = measured(query, at)
         for values in indicators(cells, len(column.levels)).T[1:] if column.levels else [cells]:
-            yield column.name, _series(rollout, values, weights), bool(before)
+            yield Series(column.name, _series(rollout, values, weights), bool(before))
 
 
 def _calendar(query: Query, periods: np.ndarray, start: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
@@ -73,6 +80,27 @@ def _calendar(query: Query, periods: np.ndarray, start: int) -> tuple[np.ndarray
     return steps, seasons
 
 
+def _controls(
+    others: Iterable[Series], outcome: np.ndarray, steps: np.ndarray, start: int, seasons: dict[str, np.ndarray]
+) -> tuple[list[Series], list[str]]:
+    """Those to forecast from, in the periods that show the outcome; and the names of those that moved at the start."""
+    periods = np.flatnonzero(~np.isnan(outcome))
+    candidates = [
+        own._replace(values=without_gaps(own.values)[periods])
+        for own in others
+        if max(part.mean() for part in np.split(np.isnan(own.values[periods]), [start])) <= _MOST_GAPS
+    ]
+    changes = standardised(np.diff(outcome[periods[:start]]))
+    candidates.sort(key=lambda own: -abs(standardised(np.diff(own.values[:start])) @ changes))
+    candidates = [own for own in candidates[:_MOST_CONTROLS] if np.ptp(own.values[:start])]
+    shifts = [0.0 if own.unmoved else shift(own.values, steps, start, [*seasons.values()]) for own in candidates]
+    limit = _MOVED if max(shifts, default=0) < _MOVED else _MAY_HAVE_MOVED
+    controls = [own for own, size in zip(candidates, shifts, strict=True) if size < limit]
+    return controls, list(
+        dict.fromkeys(own.name for own, size in zip(candidates, shifts, strict=True) if size >= limit)
+    )
+
+
 def _fit(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np.ndarray) -> Findings:
     whole = _series(rollout, outcome, weights)
     periods = np.flatnonzero(~np.isnan(whole))
@@ -82,31 +110,17 @@ def _fit(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np.ndarra
             f"A forecast needs {query.estimand.target.name!r} in {LONG_PAST} periods before the start, and one after."
         )
     steps, seasons = _calendar(query, periods, start)
-    candidates = [
-        (name, without_gaps(values)[periods], before)
-        for name, values, before in _candidates(query, rollout, outcome, weights)
-        if max(part.mean() for part in np.split(np.isnan(values[periods]), [start])) <= _MOST_GAPS
-    ]
-    changes = standardised(np.diff(series[:start]))
-    candidates.sort(key=lambda own: -abs(standardised(np.diff(own[1][:start])) @ changes))
-    controls, moved = [], []
-    for name, values, before in candidates[:_MOST_CONTROLS]:
-        if not np.ptp(values[:start]):
-            continue
-        if before or shift(values, steps, start, [*seasons.values()]) < _MOVED:
-            controls.append((name, values))
-        else:
-            moved.append(name)
-    inputs = np.reshape([values for _, values in controls], (len(controls), len(steps))).T
+    controls, moved = _controls(_candidates(query, rollout, outcome, weights), whole, steps, start, seasons)
+    inputs = np.reshape([own.values for own in controls], (len(controls), len(steps))).T
     found = forecast(series, steps, start, inputs, [*seasons.values()])
-    names = list(dict.fromkeys(name for name, _ in controls))
+    names = list(dict.fromkeys(own.name for own in controls))
     x, first = rollout.periods.places[periods], rollout.periods.spelled(periods[start])
     lines = [line("treated", x, series, "seen"), line("comparison", x, found.expected, "forecast")]
     caption = "The series, beside its forecast: one step ahead before the start, and from the start on after it."
     notes = []
     if moved:
         notes.append(
-            f"Not used for the forecast, since they also moved at the start: {joined(list(dict.fromkeys(moved)))}. If "
+            f"Not used for the forecast, since they seem to have moved too at the start: {joined(moved)}. If "
             f"{query.estimand.source.name} cannot have moved one of them, name it with --before."
         )
     sources = joined(["its own past", *names, *(f"the {list(seasons)[at]}" for at in found.seasons)])

@@ -118,7 +118,7 @@ def find_rollout(
     """`cause` has two values. The units are the `subjects`, or else the finest of the `groups` that fits."""
     seen = ~np.isnan(cause)
     whole = Grouping("", np.zeros(len(cause), int), [""])
-    low, high = np.unique(cause[seen]).tolist()
+    low, high = float(cause[seen].min()), float(cause[seen].max())
     for on, change in ((high, high - low), (low, low - high)):
         together = _starts(cause == on, seen, periods, whole)
         if together and subjects is None:

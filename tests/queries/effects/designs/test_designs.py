@@ -225,3 +225,10 @@ def test_a_design_is_saved_and_drawn(regions, marks, tmp_path):
         effect.save(tmp_path / "effect.svg")
     assert sum(effects[0].series["weights"].values()) == pytest.approx(1)
     assert "mark" in (tmp_path / "effect.svg").read_text()
+
+
+def test_without_the_rows_a_design_is_refused_and_not_left_to_the_model(regions, marks, tmp_path):
+    for result, cause, outcome in ((regions, "law", "jobs"), (marks, "grant", "pay")):
+        result.save(tmp_path / "result.json")
+        with pytest.raises(cv.InputError, match="needs the rows"):
+            cv.load(tmp_path / "result.json").effect(cause, outcome)
