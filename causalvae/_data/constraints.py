@@ -11,6 +11,7 @@ import numpy as np
 from causalvae._data.columns.computed import Formula, find_formulas
 from causalvae._data.columns.cuts import find_cuts
 from causalvae._data.columns.presence import never_together
+from causalvae._data.columns.survival import read_pair
 from causalvae._data.table import Table
 from causalvae._errors import InputError, is_pattern, listed, matching, unknown_name
 from causalvae._graph.dags import descendants
@@ -84,7 +85,7 @@ def gather(settings: Settings) -> Statements:
         required=tuple(arrow(text, f"--require {text!r}") for text in settings.require),
         roles=tuple(Role(kind, name, f"--{kind} {name!r}") for kind in ROLES for name in getattr(settings, kind)),
     )
-    ends = (Role("after", text.partition("=")[0].strip(), f"--survival {text!r}") for text in settings.survival)
+    ends = (Role("after", read_pair(text).time, f"--survival {text!r}") for text in settings.survival)
     flags = replace(flags, roles=(*flags.roles, *ends))
     files = {path: read_knowledge(path) for path in settings.knowledge}
     if len(tiered := [path for path, filed in files.items() if filed.tiers]) > 1:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from causalvae._data.columns.cells import Cells, as_number, is_gap_word, missing_codes
 from causalvae._data.table import FEWEST_ROWS, Table
-from causalvae._errors import InputError, counted, listed, splits, unknown_name
+from causalvae._errors import InputError, counted, listed, unknown_name
 from causalvae._stats.bases import regressors
 from causalvae._stats.survival import completed
 
@@ -39,8 +39,8 @@ class Pair:
     status: str
     level: str | None = None  # of the status, that means the event
 
-    def events(self, frame: pd.DataFrame, missing: Sequence[str] = ()) -> tuple[str, np.ndarray]:
-        """The level that means the event, and for each row 1, 0 or NaN. Every other level is censoring."""
+    def events(self, frame: pd.DataFrame, missing: Sequence[str] = ()) -> tuple[tuple[str, str], np.ndarray]:
+        """What censoring and the event are called, and for each row 0, 1 or NaN."""
         if self.status not in frame:
             raise InputError(f"The table lacks {self.status!r}, which says how {self.time!r} ended. Keep it in.")
         cells = Cells.of(frame[self.status], missing_codes(missing, list(frame.columns), strict=False)[self.status])
@@ -49,11 +49,12 @@ class Pair:
         if level is None:
             raise InputError(
                 f"--survival: which value of {self.status!r} means the event? It has {listed(levels) or 'none'}. "
-                f"Say so, as in --survival '{self.time}={self.status}:{[*levels, '1'][0]}'."
+                f"Say so, as in --survival '{self.time}={self.status}={[*levels, '1'][0]}'."
             )
         if level not in levels:
             raise InputError(f"--survival: in {self.status!r}: {unknown_name('value', level, levels)}")
-        return level, cells.per_row([float(text == level) if text in levels else None for text in cells.texts])
+        names = " or ".join(text for text in levels if text != level) or f"not {level}", level
+        return names, cells.per_row([float(text == level) if text in levels else None for text in cells.texts])
 
     def check_times(self, times: np.ndarray) -> None:
         if (times < 0).any():
@@ -76,19 +77,19 @@ def _event_level(name: str, levels: list[str]) -> str | None:
     return levels[int(np.argmin(votes) if turned else np.argmax(votes))]
 
 
+def read_pair(option: str) -> Pair:
+    """From `TIME=EVENT` or `TIME=EVENT=VALUE`."""
+    time, status, level = (*(part.strip() for part in option.split("=", 2)), "", "")[:3]
+    if not time or not status:
+        raise InputError(f"--survival takes TIME=EVENT, such as 'months=died', not {option!r}.")
+    return Pair(time, status, level or None)
+
+
 def declared_pairs(options: Sequence[str], names: Collection[str]) -> list[Pair]:
-    """From `TIME=EVENT` or `TIME=EVENT:VALUE`."""
-    pairs = []
-    for option in options:
-        time, _, rest = (part.strip() for part in option.partition("="))
-        if not time or not rest:
-            raise InputError(f"--survival takes TIME=EVENT, such as 'months=died', not {option!r}.")
-        status, level = max([(rest, None), *splits(rest, ":")], key=lambda reading: reading[0] in names)
-        pair = Pair(time, status, level)
-        for name in (name for name in (pair.time, pair.status) if name not in names):
-            raise InputError(f"--survival: {unknown_name('column', name, names)}")
-        pairs.append(pair)
+    pairs = [read_pair(option) for option in options]
     used = [name for pair in pairs for name in (pair.time, pair.status)]
+    for name in (name for name in used if name not in names):
+        raise InputError(f"--survival: {unknown_name('column', name, names)}")
     if twice := sorted({name for name in used if used.count(name) > 1}):
         raise InputError(f"--survival names {listed(twice)} twice. Give each time a status of its own.")
     return pairs
@@ -104,7 +105,7 @@ def with_survival(table: Table, frame: pd.DataFrame, pairs: Sequence[Pair], miss
     for pair in pairs:
         if pair.time not in names or table.columns[at := names.index(pair.time)].levels:
             raise InputError(f"--survival: {pair.time!r} must be a number, and in the graph. The time comes first.")
-        (level, event), time = pair.events(frame, missing), table.values[:, at]
+        ((_, level), event), time = pair.events(frame, missing), table.values[:, at]
         pair.check_times(time)
         seen = ~np.isnan(time + event)
         if seen.sum() < FEWEST_ROWS or not event[seen].any():

@@ -32,6 +32,7 @@ def _from_format_2(saved: Saved) -> Saved:
         "settings": {key: [value] if key == "knowledge" else value for key, value in saved["settings"].items()},
         "inputs": [],
         "hinted": [],
+        "by_design": [],
         "summaries": saved["summaries"] and {"baseline": None, "mended": None} | saved["summaries"],
         "timeline": saved["timeline"] and saved["timeline"] | {"clock": _with_spelling(saved["timeline"]["clock"])},
         "model": _with_types_renamed(saved["model"], {"Model": "SCM", "Warp": "NormalScoreTransform"}),

@@ -158,7 +158,7 @@ def _from_dict(saved: dict[str, Any], folder: Path) -> Record:
         sources=tuple(saved["sources"]),
         inputs=tuple(os.path.normpath(folder.resolve() / file["path"]) for file in saved["inputs"]),
         checksums=tuple(file["sha256"] for file in saved["inputs"]),
-        by_design=tuple(saved.get("by_design", ())),
+        by_design=tuple(saved["by_design"]),
         hinted=tuple(saved["hinted"]),
         barred=tuple((tuple(causes), tuple(effects)) for causes, effects in saved["barred"]),
         notes=tuple(saved["notes"]),

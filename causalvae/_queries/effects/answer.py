@@ -10,6 +10,7 @@ import numpy as np
 
 from causalvae._errors import InputError, joined
 from causalvae._queries.effects import graph_notes, strategies
+from causalvae._queries.effects.designs import survival
 from causalvae._queries.effects.effect import Effect, Reported, Undecided
 from causalvae._queries.effects.estimate import Estimate, equality_test
 from causalvae._queries.effects.estimators.estimator import NoOverlap
@@ -44,7 +45,8 @@ def rows_for(record: Record, data: Any, kept: Any, reading: Mapping[str, Any], w
 def answer(record: Record, cause: Any, outcome: Any, options: Options, rows: UserRows | None) -> Effect:
     if rows is None and (needing := [name for name in options.given() if name not in _WITHOUT_ROWS]):
         raise InputError(f"{flag(needing[0])} needs the rows, and {why_no_rows(record)}. Add --data with the table.")
-    return answered(Query(record, Estimand.of(record, cause, outcome, options, rows), options, rows))
+    estimand = survival.risk_estimand(record, cause, outcome, options, rows)
+    return answered(Query(record, estimand or Estimand.of(record, cause, outcome, options, rows), options, rows))
 
 
 def answered(query: Query) -> Effect:

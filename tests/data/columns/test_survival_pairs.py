@@ -48,7 +48,7 @@ def test_a_status_of_three_values_needs_the_event_named():
     data.loc[:9, "died"] = 2
     with pytest.raises(cv.InputError, match="which value of 'died' means the event"):
         load_table(data, Settings(survival="months=died"))
-    assert any("died = 2, in 10 rows" in note for note in load_table(data, Settings(survival="months=died:2")).notes)
+    assert any("died = 2, in 10 rows" in note for note in load_table(data, Settings(survival="months=died=2")).notes)
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_a_status_of_three_values_needs_the_event_named():
     [
         ("months", "takes TIME=EVENT"),
         ("months=dead", "nearest is 'died'"),
-        ("months=died:7", "no value '7'"),
+        ("months=died=7", "no value '7'"),
         ("died=months", "'died' must be a number"),
         ("age=died", "'age' is negative"),
         ("died=died", "twice"),

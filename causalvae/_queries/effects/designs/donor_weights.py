@@ -33,7 +33,7 @@ class SyntheticControl:
     exchangeable: bool  # each placebo is one donor, and stands for one treated unit
 
     def interval(self, level: float) -> np.ndarray:
-        """By the rank of the treated among the placebos, which is exact; if they are too few for that, by their spread."""
+        """By the rank of the treated among the placebos, which is exact; or, if they are too few, by their spread."""
         sizes = np.sort([abs(own.effect) for own in self.placebos])
         rank = int(np.ceil(level * (len(sizes) + 1) - 1e-9))
         half = critical_value(level, self.freedom) * self.error

@@ -5,19 +5,23 @@ from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from causalvae._data.columns.survival import Pair, declared_pairs, horizon, look_alike, named_as_pair
+from causalvae._data.columns.survival import Pair, horizon, look_alike, named_as_pair, read_pair
+from causalvae._data.table import Column
 from causalvae._errors import InputError, counted, joined
 from causalvae._queries.effects import adjusted
 from causalvae._queries.effects.adjustment import Adjustment
 from causalvae._queries.effects.designs.charts import Chart, chart, line
 from causalvae._queries.effects.designs.common import covariates
-from causalvae._queries.effects.effect import signed, spelled
+from causalvae._queries.effects.effect import spelled
 from causalvae._queries.effects.estimators.aipw import AIPW
 from causalvae._queries.effects.identification import Findings, Identification
-from causalvae._queries.effects.query import Query
+from causalvae._queries.effects.query import Estimand, Options, Query
+from causalvae._queries.effects.rows import UserRows
+from causalvae._scm.record import Record
 from causalvae._stats.regression import least_squares, with_constant
 from causalvae._stats.survival import uncensored
 
@@ -37,15 +41,51 @@ class FollowUp:
     free: np.ndarray  # rows × marks: whether the event is still to come
 
 
+def _pair(record: Record, cause: str, outcome: str, rows: UserRows | None) -> Pair | None:
+    """The pair that the outcome is part of: one that --survival named, or two columns that look like one."""
+    pairs = [read_pair(text) for text in record.settings.get("survival", ())]
+    if rows is not None and not record.in_time:
+        declared = [pair.time for pair in pairs]
+        pairs += filter(
+            None, (look_alike(rows.table, at) for at, own in enumerate(record.columns) if own.name not in declared)
+        )
+    elif not record.in_time:
+        numbers, statuses = ([own.name for own in record.columns if len(own.levels) == count] for count in (0, 2))
+        ends = [
+            *((outcome, status) for status in statuses if outcome in numbers),
+            *((time, outcome) for time in numbers if outcome in statuses),
+        ]
+        pairs += [Pair(*names) for names in ends if named_as_pair(*names)]
+    pair = next(
+        (own for own in pairs if outcome in (own.time, own.status) and cause not in (own.time, own.status)), None
+    )
+    if pair and rows is None:
+        raise InputError(
+            f"{pair.time!r} is taken as a time to an event, with {pair.status!r} as its status. Allowing for the "
+            "censoring needs the rows, so add --data with the table."
+        )
+    return pair
+
+
+def risk_estimand(record: Record, cause: Any, outcome: Any, options: Options, rows: UserRows | None) -> Estimand | None:
+    """Where the outcome is a status: the chance of the event by the horizon. Its node is that of its time."""
+    pair = _pair(record, str(cause), str(outcome), rows)
+    if rows is None or pair is None or pair.status != str(outcome):
+        return None
+    levels = pair.events(rows.frame, record.settings.get("missing", ()))[0]
+    target = Column(pair.status, "category", levels, block=pair.time)
+    return replace(Estimand.of(record, cause, pair.time, options, rows), target=target)
+
+
 def identify(query: Query, then: Strategy) -> Identification | None:
     """`then` identifies the effect on the outcome that has no censoring."""
-    if (pair := _pair(query)) is None:
+    if (pair := _pair(query.record, query.estimand.source.name, query.estimand.target.node, query.rows)) is None:
         return None
-    time, notes = query.estimand.target.name, []
+    notes = []
     if pair.status in query.record.nodes:
         notes.append(
-            f"{time} was taken as a time to an event, with {pair.status} as its status. If it is none, learn again "
-            f"with --ignore {pair.status}."
+            f"{pair.time} was taken as a time to an event, with {pair.status} as its status. If not, learn again "
+            f"with --ignore {pair.time if query.estimand.target.levels else pair.status}."
         )
         query = replace(query, options=replace(query.options, after=(*query.options.after, pair.status)))
     follow_up = _follow_up(query, pair, notes)
@@ -66,29 +106,10 @@ def identify(query: Query, then: Strategy) -> Identification | None:
     )
 
 
-def _pair(query: Query) -> Pair | None:
-    record, estimand, name = query.record, query.estimand, query.estimand.target.name
-    declared = [text for text in record.settings.get("survival", ()) if text.partition("=")[0].strip() == name]
-    if declared:
-        return declared_pairs(declared, list(query.table.frame.columns))[0]
-    if record.in_time or estimand.target.levels:
-        return None
-    if query.rows is None:
-        for own in record.columns:
-            if len(own.levels) == 2 and own is not estimand.source and named_as_pair(name, own.name):
-                raise InputError(
-                    f"{name!r} looks like a time to an event, with {own.name!r} as its status, and allowing for the "
-                    f"censoring needs the rows. Add --data. If it is none, learn again with --ignore {own.name}."
-                )
-        return None
-    pair = look_alike(query.rows.table, estimand.outcome)
-    return pair if pair and pair.status != estimand.source.name else None
-
-
 def _follow_up(query: Query, pair: Pair, notes: list[str]) -> FollowUp:
     rows, estimand = query.table, query.estimand
     rows.check([estimand.cause, estimand.outcome])
-    (level, event), time = (
+    ((_, level), event), time = (
         pair.events(rows.frame, query.record.settings.get("missing", ())),
         rows.cells[estimand.outcome],
     )
@@ -127,7 +148,7 @@ def _horizon(query: Query, time: np.ndarray, event: np.ndarray, arms: dict[str, 
         until = min(horizon(time[own], share) for own, share in zip(arms.values(), shares, strict=True))
     elif not isinstance(until, Real) or not 0 < until < np.inf:
         raise InputError(
-            f"--until takes a time above 0, in the units of {query.estimand.target.name!r}, not {until!r}."
+            f"--until takes a time above 0, in the units of {query.estimand.target.node!r}, not {until!r}."
         )
     for name, own in arms.items():
         last, followed = time[own].max(), int((time[own] >= until).sum())
@@ -148,33 +169,51 @@ def _with_outcome(query: Query, cells: np.ndarray) -> Query:
     rows = copy(query.table)
     rows.columns, rows.cells = list(rows.columns), list(rows.cells)
     rows.cells[query.estimand.outcome] = cells
-    return replace(query, rows=rows)
+    return replace(query, rows=rows, estimand=replace(query.estimand, target=rows.columns[query.estimand.outcome]))
+
+
+def _with_both_levels(query: Query, findings: Findings) -> Findings:
+    """Findings on the risk as a number, in the form of a yes/no outcome's."""
+    curve, baseline = findings.curve, findings.baseline
+    if curve:
+        curve = curve.mapped(lambda part: np.concatenate([-part, part], axis=1))
+        curve = replace(curve, value=curve.value + np.array([1, 0]))
+    if isinstance(baseline, float):
+        baseline = query.estimand.amount(np.array([1 - baseline, baseline]))
+    rivals = [_with_both_levels(query, own) for own in findings.rivals]
+    return replace(findings, curve=curve, baseline=baseline, rivals=rivals)
 
 
 def _estimate(follow_up: FollowUp, inner: Identification, query: Query, identification: Identification) -> Findings:
     pair, until = follow_up.pair, follow_up.marks[-1]
     inner = replace(inner, adjustment_set=identification.adjustment_set)
-    findings = inner.estimator(_with_outcome(query, follow_up.restricted), inner)
+    outcomes = {"time": follow_up.restricted, "risk": 1 - follow_up.free[:, -1]}
+    asked, other = ("time", "risk") if query.estimand.target.name == pair.time else ("risk", "time")
+    findings = inner.estimator(_with_outcome(query, outcomes[asked]), inner)
+    if asked == "risk":
+        findings = _with_both_levels(query, findings)
     if query.brief:
         return findings
-    of_risk = _with_outcome(query.briefly(), 1 - follow_up.free[:, -1])
-    risk = inner.estimator(of_risk, inner)
-    ends = signed(tuple(risk.total.interval(query.options.level)[:, 0]))
-    text = (
-        f"the chance that {pair.status} is {pair.level} by {until:g} changes by {signed(risk.total.value[0])} ({ends})"
+    brief = replace(query.briefly(), options=replace(query.options, by=None))
+    beside = inner.estimator(_with_outcome(brief, outcomes[other]), inner)
+    words = {"time": "the time before the event up to", "risk": f"the chance that {pair.status} is {pair.level} by"}
+    scope = f"by {pair.time} = {until:g}" if asked == "risk" else f"counting {words['time']} {until:g}"
+    low, high = beside.total.interval(query.options.level)[:, 0]
+    text = f"{words[other]} {until:g} changes by {beside.total.value[0]:+.3g} ({low:+.3g} to {high:+.3g})"
+    if beside.curve and not query.estimand.per_unit:
+        text += f", from {beside.curve.value[0, 0]:.4g}"
+    charts = (
+        list(_curves(_with_outcome(brief, outcomes["risk"]), follow_up, inner)) if inner.strategy == "back door" else []
     )
-    if risk.curve and not query.estimand.per_unit:
-        text += ", from {:.1%} to {:.1%}".format(*risk.curve.value[:, 0].clip(0, 1))
-    charts = list(_curves(of_risk, follow_up, inner)) if inner.strategy == "back door" else []
     return replace(
         findings,
-        scope=", ".join(filter(None, [f"counting the time before the event up to {until:g}", findings.scope])),
+        scope=", ".join(filter(None, [scope, findings.scope])),
         comparisons={name: own for name, own in findings.comparisons.items() if name != "model"},
-        checks={"risk": text, **findings.checks},
+        checks={other: text, **findings.checks},
         series={**findings.series, "charts": [*charts, *findings.series.get("charts", ())]},
         methods=[
-            f"The outcome was the restricted time before {pair.status} = {pair.level}, up to {until:g}. Censoring was "
-            "allowed for by Cox models of the event and of censoring, doubly robustly (Rubin and van der Laan 2007).",
+            f"The event was {pair.status} = {pair.level}. Censoring was allowed for by Cox models of the event and of "
+            "censoring, doubly robustly (Rubin and van der Laan 2007).",
             *findings.methods,
         ],
         fields={key: value for key, value in findings.fields.items() if not key.startswith("direct")},
@@ -186,7 +225,7 @@ def _curves(query: Query, follow_up: FollowUp, inner: Identification) -> Iterato
     estimand = query.estimand
     if not estimand.source.levels:
         return
-    estimator = adjusted.fit(replace(query, options=replace(query.options, by=None)), inner.adjustment_set).estimator
+    estimator = adjusted.fit(query, inner.adjustment_set).estimator
     if not isinstance(estimator, AIPW):
         return
     design, free = with_constant(estimator.sample.inputs.T), np.nan_to_num(follow_up.free)
@@ -197,4 +236,4 @@ def _curves(query: Query, follow_up: FollowUp, inner: Identification) -> Iterato
         curve = np.minimum.accumulate(np.append(1, typical @ fit.coefficients)).clip(0)
         lines.append(line(role, np.append(0, follow_up.marks), curve, f"{estimand.source.name} = {spelled(label)}"))
     caption = "The chance of being still free of the event under each value, adjusted as the estimate is."
-    yield chart(caption, estimand.target.name, "free of the event", lines, None)
+    yield chart(caption, follow_up.pair.time, "free of the event", lines, None)

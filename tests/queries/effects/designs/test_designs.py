@@ -197,12 +197,15 @@ def test_short_follow_up_and_age_make_no_effect_on_survival(patients, seed):
 
 
 def test_with_nothing_to_adjust_for_it_is_the_difference_of_kaplan_and_meiers_areas(patients):
-    data, areas = trial(0, 400, confounded=False), []
+    data, areas, risks = trial(0, 400, confounded=False), [], []
     for _, arm in data.groupby("drug"):
         curve = SurvfuncRight(arm.months, arm.died)
         early = curve.surv_times < 20
         areas.append(np.diff([0, *curve.surv_times[early], 20]) @ [1, *curve.surv_prob[early]])
-    assert patients.effect("drug", "months", data=data, until=20, adjust=[]).total == pytest.approx(np.diff(areas)[0])
+        risks.append(1 - curve.surv_prob[early][-1])
+    time, risk = (patients.effect("drug", name, data=data, until=20, adjust=[]) for name in ("months", "died"))
+    assert time.total == pytest.approx(areas[1] - areas[0])
+    assert (risk.total["1"], risk.risk_ratio) == pytest.approx((risks[1] - risks[0], risks[1] / risks[0]))
 
 
 def test_no_horizon_passes_the_follow_up(patients):
@@ -212,7 +215,9 @@ def test_no_horizon_passes_the_follow_up(patients):
 
 
 def test_an_undeclared_pair_never_gets_the_plain_difference():
-    effect = cv.learn(trial(0), before="age").effect("drug", "months")
+    result = cv.learn(trial(0), before="age")
+    effect = result.effect("drug", "months")
+    assert abs(result.effect("drug", "died").total["1"]) < 0.12  # the plain difference is about −0.25
     assert effect.design == "survival" and near(effect, 0, 2.5) and "died" not in effect.adjusted_for
     assert cv.learn(trial(0), before="age", ignore="died").effect("drug", "months").total < -2
 
