@@ -173,7 +173,8 @@ def drop_weak(scorer: Scorer, graph: Graph, floor: float) -> Graph:
 def _strengths_into(scorer: Scorer, node: int, parents: Parents) -> np.ndarray:
     """In the order of the sorted parents."""
     whole, rows = scorer.family(node, parents), scorer.sample_for(node).rows
-    if whole.linear_gaussian and scorer.data.coding.nodes[node].size == 1 and not scorer.data.coding.nodes[node].levels:
+    coded = scorer.data.coding.nodes[node]
+    if whole.linear_gaussian and not whole.by_domain and coded.size == 1 and not coded.levels:
         return _partial_r_squared(scorer, node, parents, whole.warped)
     others = [scorer.family(node, parents - {parent}) for parent in sorted(parents)]
     # Parameters beyond an edge's first gain something by chance, which is taken off.

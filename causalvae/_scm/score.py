@@ -93,6 +93,7 @@ class Family(NamedTuple):
     linear_gaussian: bool
     warped: bool
     interacts: bool
+    by_domain: bool  # whether a slope differs between domains
 
 
 class Gains(NamedTuple):
@@ -205,6 +206,7 @@ class Scorer:
                 linear_gaussian=all(fit.linear_gaussian for fit in fits),
                 warped=any(terms[0].warped for terms in means),
                 interacts=any(term.kind == "joint" for terms in means for term in terms),
+                by_domain=any(term.kind == "by-domain" for terms in means for term in terms),
             )
             self.work += sum(fit.work for fit in fits)
             self._residuals[node, parents] = np.vstack([fit.residual for fit in fits], dtype=np.float32)

@@ -15,13 +15,14 @@ from causalvae._monitor import Monitor
 def test_the_callers_autograd_mode_changes_nothing(method, chain, monkeypatch):
     for module in ("dag_gnn_2019", "notears_mlp"):
         monkeypatch.setattr(f"causalvae._discovery.published.{module}.STEPS", 5)
-    if method == "dag-gnn":  # it trains only where causes interact, or across domains
-        chain = cv.simulate(nodes=6, rows=600, mechanism="mlp").data
-    plain = cv.learn(chain, method=method)
+    options = {"domain": "domain"} if method == "dag-gnn" else {}
+    if options:  # it trains only where the network has a task
+        chain = cv.simulate(nodes=6, rows=300, domains=2).data
+    plain = cv.learn(chain, method=method, **options)
     assert plain.training.history
     for mode in (torch.no_grad, torch.inference_mode):
         with mode():
-            inside = cv.learn(chain, method=method)
+            inside = cv.learn(chain, method=method, **options)
             assert not torch.is_grad_enabled()
         assert inside.edges.equals(plain.edges) and inside.training.history == plain.training.history
 

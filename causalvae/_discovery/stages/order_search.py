@@ -77,7 +77,8 @@ def on_all_rows(state: State) -> State:
     scorer, everything = state.scorer, state.everything
     if scorer.data.rows == everything.rows or everything.missing.any() or everything.nodes == 1:
         return state
-    if state.observed or scorer.nonlinear_nodes(state.graph):
+    by_domain = any(scorer.family(node, parents).by_domain for node, parents in enumerate(state.graph))
+    if state.observed or by_domain or scorer.nonlinear_nodes(state.graph):
         return state
     data = scorer.data.with_rows_of(everything)
     found = linear_start(data, state.warped, scorer.floor, state.settings.seed, state.monitor)

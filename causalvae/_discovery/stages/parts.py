@@ -26,6 +26,7 @@ from causalvae._scm.record import Fit
 _CHANCE = 5e-5
 _PRODUCT_GAIN = 30.0  # there are many triples, and chance passes this in one of twenty million
 _COSINES = 3  # of a number's rank: they follow spread, skew and bends
+_FEWEST_IN_DOMAIN = 30  # rows
 _FIRST_ROWS = 5000  # enough to show that most tables are all of one part
 
 
@@ -128,6 +129,11 @@ def _dependence(table: Table, linked: np.ndarray) -> Iterator[np.ndarray]:
         together[lines.owner[target], lines.owner[[one, other]]] |= gain > _PRODUCT_GAIN
     yield _by_node(table, together)
     del lines
+    for domain in range(len(table.domains)):  # slopes of opposite signs cancel out over all rows
+        own = table.take(np.flatnonzero(table.domain_of_row == domain))
+        if len(own.values) >= _FEWEST_IN_DOMAIN:
+            lines = _Basis(own, own.values, levels, 0)
+            yield _by_node(own, lines.dependent(lines))
     curves, largest = _Basis(table, table.values, levels, _COSINES), max(_parts(linked), key=len)
     inside = {table.nodes[node] for node in largest}
     yield _by_node(table, curves.dependent(curves, np.array([c.node not in inside for c in table.columns])))
