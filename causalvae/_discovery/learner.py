@@ -22,11 +22,11 @@ STAGES = (
     Stage("explore", local_search.leave_local_optimum, "Refining the edges"),
     Stage("unscreened-causes", local_search.unscreened_causes, "Refining the edges"),
     Stage("hidden-causes", hidden_causes.hidden_causes, "Looking for hidden causes"),
+    Stage("all-rows", order_search.on_all_rows, "Refitting on all rows"),
     Stage("faint-edges", order_search.faint_edges, "Looking for faint edges"),
     Stage("opposite-slopes", regimes.opposite_slopes, "Comparing the domains"),
     Stage("orient", finish.best_equivalent, "Orienting the edges"),
     Stage("prune", finish.prune, "Orienting the edges", after_stop=True),
-    Stage("all-rows", order_search.on_all_rows, "Refitting on all rows"),
 )
 
 

@@ -67,6 +67,9 @@ class State:
         adaptors = self.adaptors and self.adaptors.on(scorer.data)
         return replace(self, graph=graph, scorer=scorer, everything=everything, adaptors=adaptors, observed=self.scorer)
 
+    def contesting(self, arrows: np.ndarray) -> "State":
+        return replace(self, contested=frozenset(map(tuple, np.argwhere(arrows).tolist())))
+
 
 class Stage(NamedTuple):
     name: str  # by which a benchmark leaves it out

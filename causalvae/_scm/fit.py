@@ -23,6 +23,7 @@ from causalvae._scm.mechanisms.weights import edge_weights
 from causalvae._scm.model import SCM
 from causalvae._scm.record import Fit, Training
 from causalvae._scm.score import Scorer
+from causalvae._stats.gram import partial_r_squared
 
 SAMPLE_ROWS = 4000  # choose the terms of mechanisms that are not linear, for time's sake
 HELD_ROWS = 20_000  # the most that a score holds, for memory's sake; further rows are read a few at a time
@@ -158,13 +159,13 @@ def strengths(scorer: Scorer, graph: Graph) -> np.ndarray:
 
 def drop_weak(scorer: Scorer, graph: Graph, floor: float) -> Graph:
     """Delete each node's weakest edge while it is under the floor, since the rest grow stronger without it."""
-    kept, chance = list(graph), -np.expm1(-np.log(scorer.data.rows) / scorer.data.rows)
+    kept = list(graph)
     for node in range(len(graph)):
         while parents := sorted(kept[node]):
             strength = np.where(
                 scorer.data.constraints.required[parents, node], 1, _strengths_into(scorer, node, kept[node])
             )
-            if strength.min() >= max(floor, chance):
+            if strength.min() >= floor:
                 break
             kept[node] -= {parents[strength.argmin()]}
     return tuple(kept)
@@ -187,10 +188,4 @@ def _partial_r_squared(scorer: Scorer, node: int, parents: Parents, warped: bool
     blocks = [lines(sample, members[parent], warped) for parent in sorted(parents)]
     rows = np.vstack([*blocks, sample.line(DOMAIN, False), sample.target(members[node][0], warped)])
     rows -= rows.mean(axis=1, keepdims=True)
-    precision = np.linalg.inv(rows @ rows.T / sample.rows + 1e-10 * np.eye(len(rows)))
-    ends = np.cumsum([len(block) for block in blocks])
-    spans = [slice(end - len(block), end) for end, block in zip(ends, blocks, strict=True)]
-    return (
-        np.array([precision[-1, s] @ np.linalg.solve(precision[s, s], precision[-1, s]) for s in spans])
-        / precision[-1, -1]
-    )
+    return partial_r_squared(rows @ rows.T, [len(block) for block in blocks])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,6 +20,16 @@ _KEPT_RESIDUALS = 10_000_000  # numbers
 _FEWEST_TO_NARROW = 6
 _WORK_PER_PAIR, _WORK_PER_NODE, _SMALL_GRAPH = 22_000, 400_000, 10  # about microseconds
 _CLEAR_PREFERENCE = 0.02  # in score per row
+
+
+class Score(Protocol):
+    """Twice the negative log-likelihood of a graph, up to a constant, plus what its edges and terms cost."""
+
+    def total(self, graph: Graph) -> float: ...
+
+
+def gain(score: Score, before: Graph, after: Graph) -> float:
+    return score.total(before) - score.total(after)
 
 
 class Screening:

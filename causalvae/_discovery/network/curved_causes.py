@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalvae._data.time.common_factors import factor_analysis
+from causalvae._discovery.latent.judge import Evidence
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.network.hidden import HiddenTrainer, Learned
 from causalvae._discovery.search.search import Found
@@ -56,10 +57,7 @@ def learn_hidden(
 
     counts = [count] if count else range(1, min(_MOST_CAUSES, len(left) // 4) + 1)
     best = last_that_pays(map(from_factors, counts))
-    # A cause that merely takes up interactions would add edges, where a real one replaces about as many as it brings.
-    if best is None or not (
-        count or (best.total < plain.score and best.found.dag.sum() <= plain.dag.sum() + len(best.drawn))
-    ):
+    if best is None or not (count or _evidence(best, plain, scorer).convinces):
         return None
     if (most := len(best.drawn) + _SPARE_CAUSES) <= len(left) // 2 and not monitor.should_stop():
         # Spare causes take up what the others miss through a fold, which would otherwise pass for edges.
@@ -70,6 +68,12 @@ def learn_hidden(
         best = min(trained(roomy.found, best.drawn), unfolded or best, key=cost)
     last = trained(best.found, best.drawn)
     return replace(last, elbo=best.elbo + last.elbo), trainer.searched(last.drawn, last.found, 0.0)
+
+
+def _evidence(learned: Learned, plain: Found, scorer: Scorer) -> Evidence:
+    """A cause that merely takes up interactions adds edges. A real one, whose first two count as one, saves some."""
+    causes, gain = len(learned.drawn), (plain.score - learned.total) / np.median(scorer.data.edge_cost(scorer.floor))
+    return Evidence(causes, gain, gain, plain.dag.sum() - learned.found.dag.sum() + causes, exact=False)
 
 
 def _factor_scores(left: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalvae._discovery.latent.hidden import find_hidden, find_pervasive
+from causalvae._discovery.latent.hidden import with_hidden_causes
+from causalvae._discovery.latent.starts import find_dominant
 from causalvae._discovery.stages.hill_climb import hill_climb
 from causalvae._discovery.state import State
 from causalvae._scm.fit import EM_ROUNDS, SAMPLE_ROWS, redrawn
@@ -12,15 +13,15 @@ from causalvae._scm.latent.hidden import can_tell, curved_pairs, encoded, is_ben
 from causalvae._scm.record import Training
 
 _CROWDED = 2.75  # edges for each node; wide causes gave starts of 4 to 6, where the suite's true graphs have 2
-_MOST_ENCODED_NODES = 100  # the search offers a curve to every pair
+_MOST_SEARCHED_NODES = 100  # on more, a search that does not know of wide causes takes minutes
 
 
 def dominant_causes(state: State) -> State:
     """Before any search, and only on a wide table."""
     data, settings = state.data, state.settings
-    if data.nodes - len(data.given) <= _MOST_ENCODED_NODES or settings.hidden != "auto" or not _looks(state):
+    if data.nodes - len(data.given) <= _MOST_SEARCHED_NODES or settings.hidden != "auto" or not _looks(state):
         return state
-    found = find_pervasive(state.scorer.head(SAMPLE_ROWS), state.everything, settings.seed, state.monitor)
+    found = find_dominant(state.scorer.head(SAMPLE_ROWS), state.everything, settings.seed, state.monitor)
     return replace(state, scorer=state.scorer.head(SAMPLE_ROWS)).with_latent(found) if found else state
 
 
@@ -31,8 +32,8 @@ def wide_causes(state: State) -> State:
     if not (crowded and _looks(state)):
         return state
     bent = is_bent(curved_pairs(scorer, graph, state.warped), graph)
-    if not bent or "train" in settings.without or data.nodes > _MOST_ENCODED_NODES:
-        return _in_closed_form(state, only_wide=True)
+    if not bent or "train" in settings.without:
+        return with_hidden_causes(state, only_wide=True)
     from causalvae._discovery.network.curved_causes import learn_hidden  # torch takes over a second to load
 
     if (trained := learn_hidden(graph, scorer, state.warped, settings.hidden_count, settings, state.monitor)) is None:
@@ -48,7 +49,7 @@ def hidden_causes(state: State) -> State:
     """Of any width, and noisy readings, given the best graph without them."""
     if not _looks(state):
         return state
-    state = _in_closed_form(state, only_wide=False)
+    state = with_hidden_causes(state, only_wide=False)
     if not state.observed:
         return state
     graph, scorer, rng = state.graph, state.scorer, np.random.default_rng(state.settings.seed)
@@ -61,10 +62,3 @@ def hidden_causes(state: State) -> State:
 def _looks(state: State) -> bool:
     count = state.settings.hidden_count
     return not state.observed and bool(can_tell(state.data.nodes, state.data.rows) if count is None else count)
-
-
-def _in_closed_form(state: State, only_wide: bool) -> State:
-    arguments = state.warped, state.settings.hidden_count, state.settings.seed, state.monitor, only_wide
-    found, contested = find_hidden(state.graph, state.scorer, state.everything, *arguments)
-    state = replace(state, contested=frozenset(map(tuple, np.argwhere(contested).tolist())))
-    return state.with_latent(found) if found else state

@@ -3,10 +3,19 @@
 from dataclasses import replace
 
 from causalvae._discovery.search.search import Found
+from causalvae._discovery.search.state import Problem
 from causalvae._discovery.stages.absent_blocks import absent_blocks
-from causalvae._discovery.stages.start import curved_start, linear_start, with_faint_edges
+from causalvae._discovery.stages.start import (
+    curved_start,
+    faint_edge_discount,
+    gram_problem,
+    linear_start,
+    node_lines,
+    searched_again,
+)
 from causalvae._discovery.state import State
 from causalvae._graph.dags import dag_of, parents_of
+from causalvae._scm.data import Data
 from causalvae._scm.fit import SAMPLE_ROWS
 from causalvae._scm.latent.hidden import FEWEST_NODES
 from causalvae._scm.score import Scorer
@@ -60,26 +69,42 @@ def curves(state: State) -> State:
     return replace(state, graph=graph, warped=warped)
 
 
-def faint_edges(state: State) -> State:
-    """Only where the linear score is exact: elsewhere faint edges are as likely to be misfit."""
-    scorer, data = state.scorer, state.data
-    if data.rows < state.everything.rows or data.missing.any() or data.given or state.observed or scorer.floor:
-        return state
-    if data.nodes < FEWEST_NODES or data.is_category.any() or scorer.is_flexible(state.graph):
-        return state
-    fixed = scorer.nonlinear_nodes(state.graph)
-    dag = with_faint_edges(data, dag_of(state.graph), fixed, state.warped, state.settings.seed, state.monitor)
-    return replace(state, graph=parents_of(dag))
-
-
 def on_all_rows(state: State) -> State:
     """Where the order search is exact, it is cheap enough to run on the rows that the score does not hold."""
-    scorer, everything = state.scorer, state.everything
-    if scorer.data.rows == everything.rows or everything.missing.any() or everything.nodes == 1:
+    if state.data.rows == state.everything.rows or not _is_linear(state):
         return state
-    by_domain = any(scorer.family(node, parents).by_domain for node, parents in enumerate(state.graph))
-    if state.observed or by_domain or scorer.nonlinear_nodes(state.graph):
+    data = _most_rows(state)
+    return _searched(state, gram_problem(data, node_lines(data, state.warped), state.scorer.floor))
+
+
+def faint_edges(state: State) -> State:
+    """Only where the order search is exact: elsewhere faint edges are as likely to be misfit."""
+    if state.data.given or state.scorer.floor or state.data.nodes < FEWEST_NODES or not _is_linear(state):
         return state
-    data = scorer.data.with_rows_of(everything)
-    found = linear_start(data, state.warped, scorer.floor, state.settings.seed, state.monitor)
-    return replace(state, graph=parents_of(found.dag))
+    data = _most_rows(state)
+    problem = gram_problem(data, node_lines(data, state.warped), 0.0)
+    discount = faint_edge_discount(data, problem, dag_of(state.graph))
+    return _searched(state, problem._replace(edge_cost=problem.edge_cost - discount)) if discount else state
+
+
+def _is_linear(state: State) -> bool:
+    """Blocks that are often absent are beyond the order search too, as it sees only their expected statistics."""
+    if state.data.nodes == 1 or state.observed or len(absent_blocks(state.data)):
+        return False
+    return not state.scorer.is_flexible(state.graph)
+
+
+def _most_rows(state: State) -> Data:
+    """The score's own rows, or the table's complete ones if they are more. EM on all rows would take too long."""
+    if state.data.rows == state.everything.rows:
+        return state.data
+    complete = ~state.everything.missing.any(axis=0)
+    if complete.sum() <= state.data.rows:
+        return state.data
+    return state.data.with_rows_of(state.everything if complete.all() else state.everything.take(complete))
+
+
+def _searched(state: State, problem: Problem) -> State:
+    fixed = state.scorer.nonlinear_nodes(state.graph)
+    dag = searched_again(problem, dag_of(state.graph), fixed, state.settings.seed, state.monitor)
+    return replace(state, graph=parents_of(dag))

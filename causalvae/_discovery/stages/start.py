@@ -9,6 +9,8 @@ from causalvae._scm.data import Data
 from causalvae._scm.latent.gaps import lines_with_gaps
 from causalvae._scm.latent.hidden import feature_covariance
 from causalvae._scm.mechanisms.sample import Sample
+from causalvae._stats.gram import partial_r_squared
+from causalvae._stats.regression import least_squares
 
 _COSINES = 7
 _FAINT_REACH = 2.0  # in z
@@ -91,7 +93,7 @@ def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, n
     residuals = np.empty((data.nodes, data.rows), np.float32)
     for child, line in enumerate(lines):
         design = np.vstack([np.ones(data.rows), *(lines[parent] for parent in np.flatnonzero(dag[:, child]))])
-        residual = line[0] - np.linalg.lstsq(design @ design.T, design @ line[0])[0] @ design
+        residual = least_squares(design.T, line[0]).residuals
         residuals[child] = residual / (residual.std() + 1e-9)
     evidence = np.zeros(dag.shape)
     for parent in numbers:
@@ -104,34 +106,32 @@ def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, n
     return evidence * data.allowed
 
 
-def with_faint_edges(
-    data: Data, dag: np.ndarray, held: list[int], warped: bool, seed: int, monitor: Monitor
-) -> np.ndarray:
+def searched_again(problem: Problem, dag: np.ndarray, fixed: list[int], seed: int, monitor: Monitor) -> np.ndarray:
+    """From `dag`. The edges at `fixed` nodes, whose mechanisms the problem cannot express, stay as they are."""
+    is_fixed = np.isin(range(len(dag)), fixed)
+    problem = problem._replace(
+        width=problem.width * (dag.T | ~is_fixed[:, None]),
+        required=problem.required | (dag.T & (is_fixed | is_fixed[:, None])),
+    )
+    return search(problem, kicks_for(len(dag)) // 2, seed, monitor, Found.of(dag)).dag
+
+
+def faint_edge_discount(data: Data, problem: Problem, dag: np.ndarray) -> float:
     """Let the cost of an edge follow from the graph: where many edges barely paid it, more lie just under it.
 
     In units of z, the root of an edge's gain, true edges near the limit are taken to be as dense as just above it.
-    The new limit is where they outnumber chance's by `_TRUE_TO_FALSE`. The edges of `held` nodes stay as they are.
+    The new limit is where they outnumber chance's by `_TRUE_TO_FALSE`.
     """
-    problem, cost = gram_problem(data, node_lines(data, warped), 0.0), float(np.median(data.edge_cost(0.0)))
-    faint = 0
-    for child in np.flatnonzero(dag.any(axis=0)):
-        family = problem.first[[*np.flatnonzero(dag[:, child]), child]]
-        precision = np.linalg.inv(problem.gram[np.ix_(family, family)])
-        gains = -data.rows * np.log1p(-(precision[-1, :-1] ** 2) / precision.diagonal()[:-1] / precision[-1, -1])
-        faint += int((np.sqrt(gains) < np.sqrt(cost) + _FAINT_REACH).sum())
+    cost, faint = float(np.median(data.edge_cost(0.0))), 0
+    for child in np.flatnonzero(dag.any(axis=0) & ~data.is_category):
+        parents = np.flatnonzero(dag[:, child])
+        family = [problem.first[parent] + at for parent in parents for at in range(problem.own[parent])]
+        family.append(problem.first[child])
+        shares = partial_r_squared(problem.gram[np.ix_(family, family)], problem.own[parents])
+        faint += int((np.sqrt(-data.rows * np.log1p(-shares)) < np.sqrt(cost) + _FAINT_REACH).sum())
     if faint <= _FAINT_BY_ACCIDENT * (1 + dag.sum() / 50):
-        return dag
-    density, unlinked = (
-        (faint - _FAINT_BY_ACCIDENT) / _FAINT_REACH,
-        (data.allowed | data.allowed.T).sum() / 2 - dag.sum(),
-    )
-    limit = max(2 * np.log(_TRUE_TO_FALSE * max(unlinked, 1) * np.sqrt(2 / np.pi) / density), np.log(data.rows) + 2)
-    if limit >= cost:
-        return dag
-    fixed = np.isin(range(data.nodes), held)
-    cheaper = problem._replace(
-        edge_cost=problem.edge_cost - (cost - limit),
-        width=problem.width * (dag.T | ~fixed[:, None]),
-        required=problem.required | (dag.T & (fixed | fixed[:, None])),
-    )
-    return search(cheaper, kicks_for(data.nodes) // 2, seed, monitor, Found.of(dag)).dag
+        return 0.0
+    density = (faint - _FAINT_BY_ACCIDENT) / _FAINT_REACH
+    unlinked = max((data.allowed | data.allowed.T).sum() / 2 - dag.sum(), 1)
+    limit = max(2 * np.log(_TRUE_TO_FALSE * unlinked * np.sqrt(2 / np.pi) / density), np.log(data.rows) + 2)
+    return float(max(cost - limit, 0))

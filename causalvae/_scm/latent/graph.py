@@ -73,6 +73,9 @@ class LatentScore:
             self.work += district.work + 20 * len(families)
         return self._districts[families]
 
+    def total(self, graph: Graph) -> float:
+        return self.graph(graph).total
+
     def graph(self, parents: Graph, noisy: Parents = frozenset(), moments: np.ndarray | None = None) -> "LatentGraph":
         """`moments` are those of all features and hidden causes under some other graph, to start the fit from."""
         return LatentGraph(self, *_tidy(parents, noisy, self.nodes), Start(self.features, None, moments))
@@ -184,6 +187,13 @@ class LatentGraph:
         """Its cost in edges, as if each had one weight."""
         shown = [self.score.price(*edge) for edge in self.edges() if max(edge) < self.score.nodes]
         return len(shown) + (self.cost - sum(shown)) / self.score.unit
+
+    @property
+    def discount(self) -> float:
+        """What its wide causes pay less than narrow ones would."""
+        score = self.score
+        loadings = sum(child < score.nodes <= parent < score.nodes + score.wide for parent, child in self.edges())
+        return loadings * (1 - _WIDE_CHILD) * score.unit
 
     @property
     def spare(self) -> int:

@@ -86,8 +86,9 @@ class Linearised:
             unit=float(np.median(data.edge_cost(scorer.floor)[:, free])) if free.any() else np.log(data.rows) + 10,
         )
 
-    def shapes(self) -> Shapes:
-        return Shapes(self._features(self._scorer.data, self._scorer.sample.values))
+    def shapes(self, among: np.ndarray) -> Shapes:
+        """Of the nodes that `among` marks."""
+        return Shapes(self._features(self._scorer.data, self._scorer.sample.values), self.score.features.first, among)
 
     def _features(self, data: Data, values: np.ndarray) -> np.ndarray:
         return np.asarray(self._whitening @ data.within_domains(np.vstack(self._blocks(data, values))))

@@ -34,9 +34,10 @@ class _Noises(NamedTuple):
 
 
 class Shapes:
-    """`lines` is features × rows, and each node is one feature."""
+    """`lines` is features × rows, and `first` is each node's first feature. Only nodes `among` count."""
 
-    def __init__(self, lines: np.ndarray) -> None:
+    def __init__(self, lines: np.ndarray, first: list[int], among: np.ndarray) -> None:
+        self._first, self._counted = np.ix_(first, first), np.outer(among, among)
         self._lines, self.work = lines.astype(np.float32), 0.0
         self._basis = lru_cache(_KEPT_NUMBERS // (lines.shape[1] * (_COSINES + 1)))(self._basis_of)
         self._noises = WeakKeyDictionary[District, _Noises]()
@@ -48,7 +49,7 @@ class Shapes:
         found = self._excess(blends, blends)
         for one in own:
             found[np.ix_(one.nodes, one.nodes)] = one.within
-        return found
+        return found[self._first] * self._counted
 
     def _noises_of(self, district: District) -> _Noises:
         """A noise is also independent of any blend of others in which its hidden causes cancel (Xie et al. 2020)."""

@@ -82,7 +82,7 @@ def dependence(columns, *graphs):
     """Under graphs that imply the same covariances."""
     values = np.column_stack(columns)
     lines = ((values - values.mean(axis=0)) / values.std(axis=0)).T
-    score = replace(score_of(values), shapes=Shapes(lines))
+    score = replace(score_of(values), shapes=Shapes(lines, list(range(len(lines))), np.ones(len(lines), bool)))
     fitted = [score.graph(one) for one in graphs]
     assert np.ptp([one.normal_total for one in fitted]) < 1
     return [one.total - one.normal_total for one in fitted]
