@@ -11,7 +11,7 @@ import numpy as np
 from causalvae._data.columns.presence import seen_together
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.constraints import gather, resolve, with_captions, with_randomised
-from causalvae._data.load import load_table
+from causalvae._data.load import as_modelled, load_table
 from causalvae._data.read.checksum import checksum
 from causalvae._data.read.combine import paths_in
 from causalvae._data.table import Table
@@ -73,6 +73,7 @@ def run(
         table, constraints, notes = unroll(table, statements, settings.lags, hidden)
     else:
         constraints, notes = resolve(statements, table, table.formulas)
+    table = as_modelled(table, settings)
     if drawing:
         method = Given(method.name, method.settings, drawing.on(table, constraints))
         _check_randomised(method.graph, table)
@@ -85,6 +86,7 @@ def run(
         factors = table.timeline.factors if table.timeline else None
         if factors and not (has_wide_cause(fit.graph, len(factors.columns)) or monitor.should_stop()):
             table, constraints, notes = unroll(as_read, statements, settings.lags)  # their past would mask true lags
+            table = as_modelled(table, settings)
             fit = method.fit(table, constraints, monitor)
         seconds = time.monotonic() - before
         if table.domains and fit.model and method.settings.adaptors:

@@ -14,6 +14,8 @@ from causalvae._data.columns.groups import numbered_groups
 from causalvae._data.columns.hints import nesting_notes, typing_notes
 from causalvae._data.columns.indicators import indicator_notes
 from causalvae._data.columns.presence import presence_notes
+from causalvae._data.columns.shared_scale import without_shared_scale
+from causalvae._data.columns.shares import as_amounts, with_shares
 from causalvae._data.columns.sums import sum_notes
 from causalvae._data.columns.survival import declared_pairs, look_alike, look_alike_notes, with_survival
 from causalvae._data.domains import domain_notes, find_domains, interventions
@@ -21,7 +23,6 @@ from causalvae._data.read.combine import Combined, combine
 from causalvae._data.read.memory import with_index
 from causalvae._data.table import FEWEST_ROWS, Table
 from causalvae._data.time.ordering import declared_timeline, order_rows, spelling_notes
-from causalvae._data.time.timeline import Timeline
 from causalvae._data.time.undeclared import Undeclared, dependence_note
 from causalvae._errors import InputError
 from causalvae._settings import DEFAULT_METHOD, Settings
@@ -35,35 +36,35 @@ def load_table(
     Given a graph's `nodes`, other columns are left out. Those that knowledge has `named` stay nodes if they can be.
     """
     combined = _with_dated_index(combine(data, settings))
-    frame = combined.frame
-    if len(frame) < FEWEST_ROWS:
-        raise InputError(
-            f"Too few rows: {combined.origin} has {len(frame)}. Learning a graph needs at least {FEWEST_ROWS}."
-        )
+    if (rows := len(frame := combined.frame)) < FEWEST_ROWS:
+        raise InputError(f"Too few rows: {combined.origin} has {rows}. Learning a graph needs at least {FEWEST_ROWS}.")
     domains, domain_of_row, notes_on_domains = find_domains(combined, settings)
-    timeline = declared_timeline(frame, settings.time, settings.subject)
+    timeline = declared = declared_timeline(frame, settings.time, settings.subject)
     pairs = declared_pairs(settings.survival, list(frame.columns))
     options = ColumnOptions(combined, settings, getattr(data, "ndim", 2) == 3, nodes)
+    statuses = {pair.status for pair in pairs}
+    table = replace(options.typed({*declared.keys, *statuses}), domains=domains, domain_of_row=domain_of_row)
 
-    def typed(timeline: Timeline, groups: Collection[str] = ()) -> Table:
-        table = options.typed([*timeline.keys, *(pair.status for pair in pairs)], groups)
-        return replace(table, domains=domains, domain_of_row=domain_of_row)
-
-    table, groups, free = typed(timeline), list[str](), list[str]()
-    if settings.method == DEFAULT_METHOD:  # the published ones take the rows as they stand
-        durations = {own.name for at, own in enumerate(table.columns) if look_alike(table, at)}
-        decided = {*options.kinds, *options.block_of, *durations, *(pair.time for pair in pairs)}
-        kept = {*decided, *timeline.keys, *({*named, *(options.nodes or ()), settings.target} & set(table.nodes))}
-        free = [name for name in options.used if name not in kept and all(name != pair.status for pair in pairs)]
-        declared, timeline = timeline, Undeclared(table, frame, free, partial(combined.place, "")).completed(timeline)
-        groups = numbered_groups(table, set(table.nodes) - decided - set(timeline.keys))
-        table = with_piles(typed(timeline, groups) if groups or timeline.keys != declared.keys else table, decided)
-    if timeline.keys:
+    # What the rows show is used unless an option has spoken. The published methods take the rows as they stand.
+    spoken = {*options.kinds, *options.block_of, *declared.keys, *statuses, *(pair.time for pair in pairs)}
+    spoken |= {column.name for at, column in enumerate(table.columns) if look_alike(table, at)}
+    undecided = [name for name in options.used if name not in spoken and settings.method == DEFAULT_METHOD]
+    wanted = {*named, *(options.nodes or ()), settings.target} & set(table.nodes)
+    free = [name for name in undecided if name not in wanted]
+    if settings.method == DEFAULT_METHOD:
+        timeline = Undeclared(table, frame, free, partial(combined.place, "")).completed(declared)
+    groups = numbered_groups(table, set(undecided) - set(timeline.keys))
+    if groups or timeline.keys != declared.keys:
         table = replace(
-            table, **vars(order_rows(frame, timeline, domain_of_row, partial(combined.place, timeline.keys[-1])))
+            options.typed({*timeline.keys, *statuses}, groups), domains=domains, domain_of_row=domain_of_row
         )
-    table = with_survival(table, frame, pairs, settings.missing)
-    table = replace(table, formulas=None if timeline.time else find_formulas(table))
+
+    if timeline.keys:
+        ordering = order_rows(frame, timeline, domain_of_row, partial(combined.place, timeline.keys[-1]))
+        table = replace(table, **vars(ordering))
+    table = with_survival(with_piles(table, set(undecided)), frame, pairs, settings.missing)
+    if not timeline.time:  # in a series they are looked for once its walks are known
+        table = with_shares(replace(table, formulas=find_formulas(table)), set(undecided))
     notes = (
         *combined.notes,
         *table.notes,
@@ -82,6 +83,15 @@ def load_table(
     unused = [name for name in frame if name not in free and name not in groups]
     table = replace(table, notes=notes, dependent_rows=dependence_note(table, frame, unused))
     return draw_censored(replace(table, intervened=interventions(settings.intervened, table)), settings.seed)
+
+
+def as_modelled(table: Table, settings: Settings) -> Table:
+    """Without what would link all columns and is no cause: a total that shares add up to, or a scale of each row's."""
+    if settings.method != DEFAULT_METHOD:
+        return table
+    modelled = without_shared_scale(as_amounts(table, settings.seed))
+    own = sum(not column.added for column in table.columns)
+    return table if modelled is table else replace(modelled, written=table.values[:, :own])
 
 
 def _with_dated_index(combined: Combined) -> Combined:

@@ -105,6 +105,8 @@ class Table:
     series_of_row: np.ndarray | None = None  # with steps: the subject, or the domain if domains run side by side
     timeline: "Timeline | None" = None  # with --time or --subject
     formulas: "list[Formula] | None" = None  # the computed columns, if loading looked for them
+    shares: tuple[tuple[int, ...], ...] = ()  # the columns of each whole
+    written: np.ndarray | None = None  # the user's columns as they were, if `values` has them rescaled
     censored: "tuple[Censored, ...]" = ()  # the cells beyond a limit, which hold draws; a part of a table forgets them
 
     @cached_property
@@ -112,8 +114,13 @@ class Table:
         """Node names, in the order of every adjacency matrix."""
         return tuple(columns_by_node(self.columns))
 
+    def as_written(self) -> "Table":
+        if self.written is None:
+            return self
+        return replace(self, values=np.hstack([self.written, self.values[:, self.written.shape[1] :]]), written=None)
+
     def take(self, rows: np.ndarray | slice) -> "Table":
-        by_row = ("values", "domain_of_row", "subject_of_row", "step_of_row", "series_of_row")
+        by_row = ("values", "written", "domain_of_row", "subject_of_row", "step_of_row", "series_of_row")
         parts = {name: own[rows] for name in by_row if (own := getattr(self, name)) is not None}
         return replace(self, censored=(), **parts)
 
@@ -125,5 +132,5 @@ class Table:
         kept = [at for at, column in enumerate(self.columns) if column.node in names]
         intervened = tuple(pair for pair in self.intervened if pair[1] in names)
         columns = tuple(self.columns[at] for at in kept)
-        values = self.values[:, kept]
-        return replace(self, columns=columns, values=values, intervened=intervened, formulas=None, censored=())
+        by_position = {"formulas": None, "shares": (), "written": None, "censored": ()}  # which no longer holds
+        return replace(self, columns=columns, values=self.values[:, kept], intervened=intervened, **by_position)  # type: ignore[arg-type]

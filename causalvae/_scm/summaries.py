@@ -104,9 +104,9 @@ def keep_resample(fit: Fit) -> Resample | None:
 
 def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ()) -> Summaries:
     """Of the reference domain. An edge has no curve if it joins a vector-valued node or is seldom seen."""
-    sample = fit.completed(Rows(table).sample(MOST_ROWS))
+    sample, written = fit.completed(Rows(table).sample(MOST_ROWS)), table.as_written()
     spreads = {
-        column.name: _spread(table, position)
+        column.name: _spread(written, position)
         for position, column in enumerate(table.columns)
         if column.kind == "number" and not np.isnan(table.values[:, position]).all()
     }
@@ -122,7 +122,9 @@ def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ())
         if parents and sample.columns[target].block is None:
             curves += _curves_into(target, parents, values, sample.columns, fit.model)
     kept, table = tuple(filter(None, resamples))[:MOST_RESAMPLES], without_strays(table)[0]
-    return Summaries(spreads, tuple(curves), kept, Moments.of(table), Baseline.of(table, fit.model))
+    return Summaries(
+        spreads, tuple(curves), kept, Moments.of(table), Baseline.of(without_strays(written)[0], fit.model)
+    )
 
 
 def _spread(table: Table, position: int) -> Spread:

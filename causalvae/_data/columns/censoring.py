@@ -51,13 +51,13 @@ def censored_cells(column: Column, position: int, cells: np.ndarray, marks: np.n
     return Censored(position, sides, limits) if sides.any() else None
 
 
-def with_piles(table: Table, as_written: Collection[str]) -> Table:
-    """With a floor or ceiling for each column whose pile of equal values hides further variation."""
+def with_piles(table: Table, names: Collection[str]) -> Table:
+    """With a floor or ceiling for each of these columns whose pile of equal values hides further variation."""
     suspects = [
         (at, side)
         for at, column in enumerate(table.columns)
         for side in (-1, 1)
-        if not (column.levels or column.block or column.name in as_written) and _has_pile(table.values[:, at], side)
+        if column.name in names and not column.levels and _has_pile(table.values[:, at], side)
     ]
     if not suspects:
         return table

@@ -14,7 +14,7 @@ from causalvae._errors import InputError, joined, listed
 _EXACT = 1e-12
 _NEARLY_EXACT = 1e-3
 _RIDGE = 1e-12
-_A_FEW = 12  # an exact sum of more terms, such as shares of a whole, gets a note
+_A_FEW = 12  # an exact sum of more terms gets a note
 _MOST_TERMS = 40
 _MOST_EXAMINED = 30
 _SPARE_ROWS = 8  # beyond the number of terms; with fewer, a close fit may be chance
@@ -35,10 +35,10 @@ def sum_notes(
     Sums are looked for among `changes`, if there are any, since any two trends are almost linear in each other.
     """
     formulas, found = find_formulas(table) if formulas is None else formulas, []
-    shares = {formula.target for formula in formulas if formula.form == "share"}
+    shares = {formula.target for formula in formulas if formula.form == "share"}.union(*table.shares)
     for relation in _sums(changes or table):
         members = {relation.total, *relation.terms}
-        if len(members) > 2 and members <= shares:  # their formulas say why they add up
+        if len(members) > 2 and members <= shares:  # their formulas, or the note on shares, say why they add up
             continue
         if not relation.exact and any(f.directed and members == set(f.columns) for f in formulas):
             continue
@@ -62,9 +62,8 @@ def _formula_notes(formulas: list[Formula], table: Table) -> Iterator[str]:
     names = [column.name for column in table.columns]
     if directed := [formula.text(names) for formula in formulas if formula.directed]:
         yield (
-            f"Computed from other columns: {joined(directed)}. The digits or the form show that the column on the "
-            "left was worked out from those on the right, so they count as its only causes, as if you had said so. "
-            "Such edges are arithmetic; --ignore the column to leave them out."
+            f"Computed from other columns: {joined(directed)}. Those are its only causes, and the edges are "
+            "arithmetic; --ignore the column to leave them out."
         )
     if cuts := [
         f"{names[cut.target]!r} from {names[cut.number]!r}, at {joined([f'{start:g}' for start in cut.starts])}"

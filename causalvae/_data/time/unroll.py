@@ -33,7 +33,7 @@ def unroll(
     With `hidden`, factors that move most columns of a series get a past too.
     """
     statements, rules = without_lags(statements, table)
-    formulas = find_formulas(table)
+    formulas = find_formulas(table) if table.formulas is None else table.formulas
     known, notes = resolve(statements, table, formulas)
     computed = sorted(formula.target for formula in formulas if formula.directed)
     table, notes_on_subjects = _with_lasting_columns(table)

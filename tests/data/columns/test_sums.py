@@ -33,9 +33,9 @@ def test_a_rounded_sum_gets_a_note(load):
     assert named_in(note, frame) == {"total", "x2", "x4"} and "almost" in note
 
 
-def test_shares_of_a_whole_and_dummies_get_a_note(load):
+def test_shares_of_a_whole_and_dummies_are_not_refused(load):
     shares = noise(300, 20).abs()
-    assert "is a linear function" in load(shares.div(shares.sum(axis=1), axis=0)).notes[0]
+    assert load(shares.div(shares.sum(axis=1), axis=0)).shares
     dummies = pd.get_dummies(np.arange(300) % 3, prefix="is").join(noise(300, 2))
     assert named_in(load(dummies).notes[0], dummies) == {"is_0", "is_1", "is_2"}
 
