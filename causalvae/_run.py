@@ -18,6 +18,7 @@ from causalvae._data.table import Table
 from causalvae._data.time.common_factors import has_wide_cause
 from causalvae._data.time.unroll import time_notes, unroll
 from causalvae._discovery.bootstrap import bootstrap, check_enough_rows, cluster_at
+from causalvae._discovery.codes.step import learn_codes
 from causalvae._discovery.given import Given
 from causalvae._discovery.methods import Learner
 from causalvae._errors import InputError, unknown_name
@@ -78,6 +79,8 @@ def run(
         method = Given(method.name, method.settings, drawing.on(table, constraints))
         _check_randomised(method.graph, table)
         notes += drawing.notes
+    coded = learn_codes(table, method.settings, monitor)
+    table = coded.table
 
     with cluster_at(settings.scheduler) as client:
         method.load()  # importing is no part of a fit's time
@@ -92,7 +95,8 @@ def run(
         if table.domains and fit.model and method.settings.adaptors:
             from causalvae._queries.distances import a_distances
 
-            fit = replace(fit, figures=fit.figures | a_distances(without_strays(table)[0], fit.model, monitor))
+            columns, whole = coded.in_columns(table, fit)
+            fit = replace(fit, figures=fit.figures | a_distances(without_strays(columns)[0], whole.model, monitor))
         notes += [*fit.notes, *_caveats(fit, settings, monitor)]
         stability = None
         if settings.bootstrap:
@@ -129,6 +133,9 @@ def run(
         notes += time_notes(table, fit.graph)
     if explain:
         monitor.report("Checking the model")
+    checks = check_model(table, fit) if explain and _has_time_to_check(table, monitor) else None
+    mended = mended and coded.in_columns(table, mended)[1]
+    table, fit = coded.in_columns(table, fit)
     summaries = summarise(table, fit, stability.kept if stability else ()) if explain else None
     if summaries and mended:
         summaries = replace(summaries, mended=Mended.of(table, mended))
@@ -139,7 +146,7 @@ def run(
         sources=tuple(paths_in(data)),
         bootstrap=stability,
         summaries=summaries,
-        checks=check_model(table, fit) if explain and _has_time_to_check(table, monitor) else None,
+        checks=checks,
         verdict=verdict,
         dependent_rows=table.dependent_rows,
         by_design=set_by_design(as_read) if explain else (),

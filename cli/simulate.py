@@ -12,6 +12,7 @@ causalvae simulate -o case
 causalvae simulate -o case --nodes 50 --graph scale-free --mechanism gp --noise student
 causalvae simulate -o case --domains 5 --shifts mean --shifts bent --noise exponential
 causalvae simulate -o case --nodes 24 --modalities 4 --mechanism mlp
+causalvae simulate -o case --nodes 8 --blocks 6 --width 50
 causalvae simulate -o case --nodes 40 --wide 2 --hidden 3 --reading-noise 0.2
 causalvae simulate -o case --nodes 10 --lags 3 --seasonal 0.5
 """
@@ -82,10 +83,12 @@ def simulate(
     shifted: Annotated[
         float | None, _number("--shifted", "Share of nodes that each shift hits in a domain (default 0.1).", _GROUPS)
     ] = None,
-    modalities: Annotated[int | None, _count("--modalities", "Split the columns into blocks.", _GROUPS)] = None,
+    modalities: Annotated[int | None, _count("--modalities", "Split the nodes into modalities.", _GROUPS)] = None,
     absent: Annotated[
-        float | None, _number("--absent", "Share of blocks that a row lacks (default 0.4).", _GROUPS)
+        float | None, _number("--absent", "Share of modalities that a row lacks (default 0.4).", _GROUPS)
     ] = None,
+    blocks: Annotated[int | None, _count("--blocks", "Nodes that are seen only as wide blocks.", _GROUPS)] = None,
+    width: Annotated[int | None, _count("--width", "Columns of each such block (default 18).", _GROUPS)] = None,
 ) -> None:
     """Draw a table from a random causal graph, and write it with the truth."""
     options = {name: value for name, value in locals().items() if value is not None}
@@ -93,8 +96,9 @@ def simulate(
     for name, needed in (("shifts", "domains"), ("shifted", "domains"), ("absent", "modalities")):
         if name in options and options.get(needed, 1) == 1:
             raise InputError(f"--{name} applies only with {needed}. Add --{needed} 3, or drop it.")
-    if "ratings" in options and not traits:
-        raise InputError("--ratings applies only with traits. Add --traits 3, or drop it.")
+    for name, needed in (("ratings", "traits"), ("width", "blocks")):
+        if name in options and not options.get(needed):
+            raise InputError(f"--{name} applies only with {needed}. Add --{needed} 3, or drop it.")
 
     from causalvae._lab import simulation
 

@@ -108,6 +108,7 @@ class Table:
     shares: tuple[tuple[int, ...], ...] = ()  # the columns of each whole
     written: np.ndarray | None = None  # the user's columns as they were, if `values` has them rescaled
     censored: "tuple[Censored, ...]" = ()  # the cells beyond a limit, which hold draws; a part of a table forgets them
+    coded: tuple[str, ...] = ()  # the blocks whose columns hold their trained codes
 
     @cached_property
     def nodes(self) -> tuple[str, ...]:

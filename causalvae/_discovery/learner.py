@@ -1,6 +1,9 @@
 """The default learner: a list of stages over one state. docs/method.md describes them in the same order."""
 
+from functools import partial
+
 from causalvae._data.table import Table
+from causalvae._discovery.codes.denoising import learn_with_noisy_codes
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.stages import domains, finish, hidden_causes, local_search, order_search, regimes, training
 from causalvae._discovery.stages.parts import learn_by_parts
@@ -36,4 +39,5 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
     def learn_part(part: Table, known: Constraints) -> Fit:
         return finish.as_fit(run_stages(STAGES, State.of(part, len(table.nodes), known, settings, monitor)))
 
-    return learn_by_parts(learn_part, table, constraints, settings, monitor)
+    learn = partial(learn_by_parts, learn_part, settings=settings, monitor=monitor)
+    return learn_with_noisy_codes(learn, table, constraints, settings, monitor)

@@ -20,6 +20,7 @@ from causalvae._settings import Settings
 _PAPER = {"rows": 5000, "edges_per_node": 1.5, "units": "raw"}
 _SERIES = {"nodes": 10, "edges_per_node": 1.5, "lags": 3}
 _SITES = {"rows": 2000, "domains": 5}
+_BLOCKS = {"rows": 2000, "nodes": 8, "edges_per_node": 1.5, "blocks": 8}
 # Options of `simulate`; any can be added or changed after a colon.
 SIMULATIONS: dict[str, dict[str, Any]] = {
     "gauss": {},
@@ -41,6 +42,9 @@ SIMULATIONS: dict[str, dict[str, Any]] = {
     "domains": _SITES,
     "domains-bent": _SITES | {"shifts": ["mean", "scale", "reading", "bent"], "noise": "exponential"},
     "modalities": {"rows": 2000, "nodes": 24, "modalities": 4},
+    "blocks": _BLOCKS,
+    "blocks-sites": _BLOCKS | {"domains": 4},
+    "blocks-partial": _BLOCKS | {"domains": 4, "modalities": 8, "absent": 0.3},
     "hidden-few": {"rows": 2000, "edges_per_node": 1.5, "hidden": 3},
     "hidden-wide": {"rows": 2000, "edges_per_node": 1.5, "nodes": 40, "wide": 2},
     "hidden-curved": {"rows": 2000, "edges_per_node": 1.5, "wide": 2, "mechanism": "gp"},

@@ -55,6 +55,8 @@ class Recipe:
     shifted: float
     modalities: int
     absent: float
+    blocks: int
+    width: int
     hidden: int
     wide: int
     traits: int
@@ -90,6 +92,9 @@ class Recipe:
                 f"--traits {self.traits} with --ratings {self.ratings} takes {rated} columns, and there are "
                 f"{self.nodes}. Raise --nodes."
             )
+        self._check_range("blocks", 0, self.nodes, whole=True)
+        if self.blocks:
+            self._check_range("width", 2, min(MOST_NODES, MOST_CELLS // self.rows) // self.blocks, whole=True)
         self._check_range("lags", 0, 50, whole=True)
         self._check_range("subjects", 1, self.rows // 2, whole=True)
         if (self.seasonal or self.walks) and not self.lags:

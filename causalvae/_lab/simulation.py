@@ -11,6 +11,7 @@ import pandas as pd
 
 from causalvae._errors import InputError
 from causalvae._io.files import write_atomically
+from causalvae._lab.blocks import as_block
 from causalvae._lab.hidden_causes import as_rating, draw_graph, with_reading_noise
 from causalvae._lab.recipe import Recipe
 from causalvae._lab.series import labels_of, run_series
@@ -36,6 +37,7 @@ class Simulation:
         hidden_edges: The edges into traits, from columns or from each other: `source` and `target`.
         hidden_scores: Each row's value of each hidden cause.
         reading_noise: For each column that is read with noise, the share of its variance that the noise is.
+        codes: Each row's value of each node that is seen as a block.
     """
 
     data: pd.DataFrame
@@ -47,6 +49,7 @@ class Simulation:
     hidden_edges: pd.DataFrame
     hidden_scores: pd.DataFrame
     reading_noise: dict[str, float]
+    codes: pd.DataFrame
 
 
 def simulate(
@@ -69,6 +72,8 @@ def simulate(
     shifted: float = 0.1,
     modalities: int = 1,
     absent: float = 0.4,
+    blocks: int = 0,
+    width: int = 18,
     hidden: int = 0,
     wide: int = 0,
     traits: int = 0,
@@ -110,6 +115,9 @@ def simulate(
         shifted: The share of nodes that each of the `shifts` hits in each later domain.
         modalities: With more than one, the columns form blocks `m0_*`, `m1_*`, … that are absent together.
         absent: The share of its modalities that a row lacks. Every row keeps one.
+        blocks: The first nodes are each seen only as `width` columns, `x0_0`, `x0_1`, …: a random network of the node
+            and of four stronger styles. If `shifts` has `reading`, each later domain has a network of its own.
+        width: The columns of each of the `blocks`.
         hidden: Hidden causes of two to five columns each. They act through the `mechanism`.
         wide: Hidden causes of 50% to 80% of the columns each, like batch effects.
         traits: Hidden nodes of the graph, which may have causes and act on each other and on columns.
@@ -130,7 +138,7 @@ def simulate(
 def draw(recipe: Recipe) -> Simulation:
     rng, seen = np.random.default_rng(recipe.seed), slice(recipe.nodes)
     graph_rng, kind_rng, shift_rng, system_rng, reading_rng, gap_rng = rng.spawn(6)
-    hidden_rng, rating_rng, error_rng = rng.spawn(3)
+    hidden_rng, rating_rng, error_rng, block_rng = rng.spawn(4)
     whole, is_rating = draw_graph(recipe, graph_rng, hidden_rng)
     dag, is_number, is_plain = whole[seen, seen], np.ones(len(whole), bool), ~is_rating[seen]
     is_number[seen][is_plain] = ~pick_share(int(is_plain.sum()), recipe.categorical, kind_rng)
@@ -156,9 +164,17 @@ def draw(recipe: Recipe) -> Simulation:
         complete[names[node]] = np.array(list("abcd"))[codes]
     for node in np.flatnonzero(is_rating).tolist():
         complete[names[node]] = as_rating(readings[node], reference, rating_rng)
-    data = complete.mask(empty_cells(recipe, modality_of_node, gap_rng))
+    codes = pd.DataFrame(values[: recipe.blocks].T, columns=names[: recipe.blocks])
+    rewired = recipe.domains > 1 and "reading" in recipe.shifts
+    blocks = [
+        pd.DataFrame(as_block(values[node], recipe.width, layout.domain_of_row, rewired, own)).add_prefix(f"{name}_")
+        for node, (name, own) in enumerate(zip(codes, block_rng.spawn(recipe.blocks), strict=True))
+    ]
+    complete = pd.concat([*blocks, complete.drop(columns=codes.columns)], axis=1)
+    widths = np.where(np.arange(recipe.nodes) < recipe.blocks, recipe.width, 1)
+    data = complete.mask(empty_cells(recipe, modality_of_node.repeat(widths), gap_rng))
 
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = {"node": {name: f"{name}_*" for name in codes}} if recipe.blocks else {}
     if recipe.domains > 1:
         labels = pd.DataFrame({DOMAIN_COLUMN: np.char.add("d", layout.domain_of_row.astype(str))})
         data, complete = pd.concat([data, labels], axis=1), pd.concat([complete, labels], axis=1)
@@ -170,6 +186,7 @@ def draw(recipe: Recipe) -> Simulation:
     slopes = state.slopes[sources, targets] * units[targets] / units[sources]
     truth = pd.DataFrame({"source": names[sources], "target": names[targets]})
     truth["slope"] = slopes if recipe.mechanism == "linear" else np.nan
+    truth.loc[(sources < recipe.blocks) | (targets < recipe.blocks), "slope"] = np.nan
     if lagged is not None:
         labels, placing = labels_of(recipe)
         data, complete = pd.concat([data, labels], axis=1), pd.concat([complete, labels], axis=1)
@@ -178,9 +195,12 @@ def draw(recipe: Recipe) -> Simulation:
         truth["slope"] *= units[targets] / units[sources]
         truth = truth if recipe.lags else truth.drop(columns="lag")
     moved = [(f"d{one.domain}", str(names[one.node]), KIND_OF[one.how], one.how, one.size) for one in changes]
+    moved = [one for one in moved if not (one[1] in codes and one[2] == "reading")]
+    if rewired:
+        moved += [(f"d{at}", name, "reading", "reading", np.nan) for at in range(1, recipe.domains) for name in codes]
     shifts = pd.DataFrame(moved, columns=["domain", "node", "kind", "how", "size"])
     noisy = dict(zip(names[noise > 0].tolist(), noise[noise > 0].tolist(), strict=True))
-    return Simulation(data, truth, shifts, complete, options, *_hidden_truth(whole, names, state.values), noisy)
+    return Simulation(data, truth, shifts, complete, options, *_hidden_truth(whole, names, state.values), noisy, codes)
 
 
 def _hidden_truth(

@@ -166,13 +166,13 @@ def read_values(
     return readings, np.where(skewed | (layout.is_rating | ~layout.is_number)[: recipe.nodes], np.nan, units)
 
 
-def empty_cells(recipe: Recipe, modality_of_node: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Rows × nodes: scattered gaps, and whole modalities. Every row keeps a modality."""
-    empty = np.zeros((recipe.rows, recipe.nodes), dtype=bool)
+def empty_cells(recipe: Recipe, modality_of_column: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rows × columns: scattered gaps, and whole modalities. Every row keeps a modality."""
+    empty = np.zeros((recipe.rows, len(modality_of_column)), dtype=bool)
     if recipe.missing:
         empty |= rng.random(empty.shape) < recipe.missing
     if recipe.modalities > 1:
         lacking = np.floor(recipe.absent * recipe.modalities + rng.random((recipe.rows, 1)))
         turn = rng.random((recipe.rows, recipe.modalities)).argsort(axis=1)
-        empty |= (turn < np.minimum(lacking, recipe.modalities - 1))[:, modality_of_node]
+        empty |= (turn < np.minimum(lacking, recipe.modalities - 1))[:, modality_of_column]
     return empty

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from causalvae._data.columns.codes import CodeEncoder, Codes, Inputs
 from causalvae._data.columns.coding import Coding, Levels, Numbers
 from causalvae._scm.latent.encoder import Encoder
 from causalvae._scm.latent.gap_encoder import GapEncoder
@@ -99,8 +100,7 @@ class SCM:
             if members[0] in wanted:
                 values[:, codec.columns] = self._decode_reference(node, encoded)
                 if isinstance(codec, Numbers) and len(codec.columns) > 1:
-                    detail = np.random.default_rng([entropy, members[0], 1]).standard_normal((n, len(codec.columns)))
-                    values[:, codec.columns] += detail * codec.leftover
+                    values[:, codec.columns] += codec.draw_leftover(n, np.random.default_rng([entropy, members[0], 1]))
         for column, value in do.items():
             values[:, column] = value
         return values
@@ -198,9 +198,8 @@ class SCM:
         for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
             if max(codec.columns) < values.shape[1]:
                 own = values[:, codec.columns]
-                drawn[:, codec.columns] = np.where(
-                    np.isnan(own) | (members[0] not in noisy), own, drawn[:, codec.columns]
-                )
+                as_read = members[0] not in noisy or isinstance(codec, Codes)  # its columns hold more than the code
+                drawn[:, codec.columns] = np.where(np.isnan(own) | as_read, own, drawn[:, codec.columns])
         return drawn
 
     def _padded(self, values: np.ndarray) -> np.ndarray:
@@ -294,7 +293,7 @@ class SCM:
     def _decode(self, encoded: np.ndarray) -> np.ndarray:
         read, values = apply_readings(self.readings, encoded, undo=True), np.empty((encoded.shape[1], self.width))
         for codec, members in zip(self.coding.nodes, self.coding.members, strict=True):
-            values[:, codec.columns] = codec.decode(read[list(members)])
+            values[:, codec.columns] = codec.decode(read[list(members)], encoded[-1])
         return values
 
     @property
@@ -316,7 +315,7 @@ def _renumbered(part: Any, offset: int) -> Any:
 # These names, and those of the classes' fields, are part of the saved format.
 _NODE_PARTS = (Coding, Numbers, Levels, Variable, NormalScoreTransform, Reading, ReadingNoise, Encoder, GapEncoder)
 _MECHANISM_PARTS = (NumberMechanism, CategoryMechanism, LevelTable, Function, Term)
-_PARTS = {part.__name__: part for part in (SCM, *_NODE_PARTS, *_MECHANISM_PARTS)}
+_PARTS = {part.__name__: part for part in (SCM, *_NODE_PARTS, Codes, CodeEncoder, Inputs, *_MECHANISM_PARTS)}
 
 
 def _to_plain(part: Any) -> Any:

@@ -10,7 +10,9 @@ import numpy as np
 
 from causalvae._data.table import Table, columns_by_node
 
-_MOST_COMPONENTS = 5
+NARROW = 5  # columns: a block of no more keeps them all, and a wider one without a code keeps as many components
+_LEAST_NOISE = 1e-4  # in a column, beyond the factors
+_CELLS_AT_ONCE = 4_000_000
 _KEY_DIGITS = 8  # sums in another order of rows differ only beyond these
 _GRID = 2.0**20  # standard units are rounded to this, so that a change of units leaves no trace in the last bits
 
@@ -41,7 +43,7 @@ class Numbers:
     def size(self) -> int:
         return len(self.loadings)
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
+    def encode(self, values: np.ndarray, domain: np.ndarray | None = None) -> np.ndarray:
         standard = (values[:, self.columns] - self.centre) / self.scale
         seen = ~np.isnan(standard)
         weight = self.loadings**2 @ seen.T  # a partly seen block is projected from the columns that it has
@@ -49,13 +51,35 @@ class Numbers:
             np.round(self.loadings @ np.nan_to_num(standard).T / np.where(weight > 0, weight, np.nan) * _GRID) / _GRID
         )
 
-    def decode(self, variables: np.ndarray) -> np.ndarray:
+    def decode(self, variables: np.ndarray, domain: np.ndarray | None = None) -> np.ndarray:
         return variables.T @ self.loadings * self.scale + self.centre
 
-    @property
-    def leftover(self) -> np.ndarray:
-        """The standard deviation of what the components leave out of each column."""
+    def leftover(self, domain: np.ndarray | None = None) -> np.ndarray:
+        """The standard deviation of what the variables leave out of each column."""
         return self.scale * np.sqrt(np.maximum(1 - (self.loadings**2).sum(axis=0), 0))
+
+    def draw_leftover(self, rows: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.standard_normal((rows, len(self.columns))) * self.leftover()
+
+    def from_other_columns(self, cells: np.ndarray, domain: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the standard deviation of each gap in a block, given the row's other cells there."""
+        mean, deviation = factor_posterior((cells - self.centre) / self.scale, self.loadings)
+        return mean * self.scale + self.centre, deviation * self.scale
+
+
+def factor_posterior(standard: np.ndarray, loadings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Standardised rows with their gaps filled under a factor model, and each cell's standard deviation."""
+    count, noise = len(loadings), np.maximum(1 - (loadings**2).sum(axis=0), 0) + _LEAST_NOISE
+    products = (loadings[:, None] * loadings).reshape(count**2, -1)
+    filled, deviation = standard.copy(), np.zeros(standard.shape)
+    for rows in np.array_split(np.arange(len(standard)), 1 + len(standard) * count**2 // _CELLS_AT_ONCE):
+        gaps = np.isnan(standard[rows])
+        weights = ~gaps / noise
+        covariance = np.linalg.inv(np.eye(count) + (weights @ products.T).reshape(-1, count, count))
+        scores = np.einsum("rij,rj->ri", covariance, weights * np.nan_to_num(standard[rows]) @ loadings.T)
+        filled[rows] = np.where(gaps, scores @ loadings, standard[rows])
+        deviation[rows] = gaps * np.sqrt(covariance.reshape(len(rows), -1) @ products + noise)
+    return filled, deviation
 
 
 def _components(standard: np.ndarray) -> np.ndarray:
@@ -63,8 +87,8 @@ def _components(standard: np.ndarray) -> np.ndarray:
     rows, width = standard.shape
     _, singular, directions = np.linalg.svd(standard[:: 1 + rows // 20_000], full_matrices=False)
     variances = singular**2 / len(standard[:: 1 + rows // 20_000])
-    floor = 1e-6 if width <= _MOST_COMPONENTS else (1 + (width / rows) ** 0.5) ** 2
-    count = int(np.clip((variances > floor).sum(), 1, min(_MOST_COMPONENTS, max(1, rows // 20))))
+    floor = 1e-6 if width <= NARROW else (1 + (width / rows) ** 0.5) ** 2
+    count = int(np.clip((variances > floor).sum(), 1, min(NARROW, max(1, rows // 20))))
     return directions[:count] * np.sqrt(variances[:count, None] + 1e-12)
 
 
@@ -80,11 +104,11 @@ class Levels:
     def levels(self) -> int:
         return len(self.order)
 
-    def encode(self, values: np.ndarray) -> np.ndarray:
+    def encode(self, values: np.ndarray, domain: np.ndarray | None = None) -> np.ndarray:
         codes = values[:, self.columns[0]]
         return np.where(np.isnan(codes), np.nan, np.argsort(self.order)[np.nan_to_num(codes).astype(np.intp)])[None]
 
-    def decode(self, variables: np.ndarray) -> np.ndarray:
+    def decode(self, variables: np.ndarray, domain: np.ndarray | None = None) -> np.ndarray:
         return self.order[variables.T.astype(np.intp)].astype(float)
 
 
@@ -102,7 +126,7 @@ class Coding:
         ordered = [sorted(groups[table.nodes[node]], key=lambda at: table.columns[at].name) for node in by_name]
         is_category = [len(group) == 1 and table.columns[group[0]].kind == "category" for group in ordered]
         nodes: list[Numbers | Levels] = [
-            _by_count(table, group[0]) if category else Numbers.of(group, table.values[:, group])
+            _by_count(table, group[0]) if category else _numbers(table, group)
             for group, category in zip(ordered, is_category, strict=True)
         ]
         order = _order_by_contents(nodes, table.values)
@@ -126,7 +150,7 @@ class Coding:
     def encode(self, values: np.ndarray, domain_of_row: np.ndarray | None = None) -> np.ndarray:
         """Variables × rows, with the domain last."""
         domain = np.zeros(len(values)) if domain_of_row is None else domain_of_row
-        return np.concatenate([*(node.encode(values) for node in self.nodes), domain[None]])
+        return np.concatenate([*(node.encode(values, domain) for node in self.nodes), domain[None]])
 
     def from_table_order(self, matrix: np.ndarray) -> np.ndarray:
         return matrix[np.ix_(self.positions, self.positions)]
@@ -134,6 +158,12 @@ class Coding:
     def to_table_order(self, matrix: np.ndarray) -> np.ndarray:
         back = np.argsort(self.positions)
         return matrix[np.ix_(back, back)]
+
+
+def _numbers(table: Table, group: list[int]) -> Numbers:
+    if table.columns[group[0]].node in table.coded:
+        return Numbers(tuple(group), np.zeros(len(group)), np.ones(len(group)), np.eye(len(group)))
+    return Numbers.of(group, table.values[:, group])
 
 
 def _order_by_contents(nodes: list[Numbers | Levels], values: np.ndarray) -> np.ndarray:
@@ -190,3 +220,8 @@ def shuffled_rows(encoded: np.ndarray) -> np.ndarray:
     prints = _fingerprints(encoded)
     order = np.argsort(prints, kind="stable")  # equal rows are interchangeable
     return order[np.random.default_rng(0).permutation(len(order))]
+
+
+def row_numbers(encoded: np.ndarray) -> np.ndarray:
+    """Rows are numbered from 0 by what they hold, so that copies share a number."""
+    return np.unique(_fingerprints(encoded), return_inverse=True)[1]

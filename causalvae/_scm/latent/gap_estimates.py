@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from causalvae._scm.model import SCM
 
 _DRAWS = 32
-_LEAST_NOISE = 1e-6  # a small block keeps all its components, which leave none
 _SCORES = (QUADRATURE / QUADRATURE.std())[:, None]  # equally likely, with the normal's variance
 
 
@@ -21,6 +20,7 @@ class Estimates:
 
     def __init__(self, model: "SCM", values: np.ndarray, domain_of_row: np.ndarray | None, gaps: np.ndarray) -> None:
         self._model, self._values, self._wanted = model, values, gaps.copy()
+        self._domain = np.zeros(len(values), np.intp) if domain_of_row is None else domain_of_row
         self._nodes = list(zip(model.coding.nodes, model.coding.members, strict=True))
         self._best, self._doubt = np.zeros((2, *gaps.shape))
         for codec, _ in self._nodes:
@@ -36,17 +36,10 @@ class Estimates:
         return self._best, self._doubt
 
     def _within_block(self, codec: Numbers) -> None:
-        """A partly seen block's gaps follow from its other columns, by the posterior of its components."""
-        standard = (self._values[:, codec.columns] - codec.centre) / codec.scale
-        seen = ~np.isnan(standard)
-        if not len(rows := np.flatnonzero(seen.any(axis=1) & ~seen.all(axis=1))):
-            return
-        loadings, noise = codec.loadings, (codec.leftover / codec.scale) ** 2 + _LEAST_NOISE
-        weights = seen[rows] / noise
-        covariance = np.linalg.inv(np.eye(codec.size) + np.einsum("ic,rc,jc->rij", loadings, weights, loadings))
-        mean = np.einsum("rij,rj->ir", covariance, weights * np.nan_to_num(standard[rows]) @ loadings.T)
-        variance = (covariance @ loadings * loadings).sum(axis=1) + noise
-        self._give(codec, rows, codec.decode(mean), np.sqrt(variance) * codec.scale)
+        """A partly seen block's gaps follow from its other columns."""
+        cells = self._values[:, codec.columns]
+        if len(rows := np.flatnonzero(np.isnan(cells).any(axis=1) & ~np.isnan(cells).all(axis=1))):
+            self._give(codec, rows, *codec.from_other_columns(cells[rows], self._domain[rows]))
 
     def _by_encoder(self, encoder: GapEncoder) -> None:
         if not len(rows := np.flatnonzero(encoder.serves(self._as_read))):
@@ -60,7 +53,8 @@ class Estimates:
                 self._give(codec, rows, codec.decode(own.argmax(axis=1)), 1 - own.max(axis=1).T)
             else:  # a block's components are predicted independently, so their variances add
                 variance = own.var(axis=1).T @ (codec.loadings * codec.scale) ** 2
-                self._give(codec, rows, codec.decode(own.mean(axis=1)), np.sqrt(variance + codec.leftover**2))
+                mean, leftover = codec.decode(own.mean(axis=1), self._domain[rows]), codec.leftover(self._domain[rows])
+                self._give(codec, rows, mean, np.sqrt(variance + leftover**2))
 
     def _in_closed_form(self, encoded: np.ndarray) -> np.ndarray:
         """Returns the rows with these gaps filled, since the others do not depend on them."""
@@ -75,7 +69,7 @@ class Estimates:
                 for reading in readings.get(variable, ()):
                     there = encoded[-1, rows] == reading.domain
                     points[:, there] = reading.distort(points[:, there])
-                self._give(codec, rows, *_summary(codec, points[None], 1.0))
+                self._give(codec, rows, *_summary(codec, points[None], self._domain[rows], 1.0))
         return rest
 
     def _by_draws(self, encoded: np.ndarray, rng: np.random.Generator) -> None:
@@ -85,7 +79,8 @@ class Estimates:
         widening = (_DRAWS + 1) / (_DRAWS - 1)  # the mean of the draws has an error of its own
         for codec, members in self._nodes:
             if len(at := np.flatnonzero(self._wanted[:, codec.columns][rows].any(axis=1))):
-                self._give(codec, rows[at], *_summary(codec, drawn[members[0] : members[-1] + 1, :, at], widening))
+                points = drawn[members[0] : members[-1] + 1, :, at]
+                self._give(codec, rows[at], *_summary(codec, points, self._domain[rows[at]], widening))
 
     def _give(self, codec: Numbers | Levels, rows: np.ndarray, best: np.ndarray, doubt: np.ndarray) -> None:
         cells = np.ix_(rows, np.array(codec.columns))
@@ -94,10 +89,14 @@ class Estimates:
         self._wanted[cells] = False
 
 
-def _summary(codec: Numbers | Levels, points: np.ndarray, widening: float) -> tuple[np.ndarray, np.ndarray]:
+def _summary(
+    codec: Numbers | Levels, points: np.ndarray, domain: np.ndarray, widening: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Of a node's variables × equally likely points × rows."""
-    values = codec.decode(points.reshape(len(points), -1)).reshape(*points.shape[1:], -1)
+    values = codec.decode(points.reshape(len(points), -1), np.tile(domain, points.shape[1])).reshape(
+        *points.shape[1:], -1
+    )
     if isinstance(codec, Numbers):
-        return values.mean(axis=0), np.sqrt(widening * values.var(axis=0) + codec.leftover**2)
+        return values.mean(axis=0), np.sqrt(widening * values.var(axis=0) + codec.leftover(domain) ** 2)
     shares = np.array([(values == level).mean(axis=0) for level in range(codec.levels)])
     return shares.argmax(axis=0), 1 - shares.max(axis=0)
