@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from causalvae._data.columns.names import hinted_nodes
 from causalvae._data.columns.presence import seen_together
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.constraints import gather, resolve, with_captions, with_randomised
@@ -23,7 +24,7 @@ from causalvae._discovery.given import Given
 from causalvae._discovery.methods import Learner
 from causalvae._errors import InputError, unknown_name
 from causalvae._graph.graph import CausalGraph, Edge
-from causalvae._graph.knowledge import Barred
+from causalvae._graph.knowledge import Barred, Statements
 from causalvae._io.view import view_of
 from causalvae._io.wording import no_edges
 from causalvae._monitor import Monitor
@@ -150,7 +151,7 @@ def run(
         verdict=verdict,
         dependent_rows=table.dependent_rows,
         by_design=set_by_design(as_read) if explain else (),
-        barred=constraints.barred(table.nodes) if statements.tiers or statements.forbidden or statements.roles else (),
+        barred=constraints.barred(table.nodes) if statements != Statements() else (),
     )
 
 
@@ -221,6 +222,7 @@ def build_result(
     columns = tuple(column for column in table.columns if not column.added)
     emptiness = () if fit.graph.edges or verdict else (no_edges(options.get("method", DEFAULT_METHOD), fit.training),)
     notes = (*filter(None, [dependent_rows]), *table.notes, *fit.notes, *emptiness)
+    uses_names = options.get("name_hints") != "off" and any(edge.p_arrow for edge in fit.graph.edges)
     has_modalities = any(column.modality for column in table.columns)
     record = Record(
         columns=columns,
@@ -256,6 +258,7 @@ def build_result(
         verdict=verdict,
         barred=barred,
         by_design=by_design,
+        hinted=hinted_nodes(table) if uses_names else (),
     )
     return Result(view_of(record, target=options.get("target")))
 

@@ -4,6 +4,7 @@ from functools import partial
 
 from causalvae._data.table import Table
 from causalvae._discovery.codes.denoising import learn_with_noisy_codes
+from causalvae._discovery.directions.turning import likelier_arrows
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.stages import domains, finish, hidden_causes, local_search, order_search, regimes, training
 from causalvae._discovery.stages.parts import learn_by_parts
@@ -30,6 +31,7 @@ STAGES = (
     Stage("opposite-slopes", regimes.opposite_slopes, "Comparing the domains"),
     Stage("orient", finish.best_equivalent, "Orienting the edges"),
     Stage("prune", finish.prune, "Orienting the edges", after_stop=True),
+    Stage("likelier-arrows", likelier_arrows, "Weighing the arrows", after_stop=True),
 )
 
 

@@ -25,6 +25,7 @@ class DagGnnSettings:
     min_strength: float | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     cml: Literal["confidence", "entropy", "off"] = "confidence"
+    name_hints: Literal["on", "off"] = "on"
     # The rest exist for ablations.
     cml_weight: float = 1.0
     without: tuple[str, ...] = ()  # the names of stages to leave out

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from causalvae._scm.latent.hidden import Completed
 from causalvae._scm.mechanisms.adaptors import Adaptors
 from causalvae._scm.record import Training
 from causalvae._scm.score import Scorer
+
+if TYPE_CHECKING:
+    from causalvae._discovery.directions.evidence import ArrowEvidence
 
 _log = logging.getLogger("causalvae.stages")
 
@@ -42,6 +45,7 @@ class State:
     adaptors: Adaptors | None = None
     observed: Scorer | None = None  # the score from before hidden causes or true readings were drawn into it
     contested: frozenset[tuple[int, int]] = frozenset()  # arrows that an equally good graph with a hidden cause lacks
+    arrows: "ArrowEvidence | None" = None
     training: Training = field(default_factory=lambda: Training("not needed"))
     figures: dict[str, float] = field(default_factory=dict)
     encoder: tuple[GapEncoder, Data] | None = None  # with the rows that it was trained on

@@ -48,8 +48,10 @@ class Constraints:
         reach = descendants(between) | np.diag(np.bincount(part) > 1)
         groups: dict[tuple[str, ...], list[str]] = {}
         beyond = [tuple(compress(names, ~reached[part])) for reached in reach]
-        for name, own in zip(names, part, strict=True):
-            groups.setdefault(beyond[own], []).append(name)
+        for name, own, required in zip(names, part, descendants(self.required).T, strict=True):
+            # A path back to a required ancestor would close a cycle.
+            ancestors = tuple(other for other in compress(names, required) if other not in beyond[own])
+            groups.setdefault(beyond[own] + ancestors, []).append(name)
         return tuple((tuple(causes), effects) for effects, causes in groups.items() if effects)
 
 

@@ -61,7 +61,8 @@ def test_it_finds_the_links_as_a_dag(fitted):
 def test_its_edges_are_described(fitted):
     estimator = fitted[0]
     edges = estimator.result_.edges
-    assert list(edges) == ["source", "target", "weight", "strength", "oriented_by", "support", "confounding"]
+    marks = ["oriented_by", "support", "confounding", "p_link", "p_arrow"]
+    assert list(edges) == ["source", "target", "weight", "strength", *marks]
     assert edges.strength.between(0, 1).all() and edges.strength.is_monotonic_decreasing
     weight = {frozenset((edge.source, edge.target)): edge.weight for edge in edges.itertuples()}
     assert weight[frozenset("ab")] > 0 > weight[frozenset("bc")]

@@ -32,6 +32,8 @@ def test_edges_come_strongest_first_and_rows_are_causes(result_with):
         "oriented_by",
         "support",
         "confounding",
+        "p_link",
+        "p_arrow",
     ]
     assert pairs(result) == ["bc", "pq", "ab", "ay", "xc"]
     assert (result.adjacency.loc["a", "b"], result.adjacency.loc["b", "a"]) == (1, 0)
@@ -52,7 +54,7 @@ def test_a_plain_run_has_no_note_and_an_empty_graph_is_said(result_with):
     empty = result_with(NODES, [])
     assert "No edges were found" in empty.notes[0]
     assert "--threshold" in result_with(NODES, [], options={"method": "notears"}).notes[0]
-    assert empty.edges.shape == (0, 7)
+    assert empty.edges.shape == (0, 9)
     assert list(empty.to_networkx()) == NODES
 
 
@@ -81,7 +83,7 @@ def test_stability_counts_both_directions_and_filters(result_with):
 
 def test_doubtful_edges_are_marked_counted_and_can_be_hidden(result_with):
     result = result_with(NODES, EDGES, shares=SHARES, doubtful=["bc", "xc"])
-    assert list(result.edges.columns[-3:]) == ["stability", "support", "confounding"]
+    assert list(result.edges.columns[-5:-2]) == ["stability", "support", "confounding"]
     assert list(result.edges.support) == ["doubtful", "clear", "clear", "clear", "doubtful"]
     assert "could explain 2 of 5 edges" in repr(result)
     clear = result.narrow(hide_doubtful=True)

@@ -1,64 +1,86 @@
-"""The learner's last stage: what is said of each edge."""
+"""What is said of each edge of the final graph: its chances, what directs it, and what could account for it."""
 
 import numpy as np
+from scipy.special import expit
 
-from causalvae._data.columns.hints import hold_codes
-from causalvae._data.table import Table
-from causalvae._discovery.directions.orient import Orienter
-from causalvae._discovery.methods import DagGnnSettings
-from causalvae._graph.dags import Graph, dag_of
+from causalvae._discovery.directions.evidence import SURE, ArrowEvidence, clarity
+from causalvae._discovery.state import State
+from causalvae._graph.dags import dag_of, descendants
+from causalvae._graph.draws import packed
 from causalvae._graph.equivalence import visible_edges
-from causalvae._monitor import Monitor
 from causalvae._scm.all_rows import Refit
 from causalvae._scm.checks.residuals import doubtful_edges, lack_of_fit
-from causalvae._scm.data import Data
-from causalvae._scm.fit import (
-    fitted,
-)
-from causalvae._scm.mechanisms.adaptors import Adaptors
-from causalvae._scm.score import Scorer
 
+LINK_WEIGHTS = np.array([1.9, 1.0, -0.6, -2.2, 0.0])  # log odds, for each of `signs_of_links`; see studies/chances.py
+_OWN_ODDS = 1.1  # the least that the rows must say for an arrow itself, whatever its neighbours suggest
+_MOVED = 0.1  # in chance; by this much names must raise an arrow that they do not touch, to be credited with it
 _VISIBLE = 20.0  # a χ², about what an edge costs: a witness must be able to show a hidden cause that clearly
 
 
-def weigh_edges(
-    graph: Graph,
-    scorer: Scorer,
-    everything: Data,
-    table: Table,
-    adaptors: Adaptors | None,
-    contested: np.ndarray,
-    settings: DagGnnSettings,
-    monitor: Monitor,
-) -> tuple[Refit, dict[str, np.ndarray]]:
-    """The final graph with its mechanisms, and further fields of its edges as matrices in the score's order."""
-    refit = fitted(graph, scorer, everything, monitor)
-    return refit, _marks(refit, graph, scorer, table, adaptors, contested, monitor)
-
-
-def _marks(
-    refit: Refit,
-    sampled: Graph,
-    scorer: Scorer,
-    table: Table,
-    adaptors: Adaptors | None,
-    contested: np.ndarray,
-    monitor: Monitor,
-) -> dict[str, np.ndarray]:
-    """`oriented_by`, `support` and `confounding`. The score cannot orient an edge that only further rows showed."""
-    graph, strength, late = refit.graph, refit.strength, dag_of(refit.graph) & ~dag_of(sampled)
-    misfit = np.zeros(len(graph)) if monitor.should_stop() else lack_of_fit(scorer, graph)
-    orienter = Orienter(scorer, adaptors.cost if adaptors else None, monitor)
-    labels = orienter.labels(graph, np.where(late, 0, strength), len(table.values), misfit)
-    # Whatever left two columns unmeasured is a hidden cause of both.
-    coded = np.pad(hold_codes(table), (0, scorer.data.hidden))[list(scorer.data.coding.positions)]
-    labels[(np.outer(coded, coded) | late | contested) & (labels == "data")] = "none"
-    doubtful = np.zeros_like(late) if monitor.should_stop() else doubtful_edges(scorer, graph, strength, misfit)
-    dag, hidden = dag_of(graph), np.arange(len(graph)) >= len(graph) - scorer.data.hidden
-    evidence = np.sqrt(len(table.values) / _VISIBLE) * np.where(doubtful, 0, strength)
-    visible = visible_edges(dag, dag & (labels != "none"), hidden, evidence)
+def edge_marks(state: State, refit: Refit) -> dict[str, np.ndarray]:
+    """Further fields of the edges, as matrices in the score's order."""
+    scorer, graph, dag = state.scorer, refit.graph, dag_of(refit.graph)
+    evidence = state.arrows or ArrowEvidence.of(state)
+    doubtful = np.zeros_like(dag)
+    if not state.monitor.should_stop():
+        doubtful = doubtful_edges(scorer, graph, refit.strength, lack_of_fit(scorer, graph))
+    drawn = evidence.orientations(dag)
+    labels = _as_matrix(dag, _oriented_by(dag, evidence, drawn.chance), "none")
+    p_link = expit(signs_of_links(state, refit, doubtful, evidence) @ LINK_WEIGHTS)
+    p_link[state.data.constraints.required[dag]] = 1
+    hidden = np.arange(len(graph)) >= len(graph) - state.data.hidden
+    witnessed = np.sqrt(len(state.table.values) / _VISIBLE) * np.where(doubtful, 0, refit.strength)
+    visible = visible_edges(dag, dag & (labels != "none"), hidden, witnessed)
     return {
         "oriented_by": labels,
         "support": np.array(["clear", "doubtful"], object)[doubtful.astype(np.int8)],
         "confounding": np.array(["possible", "unlikely"], object)[visible.astype(np.int8)],
+        "p_link": _as_matrix(dag, p_link.round(3).tolist()),
+        "p_arrow": _as_matrix(dag, np.maximum(drawn.chance, 0.5).round(3).tolist()),
+        "reversed_in": _as_matrix(dag, [packed(draws) for draws in drawn.reversals.T]),
     }
+
+
+def signs_of_links(state: State, refit: Refit, doubtful: np.ndarray, evidence: ArrowEvidence) -> np.ndarray:
+    """For each edge: 1, its clarity, whether it is doubtful, the share of its source that the target's other causes
+    explain, and the chance that the model is wrong."""
+    dag = dag_of(refit.graph)
+    routes = [
+        0.0 if state.monitor.should_stop() else state.scorer.screening(b).explained(a, refit.graph[b] - {a})
+        for a, b in np.argwhere(dag).tolist()
+    ]
+    clear = clarity(refit.strength, state.data, state.everything.rows)[dag]
+    ones = np.ones(len(routes))
+    return np.column_stack([ones, clear, doubtful[dag], routes, expit(-evidence.trust) * ones])
+
+
+def _oriented_by(dag: np.ndarray, evidence: ArrowEvidence, chance: np.ndarray) -> list[str]:
+    """The strongest reason for each edge's direction."""
+    ends = np.nonzero(dag)
+    by_rows, by_names, sure = evidence.from_rows(*ends), evidence.from_names(*ends), chance >= SURE
+    unnamed = evidence.orientations(dag, with_names=False).chance if by_names.any() else chance
+    named = (by_names > np.maximum(by_rows, 0)) | (chance > np.maximum(unnamed, SURE - _MOVED) + _MOVED)
+    labels = np.select(
+        [
+            evidence.is_loading(*ends),
+            evidence.is_ruled(*ends),
+            sure & named,
+            sure & (by_rows >= _OWN_ODDS) & evidence.implied[ends],
+            sure & (by_rows >= _OWN_ODDS),
+        ],
+        ["data", "knowledge", "name", "knowledge", "data"],
+        "none",
+    ).astype(object)
+    # The reverse of an arrow beside a path of claimed ones would close a cycle.
+    for reasons in (("data",), ("data", "knowledge"), ("data", "knowledge", "name")):
+        claimed = np.zeros_like(dag)
+        claimed[ends] = np.isin(labels, reasons)
+        labels[sure & (labels == "none") & descendants(claimed)[ends]] = reasons[-1]
+    return labels.tolist()
+
+
+def _as_matrix(dag: np.ndarray, values: list[float] | list[str] | list[int], absent: str | None = None) -> np.ndarray:
+    matrix = np.empty(dag.shape, object)
+    matrix.fill(absent)  # `np.full` would make a new string for every cell
+    matrix[dag] = np.array(values, object)
+    return matrix

@@ -25,8 +25,8 @@ class Orienter:
 
     def best_equivalent(self, graph: Graph) -> Graph:
         """Turn edges within the equivalence class for as long as that is clearly better."""
-        fixed, seen = self._fixed(dag_of(graph)), {graph}
-        telling = self._scorer.data.ever_intervened | [self._speaks(graph, {node}) for node in range(len(graph))]
+        fixed, seen = self.compelled(dag_of(graph)), {graph}
+        telling = self._scorer.data.ever_intervened | [self.speaks(graph, {node}) for node in range(len(graph))]
         telling |= [self._is_warped({node}) for node in range(len(graph))]
         telling |= self._shift_cost is not None
         for source, target in np.argwhere(dag_of(graph) & ~fixed & (telling | telling[:, None])).tolist() * 2:
@@ -43,7 +43,7 @@ class Orienter:
         """`strength` rests on `rows`. A mechanism's fit must also beat the `misfit` at the edge's ends."""
         margins = np.maximum(self._margin, 2 * np.maximum.outer(misfit, misfit))  # a reversal refits two
         dag = dag_of(graph)
-        fixed, ruled, loadings = self._fixed(dag), self._ruled(dag), self._loadings(dag)
+        fixed, ruled, loadings = self.compelled(dag), self._ruled(dag), self._loadings(dag)
         found, doubted = np.zeros_like(dag), np.zeros_like(dag)
         for source, target in np.argwhere(dag & ~fixed):
             if not doubted[source, target] and not self._monitor.should_stop():
@@ -53,10 +53,10 @@ class Orienter:
         # Two unlinked parents become dependent given their child, with about the product of their strengths.
         found |= v_structure_edges(dag, np.sqrt(rows / self._margin) * strength)
         for source, target in np.argwhere((fixed | found) & ~ruled & ~doubted & ~loadings).tolist():
-            if self._scorer.work < self._limit and self._speaks(graph, {source, target}):
+            if self._scorer.work < self._limit and self.speaks(graph, {source, target}):
                 doubted[source, target] = self._turns_cheaply(graph, source, target, margins[source, target])
                 found[source, target] = True
-        smooth = np.array([self._speaks(graph, {node}) for node in range(len(graph))])
+        smooth = np.array([self.speaks(graph, {node}) for node in range(len(graph))])
         by_structure = apply_meek_rules(dag, found & ~doubted) & ~ruled & ~doubted & ~(smooth | smooth[:, None])
         if by_structure.any() and not (self._shift_cost or self._scorer.data.intervened.any()):
             from causalvae._discovery.directions.dense import unsure_arrows  # numba takes half a second to load
@@ -80,11 +80,11 @@ class Orienter:
         hidden = np.arange(len(dag)) >= len(dag) - self._scorer.data.hidden
         return dag & np.outer(hidden, ~hidden)
 
-    def _fixed(self, dag: np.ndarray) -> np.ndarray:
+    def compelled(self, dag: np.ndarray) -> np.ndarray:
         """The edges that every equivalent graph that obeys the knowledge shares."""
         return apply_meek_rules(dag, v_structure_edges(dag) | self._ruled(dag) | self._loadings(dag))
 
-    def _speaks(self, graph: Graph, nodes: Collection[int]) -> bool:
+    def speaks(self, graph: Graph, nodes: Collection[int]) -> bool:
         """Whether the mechanisms' fit is evidence of direction.
 
         Linear-Gaussian ones fit equivalent graphs equally well. With categories and coarse numbers, one direction fits
@@ -107,7 +107,7 @@ class Orienter:
         change = {node: parents for node, parents in enumerate(rival) if parents != graph[node]}
         if scorer.data.ever_intervened[list(change)].any():
             return cost(scorer, graph, change)
-        if self._speaks(graph, change):
+        if self.speaks(graph, change):
             return self._gap(graph, change, tie)
         if self._is_warped(change) and abs(gap := cost(scorer, graph, change)) > self._margin:
             return gap

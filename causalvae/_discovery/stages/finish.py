@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalvae._discovery.directions.marks import weigh_edges
+from causalvae._discovery.directions.marks import edge_marks
 from causalvae._discovery.directions.orient import Orienter
 from causalvae._discovery.stages.imputers import with_better_imputer
 from causalvae._discovery.state import State
-from causalvae._scm.fit import describe, drop_weak
+from causalvae._scm.fit import describe, drop_weak, fitted
 from causalvae._scm.record import Fit
 
 
@@ -25,13 +25,9 @@ def prune(state: State) -> State:
 
 
 def as_fit(state: State) -> Fit:
-    graph, scorer, table, adaptors = state.graph, state.scorer, state.table, state.adaptors
-    everything, settings, monitor = state.everything, state.settings, state.monitor
-    contested = np.zeros((len(graph),) * 2, bool)
-    for edge in state.contested:
-        contested[edge] = True
-    refit, marks = weigh_edges(graph, scorer, everything, table, adaptors, contested, settings, monitor)
-    fit = replace(describe(table, scorer, refit, adaptors, **marks), training=state.training, figures=state.figures)
-    if state.encoder and settings.imputing and not monitor.should_stop():
+    refit = fitted(state.graph, state.scorer, state.everything, state.monitor)
+    fit = describe(state.table, state.scorer, refit, state.adaptors, **edge_marks(state, refit))
+    fit = replace(fit, training=state.training, figures=state.figures)
+    if state.encoder and state.settings.imputing and not state.monitor.should_stop():
         return with_better_imputer(fit, *state.encoder)
     return fit

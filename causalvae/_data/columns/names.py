@@ -1,0 +1,59 @@
+"""Columns whose names say that they are fixed before anything else in a table: age, sex, year, site and the like."""
+
+import re
+
+import numpy as np
+
+from causalvae._data.table import Column, Table
+
+_TRAITS = {"age", "year", "birthyear", "yob", "cohort", "season", "month", "weekday", "latitude", "longitude"}
+# These name groups, so they count only in a column of levels. As numbers they may be a count or a measurement.
+_GROUPS = {
+    *("sex", "gender", "race", "ethnicity", "ethnic", "nationality", "birthplace", "species", "genotype", "breed"),
+    *("site", "centre", "center", "region", "country", "batch"),
+}
+# These name one group, so they count only in a yes/no column, with no other telling word.
+_MEMBERSHIPS = {
+    *("male", "female", "woman", "women", "man", "men", "girl", "boy"),
+    *("white", "nonwhite", "black", "asian", "hispanic", "minority"),
+}
+
+# Words that say how a column is written, or whose it is and when, and leave its meaning alone.
+_PLAIN = {
+    *("is", "non", "the", "in", "at", "group", "grp", "band", "class", "cat", "category", "code", "id", "num"),
+    *("y", "yr", "yrs", "years", "months", "days", "weeks", "m", "f", "std", "z", "c", "centred", "centered"),
+    *("baseline", "base", "entry", "enrolment", "enrollment", "admission", "start", "interview", "survey", "study"),
+    *("patient", "subject", "participant", "respondent", "person", "customer", "child", "baby", "student"),
+    *("mother", "father", "mom", "mum", "dad", "maternal", "paternal", "birth", "calendar", "pre"),
+}
+# With one of these, the name tells when or where something happened, or how far it has come.
+_OUTCOMES = {
+    *("per", "last", "next", "first", "final", "since", "this", "same", "predicted", "estimated", "perceived"),
+    *("death", "onset", "diagnosis", "retirement", "marriage", "graduation", "exit", "end", "dropout", "relapse"),
+    *("gestational", "gest", "bone", "brain", "biological", "mental", "reading", "tumour", "tumor", "infection"),
+    *("safe", "unprotected", "had", "has", "destination"),
+}
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
+_MOST_GROUPS = 30
+
+
+def hinted_nodes(table: Table) -> tuple[str, ...]:
+    return tuple(column.node for at, column in enumerate(table.columns) if _comes_first(column, table.values[:, at]))
+
+
+def _comes_first(column: Column, values: np.ndarray) -> bool:
+    """The word must be what the name is about: `patient_age` and `age_group`, not `age_at_death` or `site_visits`."""
+    if column.added or column.block:
+        return False
+    words = [word.lower() for word in _WORD.findall(column.name)]
+    subject = words[: words.index("of")] if "of" in words else words  # as in `age_of_driver`
+    telling = [word for word in subject if word not in _PLAIN]
+    if not telling or telling[-1] not in _TRAITS | _GROUPS | _MEMBERSHIPS or _OUTCOMES.intersection(words):
+        return False
+    distinct = len(np.unique(values[~np.isnan(values)]))
+    if telling[-1] in _MEMBERSHIPS:
+        return len(telling) == 1 and distinct == 2
+    if telling[-1] in _GROUPS:
+        return bool(column.levels) or distinct <= _MOST_GROUPS
+    # Another word before a unit of time makes it a rate or a span, as in `sales_year`.
+    return telling[-1] == "age" or (len(telling) == 1 and (subject == words or words[-1] in _PLAIN))

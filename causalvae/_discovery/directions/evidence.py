@@ -1,0 +1,116 @@
+"""The odds of each arrow, from the model, from cues and from names.
+
+The model speaks as far as it is trusted, and the cues for the rest. A name is a prior on top of both.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit, log_expit
+
+from causalvae._data.columns.hints import hold_codes
+from causalvae._data.columns.names import hinted_nodes
+from causalvae._discovery.directions import cues, trust
+from causalvae._discovery.directions.orient import Orienter
+from causalvae._discovery.state import State
+from causalvae._graph.dags import dag_of
+from causalvae._graph.orientations import Orientations, draw_orientations
+from causalvae._scm.checks.residuals import lack_of_fit
+from causalvae._scm.data import Data
+from causalvae._scm.fit import strengths
+
+SURE = 0.85  # the least `p_arrow` of an arrow that is claimed
+NAME = 3.5  # log odds that a hinted column comes before one that is not
+# The model's log odds for an arrow that it fixes: a base, then more for a clear link, and for a telling mechanism.
+_FIXED, _PER_CLARITY, _BY_MECHANISM = 2.6, 0.7, 3.0
+_MOST_CLARITY = 4.0
+_PREFERRED = 1.0  # for one that it prefers, but not by its margin
+_NO_COLLIDER = 0.01  # how often a trusted model misses a collider
+_EXPERIMENT = 2.0  # the least log odds of trust at a column that an experiment set
+
+
+@dataclass(frozen=True, eq=False)
+class ArrowEvidence:
+    """Matrices and vectors over the score's nodes. It speaks of any pair, so it outlasts changes to the graph."""
+
+    signs: np.ndarray  # of fit
+    cues: np.ndarray  # nodes × cues; NaN for a node that the model added
+    by_model: np.ndarray  # [source, target]: log odds, if the model is right
+    equivalent: np.ndarray  # the links that the model could point either way
+    implied: np.ndarray  # the arrows that, if the model is right, follow from knowledge
+    hinted: np.ndarray
+    data: Data
+
+    @classmethod
+    def of(cls, state: State) -> "ArrowEvidence":
+        scorer, graph, data, table = state.scorer, state.graph, state.data, state.table
+        dag, shown = dag_of(graph), data.nodes - data.hidden
+        columns = np.array([node for node in range(shown) if node not in data.given], int)
+        strength = strengths(scorer, graph)
+        misfit = np.zeros(len(graph)) if state.monitor.should_stop() else lack_of_fit(scorer, graph)
+        orienter = Orienter(scorer, state.adaptors.cost if state.adaptors else None, state.monitor)
+        labels = orienter.labels(graph, strength, len(table.values), misfit)
+        # Whatever left two columns unmeasured is a hidden cause of both.
+        coded = np.pad(hold_codes(table), (0, data.hidden))[list(data.coding.positions)]
+        unsettled = np.outer(coded, coded)
+        for edge in state.contested:
+            unsettled[edge] = True
+        labels[unsettled & (labels == "data")] = "none"
+        clear = clarity(strength, data, data.rows)
+        fixed, odds = dag & (labels != "none"), np.zeros(dag.shape, np.float32)
+        telling = np.array([orienter.speaks(graph, {node}) for node in range(len(graph))])
+        odds[fixed] = (_FIXED + _PER_CLARITY * clear + _BY_MECHANISM * (telling | telling[:, None]))[fixed]
+        equivalent = dag & ~fixed & ~orienter.compelled(dag)
+        alike = (data.is_category == data.is_category[:, None]) & ~(telling | telling[:, None])
+        odds[dag & ~fixed & ~(equivalent & alike) & ~unsettled] = _PREFERRED
+        found = np.full((data.nodes, len(cues.WEIGHTS)), np.nan)
+        found[columns] = cues.cues(scorer, columns)
+        names = hinted_nodes(table) if state.settings.name_hints == "on" else ()
+        hinted = np.pad(np.isin(table.nodes, names), (0, data.hidden))[list(data.coding.positions)]
+        signs = trust.signs_of_fit(scorer, graph, columns, clear)
+        return cls(signs, found, odds - odds.T, equivalent, labels == "knowledge", hinted, data)
+
+    @property
+    def trust(self) -> float:
+        """As log odds."""
+        return float(self.signs @ trust.WEIGHTS)
+
+    def from_rows(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The log odds of each of these arrows against its reverse, taken alone."""
+        set_by_hand = self.data.ever_intervened[sources] | self.data.ever_intervened[targets]
+        trusted = np.where(set_by_hand, max(self.trust, _EXPERIMENT), self.trust)
+        by_cues = np.nan_to_num((self.cues[sources] - self.cues[targets]) @ cues.WEIGHTS)
+        return mixed(trusted, self.by_model[sources, targets], by_cues)
+
+    def from_names(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        return NAME * (self.hinted[sources].astype(float) - self.hinted[targets])
+
+    def is_ruled(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        known = self.data.constraints
+        return np.asarray(known.required[sources, targets] | ~known.allowed[targets, sources])
+
+    def is_loading(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        shown = self.data.nodes - self.data.hidden
+        return (sources >= shown) & (targets < shown)
+
+    def orientations(self, dag: np.ndarray, with_names: bool = True) -> Orientations:
+        ends = np.nonzero(dag)
+        odds = self.from_rows(*ends) + with_names * self.from_names(*ends)
+        odds[self.is_ruled(*ends) | self.is_loading(*ends)] = np.inf
+        collider_cost = -np.log(1 - (1 - _NO_COLLIDER) * expit(self.trust))
+        return draw_orientations(dag, odds, self.equivalent, collider_cost)
+
+
+def mixed(trusted: np.ndarray, by_model: np.ndarray, by_cues: np.ndarray) -> np.ndarray:
+    """The log odds of a mixture of two chances. All three are log odds."""
+    right, wrong = (
+        np.logaddexp(log_expit(trusted) + log_expit(sign * by_model), log_expit(-trusted) + log_expit(sign * by_cues))
+        for sign in (1, -1)
+    )
+    return np.asarray(right - wrong)
+
+
+def clarity(strength: np.ndarray, data: Data, rows: int) -> np.ndarray:
+    """The log of each edge's gain over what an edge costs, from 0."""
+    gain = -rows * np.log1p(-np.minimum(strength, 0.999))
+    return np.minimum(np.log(np.maximum(gain / data.edge_cost(0.0), 1)), _MOST_CLARITY)

@@ -1,0 +1,57 @@
+"""The stage that writes each link the likelier way round."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalvae._discovery.directions.evidence import SURE, ArrowEvidence
+from causalvae._discovery.stages.hill_climb import best_parents
+from causalvae._discovery.state import State
+from causalvae._graph.dags import Graph, below, changed, dag_of, heaviest_dag, parents_of
+from causalvae._graph.equivalence import v_structure_edges
+from causalvae._scm.fit import drop_weak
+
+_ROUNDS = 3
+_TIE = 0.03  # about the error of a sampled chance; within it an arrow stays as it was found
+
+
+def likelier_arrows(state: State) -> State:
+    """Turned arrows imply other independences, so the columns at their ends then choose their causes again.
+
+    They do so only where the new direction is sure. Otherwise a guess about an arrow would bring links of its own.
+    """
+    evidence, graph = ArrowEvidence.of(state), state.graph
+    for remaining in reversed(range(_ROUNDS)):
+        before = dag_of(graph)
+        dag, sure = _by_majority(before, evidence)
+        graph = parents_of(dag)
+        if not remaining or (v_structure_edges(dag) == v_structure_edges(before)).all() or state.monitor.should_stop():
+            break
+        ends = np.flatnonzero((sure | sure.T).any(axis=0)).tolist()
+        graph = _with_causes_chosen_again(state, graph, ends)
+        if (dag_of(graph) == dag).all():
+            break
+    return replace(state, graph=graph, arrows=evidence)
+
+
+def _by_majority(dag: np.ndarray, evidence: ArrowEvidence) -> tuple[np.ndarray, np.ndarray]:
+    """The same links, each the way that most draws point it, and those that are surely the reverse of `dag`'s."""
+    chance = evidence.orientations(dag).chance
+    sources, targets = np.nonzero(dag)
+    weights, certain, sure = np.zeros(dag.shape), np.zeros_like(dag), np.zeros_like(dag)
+    if (chance + _TIE > 0.5).all():
+        return dag, sure
+    weights[sources, targets], weights[targets, sources] = 1 + chance + _TIE, 2 - chance - _TIE
+    certain[sources, targets] = evidence.is_ruled(sources, targets) | evidence.is_loading(sources, targets)
+    sure[targets, sources] = 1 - chance >= SURE
+    return heaviest_dag(weights, certain), sure
+
+
+def _with_causes_chosen_again(state: State, graph: Graph, nodes: list[int]) -> Graph:
+    scorer = state.scorer
+    for node in nodes:
+        if state.monitor.should_stop():
+            break
+        pool = set(scorer.allowed_parents[node]) - below(graph, node)
+        graph = changed(graph, {node: best_parents(scorer, node, graph[node], pool)})
+    return drop_weak(scorer, graph, scorer.floor)
