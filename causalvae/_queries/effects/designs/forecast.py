@@ -15,7 +15,8 @@ from scipy.special import logsumexp, softmax
 # Each kind of noise: the autoregression's memory, and its share of the variance that is new in a step.
 _NOISES = [(0.0, 0.0), *product((0.3, 0.6, 0.8, 0.9, 0.97, 0.9999), (0.003, 0.03, 0.2, 0.6, 1.0))]
 _MEMORY, _SHARE = np.transpose(_NOISES)
-_PRIOR = np.log(np.where(_SHARE == 0, 0.25, 0.75 / (len(_NOISES) - 1)))
+# White noise and a pure random walk each get a quarter. With less for the walk, its intervals are too narrow.
+_PRIOR = np.log(np.select([_SHARE == 0, _MEMORY < 0.999, _SHARE < 1], [0.25, 0.35 / 25, 0.15 / 4], 0.25))
 # The prior spreads of standardised slopes, in units of the noise. The first leaves a group of columns out.
 _SPREADS = (1e-4, 0.3, 3.0, 30.0)
 _TREND_SPREADS = (1e-4, 1.0, 10.0)

@@ -58,28 +58,29 @@ class EventStudy:
 
 
 class _TwoWay:
-    """Weighted least squares on units, periods and covariates. Units are absorbed, so there may be any number."""
+    """Weighted least squares on units, periods and covariates. The more numerous of the two are absorbed."""
 
     def __init__(self, panel: Panel, covariates: np.ndarray, weights: np.ndarray) -> None:
         rows = np.arange(len(weights))
         self.weights = weights
-        self._units = csr_array((np.ones(len(rows)), (rows, panel.unit)))
-        periods = csr_array((np.ones(len(rows)), (rows, panel.period)))
-        self._rest = hstack([periods, csr_array(standardised(covariates))], format="csr")
-        sizes = self._units.T @ weights
-        self._per_unit = 1 / np.where(sizes > 0, sizes, np.inf)
+        fewer, self._absorbed = (
+            csr_array((np.ones(len(rows)), (rows, codes))) for codes in sorted((panel.period, panel.unit), key=np.max)
+        )
+        self._rest = hstack([fewer, csr_array(standardised(covariates))], format="csr")
+        sizes = self._absorbed.T @ weights
+        self._per_level = 1 / np.where(sizes > 0, sizes, np.inf)
         weighted = self._rest * weights[:, None]
-        self._means = (self._units.T @ weighted) * self._per_unit[:, None]
+        self._means = (self._absorbed.T @ weighted) * self._per_level[:, None]
         gram = (self._rest.T @ weighted).toarray()
         within = gram - (self._means.T @ (self._means * sizes[:, None])).toarray()
-        varies = within.diagonal() > 1e-9 * gram.diagonal()  # what units absorb leaves only rounding
+        varies = within.diagonal() > 1e-9 * gram.diagonal()  # what is absorbed leaves only rounding
         self._inverse = pseudo_inverse(within * np.outer(varies, varies))[0]
 
     def project(self, values: np.ndarray) -> np.ndarray:
         """`X (XᵀWX)⁺ Xᵀ values`, on every row."""
-        by_unit = self._units.T @ values
-        slopes = self._inverse @ (self._rest.T @ values - self._means.T @ by_unit)
-        return self._units @ (self._per_unit * by_unit - self._means @ slopes) + self._rest @ slopes
+        by_level = self._absorbed.T @ values
+        slopes = self._inverse @ (self._rest.T @ values - self._means.T @ by_level)
+        return self._absorbed @ (self._per_level * by_level - self._means @ slopes) + self._rest @ slopes
 
     def gap(self, shares: np.ndarray) -> np.ndarray:
         """The weight of each row's outcome in `shares @ (outcome − fitted)`."""
@@ -89,8 +90,9 @@ class _TwoWay:
 def comparable(panel: Panel, clusters: np.ndarray) -> np.ndarray:
     """The rows whose unit is seen untreated, in periods when two or more clusters are untreated."""
     untreated = ~panel.treated & (panel.weights > 0)
-    pairs = np.unique(np.column_stack([panel.period, clusters])[untreated], axis=0)
-    kept = (np.bincount(pairs[:, 0], minlength=panel.period.max() + 1) >= 2)[panel.period] & (panel.weights > 0)
+    count = panel.period.max() + 1
+    cells = np.unique((clusters * count + panel.period)[untreated])
+    kept = (np.bincount(cells % count, minlength=count) >= 2)[panel.period] & (panel.weights > 0)
     return kept & (np.bincount(panel.unit, untreated & kept) > 0)[panel.unit]
 
 
@@ -124,10 +126,16 @@ def event_study(panel: Panel, covariates: np.ndarray, clusters: np.ndarray) -> E
     for among in _bins(since, after > 0):
         by_time[float(since[among].mean())] = figure(fit.gap(after * among / (after @ among)))
     effect = figure(total)
-    found = effect, float(np.average(panel.outcome, weights=after)) - effect.value, np.count_nonzero(after), by_time
+    found = (
+        effect,
+        float(np.average(panel.outcome, weights=after)) - effect.value,
+        int(np.count_nonzero(after)),
+        by_time,
+    )
     if (slope := coefficient(since)) is None or not placebos:
         return EventStudy(*found, None, None, None)
-    p = bonferroni(min(figure(slope).p, bonferroni(min(placebos), len(placebos))), 1 + (len(placebos) > 2))
+    # The slope sees a slow drift, and the placebos a sudden dip. With two periods they are one test.
+    p = bonferroni(min(figure(slope).p, min(placebos) * len(placebos)), 1 + (len(placebos) > 2))
     return EventStudy(*found, figure(slope), float(p), figure(total - (total @ since) * slope))
 
 

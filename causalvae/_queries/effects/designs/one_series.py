@@ -56,7 +56,7 @@ def _series(rollout: Rollout, values: np.ndarray, weights: np.ndarray) -> np.nda
 
 def _candidates(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np.ndarray) -> Iterator[Series]:
     means = rollout.means(outcome, weights)
-    for at in np.flatnonzero(np.isinf(rollout.starts)):
+    for at in np.flatnonzero(np.isinf(rollout.starts)).tolist():
         yield Series(f"{rollout.clusters.name} {rollout.clusters.spelled(at)}", means[at], True)
     named, known, ends = named_columns(query), Roles.of(query).known, (query.estimand.cause, query.estimand.outcome)
     for at in range(len(query.record.columns)) if named is None else named:

@@ -56,7 +56,7 @@ def _covariates(query: Query, rollout: Rollout) -> tuple[list[int], list[int]]:
         return named, []
     roles, used = Roles.of(query), rollout.used
     linked = query.record.graph.dag[:, query.doors.cause]
-    known, guessed = [], []
+    known, guessed = list[int](), list[int]()
     for node, name in enumerate(query.record.nodes):
         if name in (rollout.units.name, rollout.periods.name) or not roles.known.get(node, linked[node]):
             continue

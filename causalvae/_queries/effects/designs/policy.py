@@ -31,11 +31,13 @@ def identify(query: Query) -> Identification | None:
 def _rollouts(query: Query, cause: np.ndarray) -> Iterator[Rollout]:
     record, rows, timeline = query.record, query.table, query.record.timeline
     ends = {*query.estimand.source.own_names, *query.estimand.target.own_names}
-    columns = [Grouping.of(name, rows.frame[name]) for name in rows.frame if name not in ends]
+    columns = [Grouping.of(name, rows.frame[name]) for name in rows.frame.columns if name not in ends]
     if record.domains and rows.table.domain_of_row is not None:
         columns.append(Grouping(record.settings.get("domain", "domain"), rows.table.domain_of_row, record.domains))
     subjects = next((own for own in columns if timeline and own.name == timeline.subject), None)
-    ignored = {name for pattern in record.settings.get("ignore", ()) for name in matching(pattern, list(rows.frame))}
+    ignored = {
+        name for pattern in record.settings.get("ignore", ()) for name in matching(pattern, list(rows.frame.columns))
+    }
     kept = [own for own in columns if own.name not in ignored and own is not subjects]
     for periods in _periods(query, kept):
         groups = [own for own in columns if own.name != periods.name and len(own.labels) <= 0.75 * len(cause)]
@@ -50,9 +52,7 @@ def _periods(query: Query, columns: list[Grouping]) -> Iterator[Grouping]:
     timeline, rows = query.record.timeline, query.table
     if timeline and timeline.clock and rows.table.step_of_row is not None:
         steps, codes = np.unique(rows.table.step_of_row, return_inverse=True)
-        times = timeline.clock.times(steps)
-        labels = np.datetime_as_string(times, "auto") if times.dtype.kind == "M" else times
-        yield Grouping(", ".join(timeline.time), codes, labels.tolist())
+        yield Grouping(", ".join(timeline.time), codes, _labels(timeline.clock.times(steps)))
         return
     for column in filter(looks_like_time, columns):
         if len(column.labels) == 2:
@@ -65,8 +65,11 @@ def _periods(query: Query, columns: list[Grouping]) -> Iterator[Grouping]:
             except InputError:
                 continue
             values, codes = np.unique(times.values, return_inverse=True)
-            labels = np.datetime_as_string(values.astype("datetime64[s]"), "auto") if times.dated else values
-            yield Grouping(column.name, codes, labels.tolist())
+            yield Grouping(column.name, codes, _labels(values.astype("datetime64[s]") if times.dated else values))
+
+
+def _labels(times: np.ndarray) -> list[object]:
+    return list((np.datetime_as_string(times, "auto") if times.dtype.kind == "M" else times).tolist())
 
 
 def _design(query: Query, rollout: Rollout) -> Callable[[Query, Rollout], Identification] | None:

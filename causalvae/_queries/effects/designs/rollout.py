@@ -16,6 +16,7 @@ _TIME_NAME = re.compile(
 _TIME_LEVEL = re.compile(r"after|post|later|follow|end")
 _YEARS = 1800, 2100
 _REPEALED = 0.1  # the share of the units that start, which may stop again on their own
+_SEEN_IN = 0.3  # of the periods, for a column that nobody named to count as the units
 MANY_CLUSTERS = 10
 _FULL_CELL = 5  # rows of a group in a period, by which a table with no time shows a product to be no accident
 
@@ -104,9 +105,6 @@ def _starts(
     one_window = np.ptp(first[np.isfinite(first)]) == np.ptp(last[np.isfinite(last)]) == 0
     if len(stoppers) > _REPEALED * starters.sum() and not one_window:
         return None
-    # A column whose values seldom recur in another period fits any cause.
-    if (period > earliest[unit]).sum() < min(len(np.unique(unit)) / 2, len(unit) / 4):
-        return None
     used = seen.copy()
     used[seen] = ~over
     return first[units.codes], used
@@ -128,7 +126,7 @@ def find_rollout(
         fitting = [
             (own, found)
             for own in filter(None, [subjects, *groups])
-            if (found := _starts(cause == on, seen, periods, own))
+            if (found := _starts(cause == on, seen, periods, own)) and (own is subjects or _recurs(own, periods))
         ]
         if fitting:
             units, found = fitting[0] if subjects else max(fitting, key=lambda fit: len(fit[0].labels))
@@ -136,6 +134,13 @@ def find_rollout(
             coarser = [own for own, _ in fitting if len(own.labels) >= enough and _nested(units, own)]
             return Rollout(periods, units, min([units, *coarser], key=lambda own: len(own.labels)), change, *found)
     return None
+
+
+def _recurs(units: Grouping, periods: Grouping) -> bool:
+    """Whether its values are seen in period after period. A column whose values are not fits any cause."""
+    seen, count = (units.codes >= 0) & (periods.codes >= 0), len(periods.labels)
+    usual = len(np.unique(units.codes[seen] * count + periods.codes[seen])) / len(units.labels)
+    return usual >= max(1.5, _SEEN_IN * count)
 
 
 def _nested(inner: Grouping, outer: Grouping) -> bool:
@@ -152,11 +157,15 @@ def products(cause: np.ndarray, columns: Sequence[Grouping]) -> Iterator[Rollout
     for column in (own for own in groups if len(own.labels) == 2):
         for periods in (own for own in (column, column.reversed()) if not on[own.codes == 0].any()):
             for units in (own for own in groups if own is not column):
-                if (found := _starts(on, seen, periods, units)) and _cells_are_full(periods, found[0], found[1]):
+                if (
+                    (found := _starts(on, seen, periods, units))
+                    and _recurs(units, periods)
+                    and _is_full(periods, *found)
+                ):
                     yield Rollout(periods, units, units, float(np.ptp(cause[seen])), *found, in_time=False)
 
 
-def _cells_are_full(periods: Grouping, start: np.ndarray, used: np.ndarray) -> bool:
+def _is_full(periods: Grouping, start: np.ndarray, used: np.ndarray) -> bool:
     return bool(np.bincount((2 * np.isinf(start) + periods.codes)[used], minlength=4).min() >= _FULL_CELL)
 
 

@@ -109,12 +109,9 @@ def identify(query: Query, then: Strategy) -> Identification | None:
 def _follow_up(query: Query, pair: Pair, notes: list[str]) -> FollowUp:
     rows, estimand = query.table, query.estimand
     rows.check([estimand.cause, estimand.outcome])
-    ((_, level), event), time = (
-        pair.events(rows.frame, query.record.settings.get("missing", ())),
-        rows.cells[estimand.outcome],
-    )
+    (_, level), event = pair.events(rows.frame, query.record.settings.get("missing", ()))
+    cause, time = rows.cells[estimand.cause], rows.cells[estimand.outcome]
     pair.check_times(time)
-    cause = rows.cells[estimand.cause]
     seen = rows.used & ~np.isnan(time + event + cause)
     arms = {"the table": seen}
     if estimand.source.levels:
@@ -125,20 +122,21 @@ def _follow_up(query: Query, pair: Pair, notes: list[str]) -> FollowUp:
     for name in (name for name, own in arms.items() if own.sum() < 2):
         raise InputError(f"Too few of {name} show both {pair.time!r} and {pair.status!r}.")
     until = _horizon(query, time, event, arms, notes)
-    options = query.options
-    named = [
-        *filter(None, [options.instrument, options.cutoff and options.cutoff.rpartition("=")[0]]),
-        *options.also,
-        *options.through,
-    ]
-    columns = {estimand.cause, *Adjustment.of(query).chosen, *rows.positions(named, "--survival")} - {
-        *query.subject_levels
-    }
-    inputs, marks = covariates(query, sorted(columns), bends=True), np.linspace(0, until, _MARKS + 1)[1:]
+    inputs, marks = covariates(query, _predictors(query), bends=True), np.linspace(0, until, _MARKS + 1)[1:]
     restricted, free = np.full(len(time), np.nan), np.full((len(time), _MARKS), np.nan)
     for own in arms.values():  # each arm has its own hazards
         restricted[own], free[own] = uncensored(time[own], event[own], inputs[own], until, marks)
     return FollowUp(replace(pair, level=level), marks, restricted, free)
+
+
+def _predictors(query: Query) -> list[int]:
+    """The columns on which leaving early may depend: all that any estimate may use."""
+    options, adjustment = query.options, Adjustment.of(query)
+    named = [options.instrument, options.cutoff and options.cutoff.rpartition("=")[0], *options.also, *options.through]
+    columns = {query.estimand.cause, *adjustment.chosen, *query.table.positions([*filter(None, named)], "--survival")}
+    if options.adjust is None:
+        columns.update(adjustment.columns(adjustment.candidates))
+    return sorted(columns.difference(query.subject_levels))
 
 
 def _horizon(query: Query, time: np.ndarray, event: np.ndarray, arms: dict[str, np.ndarray], notes: list[str]) -> float:

@@ -20,7 +20,7 @@ _POOR_MATCH = 2.0  # times the placebos' gap before the start
 
 
 def identification(query: Query, rollout: Rollout) -> Identification:
-    treated = joined([rollout.clusters.spelled(at) for at in np.flatnonzero(np.isfinite(rollout.starts))])
+    treated = joined([rollout.clusters.spelled(at) for at in np.flatnonzero(np.isfinite(rollout.starts)).tolist()])
     assumption = (
         f"It assumes that without {query.estimand.source.name}, {rollout.clusters.name} {treated} would have kept to "
         "the mix of untreated ones that it tracked before."
