@@ -94,5 +94,7 @@ def findings_of(query: Query, fit: Fit, factor: float) -> Findings:
             notes.append(f"No estimate where {by} is {name}. {error}")
     if groups and not subgroups:
         raise InputError(f"--by: no subgroup can be used. {notes[-1]}")
+    if query.options.horizon is not None:
+        whole = replace(whole, scope=f"{whole.scope}, at step {query.options.horizon} after the start")
     counts = {name: np.count_nonzero(weights * kept) for name, kept in groups.items()}
     return replace(whole, subgroups=subgroups, subgroup_rows={name: int(n) for name, n in counts.items()}, notes=notes)

@@ -81,7 +81,16 @@ def _design(query: Query, rollout: Rollout) -> Callable[[Query, Rollout], Identi
     long_past = len(starts) == 1 and len(np.unique(periods[used & (periods < starts[0])])) >= one_series.LONG_PAST
     if not donors and len(starts) == 1:
         # Without a time, many rows at each value are a cutoff's.
-        return one_series.identification if long_past and (query.record.in_time or cells == used.sum()) else None
+        if long_past and (query.record.in_time or cells == used.sum()):
+            return one_series.identification
+        # Before and after alone are a plain comparison, and so is what --adjust asks for.
+        if not query.record.in_time or len(rollout.periods.labels) == 2 or query.options.adjust is not None:
+            return None
+        raise InputError(
+            f"{query.estimand.source.name!r} starts everywhere at once, after under {one_series.LONG_PAST} periods, so "
+            "its effect cannot be told from the passing of time. Add untreated units or earlier periods. For the plain "
+            "change from before to after, pass --adjust ''."
+        )
     if treated <= _FEW_TREATED and donors >= max(_FEWEST_DONORS, 2 * treated + 1):
         return synthetic_control.identification
     if treated >= 2 and (donors >= 2 or len(starts) >= 3):

@@ -122,9 +122,11 @@ def _follow_up(query: Query, pair: Pair, notes: list[str]) -> FollowUp:
     for name in (name for name, own in arms.items() if own.sum() < 2):
         raise InputError(f"Too few of {name} show both {pair.time!r} and {pair.status!r}.")
     until = _horizon(query, time, event, arms, notes)
-    inputs, marks = covariates(query, _predictors(query), bends=True), np.linspace(0, until, _MARKS + 1)[1:]
+    rows.check(predictors := _predictors(query))
+    inputs, marks = covariates(query, predictors, bends=True), np.linspace(0, until, _MARKS + 1)[1:]
     restricted, free = np.full(len(time), np.nan), np.full((len(time), _MARKS), np.nan)
-    for own in arms.values():  # each arm has its own hazards
+    levels = [seen & (cause == code) for code in np.unique(cause[seen])] if estimand.source.levels else [seen]
+    for own in levels:  # each arm has its own hazards
         restricted[own], free[own] = uncensored(time[own], event[own], inputs[own], until, marks)
     return FollowUp(replace(pair, level=level), marks, restricted, free)
 
@@ -166,6 +168,7 @@ def _horizon(query: Query, time: np.ndarray, event: np.ndarray, arms: dict[str, 
 def _with_outcome(query: Query, cells: np.ndarray) -> Query:
     rows = copy(query.table)
     rows.columns, rows.cells = list(rows.columns), list(rows.cells)
+    rows.notes = []  # these cells are not meant to be like those that the result was learned from
     rows.cells[query.estimand.outcome] = cells
     return replace(query, rows=rows, estimand=replace(query.estimand, target=rows.columns[query.estimand.outcome]))
 

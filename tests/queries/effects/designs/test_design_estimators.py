@@ -10,6 +10,7 @@ from causalvae._queries.effects.designs import forecast as forecasting
 from causalvae._queries.effects.designs.donor_weights import simplex_weights, synthetic_control
 from causalvae._queries.effects.designs.imputation import Panel, event_study
 from causalvae._queries.effects.designs.local_lines import Sides
+from causalvae._queries.effects.designs.rollout import Grouping, find_rollout, products
 from causalvae._queries.effects.designs.threshold import find_threshold, given_threshold
 
 
@@ -132,3 +133,21 @@ def test_rows_on_the_cutoff_join_the_side_that_they_are_like():
     mark = np.repeat(np.arange(20.0), 30)
     assert (given_threshold(1.0 * (mark <= 10), mark, 10).above == (mark > 10)).all()
     assert (given_threshold(1.0 * (mark < 10), mark, 10).above == (mark >= 10)).all()
+
+
+@pytest.mark.parametrize(("level", "rank"), [(0.8, 16), (0.9, 18)])
+def test_each_unit_in_turn_is_covered_as_often_as_the_level_says(level, rank):
+    paths = np.random.default_rng(0).standard_t(3, (20, 12)).cumsum(axis=1)
+    found = [synthetic_control(paths[[at]], np.delete(paths, at, axis=0), np.array([8])) for at in range(20)]
+    assert rank - 1 <= sum(np.prod(own.interval(level)) <= 0 for own in found) <= rank + 1
+
+
+def test_no_start_is_found_in_an_ordinary_table():
+    rng = np.random.default_rng(0)
+    year, site, smokes, drinks = (rng.integers(count, size=300) for count in (10, 200, 2, 2))
+    columns = [Grouping.of(name, pd.Series(own)) for name, own in (("site", site), ("a", smokes), ("b", drinks))]
+    years = Grouping.of("year", pd.Series(year))
+    for cause in (smokes | drinks, smokes ^ drinks, smokes * (rng.random(300) < 0.5), rng.random(300) < 0.01 * year):
+        assert find_rollout(1.0 * cause, years, columns, None) is None
+        assert not list(products(1.0 * cause, columns))
+    assert next(products(1.0 * smokes * drinks, columns)).treated.sum() == (smokes * drinks).sum()

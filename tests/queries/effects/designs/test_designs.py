@@ -53,9 +53,13 @@ def test_the_number_of_units_picks_the_design(regions, starts, design, width, se
     assert effect.design == design and near(effect, truth, width)
 
 
-def test_two_units_with_a_short_past_are_refused(regions):
-    with pytest.raises(cv.InputError, match="cannot tell its effect from chance"):
-        regions.effect("law", "jobs", data=panel([4, NEVER])[0])
+@pytest.mark.parametrize(
+    ("starts", "noise", "message"),
+    [([4, NEVER], 1, "from chance"), ([4] * 12, 1, "everywhere at once"), ([4, NEVER] * 6, 0, "no noise")],
+)
+def test_a_panel_that_cannot_tell_is_refused(regions, starts, noise, message):
+    with pytest.raises(cv.InputError, match=message):
+        regions.effect("law", "jobs", data=panel(starts, noise=noise)[0])
 
 
 def test_the_event_study_and_a_horizon_show_the_growth(regions):
@@ -194,6 +198,7 @@ def patients():
 def test_short_follow_up_and_age_make_no_effect_on_survival(patients, seed):
     effect = patients.effect("drug", "months", data=trial(seed), until=20)
     assert effect.design == "survival" and near(effect, 0, 2)
+    assert not any("do not match" in note for note in effect.notes)
 
 
 def test_with_nothing_to_adjust_for_it_is_the_difference_of_kaplan_and_meiers_areas(patients):
