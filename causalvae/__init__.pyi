@@ -56,6 +56,7 @@ def fit(
     skip_rows: int | None = None,
     sheet: str | None = None,
     randomised: Names = (),
+    knowledge: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None = (),
     bootstrap: int = 0,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -90,6 +91,7 @@ def fit(
         skip_rows: Lines above the header.
         sheet: The sheet of an Excel file.
         randomised: Assigned by chance: it has no cause, seen or hidden.
+        knowledge: A file of tiers and edges, in TOML or Tetrad's format.
         bootstrap: Repeat on this many resamples, to give each edge its stability.
         jobs: Resamples to run at once; -1 for every core.
         scheduler: Run the resamples on this Dask cluster.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -14,6 +14,8 @@ from causalvae._io import wording
 from causalvae._io.names import column_type
 from causalvae._io.saved.results import read_record
 from causalvae._io.view import View, view_of
+from causalvae._queries.experiments import experiments
+from causalvae._queries.questions import Statement, as_flags, questions
 from causalvae._scm.record import Record, Training
 
 if TYPE_CHECKING:
@@ -109,6 +111,21 @@ class Result:
         names = ["node", "other", "kind", "dependence", "p"]
         flags = self._record.checks.flags if self._record.checks else ()
         return pd.DataFrame([[getattr(flag, name) for name in names] for flag in flags], columns=names)
+
+    @property
+    def questions(self) -> pd.DataFrame:
+        """One row per yes-or-no question about the open edges, best first: the question, how many arrows it settles,
+        and the flags for `learn` if_yes and if_no."""
+        asked = questions(self._record, self._view.edges)
+        rows = [(each.text, len(each.edges), *map(_to_add, (each.yes, each.no))) for each in asked]
+        return pd.DataFrame(rows, columns=["question", "settles", "if_yes", "if_no"])
+
+    @property
+    def experiments(self) -> pd.DataFrame:
+        """One row per column worth setting in an experiment, best first: the share of the doubt about directions that
+        it would remove (about the target's causes, if there is one), its open edges, and roughly the rows needed."""
+        rows = [astuple(each) for each in experiments(self._record, self._view.target)]
+        return pd.DataFrame(rows, columns=["column", "doubt_removed", "open_edges", "rows"])
 
     @property
     def verdict(self) -> "Verdict | None":
@@ -338,6 +355,11 @@ class Result:
 
 def _names(given: Names) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(map(str, given))
+
+
+def _to_add(statements: Sequence[Statement]) -> str:
+    """With a word in front, since a spreadsheet takes a cell that starts with a dash for a formula."""
+    return f"add {as_flags(statements)}" if statements else ""
 
 
 def _edge_frame(edges: Sequence[Edge], names: Sequence[str]) -> pd.DataFrame:

@@ -65,6 +65,8 @@ def run(
     monitor = monitor or Monitor(settings.time_limit)
     method = Learner.of(settings, ablation)
     statements = gather(replace(settings, require=drawing.lagged) if drawing and settings.time else settings)
+    if drawing:
+        _check_no_edges_are_known(settings)
     monitor.report("Reading")
     table = load_table(data, settings, drawing.observed(bool(settings.time)) if drawing else None, statements.names)
     _check_against_table(settings, table)
@@ -171,6 +173,14 @@ def _check_against_table(settings: Settings, table: Table) -> None:
         check_enough_rows(table)
 
 
+def _check_no_edges_are_known(settings: Settings) -> None:
+    said = gather(settings)
+    if said.tiers or said.forbidden or said.required or any(role.kind != "randomised" for role in said.roles):
+        raise InputError(
+            "fit takes its edges from the graph alone, so --knowledge may hold only labels, units and randomised."
+        )
+
+
 def _check_randomised(graph: CausalGraph, table: Table) -> None:
     chance = {column.node for column in table.columns if column.randomised}
     for edge in graph.edges:
@@ -197,7 +207,7 @@ def _caveats(fit: Fit, settings: Settings, monitor: Monitor) -> list[str]:
             "It may have false edges; a full run may give another."
         )
     elif fit.training.ending == "not converged" and settings.method == DEFAULT_METHOD:  # the others say so themselves
-        notes.append("Training did not converge. The graph is a DAG all the same; --bootstrap shows which edges hold.")
+        notes.append("Training did not end on one graph, so some edges may be chance. --bootstrap shows which hold.")
     if settings.mechanism == "linear":
         notes.append("--mechanism linear fits straight lines only. A curved effect may be missed, or add false edges.")
     return notes

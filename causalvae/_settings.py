@@ -105,7 +105,8 @@ class Settings:
         "on|off", "Expect columns with names such as age or sex to come first (default on).", KNOWLEDGE,
         choices=("on", "off"), methods=_OURS)
     knowledge: tuple[str, ...] = _option(
-        "FILE", "A file of tiers and edges, in TOML or Tetrad's format.", KNOWLEDGE, kind=os.PathLike, joiner="")
+        "FILE", "A file of tiers and edges, in TOML or Tetrad's format.", KNOWLEDGE, kind=os.PathLike, joiner="",
+        in_fit=True)
     forbid: tuple[str, ...] = _option("'A->B'", "Rule an edge out; * is a wildcard.", KNOWLEDGE, joiner="->")
     require: tuple[str, ...] = _option("'A->B'", "Insist on an edge.", KNOWLEDGE, joiner="->")
 

@@ -1,10 +1,12 @@
 """causalvae learn"""
 
 import sys
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from causalvae._settings import Settings, options_of
+from causalvae._errors import InputError
+from causalvae._settings import KNOWLEDGE, Settings, options_of
 
 from . import options
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 EXAMPLES = """
 causalvae learn data.csv
 causalvae learn data.csv -o graph.svg -o result.json -o report.html
+causalvae learn data.csv --before age --randomised arm --after outcome
 causalvae learn data.csv --missing glucose=0 --forbid '*->age' --bootstrap 20
 causalvae learn data.csv --domain hospital
 causalvae learn rna.csv scans.csv clinic.csv --id patient
@@ -27,6 +30,10 @@ def learn(
     data: options.Data,
     outputs: options.Outputs = None,
     target: options.Target = None,
+    ask: Annotated[
+        bool,
+        options.option("--ask", help="Put questions that settle open arrows, and save the answers.", panel=KNOWLEDGE),
+    ] = False,
     quiet: options.Quiet = False,
     **given: Any,
 ) -> None:
@@ -38,7 +45,15 @@ def learn(
     from .summary import deliver
 
     outputs = list(dict.fromkeys(outputs or []))
-    deliver(run_for(data, Settings(**given, target=options.one_target(target)), outputs, quiet), outputs, quiet)
+    settings = Settings(**given, target=options.one_target(target))
+    learning = partial(run_for, data, outputs=outputs, quiet=quiet)
+    if not ask:
+        return deliver(learning(settings), outputs, quiet)
+    if "-" in data:
+        raise InputError("--ask reads your answers from standard input, so the table must be a file. Save it first.")
+    from .ask import with_answers
+
+    deliver(with_answers(learning, settings), outputs, quiet)
 
 
 def run_for(

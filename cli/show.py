@@ -13,11 +13,12 @@ causalvae show result.json
 causalvae show result.json --target G3 --depth 2 -o g3.svg
 causalvae show result.json --min-stability 0.8 -o stable.csv -o report.html
 causalvae show result.json --table checks > checks.csv
+causalvae show result.json --table questions
 causalvae show result.json --effect 'dose->recovery' --effect effect.json -o report.html
 """
 
 # Each is the property of `Result` with that name.
-TABLES = ("edges", "hidden", "hidden-edges", "checks", "shifts", "columns")
+TABLES = ("edges", "hidden", "hidden-edges", "checks", "shifts", "columns", "questions", "experiments")
 
 
 def show(

@@ -15,6 +15,7 @@ from causalvae._io import wording
 from causalvae._io.names import column_type, contrast
 from causalvae._io.view import View
 from causalvae._io.wording import listed
+from causalvae._queries.questions import as_flags, questions
 from causalvae._scm.record import Record
 
 from .console import err, out, plain, progress
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 _FEWEST_EDGES = 5  # that are listed, however low the screen
 _AROUND_EDGES = 11  # lines: the table's heading and foot, the closing questions and the prompt
+_MOST_QUESTIONS = 3
 _MOST_NAMES = 12
 _MOST_GAPS = 4
 _MOST_DOMAINS = 3
@@ -58,6 +60,8 @@ def deliver(result: "Result", outputs: list[Path], quiet: bool, all_edges: bool 
         print_edges(view, out, most=max(_FEWEST_EDGES, out.height - used - _AROUND_EDGES))
     if outputs and not quiet:
         err.print(plain(f"Wrote {', '.join(map(str, outputs))}"))
+    if not quiet:
+        print_lines(question_lines(view), err if piped else out)
 
 
 def _least_likely_to_fail_first(path: Path) -> bool:
@@ -80,6 +84,17 @@ def summary_lines(view: View) -> list[Line]:
     }
     for title, own in sections.items():
         lines += [(f"{'' if number else title + ':':{len(title) + 2}}", line) for number, line in enumerate(own)]
+    return lines
+
+
+def question_lines(view: View) -> list[Line]:
+    asked = questions(view.record, view.edges)[:_MOST_QUESTIONS]
+    lines = [("", "To settle open arrows, learn again with your answers, or with --ask:")] if asked else []
+    for question in asked:
+        answers = f"If so: {as_flags(question.yes)}"
+        if question.no:
+            answers += f"  If not: {as_flags(question.no)}"
+        lines += [("  ", f"{question.text} ({counted(len(question.edges), 'arrow')})"), ("    ", answers)]
     return lines
 
 

@@ -134,6 +134,13 @@ def orientations(view: View) -> str | None:
     return f"Directions: {', '.join(parts)}." if parts and set(tally) != {"given"} else None
 
 
+def name_hints(view: View) -> str | None:
+    sources = {edge.source for edge in view.edges if edge.oriented_by == "name"}
+    if not (names := [node for node in view.record.hinted if node in sources]):
+        return None
+    return f"Taken by name to come first: {joined(names)}. If that is wrong, add --name-hints off."
+
+
 def misfits(record: Record) -> list[str]:
     return [node.node for node in record.checks.nodes if node.flagged] if record.checks else []
 
@@ -177,6 +184,7 @@ def overview(view: View) -> list[str]:
         *verdict.details(view.record),
         narrowing(view),
         orientations(view),
+        name_hints(view),
         hidden_causes(view),
     ]
     return [sentence for sentence in sentences if sentence]

@@ -10,7 +10,7 @@ from causalvae._scm.fit import SAMPLE_ROWS
 from causalvae._scm.score import Scorer
 from causalvae._stats.dependence import Blocks
 
-WEIGHTS = np.array([-1.75, -1.85, 1.15, 1.2])  # log odds of coming first, for each of `cues`
+WEIGHTS = np.array([-1.45, -1.6, 1.0, 1.15])  # log odds of coming first, for each of `cues`
 _CLEAR = 3.0  # standard errors
 _BALANCED = (0.53, 0.6)  # the larger group's share: all of the cue, and none
 

@@ -11,7 +11,7 @@ from causalvae._graph.equivalence import visible_edges
 from causalvae._scm.all_rows import Refit
 from causalvae._scm.checks.residuals import doubtful_edges, lack_of_fit
 
-LINK_WEIGHTS = np.array([1.9, 1.0, -0.6, -2.2, 0.0])  # log odds, for each of `signs_of_links`; see studies/chances.py
+LINK_WEIGHTS = np.array([1.2, 1.3, -0.6, -1.0, 0.0])  # log odds, for each of `signs_of_links`; see studies/chances.py
 _OWN_ODDS = 1.1  # the least that the rows must say for an arrow itself, whatever its neighbours suggest
 _MOVED = 0.1  # in chance; by this much names must raise an arrow that they do not touch, to be credited with it
 _VISIBLE = 20.0  # a χ², about what an edge costs: a witness must be able to show a hidden cause that clearly

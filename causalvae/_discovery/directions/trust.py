@@ -13,26 +13,32 @@ from causalvae._scm.fit import SAMPLE_ROWS
 from causalvae._scm.score import Scorer
 from causalvae._stats.dependence import Blocks
 
-WEIGHTS = np.array([-0.9, 4.3, 0.28, -0.22, 0.0])  # log odds, for each of `signs_of_fit`
+WEIGHTS = np.array([-0.55, 6.3, 0.175, -0.093, -0.54])  # log odds, for each of `signs_of_fit`
 _TIES = np.log([0.0002, 0.002])  # the chance that two rows are equal: as good as none, and plainly rounded
 _MOST_CHI_SQUARE = 6.0  # one missed link says no more than a faint one
 _CLIP = 4.0  # standard deviations
 _FAINT = 2.0  # times what an edge costs
+_MOST_PAIRS, _MOST_LINKS = 150, 40  # as among 20 columns; a wider table is judged by its averages
 
 
 def signs_of_fit(scorer: Scorer, graph: Graph, columns: np.ndarray, clarity: np.ndarray) -> np.ndarray:
-    """1, the share of `columns` without ties, the number of their unlinked pairs that lie two steps apart, the sum of
-    those pairs' χ² on one degree of freedom, and the number of faint links."""
+    """1, the share of `columns` without ties, the number of their unlinked pairs, the sum of those pairs' χ² on one
+    degree of freedom, and the number of faint links."""
     data, dag = scorer.data, dag_of(graph)
     counts = (value_counts(data.as_read[data.coding.members[node][0], :SAMPLE_ROWS]) for node in columns)
     ties = np.array([own @ (own - 1) / max(own.sum(), 1) ** 2 for own in counts])
     smooth = np.interp(np.log(ties + 1e-9), _TIES, [1, 0]).mean()
-    natural = columns[~data.ever_intervened[columns]]  # the others' residuals are of fewer rows
-    linked = (dag | dag.T).astype(np.float32)
-    near = np.triu((linked[natural] @ linked[:, natural] > 0) & (linked[np.ix_(natural, natural)] == 0), 1)
-    left = _dependence_left(scorer, graph, natural, near) if near.any() else np.zeros(0)
-    faint = (dag & (clarity < np.log(_FAINT)))[np.ix_(columns, columns)].sum()
-    return np.array([1, smooth, len(left), left.sum(), faint])
+    natural = columns[~data.ever_intervened[columns]][:_MOST_PAIRS]  # the others' residuals are of fewer rows
+    loadings = dag[data.nodes - data.hidden :].astype(np.float32)
+    linked = dag | dag.T | (loadings.T @ loadings > 0)  # a hidden cause is fitted to remove its columns' dependence
+    unlinked = np.triu(~linked[np.ix_(natural, natural)], 1)
+    left = _dependence_left(scorer, graph, natural, unlinked) if unlinked.any() else np.zeros(0)
+    faint = clarity[np.ix_(columns, columns)][dag[np.ix_(columns, columns)]] < np.log(_FAINT)
+    return np.array([1, smooth, min(len(left), _MOST_PAIRS), _summed(left, _MOST_PAIRS), _summed(faint, _MOST_LINKS)])
+
+
+def _summed(values: np.ndarray, most: int) -> float:
+    return float(values.sum() * min(1, most / max(len(values), 1)))
 
 
 def _dependence_left(scorer: Scorer, graph: Graph, nodes: np.ndarray, pairs: np.ndarray) -> np.ndarray:

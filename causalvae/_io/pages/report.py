@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 from pathlib import PurePath
 from typing import Any
 
-from causalvae._errors import InputError
+from causalvae._errors import InputError, counted
 from causalvae._graph.graph import Edge
 from causalvae._io import names, wording
 from causalvae._io.graphs.lags import unrolled_svg
@@ -20,6 +20,8 @@ from causalvae._io.pages.rendering import drawing, render
 from causalvae._io.reproduce import command, with_corrections
 from causalvae._io.view import View
 from causalvae._queries.effects import text
+from causalvae._queries.experiments import experiments
+from causalvae._queries.questions import Question, questions
 from causalvae._scm.record import Record
 from causalvae._scm.summaries import Curve
 
@@ -27,6 +29,7 @@ from causalvae._scm.summaries import Curve
 SECTIONS = {
     "verdict": "What the tests found",
     "correct": "Correct the graph",
+    "experiments": "The next experiment",
     "unrolled": "Step by step",
     "notes": "Notes",
     "edges": "Edges",
@@ -39,6 +42,7 @@ SECTIONS = {
     "training": "Training",
     "reproduce": "Reproduce",
 }
+_MOST_ADVICE = 5  # questions, and experiments
 # Each lists the plots that it has for a record, and the section that each belongs to.
 PANELS: tuple[Callable[[Record], Iterable[Panel]], ...] = ()
 
@@ -52,6 +56,7 @@ def to_html(view: View) -> str:
     for effect in view.effects:
         if not is_from(effect, record):
             raise InputError(f"The effect of {effect.cause!r} on {effect.outcome!r} is from another result.")
+    asked = [_for_reader(question) for question in questions(record, view.edges)[:_MOST_ADVICE]]
     context = {
         "view": view,
         "record": record,
@@ -59,7 +64,8 @@ def to_html(view: View) -> str:
         "hidden_edges": edge_table(view, hidden=True),
         "command": command(view),
         "corrections": with_corrections(record),
-        "questions": [],
+        "questions": asked,
+        "experiments": experiments(record, view.target)[:_MOST_ADVICE],
         "curves": _curves(view),
         "unrolled": unrolled_svg(view),
         "level_colours": LEVEL_COLOURS,
@@ -77,7 +83,7 @@ def to_html(view: View) -> str:
         title=", ".join(PurePath(source).name for source in record.sources if source != "-"),
         drawing=drawing(view),
         headings={name: heading.words for name, heading in HEADINGS.items()},
-        graph=_graph_for_script(view, nodes, tags),
+        graph=_graph_for_script(view, nodes, tags) | {"questions": asked},
     )
 
 
@@ -99,9 +105,18 @@ def _graph_for_script(view: View, nodes: list[Node], tags: Tags) -> dict[str, An
     return {
         "nodes": [asdict(node) | {"flagged": node.name in flagged, "noise": noise.get(node.name)} for node in nodes],
         "inTime": record.in_time,
-        "questions": [],
         "edges": [for_script(number, edge) for number, edge in enumerate(view.all_edges)],
     }
+
+
+def _for_reader(question: Question) -> dict[str, Any]:
+    replies = {"Yes": question.yes, "No": question.no}
+    answers = [
+        {"button": reply, "words": f"{question.text} {reply}", "statements": said}
+        for reply, said in replies.items()
+        if said
+    ]
+    return {"text": question.text, "gain": f"settles {counted(len(question.edges), 'arrow')}", "answers": answers}
 
 
 def _curves(view: View) -> dict[int, dict[str, Any]]:

@@ -1,0 +1,115 @@
+"""What to ask someone who knows the study: the yes-or-no questions whose answers settle the most open arrows."""
+
+import heapq
+import json
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalvae._errors import joined
+from causalvae._graph.dags import walk
+from causalvae._graph.draws import reversals
+from causalvae._graph.graph import Edge
+from causalvae._scm.record import Record
+
+_LARGEST_GROUP = 4  # columns that one question may name
+Statement = tuple[str, str | tuple[str, str]]  # a key of a knowledge file, and a column or an edge
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    yes: tuple[Statement, ...]
+    no: tuple[Statement, ...]  # empty if a no settles nothing
+    edges: frozenset[int]  # the open ones that it settles, by their places in `Record.edges`
+    likelihood: float  # roughly, of a yes
+
+
+def questions(record: Record, among: Sequence[Edge]) -> list[Question]:
+    """About the open edges `among` those shown. Each next question settles the most that those before it leave."""
+    shown = set(among)
+    doubts = {at: edge for at, edge in enumerate(record.edges) if edge.oriented_by == "none" and edge in shown}
+    if record.verdict or not doubts:
+        return []
+    candidates = list(_about_pairs(record, doubts))
+    if not record.in_time:  # there, a role would also rule out the past of every other column
+        candidates += [question for early in (True, False) for question in _about_roles(record, doubts, early)]
+    waiting = [(-len(own.edges), -own.likelihood, at) for at, own in enumerate(candidates)]
+    heapq.heapify(waiting)
+    ranked, left, spent = [], set(doubts), []
+    while waiting:
+        promised, tie, at = heapq.heappop(waiting)
+        gain = len(candidates[at].edges & left)
+        if gain == -promised:
+            ranked.append(candidates[at])
+            left -= candidates[at].edges
+        elif gain:
+            heapq.heappush(waiting, (-gain, tie, at))
+        else:
+            spent.append(candidates[at])
+    return ranked + sorted(spent, key=lambda question: -len(question.edges))
+
+
+def _about_pairs(record: Record, doubts: dict[int, Edge]) -> Iterator[Question]:
+    """An answer also settles the edges that then point one way in every likely graph."""
+    places, turned = np.array(list(doubts)), reversals(list(doubts.values()))
+    varies = turned.any(axis=0)
+    for column, (at, edge) in enumerate(doubts.items()):
+        implied = varies & ~turned[~turned[:, column]].any(axis=0)
+        a, b = edge.source, edge.target
+        now = "@0" if record.in_time else ""
+        yield Question(
+            f"Within one step, does {a} come before {b}?" if record.in_time else f"Does {a} come before {b}?",
+            (("forbid", (b + now, a)),),
+            (("forbid", (a + now, b)),),
+            frozenset([at, *places[implied].tolist()]),
+            1.0,  # either answer helps
+        )
+
+
+def _about_roles(record: Record, doubts: dict[int, Edge], early: bool) -> Iterator[Question]:
+    """A column can only be fixed at the start together with its known causes, or last with its known effects."""
+    known, touching = defaultdict(list), defaultdict(list)
+    for at, edge in enumerate(record.edges):
+        if edge.oriented_by != "none":
+            known[edge.target if early else edge.source].append(edge)
+        elif at in doubts:
+            touching[edge.source].append(at)
+            touching[edge.target].append(at)
+
+    def beyond(node: str) -> list[str]:
+        return [edge.source if early else edge.target for edge in known[node]]
+
+    for node in list(touching):
+        group = list(walk(node, beyond))
+        crossing = [
+            at for own in group for at in touching[own] if not {doubts[at].source, doubts[at].target} <= {*group}
+        ]
+        if len(group) > _LARGEST_GROUP or len(crossing) < 2:
+            continue
+        agrees = [(doubts[at].source in group) == early for at in crossing]
+        chances = np.array([doubts[at].p_arrow or 0.5 for at in crossing])
+        # A group has no order within it, so what was already known there is said again.
+        told = [edge for own in group for edge in known[own] if edge.oriented_by == "knowledge"]
+        yes: list[Statement] = [("before" if early else "after", own) for own in group]
+        yes += [("forbid", (edge.target, edge.source)) for edge in told]
+        subject = f"Were {joined(group)}" if len(group) > 1 else f"Was {node}"
+        text = f"{subject} {'fixed before' if early else 'measured after'} all the other columns?"
+        yield Question(text, tuple(yes), (), frozenset(crossing), float(np.where(agrees, chances, 1 - chances).mean()))
+
+
+def as_flags(statements: Iterable[Statement]) -> str:
+    pairs = ((f"--{key}", value if isinstance(value, str) else "->".join(value)) for key, value in statements)
+    return shlex.join(word for pair in pairs for word in pair)
+
+
+def as_toml(statements: Iterable[Statement]) -> str:
+    lists = defaultdict(list)
+    for key, value in dict.fromkeys(statements):
+        lists[key].append(value)
+    # JSON's lists and strings are TOML's too, but for the character DEL.
+    lines = (f"{key} = {json.dumps(values, ensure_ascii=False)}\n" for key, values in lists.items())
+    return "".join(lines).replace("\x7f", "\\u007f")

@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import causalvae as cv
+
+
+def survey(seed, rows=1200):
+    """As real tables are: coarse, with ceilings, and with a faint cause of everything that nobody measured."""
+    rng = np.random.default_rng(seed)
+    age, arm, habit = rng.integers(18, 80, rows), rng.integers(0, 2, rows), rng.normal(size=rows)
+    noise = rng.normal(size=(4, rows)) + 0.3 * habit
+    fitness = np.clip(np.round(6 - 0.05 * age + noise[0]), 1, 6)
+    pain = np.clip(np.round(6 - 0.7 * fitness - arm + noise[1]), 0, 10)
+    sleep = np.round(np.exp(2 - 0.1 * pain - 0.005 * age + 0.2 * noise[2]))
+    mood = np.round(0.4 * sleep - 0.4 * pain + noise[3])
+    return pd.DataFrame({"age": age, "arm": arm, "fitness": fitness, "pain": pain, "sleep": sleep, "mood": mood})
+
+
+def quick(frame, **options):
+    return cv.learn(frame, hidden="off", mechanism="linear", **options)
+
+
+def by_pair(result):
+    return result.edges.set_index(["source", "target"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_name_directs_its_edges_and_no_claimed_arrow_points_backwards(seed):
+    frame = survey(seed)
+    result = quick(frame)
+    edges, place = result.edges, {name: at for at, name in enumerate(frame)}
+    assert by_pair(result).oriented_by["age", "fitness"] == "name"
+    claimed = edges[edges.oriented_by != "none"]
+    assert (claimed.source.map(place) < claimed.target.map(place)).all()
+    assert (claimed.p_arrow >= 0.85).all()
+    assert edges.p_arrow.between(0.5, 1).all()
+    assert "Taken by name to come first: age." in repr(result)
+
+
+def test_without_hints_names_and_column_order_change_nothing():
+    frame = survey(0)
+    names = dict(zip(frame, "fedcba", strict=True))
+    plain, blind = quick(frame, name_hints="off"), quick(frame.rename(columns=names).iloc[:, ::-1])
+    assert "name" not in set(plain.edges.oriented_by)
+    pd.testing.assert_frame_equal(plain.edges.replace({"source": names, "target": names}), blind.edges)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_strong_evidence_overrules_a_name(seed):
+    x, y, noise = np.random.default_rng(seed).normal(size=(3, 2000))
+    edges = by_pair(cv.learn(pd.DataFrame({"x": x, "y": y, "age": x + y + noise})))
+    assert edges.oriented_by.to_dict() == {("x", "age"): "data", ("y", "age"): "data"}
+
+
+def test_knowledge_overrules_a_name():
+    edges = quick(survey(0), after="age").edges
+    assert "age" not in set(edges.source)
+    assert set(edges[edges.target == "age"].p_arrow) == {1}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_equivalent_graphs_are_even_until_a_name_breaks_the_tie(seed):
+    a, b, c = np.cumsum(np.random.default_rng(seed).normal(size=(3, 2000)), axis=0)
+    assert quick(pd.DataFrame({"a": a, "b": b})).edges.p_arrow[0] == pytest.approx(0.5, abs=0.02)
+    assert set(quick(pd.DataFrame({"a": a, "b": b, "c": c})).edges.oriented_by) == {"none"}
+    named = by_pair(quick(pd.DataFrame({"age": a, "b": b, "c": c})))
+    assert named.oriented_by.to_dict() == {("age", "b"): "name", ("b", "c"): "name"}
+
+
+def test_chances_mean_what_they_say_on_simulations():
+    claims = []
+    for seed in range(12):
+        simulation = cv.simulate(nodes=10, rows=300, edges_per_node=1.5, effect_size=0.5, seed=seed)
+        truth = set(zip(simulation.truth.source, simulation.truth.target, strict=True))
+        for edge in quick(simulation.data).edges.itertuples():
+            right = (edge.source, edge.target) in truth
+            claims.append((edge.p_link, edge.p_arrow, right or (edge.target, edge.source) in truth, right))
+    claims = pd.DataFrame(claims, columns=["p_link", "p_arrow", "linked", "right"])
+    assert claims.linked.mean() == pytest.approx(claims.p_link.mean(), abs=0.06)
+    for _, band in claims[claims.linked].groupby(claims.p_arrow >= 0.85):
+        assert band.right.mean() == pytest.approx(band.p_arrow.mean(), abs=0.03 + 1 / len(band) ** 0.5)
+
+
+def test_a_published_method_has_no_chances_and_takes_no_hints():
+    edges = cv.learn(survey(0, 200), method="notears", standardize=True).edges
+    assert set(edges.oriented_by) == {"method"}
+    assert edges[["p_link", "p_arrow"]].isna().all(axis=None)
