@@ -40,7 +40,7 @@ def numbered_groups(table: Table, names: Collection[str]) -> list[str]:
     found = []
     for name, codes in list(suspects.items())[:_MOST_SUSPECTS]:
         others = ranks.drop(columns=name, errors="ignore")
-        if alike_within(codes, others, in_any_order=False) and not follows_order(codes, others):
+        if alike_within(codes, others, is_amount=True) and not follows_order(codes, others):
             found.append(name)
     return found
 
@@ -60,8 +60,11 @@ def follows_order(codes: np.ndarray, ranks: pd.DataFrame) -> bool:
     return bool((likeness * np.sqrt(len(profile)) > 2.5 + np.log(profile.shape[1]) / 4).any())
 
 
-def alike_within(codes: np.ndarray, ranks: pd.DataFrame, in_any_order: bool) -> list[str]:
-    """The columns that vary clearly more between the groups than within them."""
+def alike_within(codes: np.ndarray, ranks: pd.DataFrame, is_amount: bool, bar: float = SURE) -> list[str]:
+    """The columns that vary clearly more between the groups than within them, by `bar` standard errors.
+
+    If the codes may be an amount, the groups' means must also not follow its order.
+    """
     groups = ranks.groupby(codes)
     sizes, means = groups.count(), groups.mean()
     spare = (sizes - 1).clip(lower=0)
@@ -72,9 +75,7 @@ def alike_within(codes: np.ndarray, ranks: pd.DataFrame, in_any_order: bool) -> 
     between = (squares.sum() - within * squares.count()) / (2 * weights.sum())
     # The log of an F ratio is about normal. Successive differences overlap, which leaves two thirds of their freedom.
     doubt = np.sqrt(3 / squares.count() + 2 / spare.sum())
-    found = (squares.mean() > within * np.exp(SURE * doubt / (2 if in_any_order else 1))) & (
-        between > _SHARED * ranks.var()
-    )
-    if not in_any_order:
+    found = (squares.mean() > within * np.exp(bar * doubt)) & (between > _SHARED * ranks.var())
+    if is_amount:
         found &= (means.diff() ** 2).mean() > means.var()  # twice the variance if the order means nothing
     return (between / ranks.var())[found].sort_values(ascending=False, kind="stable").index.tolist()

@@ -29,8 +29,11 @@ _LAST_SHORT_YEAR = 2068  # as in POSIX
 _CLEARLY_FULLER = 1.5
 
 _STAMP = re.compile(
-    r"^(?P<day>.*?)(?:(?:^|[t\s,_]+)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?\s*"
-    r"(?P<half>[ap]m)?\s*(?P<zone>[a-z]{1,5})?\s*(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?$"
+    r"""^(?P<day>.*?)(?:(?:^|[t\s,_]+)
+    (?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?|(?=\s*[ap]m))\s*(?P<half>[ap]m)?
+    \s*(?P<zone>[a-z]{1,5}|[a-z]+/[a-z_]+)?\s*(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?
+    (?P<year>\s\d{4})?)?$""",
+    re.VERBOSE,
 )
 _IDLE_WORDS = re.compile(r"\b(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th|m)(?![a-z])")
 _MONTH = re.compile(rf"\b({'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)\b")
@@ -71,7 +74,7 @@ class UnreadableDate(Exception):
 def read_dates(texts: Sequence[str], known: Spelling) -> Reading:
     """Of distinct texts. Times with a zone count by its standard time, which has no repeated hour."""
     stamps = pd.Series(texts, dtype=object).str.casefold().str.extract(_STAMP).astype(object)
-    codes, written = pd.factorize(stamps["day"].fillna("?"))
+    codes, written = pd.factorize(stamps["day"].fillna("?") + stamps["year"].fillna(""))
     days, clock = pd.Series([_tokens(day) for day in written], dtype=object), _time_of_day(stamps)
     readings = [replace(reading, seconds=reading.seconds[codes] + clock) for reading in _readings(days, known)]
     whole = [reading for reading in readings if not np.isnan(reading.seconds).any()]
@@ -110,6 +113,7 @@ def _clearly_fuller(best: np.ndarray, rival: np.ndarray) -> bool:
 
 def _tokens(day: str) -> str:
     """`Tuesday, 3rd March 2020` as `3 mar 2020`, and `1990Q2` as `1990 apr`."""
+    day = re.sub(r"^(\d{8})t(\d{4,6})z?$", r"\1\2", day)
     text = " ".join(re.findall(r"[0-9]+|[a-z]+", _IDLE_WORDS.sub(" ", day))) if day else "1970 1 1"
     return _PART_OF_YEAR.sub(_first_month, _MONTH.sub(r"\1", text))
 

@@ -9,6 +9,7 @@ from causalvae._data.columns.cells import Cells, as_number
 from causalvae._data.columns.groups import SURE, ranks_of
 from causalvae._data.table import Table
 from causalvae._data.time.schedules import constant_within
+from causalvae._data.time.stepwise import MOST_ROWS
 from causalvae._data.time.timeline import History
 from causalvae._stats.groups import centred
 from causalvae._stats.multiple import critical_z
@@ -24,6 +25,7 @@ _IN_ORDER = 0.7  # the share of steps that go one way in a column sorted within 
 
 def serial_in_time(table: Table, beyond_time: bool) -> list[str]:
     """The columns that depend on an earlier step of their series. With `beyond_time`, what all series share is none."""
+    table = table.take(np.lexsort([np.asarray(table.step_of_row), np.asarray(table.series_of_row)])[:MOST_ROWS])
     assert table.step_of_row is not None and table.series_of_row is not None
     series, steps = table.series_of_row, table.step_of_row
     ranks, history = ranks_of(table, slice(None)), History(series, steps)

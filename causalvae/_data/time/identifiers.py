@@ -52,7 +52,7 @@ def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Tim
             and (np.isnan(codes).any() or (unevenness > 0.1 and follows_order(codes, others)))
         ):
             continue  # an amount, such as age
-        is_alike = alike_within(codes, others, in_any_order=not is_unnamed)
+        is_alike = alike_within(codes, others, is_unnamed and name in ranks, SURE if is_unnamed else SURE / 2)
         if is_alike or not is_unnamed:
             found = with_sites(Timeline(subject=name), table, frame)
             if is_alike or found.nested_in or found.nested_in_domain:

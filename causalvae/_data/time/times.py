@@ -13,8 +13,9 @@ from causalvae._errors import InputError, counted, listed
 
 Place = Callable[[int], str]  # a row's position, to where the user finds it
 
-_LABEL = re.compile(r"(\D*?)([-−+]?)(\d+(?:\.\d+)?)(\D*)")  # "visit 3", "Day -6" or "12 h"
+_LABEL = re.compile(r"(\D*?)([-−–+]?)(\d+(?:\.\d+)?)(\D*)")  # "visit 3", "Day -6" or "12 h"
 _COUNTDOWN = re.compile(r"[a-z]|day", re.IGNORECASE)  # T-3 may be three steps before T, or the third step
+_BACKWARDS = re.compile(r"\b(before|ago|prior|earlier|left|remaining|bce?|bp)\b", re.IGNORECASE)
 _FISCAL_YEAR = re.compile(r"(?:fy ?)?(\d{4}) ?[-–/] ?(?:\d\d)?(\d\d)", re.IGNORECASE)
 _PARTS_OF_YEAR = {"quarter": "q", "qtr": "q", "q": "q", "month": "", "mon": "", "week": "w", "wk": "w"}
 _UNKNOWN, _NUMBERS = Spelling(), Spelling("number")
@@ -96,7 +97,8 @@ def _labelled_steps(texts: Sequence[str]) -> list[float] | None:
     hyphenated = all(label[2] == "-" and label[1][-1:].isalpha() for label in labels)
     if hyphenated and _COUNTDOWN.fullmatch(labels[0][1]):
         raise UnreadableDate(texts[0], "may count up or down, since its dash could be a minus sign")
-    return [float(label[3]) * (-1 if label[2] in ("-", "−") and not hyphenated else 1) for label in labels]
+    steps = [float(label[3]) * (1 if hyphenated or label[2] in ("", "+") else -1) for label in labels]
+    return [-abs(step) for step in steps] if _BACKWARDS.search(texts[0].replace("_", " ")) else steps
 
 
 def _from_numbers(numbers: np.ndarray, place: Place, known: Spelling) -> Times:

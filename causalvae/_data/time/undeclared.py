@@ -136,7 +136,10 @@ def _unless_runs(subjects: Timeline, table: Table, frame: pd.DataFrame) -> Timel
     """A number that only counts stretches of one series, as its years do, is no ID."""
     name = subjects.subject
     is_plain = name is not None and not is_named_as_id(name) and frame[name].dtype.kind in "iuf"
-    return Timeline() if is_plain and serial_in_order(table, frame) else subjects
+    if not (is_plain and serial_in_order(table, frame)):
+        return subjects
+    runs = np.unique(ordered_codes(frame[name]), return_inverse=True)[1]
+    return Timeline() if serial_in_order(replace(table, subject_of_row=runs), frame) else subjects
 
 
 def _announcement(declared: Timeline, found: Timeline) -> str | None:

@@ -45,6 +45,11 @@ def frame_with(**times) -> pd.DataFrame:
             for form in ("visit {}", "wave-{}", "{} h", "FY20{:02}")
         ),
         *(({"t": [form.format(k) for k in range(-40, 20)]}, "1") for form in ("Day {}", "T{:+}", "D{}", "week_{}")),
+        ({"t": [f"{k} days before" for k in range(60, 0, -1)]}, "1"),
+        *(
+            ({"t": HOURS.tz_convert("UTC").strftime(form)}, "1 hour")
+            for form in ("%Y%m%dT%H%M%S", "%c", "%b %d %Y %I%p")
+        ),
         ({"t": [f"Day −{k}" for k in range(60, 0, -1)]}, "1"),
         *(
             ({"t": DAYS.strftime(form)}, "1 day")

@@ -68,7 +68,13 @@ def test_a_designed_grid_is_not(noise, note):
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(
     ("name", "subjects", "each", "label"),
-    [("k", 200, 4, "s{}".format), ("k", 60, 20, "s{}".format), ("k", 30, 10, int), ("Patient", 12, 10, "p{}".format)],
+    [
+        ("k", 200, 4, "s{}".format),
+        ("k", 60, 20, "s{}".format),
+        ("k", 30, 10, int),
+        ("k", 300, 2, int),
+        ("Patient", 12, 10, "p{}".format),
+    ],
 )
 def test_a_repeating_id_makes_subjects_unless_ignored(name, subjects, each, label, shuffle, load):
     who, frame = visits(subjects, each)
