@@ -1,6 +1,6 @@
 """How close effects come to the truth, and how often their intervals cover it. Every graph is learned.
 
-python docs/studies/effects.py [STUDY[=DRAWS]]...      arms, dose, instrument, subjects, faint, peers, scale
+python docs/studies/effects.py [STUDY[=DRAWS]]...      arms, dose, instrument, subjects, unknown, peers, scale
 
 `peers` needs DoubleML.
 """
@@ -59,7 +59,7 @@ def subjects(rng, rows=ROWS, visits=8):
     return pd.DataFrame(columns | {"who": who, "t": t, "y": (1 + 0.3 * own) * t + push + level + skewed(rng, rows)})
 
 
-def coverage(draw, draws=200, learning=(), **asking):
+def coverage(draw, draws=100, learning=(), **asking):
     """The true effect is 1. The learner knows the order: a, b, c and z, then the cause, then the outcome."""
     found = []
     for seed in range(draws):
@@ -67,48 +67,43 @@ def coverage(draw, draws=200, learning=(), **asking):
         earlier = [name for name in (*CONFOUNDERS, "z") if name in data]
         forbid = [f"{later}->{name}" for name in earlier for later in ("t", "y", "after") if later in data]
         forbid += ["y->t", *["after->[ty]"] * ("after" in data)]
-        effect = cv.learn(data, forbid=forbid, **dict(learning)).effect("t", "y", data=data, **asking)
-        answers = [(effect.total, effect.total_interval)]
-        answers += [(effect.estimates[name].total, effect.estimates[name].interval) for name in ("model", "crude")]
-        found.append([(np.nan if total is None else total - 1, low <= 1 <= high) for total, (low, high) in answers])
-    for name, (errors, covered) in zip(("rows", "model", "crude"), np.transpose(found, (1, 2, 0)), strict=True):
+        effect = cv.learn(data, forbid=forbid, **dict(learning)).effect("t", "y", **asking)
+        crude = effect.estimates["crude"]
+        answers = [(effect.total, effect.total_interval), (crude.total, crude.interval)]
+        found.append([(total - 1, low <= 1 <= high) for total, (low, high) in answers])
+    for name, (errors, covered) in zip(("answer", "crude"), np.transpose(found, (1, 2, 0)), strict=True):
         print(
-            f"{draw.__name__}, {name}: covers {covered.mean():.1%} of {draws}; bias {np.nanmean(errors):+.3f}, "
-            f"RMSE {np.nanmean(errors**2) ** 0.5:.3f}; open in {np.isnan(errors).sum()}"
+            f"{draw.__name__}, {name}: covers {covered.mean():.1%} of {draws}; bias {np.mean(errors):+.3f}, "
+            f"RMSE {np.mean(errors**2) ** 0.5:.3f}"
         )
 
 
-def faint(draws=12):
-    """Without rows: a survey of 15 columns with weak effects, three outcomes for each cause."""
+def unknown(draws=60, rows=600):
+    """With no knowledge: 8 columns and 12 edges, a third of them weak, so that there are mediators and colliders.
 
-    def survey(weights, noise, do=(None, 0)):
-        values = np.zeros(noise.shape)
-        for node in range(len(weights)):
-            value = weights[:, node] @ values + noise[node]
-            value = 2.0 * (value > 0.2) if node % 5 == 1 else np.round(2 * value) / 2 if node % 5 == 3 else value
-            values[node] = do[1] if node == do[0] else value
-        return values
-
+    Odd draws have skewed noise. Three pairs of each table are asked, with the cause earlier in the true order.
+    """
     found = []
     for seed in range(draws):
         rng = np.random.default_rng(seed)
-        weights, pairs = np.zeros((15, 15)), np.transpose(np.triu_indices(15, 1))
-        weights[tuple(rng.permutation(pairs)[:35].T)] = rng.uniform(0.15, 0.35, 35) * rng.choice([-1, 1], 35)
-        noise = (rng.gamma(4, size=(15, 22_000)) - 4) / 2
-        data = pd.DataFrame(survey(weights, noise[:, :2000]).T).add_prefix("x")
-        result = cv.learn(data)
-        for cause in range(15):
-            binary = cause % 5 == 1
-            settings = [0, 2] if binary else np.quantile(data[f"x{cause}"], np.arange(0.05, 1, 0.1))
-            means = np.array([survey(weights, noise[:, 2000:], (cause, at)).mean(axis=1) for at in settings])
-            truths = (means[1] - means[0] if binary else np.polyfit(settings, means, 1)[0]).round(9)
-            for outcome in rng.permutation(np.delete(np.arange(15), cause))[:3]:
-                span, truth = result.effect(f"x{cause}", f"x{outcome}").total_interval, truths[outcome]
-                low, high = 2 * np.array(span["2"]) if isinstance(span, dict) else span
-                found.append((low <= truth <= high, truth == 0, low == high))
-    covered, zero, point = np.transpose(found)
-    for name, among in (("all", zero | ~zero), ("zero", zero), ("not zero", ~zero), ("not ruled out", ~point)):
-        print(f"faint, {name}: covers {covered[among].mean():.1%} of {among.sum()}")
+        weights, pairs = np.zeros((8, 8)), np.transpose(np.triu_indices(8, 1))
+        sizes = np.r_[rng.uniform(0.05, 0.15, 4), rng.uniform(0.3, 0.9, 8)] * rng.choice([-1, 1], 12)
+        weights[tuple(rng.permutation(pairs)[:12].T)] = sizes
+        totals, names = np.linalg.inv(np.eye(8) - weights), [f"x{at}" for at in rng.permutation(8)]
+        noise = (rng.gamma(4, size=(rows, 8)) - 4) / 2 if seed % 2 else rng.normal(size=(rows, 8))
+        data = pd.DataFrame(noise @ totals, columns=names)
+        result = cv.learn(data[sorted(names)])
+        for cause, outcome in rng.permutation(pairs)[:3]:
+            low, high = result.effect(names[cause], names[outcome]).total_interval
+            told = result.effect(names[cause], names[outcome], before=names[:cause], after=names[cause + 1 :])
+            truth, ends = totals[cause, outcome], told.total_interval
+            found.append((seed % 2, low <= truth <= high, (high - low) / np.ptp(ends), ends[0] <= truth <= ends[1]))
+    skew, covered, widths, told = np.transpose(found)
+    for name, among in (("all", skew >= 0), ("normal noise", skew == 0), ("skewed noise", skew == 1)):
+        print(
+            f"unknown, {name}: covers {covered[among].mean():.1%} of {among.sum()}, at a median of "
+            f"{np.median(widths[among]):.2f} times the width with the order told, which covers {told[among].mean():.1%}"
+        )
 
 
 def peers(draws=20):
@@ -153,7 +148,7 @@ if __name__ == "__main__":
         "dose": partial(coverage, dose),
         "instrument": partial(coverage, instrument, instrument="z"),
         "subjects": partial(coverage, subjects, learning={"subject": "who"}),
-        "faint": faint,
+        "unknown": unknown,
         "peers": peers,
         "scale": scale,
     }

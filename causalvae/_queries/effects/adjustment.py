@@ -17,6 +17,7 @@ _MOST_SLOPES, _ROWS_PER_SLOPE = 60, 5  # beyond the graph's own set; the columns
 _NO_OVERLAP = 10.0  # a standard error this many times larger means that the cause's causes explain 99% of it
 _MATTERS = 0.5  # standard errors by which a column's place must move the estimate, to be named
 _MOST_NAMED = 2
+_MAY_MODIFY = 0.2  # the chance of coming first; a column with no link at all has a third
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,13 @@ class Adjustment:
         if named := [name for name in query.names(ends.intersection(columns)) if name in patterns]:
             raise InputError(f"--adjust names {listed(named)}, which is part of the question. Leave it out.")
         return sorted({*columns, *self._always} - ends)
+
+    @cached_property
+    def modifiers(self) -> list[int]:
+        """The columns by which the effect may differ between rows: all that may well come before the cause."""
+        if self.query.options.adjust is not None:
+            return self.chosen
+        return sorted({*self.chosen, *self.columns((self.roles.chance >= _MAY_MODIFY) & self.candidates)})
 
     def columns(self, nodes: np.ndarray) -> list[int]:
         return sorted({*self.query.columns(np.flatnonzero(nodes)), *self._always} - set(self.query.subject_levels))

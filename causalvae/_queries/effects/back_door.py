@@ -98,7 +98,7 @@ def _estimate(adjustment: Adjustment, query: Query, identification: Identificati
             comparisons["robust"] = fit.findings
             findings = replace(findings, comparisons=comparisons, fields=findings.fields | {"sensitivity": sensitivity})
         if query.options.per_row and not query.brief:
-            findings = with_effect_of_each_row(query, fit, findings)
+            findings = with_effect_of_each_row(query, adjusted.fit(query, adjustment.modifiers), findings)
     if not query.brief and any(len(path) > 2 for path in graph_notes.paths(query)):
         directs, estimand = saved.directs(), query.estimand
         known = not np.ptp(directs, axis=0).any()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import stdtr
 
-from causalvae._errors import InputError
+from causalvae._errors import InputError, joined
 from causalvae._queries.effects.adjusted import Fit
 from causalvae._queries.effects.effect import signed
 from causalvae._queries.effects.estimate import Estimate
@@ -21,7 +21,7 @@ _SIGNIFICANT = 0.05
 
 
 def with_effect_of_each_row(query: Query, fit: Fit, findings: Findings) -> Findings:
-    """The effect given the columns adjusted for. Where it cannot be shown to differ, every row gets the average."""
+    """The effect given the fit's columns. Where it cannot be shown to differ, every row gets the average."""
     if len(query.estimand.target.levels) > 2 or query.estimand.on == "treated":
         raise InputError("--per-row needs a numeric or yes/no outcome, and is for all rows.")
     estimator, units = fit.estimator, fit.estimator.sample.units
@@ -49,11 +49,13 @@ def with_effect_of_each_row(query: Query, fit: Fit, findings: Findings) -> Findi
         check = f"effects differ between rows (p = {p:.2g} on held-out rows); eight in ten lie from {tenths}"
     else:
         check = f"no real differences between rows were found (p = {p:.2g} on held-out rows), so each gets the average"
+    given = joined(query.names(fit.adjusted), most=40) or "no column"
+    method = f"Each row's effect was predicted from {given}, by models that had not seen that row."
     return replace(
         findings,
         checks=findings.checks | {"per row": check},
         series=findings.series | {"gain": {"share": _SHARES.tolist(), "gain": gain, "low": low, "high": high, "p": p}},
-        methods=[*findings.methods, "Each row's effect was predicted by models that had not seen that row."],
+        methods=[*findings.methods, method],
         fields=findings.fields | {"row_effects": np.where(fit.rows.used, effects, None).tolist()},
     )
 
@@ -61,8 +63,7 @@ def with_effect_of_each_row(query: Query, fit: Fit, findings: Findings) -> Findi
 def _between_arms(estimator: AIPW) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Held-out effects, each row's unbiased score of its effect, and the scores' weights.
 
-    The effects are the mean of three learners that err differently: one model for both arms, one for each, and a
-    model of the scores (Kennedy 2023).
+    The effects are the mean of two learners that err differently: one model for both arms, and one for each.
     """
     outcome, weights = estimator.sample.outcomes[-1], estimator.sample.weights * estimator.kept
     together = np.array([own[-1] for own in estimator.in_each_arm])
@@ -70,12 +71,11 @@ def _between_arms(estimator: AIPW) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     expected = (together + apart) / 2
     corrections = estimator.balancing / np.maximum(estimator.sample.weights, 1e-300) * np.nan_to_num(outcome - expected)
     scores = np.diff(expected + corrections, axis=0)[0]
-    direct = estimator.predict(np.where(weights > 0, scores, np.nan))
-    return (2 * np.diff(expected, axis=0)[0] + direct) / 3, scores, weights
+    return expected[1] - expected[0], scores, weights
 
 
 def _slopes(estimator: PartiallyLinear, step: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The same for a numeric cause, by the R-learner (Nie and Wager 2021)."""
+    """The same for a numeric cause, from how the inputs change the slope between the residuals."""
     sample, shares = estimator.sample, shares_of(estimator.weights)
     cause, outcome = (estimator.within(own, shares) for own in (estimator.cause_left, estimator.unexplained[-1]))
     weights = estimator.weights * cause**2

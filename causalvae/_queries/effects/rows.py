@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.cells import missing_codes
+from causalvae._data.columns.censoring import draw_censored
 from causalvae._data.columns.kinds import Kind, LeftOut, typed_column
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.frames import encode, labels_in
@@ -177,9 +178,12 @@ class UserRows:
         gaps = [np.isnan(self.cells[at]) for at in columns]
         return np.any([np.zeros(len(self.used), bool), *gaps], axis=0) & self.used
 
-    def imputations(self, adjusted: Sequence[int]) -> int:
-        """About one for each percent of the rows that has a gap (White, Royston and Wood 2011)."""
-        percent = 100 * self.gaps_in(adjusted).sum() / self.used.sum()
+    def imputations(self, columns: Sequence[int]) -> int:
+        """About one for each percent of the rows with a gap or a censored cell (White, Royston and Wood 2011)."""
+        unknown = self.gaps_in(columns)
+        for own in self.table.censored:
+            unknown = unknown | (own.sides != 0) & (own.column in columns)
+        percent = 100 * unknown.sum() / self.used.sum()
         return int(np.clip(np.ceil(percent), 2, self._most_imputations)) if percent else 1
 
     def lines(self, at: int) -> np.ndarray:
@@ -188,12 +192,19 @@ class UserRows:
 
     def samples(self, cause: int, outcome: int, adjusted: Sequence[int], within: bool = False) -> Iterator[Sample]:
         """One for each imputation of the gaps in the adjustment set. Gaps in the cause and the outcome stay."""
-        cells, levels, gappy = self.cells[outcome], len(self.columns[outcome].levels), self.gaps_in(adjusted)
-        outcomes = np.where(self.used, indicators(cells, levels).T if levels else cells[None], np.nan)
+        levels, gappy = len(self.columns[outcome].levels), self.gaps_in(adjusted)
+        censored = [own.column for own in self.table.censored if own.column in (cause, outcome, *adjusted)]
         subjects, folds = self.subjects if within else None, self._fold_of_row % self.folds
-        for seed in range(self.imputations(adjusted)):
+        for seed in range(self.imputations([*adjusted, *censored])):
             rng = np.random.default_rng(seed)
             drawn = self._drawn(np.flatnonzero(gappy), adjusted, rng)
+            if seed and censored:
+                values = draw_censored(self.table, seed).values
+                drawn |= {
+                    at: np.where(np.isnan(values[:, at]), drawn.get(at, np.nan), values[:, at]) for at in censored
+                }
+            causes, cells = (drawn.get(at, self.cells[at]) for at in (cause, outcome))
+            outcomes = np.where(self.used, indicators(cells, levels).T if levels else cells[None], np.nan)
             filled = (line for at in adjusted for line in _inputs(self.columns[at], drawn.get(at, self.cells[at])))
             inputs = np.reshape([*filled], (-1, len(cells)))
             if np.isnan(inputs).any():  # columns that the model does not know
@@ -203,7 +214,7 @@ class UserRows:
             if subjects is not None:
                 lines = np.where(self.used, np.vstack([self.lines(cause), inputs]), np.nan)
                 inputs = np.vstack([inputs, *_subject_means(lines, subjects)])
-            yield Sample(self.cells[cause], outcomes, inputs, self.weights * self.used, self.units, folds, subjects)
+            yield Sample(causes, outcomes, inputs, self.weights * self.used, self.units, folds, subjects)
 
     def _drawn(self, rows: np.ndarray, adjusted: Sequence[int], rng: np.random.Generator) -> dict[int, np.ndarray]:
         """Columns with their gaps drawn from the fitted model, given all else in the row, the outcome too."""
