@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -159,9 +160,12 @@ def _allowing_for_the_unmeasured(adjustment: Adjustment, findings: Findings) -> 
     else:  # the correction would echo the missing path, or rest on the shapes of the noise alone
         answer = replace(findings, rivals=[corrected])
     names = [doors.graph.names[node] for node in hidden]
+    fields: dict[str, Any] = {"hidden": names}
+    if hidden:
+        fields["assumption"] = "It assumes that the model has the hidden causes right, and that there are no others."
     return replace(
         answer,
-        fields=answer.fields | {"hidden": names},
+        fields=answer.fields | fields,
         notes=[*_unmeasured_notes(query, names, noisy, unidentified), *answer.notes],
         methods=[*answer.methods, "The interval allows for hidden causes or noisy readings, by a structural model."],
     )

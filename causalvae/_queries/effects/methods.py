@@ -35,7 +35,7 @@ def methods(query: Query, identification: Identification, findings: Findings, ef
         )
     if effect.total_interval is not None:
         sentences.append(f"Intervals are at the {effect.percent} level.")
-    return " ".join([*sentences, identification.assumption.replace("It assumes", "The estimate assumes", 1)])
+    return " ".join([*sentences, effect.assumption.replace("It assumes", "The estimate assumes", 1)])
 
 
 def _on_the_graph(record: Record) -> str:
