@@ -109,7 +109,8 @@ class Adjustment:
             moves = [self.rough(nodes ^ turn).value - self.rough(nodes).value for nodes in sets]
             return float((np.abs(moves) / (own.error + 1e-300)).max())
 
-        sways = {node: sway(node) for node in np.flatnonzero(self.candidates & (chance < 1)).tolist() if node < users}
+        in_doubt = self.candidates & (np.abs(2 * chance - 1) <= self.query.options.level)
+        sways = {node: sway(node) for node in np.flatnonzero(in_doubt[:users]).tolist()}
         ranked = sorted(sways, key=lambda node: -sways[node] * np.sqrt(chance[node] * (1 - chance[node])))
         named = []
         for node in [node for node in ranked if sways[node] > _MATTERS][:_MOST_NAMED]:

@@ -14,7 +14,7 @@ from causalvae._queries.effects.designs import survival
 from causalvae._queries.effects.effect import Effect, Reported, Undecided
 from causalvae._queries.effects.estimate import Estimate, equality_test
 from causalvae._queries.effects.estimators.estimator import NoOverlap
-from causalvae._queries.effects.identification import Findings, Identification
+from causalvae._queries.effects.identification import Doubt, Findings, Identification
 from causalvae._queries.effects.methods import methods
 from causalvae._queries.effects.query import Estimand, Options, Query, flag
 from causalvae._queries.effects.rows import READING, UserRows, files_unchanged, remembered_files
@@ -57,7 +57,10 @@ def answered(query: Query) -> Effect:
             f"{flag(unused[0])} does not apply to this effect, which is by {identification.strategy}. Drop it."
         )
     findings = identification.estimator(query, identification)
-    findings = replace(findings, rivals=[*findings.rivals, *_on_alternatives(query, identification)])
+    identification = replace(identification, undecided=_worth_naming(identification.undecided, findings.total))
+    moved = (findings.total + Estimate.from_error(move, 0) for own in identification.undecided for move in own.moves)
+    either_way = [Findings(total, findings.estimator) for total in moved]
+    findings = replace(findings, rivals=[*findings.rivals, *_on_alternatives(query, identification), *either_way])
     effect = _effect(query, identification, findings)
     notes = [*(query.rows.notes if query.rows else ()), *identification.notes, *findings.notes]
     if identification.rule:  # the answer rests on the graph
@@ -90,6 +93,10 @@ def _in_alike_domains(query: Query) -> tuple[Query, list[str]]:
         )
     among = np.isin(rows.cells[rows.domain], [record.domains.index(domain) for domain in kept])
     return replace(query, rows=rows.among(among)), notes
+
+
+def _worth_naming(doubts: Sequence[Doubt], total: Estimate) -> list[Doubt]:
+    return [own for own in doubts if (np.ptp(own.moves, axis=0) > _WORTH_NAMING * total.error).any()]
 
 
 def _on_alternatives(query: Query, identification: Identification) -> Iterator[Findings]:
@@ -173,7 +180,6 @@ def _effect(query: Query, identification: Identification, findings: Findings) ->
         undecided=[
             Undecided(one.column, one.p_before, *(estimand.amount(findings.total.value + move) for move in one.moves))
             for one in identification.undecided
-            if (np.ptp(one.moves, axis=0) > _WORTH_NAMING * findings.total.error).any()
         ],
         parts={name: reported([one.parts.get(name) for one in answers], findings.rows) for name in findings.parts},
         checks=findings.checks,

@@ -1,10 +1,11 @@
 """An effect in words: its opening sentence, and the lines that the terminal and the pages show."""
 
+import math
 from itertools import pairwise
 from typing import Any
 
 from causalvae._errors import counted
-from causalvae._queries.effects.effect import ESTIMATORS, Effect, Reported, signed, spelled
+from causalvae._queries.effects.effect import ESTIMATORS, Effect, Reported, Span, signed, spelled
 
 _PATHS_SHOWN = 4
 _COLUMNS_SHOWN = 20
@@ -44,7 +45,7 @@ def heading(effect: Effect) -> str:
 def sentence(effect: Effect) -> str:
     """How much, from what level, for whom and how sure. Of an outcome with many levels, it tells the most changed."""
     change, outcome = _change(effect), effect.labels.get(effect.outcome, effect.outcome)
-    if effect.total is None:
+    if effect.total is None or _is_endless(effect.total_interval):
         return f"These data cannot tell what {change} does to {outcome}."
     if effect.estimator == "graph":
         return f"By what you gave as known, {change} does not change {outcome}."
@@ -68,13 +69,26 @@ def sentence(effect: Effect) -> str:
         text += f" ({effect.percent} interval {number(low)} to {number(high)})"
     if effect.horizon and effect.course and effect.course[0] is not None:
         when = "after" if "--horizon" in effect.arguments else "in the long run, after"
-        text += f" {when} {counted(effect.horizon, 'step')} of {effect.step}; the change at once is"
+        text += f" {when} {_duration(effect.horizon, effect.step or '')}; the change at once is"
         text += f" {number(pick(effect.course[0]))}"
     if baseline is not None:
-        text += f", from an average of {number(baseline)}" if level is None else f", from {number(baseline)}%"
+        text += f", from an average of {number(baseline)}{unit}" if level is None else f", from {number(baseline)}%"
     if effect.scope:
         text += f", {effect.scope}"
     return f"{text}." if is_clear else f"{text}. There may be no effect at all."
+
+
+def _is_endless(interval: Span | None) -> bool:
+    spans = interval.values() if isinstance(interval, dict) else [interval or (0, 0)]
+    return any(low == -math.inf and high == math.inf for low, high in spans)
+
+
+def _duration(steps: int, step: str) -> str:
+    """`step` is such as "1 month" or "7 days"."""
+    count, _, unit = step.partition(" ")
+    if count == "1":
+        return counted(steps, unit or "step")
+    return f"{counted(steps, 'step')} of {step}"
 
 
 def _rounded(value: float) -> str:
