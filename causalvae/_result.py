@@ -250,7 +250,7 @@ class Result:
         if data is not None:
             given = [("data", path) for path in files or ["DATA.csv"]] + list(reading.items())
             words = words + [word for name, value in given if value is not None for word in (flag(name), str(value))]
-        return Effect(**vars(found) | {"arguments": words}, _record=self._record, _data=files)
+        return Effect(**vars(replace(found, arguments=words)), _record=self._record, _data=files)
 
     def drivers(self, outcome: str, *, data: Any = None, level: float = 0.9, **reading: Any) -> "Drivers":
         """Every column that acts on `outcome`, ranked by the effect of a realistic change."""

@@ -124,4 +124,4 @@ def test_weights_and_effects_describe_the_reference_where_a_curve_turns_elsewher
     result = learn({"require": "a->b"}, a=cause, b=cause**2 + 0.3 * noise[1])
     assert result.edges.weight[0] == pytest.approx(np.corrcoef(cause[~AWAY], cause[~AWAY] ** 2)[0, 1], abs=0.1)
     assert result.effect("a", "b").total == pytest.approx(-3, rel=0.1)
-    assert "in the reference domain (" in result.effect("a", "b", from_=-1, to=3).notes[0]
+    assert "3 is outside the range of a" in str(result.effect("a", "b", from_=-1, to=3))

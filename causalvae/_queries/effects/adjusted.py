@@ -193,7 +193,7 @@ def _row_notes(query: Query, found: Fit) -> Iterator[str]:
         )
     if (units := len(np.unique(rows.units[rows.used]))) < min(_FEW_UNITS, rows.used.sum()):
         yield f"The interval rests on only {units} subjects or blocks of time, so its own width is uncertain."
-    cells = rows.cells[estimand.cause]
+    cells = rows.cells[estimand.cause][rows.used]
     for setting in estimand.settings.tolist():
         if not np.nanmin(cells) <= setting <= np.nanmax(cells):
             yield f"{spelled(setting)} is outside the range of {estimand.source.name}, so this is an extrapolation."

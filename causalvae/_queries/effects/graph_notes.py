@@ -53,9 +53,12 @@ def on_paths(query: Query, found: list[list[str]]) -> Iterator[str]:
             yield f"{link}, which only {edge.stability:.0%} of resamples found."
         elif edge.support == "doubtful":
             yield f"{link}, which is doubtful."
-    flagged = [check.node for check in record.checks.nodes if check.flagged] if record.checks else []
-    if query.rows is None and (misfit := [node for node in flagged if node in {cause, outcome}.union(*found)]):
-        yield f"The model checks flag {joined(misfit)}: a hidden common cause or a poor fit may bias this effect."
+    # The rows get round the model's misfit elsewhere, but that between the two ends may be a hidden cause of both.
+    flags = (
+        [flag for flag in record.checks.flags if {flag.node, flag.other} == {cause, outcome}] if record.checks else []
+    )
+    if flags:
+        yield f"The model checks flag {flags[0].node} against {flags[0].other}: a hidden common cause or a poor fit may bias this effect."
     if found and any(edge.oriented_by == "method" for edge in record.edges):
         yield "This takes the method's arrows as they are. It weighed no graph that points the other way."
     if record.dependent_rows:

@@ -77,7 +77,7 @@ class Factorial(Estimator):
         if all(own.source.levels for own in estimands) and sample.subjects is None:
             self.name = AIPW.name
             for others in product((0, 1), repeat=len(cells) - 1):
-                cause = np.where((others == coded[1:].T).all(axis=1), coded[0], np.nan)
+                cause = np.where(np.equal(coded[1:].T, others).all(axis=1), coded[0], np.nan)
                 if min((self.usable & (cause == arm)).sum() for arm in (0, 1)) < adjusted.FEWEST:
                     raise InputError("--also: too few rows have one of the combinations of these causes. Drop one.")
                 self._arms.append(AIPW(replace(sample, cause=cause), np.array([0.0, 1.0])))

@@ -56,7 +56,8 @@ def with_effect_of_each_row(query: Query, fit: Fit, findings: Findings) -> Findi
         checks=findings.checks | {"per row": check},
         series=findings.series | {"gain": {"share": _SHARES.tolist(), "gain": gain, "low": low, "high": high, "p": p}},
         methods=[*findings.methods, method],
-        fields=findings.fields | {"row_effects": np.where(fit.rows.used, effects, None).tolist()},
+        fields=findings.fields
+        | {"row_effects": [float(x) if used else None for x, used in zip(effects, fit.rows.used, strict=True)]},
     )
 
 
