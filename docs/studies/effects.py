@@ -59,15 +59,13 @@ def subjects(rng, rows=ROWS, visits=8):
     return pd.DataFrame(columns | {"who": who, "t": t, "y": (1 + 0.3 * own) * t + push + level + skewed(rng, rows)})
 
 
-def coverage(draw, draws=100, learning=(), **asking):
-    """The true effect is 1. The learner knows the order: a, b, c and z, then the cause, then the outcome."""
-    found = []
+def coverage(draw, draws=150, learning=(), **asking):
+    """The true effect is 1. The graph is learned from a draw of its own, given the order of the columns."""
+    first, found = draw(np.random.default_rng(draws)), []
+    earlier = [name for name in (*CONFOUNDERS, "z") if name in first]
+    result = cv.learn(first, before=earlier, after=["after"] if "after" in first else [], **dict(learning))
     for seed in range(draws):
-        data = draw(np.random.default_rng(seed))
-        earlier = [name for name in (*CONFOUNDERS, "z") if name in data]
-        forbid = [f"{later}->{name}" for name in earlier for later in ("t", "y", "after") if later in data]
-        forbid += ["y->t", *["after->[ty]"] * ("after" in data)]
-        effect = cv.learn(data, forbid=forbid, **dict(learning)).effect("t", "y", **asking)
+        effect = result.effect("t", "y", data=draw(np.random.default_rng(seed)), **asking)
         crude = effect.estimates["crude"]
         answers = [(effect.total, effect.total_interval), (crude.total, crude.interval)]
         found.append([(total - 1, low <= 1 <= high) for total, (low, high) in answers])
