@@ -225,4 +225,4 @@ def _methods(query: Query, found: Fit, overlap: Overlap) -> Iterator[str]:
         clustered = f", clustered in {units:,} {'subjects' if units <= timeline.subjects else 'blocks of time'}"
     yield f"Standard errors are from the influence function{clustered}."
     if query.options.by is not None:
-        yield f"The effect was also estimated in each group of {query.options.by}, from the same models, which include it."
+        yield f"The same models include {query.options.by}, and gave the effect in each of its groups."

@@ -58,7 +58,8 @@ def on_paths(query: Query, found: list[list[str]]) -> Iterator[str]:
         [flag for flag in record.checks.flags if {flag.node, flag.other} == {cause, outcome}] if record.checks else []
     )
     if flags:
-        yield f"The model checks flag {flags[0].node} against {flags[0].other}: a hidden common cause or a poor fit may bias this effect."
+        pair = f"{flags[0].node} against {flags[0].other}"
+        yield f"The model checks flag {pair}: a hidden common cause or a poor fit may bias this effect."
     if found and any(edge.oriented_by == "method" for edge in record.edges):
         yield "This takes the method's arrows as they are. It weighed no graph that points the other way."
     if record.dependent_rows:
