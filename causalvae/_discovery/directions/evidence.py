@@ -8,23 +8,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, log_expit
 
-from causalvae._data.columns.hints import hold_codes
 from causalvae._data.columns.names import hinted_nodes
 from causalvae._discovery.directions import cues, trust
-from causalvae._discovery.directions.orient import Orienter
+from causalvae._discovery.directions.model_odds import model_odds
 from causalvae._discovery.state import State
-from causalvae._graph.dags import dag_of
 from causalvae._graph.orientations import Orientations, draw_orientations
-from causalvae._scm.checks.residuals import lack_of_fit
 from causalvae._scm.data import Data
 from causalvae._scm.fit import strengths
 
 SURE = 0.85  # the least `p_arrow` of an arrow that is claimed
-NAME = 3.5  # log odds that a hinted column comes before one that is not
-# The model's log odds for an arrow that it fixes: a base, then more for a clear link, and for a telling mechanism.
-_FIXED, _PER_CLARITY, _BY_MECHANISM = 2.6, 0.7, 3.0
+NAME = 3.0  # log odds that a hinted column comes before one that is not
 _MOST_CLARITY = 4.0
-_PREFERRED = 1.0  # for one that it prefers, but not by its margin
 _NO_COLLIDER = 0.01  # how often a trusted model misses a collider
 _EXPERIMENT = 2.0  # the least log odds of trust at a column that an experiment set
 
@@ -44,31 +38,17 @@ class ArrowEvidence:
     @classmethod
     def of(cls, state: State) -> "ArrowEvidence":
         scorer, graph, data, table = state.scorer, state.graph, state.data, state.table
-        dag, shown = dag_of(graph), data.nodes - data.hidden
+        shown = data.nodes - data.hidden
         columns = np.array([node for node in range(shown) if node not in data.given], int)
         strength = strengths(scorer, graph)
-        misfit = np.zeros(len(graph)) if state.monitor.should_stop() else lack_of_fit(scorer, graph)
-        orienter = Orienter(scorer, state.adaptors.cost if state.adaptors else None, state.monitor)
-        labels = orienter.labels(graph, strength, len(table.values), misfit)
-        # Whatever left two columns unmeasured is a hidden cause of both.
-        coded = np.pad(hold_codes(table), (0, data.hidden))[list(data.coding.positions)]
-        unsettled = np.outer(coded, coded)
-        for edge in state.contested:
-            unsettled[edge] = True
-        labels[unsettled & (labels == "data")] = "none"
         clear = clarity(strength, data, data.rows)
-        fixed, odds = dag & (labels != "none"), np.zeros(dag.shape, np.float32)
-        telling = np.array([orienter.speaks(graph, {node}) for node in range(len(graph))])
-        odds[fixed] = (_FIXED + _PER_CLARITY * clear + _BY_MECHANISM * (telling | telling[:, None]))[fixed]
-        equivalent = dag & ~fixed & ~orienter.compelled(dag)
-        alike = (data.is_category == data.is_category[:, None]) & ~(telling | telling[:, None])
-        odds[dag & ~fixed & ~(equivalent & alike) & ~unsettled] = _PREFERRED
+        by_model, equivalent, implied = model_odds(state, strength, clear)
         found = np.full((data.nodes, len(cues.WEIGHTS)), np.nan)
         found[columns] = cues.cues(scorer, columns)
         names = hinted_nodes(table) if state.settings.name_hints == "on" else ()
         hinted = np.pad(np.isin(table.nodes, names), (0, data.hidden))[list(data.coding.positions)]
         signs = trust.signs_of_fit(scorer, graph, columns, clear)
-        return cls(signs, found, odds - odds.T, equivalent, labels == "knowledge", hinted, data)
+        return cls(signs, found, by_model, equivalent, implied, hinted, data)
 
     @property
     def trust(self) -> float:

@@ -1,0 +1,48 @@
+"""The odds of each arrow if the model is right. The constants are set by how often it is right on simulations."""
+
+import numpy as np
+
+from causalvae._data.columns.hints import hold_codes
+from causalvae._discovery.directions.orient import Orienter
+from causalvae._discovery.state import State
+from causalvae._graph.dags import dag_of, density
+from causalvae._scm.checks.residuals import lack_of_fit
+
+# Log odds for an arrow that the model fixes: a base, then more for a clear link, and for a telling mechanism.
+_FIXED, _PER_CLARITY, _BY_MECHANISM = 2.6, 0.7, 3.0
+# Lines can cancel and so feign an independence, the more often the denser the graph. That caps what a collider says.
+_DENSITIES, _CAPS = (0.17, 0.37), (5.2, 1.0)
+_PREFERRED = 1.0  # for an arrow that the model prefers, but not by its margin
+
+
+def model_odds(state: State, strength: np.ndarray, clarity: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """[source, target]: the log odds, the links that could point either way, and the arrows that knowledge implies."""
+    scorer, graph, data, dag = state.scorer, state.graph, state.data, dag_of(state.graph)
+    misfit = np.zeros(len(graph)) if state.monitor.should_stop() else lack_of_fit(scorer, graph)
+    orienter = Orienter(scorer, state.adaptors.cost if state.adaptors else None, state.monitor)
+    labels, confounded = orienter.labels(graph, strength, len(state.table.values), misfit), _maybe_confounded(state)
+    fixed = dag & (labels != "none") & ~(confounded & (labels == "data"))
+    equivalent = dag & ~fixed & ~orienter.compelled(dag)
+    telling = _at_either_end(np.array([orienter.speaks(graph, {node}) for node in range(len(graph))]))
+    by_lines = ~(telling | _at_either_end(data.coarse | data.ever_intervened)) & (state.adaptors is None)
+    own = [node for node in range(data.nodes - data.hidden) if node not in data.given]
+    cap = np.interp(density(dag[np.ix_(own, own)].sum(), len(own)), _DENSITIES, _CAPS)
+    odds = np.zeros(dag.shape, np.float32)
+    odds[fixed] = _FIXED + _PER_CLARITY * clarity[fixed] + _BY_MECHANISM * telling[fixed]
+    odds[fixed & by_lines] = np.minimum(odds[fixed & by_lines], cap)
+    alike = (data.is_category == data.is_category[:, None]) & ~telling
+    odds[dag & ~fixed & ~(equivalent & alike) & ~confounded] = _PREFERRED
+    return odds - odds.T, equivalent, labels == "knowledge"
+
+
+def _maybe_confounded(state: State) -> np.ndarray:
+    """The pairs that a hidden cause would explain as well. Whatever left two columns unmeasured is one."""
+    coded = np.pad(hold_codes(state.table), (0, state.data.hidden))[list(state.data.coding.positions)]
+    pairs = np.outer(coded, coded)
+    for edge in state.contested:
+        pairs[edge] = True
+    return pairs
+
+
+def _at_either_end(nodes: np.ndarray) -> np.ndarray:
+    return np.asarray(nodes | nodes[:, None])
