@@ -5,13 +5,11 @@ import numpy as np
 from causalvae._data.columns.hints import hold_codes
 from causalvae._discovery.directions.orient import Orienter
 from causalvae._discovery.state import State
-from causalvae._graph.dags import dag_of, density
+from causalvae._graph.dags import dag_of
 from causalvae._scm.checks.residuals import lack_of_fit
 
 # Log odds for an arrow that the model fixes: a base, then more for a clear link, and for a telling mechanism.
 _FIXED, _PER_CLARITY, _BY_MECHANISM = 2.6, 0.7, 3.0
-# Lines can cancel and so feign an independence, the more often the denser the graph. That caps what a collider says.
-_DENSITIES, _CAPS = (0.17, 0.37), (5.2, 1.0)
 _PREFERRED = 1.0  # for an arrow that the model prefers, but not by its margin
 
 
@@ -25,11 +23,12 @@ def model_odds(state: State, strength: np.ndarray, clarity: np.ndarray) -> tuple
     equivalent = dag & ~fixed & ~orienter.compelled(dag)
     telling = _at_either_end(np.array([orienter.speaks(graph, {node}) for node in range(len(graph))]))
     by_lines = ~(telling | _at_either_end(data.coarse | data.ever_intervened)) & (state.adaptors is None)
-    own = [node for node in range(data.nodes - data.hidden) if node not in data.given]
-    cap = np.interp(density(dag[np.ix_(own, own)].sum(), len(own)), _DENSITIES, _CAPS)
     odds = np.zeros(dag.shape, np.float32)
     odds[fixed] = _FIXED + _PER_CLARITY * clarity[fixed] + _BY_MECHANISM * telling[fixed]
-    odds[fixed & by_lines] = np.minimum(odds[fixed & by_lines], cap)
+    if (by_colliders := fixed & by_lines & (labels == "data")).any() and not data.hidden:
+        from causalvae._discovery.directions.dense import most_odds  # numba takes half a second to load
+
+        odds = np.minimum(odds, most_odds(data, dag, by_colliders, state.warped, state.monitor))
     alike = (data.is_category == data.is_category[:, None]) & ~telling
     odds[dag & ~fixed & ~(equivalent & alike) & ~confounded] = _PREFERRED
     return odds - odds.T, equivalent, labels == "knowledge"
