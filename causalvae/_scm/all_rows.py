@@ -121,7 +121,7 @@ def _add_gains(graph: Graph, mechanisms: dict[int, Mechanism], data: Data, linea
         projection = np.linalg.solve(gram[np.ix_(given, given)], gram[given])
         left = np.maximum(gram.diagonal() - (projection * gram[given]).sum(axis=0), 1e-4 * data.rows)
         agreement = cross[:, child == node] - projection.T @ cross[given][:, child == node]
-        gain[:, node] = np.bincount(owner, np.maximum(agreement**2 / left[:, None] - 1, 0).sum(axis=1))[: data.nodes]
+        gain[:, node] = np.bincount(owner, (agreement**2 / left[:, None] - 1.5).sum(axis=1))[: data.nodes]
     return gain
 
 

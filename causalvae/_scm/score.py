@@ -18,7 +18,8 @@ _PROBES = 5  # of a number
 Scales = tuple[tuple[bool, ...], ...]  # for each node, whether it is fitted on normal scores, on own scales, or both
 _KEPT_RESIDUALS = 10_000_000  # numbers
 _FEWEST_TO_NARROW = 6
-_WORK_PER_PAIR, _WORK_PER_NODE, _SMALL_GRAPH = 22_000, 400_000, 10  # about microseconds
+_WORK_PER_PAIR, _USUAL_WORK, _WORK_PER_NODE = 22_000, 8e6, 200_000  # about microseconds
+_SMALL_GRAPH = 10  # nodes
 _CLEAR_PREFERENCE = 0.02  # in score per row
 
 
@@ -63,7 +64,9 @@ class Screening:
             given, root, projection, left = self._given(parents)
             agreement = agreement - projection.T @ (root @ agreement[given])
         explained = np.maximum(agreement**2 / np.maximum(left, 1e-3)[:, None] - 2 / rows, 0).sum(axis=1)
-        return (-rows * np.log1p(-np.minimum(np.bincount(self._owner, explained), 0.99))).astype(np.float32)
+        # Between categories of many levels, what chance leaves above that allowance adds up too.
+        by_chance = 0.5 * np.maximum(len(residual) * np.bincount(self._owner) - 2 * _PROBES, 0) / rows
+        return (-rows * np.log1p(-np.clip(np.bincount(self._owner, explained) - by_chance, 0, 0.99))).astype(np.float32)
 
     def delete_gains(self, node: int, parents: frozenset[int]) -> dict[int, float]:
         """What deleting each parent would lose, in the same units."""
@@ -148,7 +151,7 @@ class Scorer:
     def budget(self) -> float:
         """The work that refining one graph may take. Where the model fits, it needs less; elsewhere gains never end."""
         nodes = max(self.data.nodes - len(self.data.given), _SMALL_GRAPH)
-        return nodes * min(_WORK_PER_PAIR * nodes, _WORK_PER_NODE)
+        return max(min(_WORK_PER_PAIR * nodes**2, _USUAL_WORK), _WORK_PER_NODE * nodes)
 
     @property
     def work_for_reversals(self) -> float:

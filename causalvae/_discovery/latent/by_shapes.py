@@ -11,6 +11,7 @@ import numpy as np
 from causalvae._discovery.latent.factors import StructuralEm
 from causalvae._discovery.latent.judge import Evidence
 from causalvae._discovery.latent.search import SUSPECT, HiddenSearch
+from causalvae._discovery.stages.hill_climb import interacts
 from causalvae._discovery.state import State
 from causalvae._graph.dags import Graph, dag_of
 from causalvae._scm.latent.graph import LatentGraph
@@ -32,7 +33,7 @@ def find_by_shapes(state: State) -> tuple[Linearised, LatentGraph, HiddenSearch]
     if state.data.given or not any(graph) or not scorer.is_flexible(graph):
         return None
     smooth = _smooth_nodes(graph, scorer)
-    if smooth.mean() < 0.5 or is_bent(curved_pairs(scorer, graph, False), graph):
+    if smooth.mean() < 0.5 or interacts(scorer, graph) or is_bent(curved_pairs(scorer, graph, False), graph):
         return None
     linearised = Linearised(scorer, state.everything, False, np.zeros((len(graph),) * 2, bool))
     score = replace(linearised.score, shapes=linearised.shapes(smooth), surcharge=_SURCHARGE)

@@ -17,6 +17,7 @@ from causalvae._scm.latent.districts import NOISE, solve
 from causalvae._scm.latent.graph import FEWEST_FOR_CAUSES, TIE, LatentGraph, LatentScore
 
 _EM_ROUNDS, _SETTLED = 5, 0.002  # a gain, as a share of what all edges cost
+_EM_WORK = 15_000  # about microseconds, for each node
 _LEAST_NOISE = 0.002  # of a column's variance: low enough for a precise sensor
 _MOST_KICKED = 60  # nodes; beyond that one descent is dear enough
 
@@ -91,8 +92,9 @@ class StructuralEm:
         return self._searched(self._score.features.gram, graph.parents, frozenset(), [])
 
     def iterated(self, graph: LatentGraph, noisy: frozenset[int] = frozenset()) -> LatentGraph:
+        limit = self._score.work + _EM_WORK * self._nodes * max(self._nodes / 100, 1)
         for _ in range(_EM_ROUNDS):
-            if graph.is_plain or self._monitor.should_stop():
+            if graph.is_plain or self._score.work > limit or self._monitor.should_stop():
                 break
             moments = graph.expected_moments()
             rival = self._searched(moments, graph.parents, graph.noisy | noisy, self._anchors(graph, moments))
@@ -152,7 +154,7 @@ class StructuralEm:
         begin = Found(np.maximum(dag, required) * width.astype(np.int64), np.array(places), np.inf)
         kicks = size if size < _MOST_KICKED else 0
         found = search(problem, kicks, self._seed, self._monitor, begin, capacity=600 * size, quiet=True)
-        score.work += 12 * size**2
+        score.work += max(found.work, 12 * size**2)
         return score.graph(parents_of(found.dag), noisy, moments)
 
 

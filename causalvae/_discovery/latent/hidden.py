@@ -19,6 +19,7 @@ from causalvae._scm.score import Scorer
 
 # About microseconds, for 20 nodes or more.
 _FIRST_WORK, _PROBING_WORK, _EXPLORING_WORK, _WIDE_WORK, _READINGS_WORK = 0.2e6, 0.6e6, 6e6, 3e6, 3e6
+_STARTING_WORK = 60_000  # for each node
 _INEXACT_EFFORT = 0.3  # a long search on a score that does not describe the columns only finds its misfit
 
 
@@ -56,13 +57,15 @@ def with_hidden_causes(state: State, only_wide: bool) -> State:
 def _start(state: State) -> _Start | None:
     graph, scorer, seed, monitor = state.graph, state.scorer, state.settings.seed, state.monitor
     curved, precise = curved_pairs(scorer, graph, state.warped), nearly_determined(graph, scorer)
+    bent = is_bent(curved, graph)
+    work = _STARTING_WORK * len(graph) * (_INEXACT_EFFORT if bent else 1)
 
     def begun(linearised: Linearised) -> _Start:
         plain = given = linearised.score.graph(graph)
         if scorer.nonlinear_nodes(graph):
             plain = StructuralEm(linearised.score, seed, monitor).without_hidden(given)
-        best = best_start(plain, precise, state.settings.hidden_count, seed, monitor)
-        return _Start(linearised, Judge(given, plain, scorer, is_bent(curved, graph)), best)
+        best = best_start(plain, precise, state.settings.hidden_count, work, seed, monitor)
+        return _Start(linearised, Judge(given, plain, scorer, bent), best)
 
     linearised = Linearised(scorer, state.everything, state.warped, curved)
     if linearised.score.may_be_confounded.sum() < 2:
@@ -80,7 +83,7 @@ def _start(state: State) -> _Start | None:
 def _searched(state: State, judge: Judge, best: LatentGraph) -> tuple[LatentGraph, HiddenSearch]:
     """A quick pass over the traces that narrow causes leave, and a long search only if that is promising."""
     count, seed, monitor = state.settings.hidden_count, state.settings.seed, state.monitor
-    effort = min(state.data.nodes / 20, 1) ** 2
+    effort = min(state.data.nodes / 20, 1) ** 2 * (_INEXACT_EFFORT if judge.bent else 1)
     if all_noisy := len(best.noisy) >= FEWEST_NODES and not count:
         # A hidden cause could otherwise win merely by mending what the start got wrong.
         search = HiddenSearch(best.score, seed, monitor, len(best.hidden))
@@ -101,7 +104,7 @@ def _searched(state: State, judge: Judge, best: LatentGraph) -> tuple[LatentGrap
         search.spend(effort * _PROBING_WORK)
         best = probed if judge.is_promising(probed := search.wander(best)) else best
     if count or (judge.is_promising(best) and (best.hidden or not all_noisy)):
-        effort *= 1 if judge.evidence(best).exact else _INEXACT_EFFORT
+        effort *= 1 if judge.bent or judge.evidence(best).exact else _INEXACT_EFFORT
         search.spend(effort * (_WIDE_WORK if best.score.wide else _EXPLORING_WORK))
         best = search.explore(best)
     return best, search

@@ -32,6 +32,7 @@ def with_noisy_readings(plain: LatentGraph, score: LatentScore, seed: int, monit
     for markup in _MARKUPS:
         moments = score.features.gram.copy()
         moments[lines, lines] -= noise
+        search.spend(0)
         graph = em.from_true_values(moments, parents, frozenset(noisy), markup)
         found.append(graph := search.descend(graph, range(score.nodes)))
         hopeless = min(one.total for one in found) > plain.total + _HOPELESS * score.unit

@@ -30,9 +30,10 @@ _HOPE = 0.8  # the score test is only an estimate, so an edge is tried if it pro
 _DETOUR = 8  # edges: how much worse a graph may score on the way to a better one
 SUSPECT = 1 / 3  # edges: the dependence between two noises that is worth looking into
 _CLEAR_TURN = 3  # edges
-_IDLE_ROUNDS, _REORDERINGS, _RELAXATIONS = 6, 10, 30
+_IDLE_ROUNDS, _REORDERINGS, _RELAXATIONS, _ROTATIONS = 6, 10, 30, 3
 _WANDER = 1.5  # edges: how far above the best graph a walk may stay
-_CONTESTING_WORK = 0.5e6
+_CONTESTING_WORK = 0.3e6  # about microseconds
+_OVERTIME = 25_000  # for each node, so that a descent can end once the work is spent
 
 Offer = tuple[float, list[tuple[int, int]]]  # an expected gain, and the edges to add or delete, as in a `Ban`
 _total = attrgetter("total")
@@ -47,7 +48,7 @@ class HiddenSearch:
         self._owner = np.repeat(np.arange(self._nodes), np.diff([*features.first, len(features.gram)]))
         self._rank = np.arange(len(features.gram)) - np.array(features.first)[self._owner]
         self._offers: dict[District, list[Offer]] = {}
-        self._limit = np.inf
+        self._limit, self._overtime = score.work, _OVERTIME * self._nodes
 
     def spend(self, work: float) -> None:
         self._limit = self._score.work + work
@@ -75,7 +76,10 @@ class HiddenSearch:
     def explore(self, graph: LatentGraph) -> LatentGraph:
         """Wide causes are turned last, since a small gain from that would bar the way to an edge between them."""
         graph = self._in_rounds(graph)
-        while not self._monitor.should_stop() and (turned := self._rotated(graph)).total < graph.total - TIE:
+        for _ in range(_ROTATIONS):
+            self._limit = max(self._limit, self._score.work)
+            if self._monitor.should_stop() or (turned := self._rotated(graph)).total > graph.total - TIE:
+                break
             graph = self._in_rounds(turned)
         return graph
 
@@ -110,11 +114,13 @@ class HiddenSearch:
         return contested
 
     def with_edges_instead(self, graph: LatentGraph, hidden: int) -> list[LatentGraph]:
+        self.spend(0)
         return [self._kicked(graph, partial(unconfound, hidden=hidden, flip=flip)) for flip in (False, True)]
 
     def with_count(self, graph: LatentGraph) -> LatentGraph:
         """Add hidden causes, each where it costs least, until there are as many as were asked for."""
         free = np.flatnonzero(self._score.may_be_confounded).tolist()
+        self.spend(self._overtime)
         while len(graph.hidden) < (self._count or 0):
             pairs = [edge for edge in graph.edges() if set(edge) <= set(free)][:100] or [(free[0], free[1])]
             kicks = () if self._spent else (partial(confound, members=frozenset(pair)) for pair in pairs)
@@ -126,7 +132,7 @@ class HiddenSearch:
     def descend(self, graph: LatentGraph, nodes: Iterable[int], ban: Ban = frozenset()) -> LatentGraph:
         """Add and delete in the districts of these nodes, and of those that a step touches."""
         waiting = set(nodes)
-        while waiting and not self._monitor.should_stop():
+        while waiting and self._score.work < self._limit + self._overtime and not self._monitor.should_stop():
             if (district := graph.district_of.get(waiting.pop())) is None:
                 continue
             waiting.difference_update(family.node for family in district.families)

@@ -31,9 +31,16 @@ def nearly_determined(graph: Graph, scorer: Scorer) -> np.ndarray:
     return members & (len(children) >= FEWEST_NODES - 1)
 
 
-def best_start(plain: LatentGraph, precise: np.ndarray, count: int | None, seed: int, monitor: Monitor) -> LatentGraph:
+def best_start(
+    plain: LatentGraph, precise: np.ndarray, count: int | None, work: float, seed: int, monitor: Monitor
+) -> LatentGraph:
     """The plain graph, a factor model of all columns or of the `precise` ones, or noise in every reading."""
     score, rivals, em = plain.score, [plain], StructuralEm(plain.score, seed, monitor)
+
+    limit = score.work + work
+
+    def may_go_on() -> bool:
+        return score.work < limit and not monitor.should_stop()
 
     def from_factors(factors: int, among: np.ndarray | bool = True) -> LatentGraph:
         found = StructuralEm(replace(score, wide=factors), seed, monitor).from_factors(factors, plain.parents, among)
@@ -52,16 +59,17 @@ def best_start(plain: LatentGraph, precise: np.ndarray, count: int | None, seed:
     most = min(_MOST_WIDE, int(score.may_be_confounded.sum()) // 3)
     for factors in range(1, most + 1):
         rivals.append(from_factors(factors))
-        if rivals[-1].total > min(rival.total for rival in rivals[:-1]) - score.unit:
+        if rivals[-1].total > min(rival.total for rival in rivals[:-1]) - score.unit or not may_go_on():
             break
-    if _in_triangles(plain) < _TRIANGLES:
+    limit = max(limit, score.work + work / 2)
+    if _in_triangles(plain) < _TRIANGLES or monitor.should_stop():
         return min(rivals, key=lambda rival: rival.total)
     # Several traits may pay only together, so their number is also taken from the spectrum.
     if len(rivals) - 1 < (evident := em.evident_factors()) <= most:
         rivals.append(from_factors(evident))
-    if precise.any() and (best_fitting := em.best_fitting_factors(precise, _MOST_WIDE)):
+    if precise.any() and may_go_on() and (best_fitting := em.best_fitting_factors(precise, _MOST_WIDE)):
         rivals.append(from_factors(best_fitting, precise))
-    if score.may_be_noisy.sum() >= FEWEST_NODES:
+    if score.may_be_noisy.sum() >= FEWEST_NODES and may_go_on():
         # What the readings gain is no evidence of a hidden cause, so each must be worth keeping by itself.
         noisy = with_noisy_readings(plain, replace(score, surcharge=WORTH_KEEPING), seed, monitor)
         # One noisy column can pass for a wide cause, and would bar the search that gives that cause all its columns.

@@ -1,6 +1,6 @@
 """The best DAG for a Gram matrix."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,7 @@ _SLIDE_WORK_BETWEEN_LOOKS = 100_000  # slides × nodes
 _PATIENCE = 6  # kicks for each node; in simulations of 10 to 70 nodes, a longer wait paid in 1 search of 50
 # A family's work is its features squared. Simulations use up to this; where nothing fits, small gains never end.
 _WORK_PER_NODE = 250_000
+_MICROSECONDS = 0.15  # for a unit of that work
 _PANEL = 256
 _STAGE = "Searching for edges"
 
@@ -22,6 +23,7 @@ class Found:
     sizes: np.ndarray  # [parent, child]: the features that each edge uses
     order: np.ndarray
     score: float  # −2 log-likelihood plus the costs, up to a constant
+    work: float = 0.0  # about the microseconds that the search took
 
     @classmethod
     def of(cls, dag: np.ndarray) -> "Found":
@@ -91,14 +93,15 @@ def search(
         )
     if advance.needs_compiling:
         monitor.report("Compiling the search; this happens once")
-    planned, score, record, hopeless_at, budget = kicks, np.inf, np.inf, 0, _WORK_PER_NODE * nodes
+    planned, score, record, hopeless_at = kicks, np.inf, np.inf, 0
+    budget = overtime = _WORK_PER_NODE * nodes / problem.own.mean()  # every family is priced against all features
     slides = 1 + min(_SLIDE_WORK_BETWEEN_LOOKS // (nodes * max(int(problem.width.max()), 1) ** 2), 10 * nodes)
     while True:
         memo, walk = empty_memo(problem, capacity), walk_from(order, seed + kicks)
         sizes = np.ascontiguousarray(sizes, np.int64)
         advance(problem, memo, walk, sizes, 0, kicks)
         while kicks >= 0 and not memo.used[FULL] and not monitor.should_stop():
-            if memo.used[WORK] > budget + _WORK_PER_NODE * nodes:
+            if memo.used[WORK] > budget + overtime:
                 kicks = -1
                 break
             if (best := memo.score[walk.best_family].sum()) < record - 1:
@@ -110,7 +113,7 @@ def search(
         reached = _read_out(memo, walk.order, walk.family)
         found = min(_read_out(memo, walk.best_order, walk.best_family), reached, key=_score_if_ordered)
         if kicks < 0 or monitor.should_stop() or (found.score >= score and kicks == 0):
-            return found
+            return replace(found, work=_MICROSECONDS * (overtime - budget + memo.used[WORK]))
         budget -= memo.used[WORK]
         order, sizes, score, kicks = found.order, found.sizes.T, found.score, max(kicks - 1, 0)
 

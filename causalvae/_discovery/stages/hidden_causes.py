@@ -13,6 +13,7 @@ from causalvae._scm.latent.hidden import can_tell, curved_pairs, encoded, is_ben
 from causalvae._scm.record import Training
 
 _CROWDED = 2.75  # edges for each node; wide causes gave starts of 4 to 6, where the suite's true graphs have 2
+_ROWS_PER_NODE = 16  # for the encoder, which reads eight features of each
 _MOST_SEARCHED_NODES = 100  # on more, a search that does not know of wide causes takes minutes
 
 
@@ -32,7 +33,7 @@ def wide_causes(state: State) -> State:
     if not (crowded and _looks(state)):
         return state
     bent = is_bent(curved_pairs(scorer, graph, state.warped), graph)
-    if not bent or "train" in settings.without:
+    if not bent or "train" in settings.without or data.rows < _ROWS_PER_NODE * data.nodes:
         return with_hidden_causes(state, only_wide=True)
     from causalvae._discovery.network.curved_causes import learn_hidden  # torch takes over a second to load
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -111,7 +112,7 @@ def wanting_parents(scorer: Scorer, graph: Graph, monitor: Monitor) -> list[int]
     ]
 
 
-def add_joint_causes(scorer: Scorer, graph: Graph, monitor: Monitor) -> Graph:
+def add_joint_causes(scorer: Scorer, graph: Graph, work: float, monitor: Monitor) -> Graph:
     """Offer nodes the pairs of causes that act only together, which no single step can find."""
     data, sample = scorer.data, scorer.sample
     nodes = [node for node in range(len(graph)) if scorer.sample_for(node) is sample]
@@ -124,10 +125,12 @@ def add_joint_causes(scorer: Scorer, graph: Graph, monitor: Monitor) -> Graph:
     found = sorted(product_gains(targets, features, data.is_category[owner]), reverse=True)
     triples = dict.fromkeys((int(child[t]), frozenset(owner[[a, b]].tolist())) for _, t, a, b in found)
     offers = [(node, pair) for node, pair in triples if data.allowed[list(pair), node].all() and pair - graph[node]]
-    # Any of three such columns explains the other two, so the best score decides.
-    offers = sorted(offers[: 3 * len(graph)], key=lambda o: cost(scorer, graph, {o[0]: graph[o[0]] | o[1]}))
+    limit = scorer.work + work
+    affordable = takewhile(lambda _: scorer.work < limit and not monitor.should_stop(), offers[: 3 * len(graph)])
+    costs = {(node, pair): cost(scorer, graph, {node: graph[node] | pair}) for node, pair in affordable}
     taken = set()
-    for node, pair in offers:
+    # Any of three such columns explains the other two, so the best score decides.
+    for node, pair in sorted((offer for offer in costs if costs[offer] < -TIE), key=costs.__getitem__):
         change = {node: graph[node] | pair}
         if not (pair & below(graph, node) or pair | {node} in taken) and cost(scorer, graph, change) < -TIE:
             graph = changed(graph, change)

@@ -14,7 +14,7 @@ from causalvae._discovery.state import State
 from causalvae._graph.dags import parents_of
 from causalvae._scm.fit import EM_ROUNDS, redrawn
 
-_CLIMBING, _CLIMBING_AGAIN, _REFITTING = 0.6, 0.15, 0.4  # shares of the score's budget
+_PAIRING, _CLIMBING, _CLIMBING_AGAIN, _REFITTING = 0.15, 0.6, 0.15, 0.4  # shares of the score's budget
 _EXPLORING_WORK = 0.4e6
 _CATEGORY_EFFORT = 5  # the start sees no interactions between categories, so it is a poorer guide there
 _BLOCK_ROUNDS = 4
@@ -41,7 +41,8 @@ def across_absent_blocks(state: State) -> State:
 def joint_causes(state: State) -> State:
     if state.scorer.linear or _lacks_blocks(state):
         return state
-    return replace(state, graph=add_joint_causes(state.scorer, state.graph, state.monitor))
+    work = _PAIRING * state.scorer.budget
+    return replace(state, graph=add_joint_causes(state.scorer, state.graph, work, state.monitor))
 
 
 def climb(state: State) -> State:

@@ -47,7 +47,7 @@ class Gaussian:
             covariance = (rows * whole.covariance + prior_rows * np.diag(variance)) / (rows + prior_rows)
             change = np.abs(covariance - fit.covariance).max()
             fit = cls(whole.mean, covariance)
-            if change < 0.003 / rows**0.5:
+            if change < 0.02 / rows**0.5:  # of a standard error
                 break
         return fit
 

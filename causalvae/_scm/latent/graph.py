@@ -37,12 +37,21 @@ class LatentScore:
     wide: int = 0  # how many of the first hidden causes are wide
     surcharge: float = 0.0  # in edges, on each hidden cause
     shapes: Shapes | None = None  # for a table of lines with noise that is not normal
-    work: float = 0.0  # roughly microseconds, but the same in every run
+    _work: list[float] = field(default_factory=lambda: [0.0])  # shared, like the districts, with copies at other prices
     _districts: dict[tuple[Family, ...], District] = field(default_factory=dict)
 
     @cached_property
     def nodes(self) -> int:
         return self.features.nodes
+
+    @property
+    def work(self) -> float:
+        """Roughly microseconds, but the same in every run."""
+        return self._work[0]
+
+    @work.setter
+    def work(self, work: float) -> None:
+        self._work[0] = work
 
     def price(self, parent: int, child: int) -> float:
         """Of an edge, or of one more child for a hidden cause."""

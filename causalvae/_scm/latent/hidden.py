@@ -29,6 +29,7 @@ FEWEST_NODES = 4  # three columns fit a hidden cause and a triangle of edges equ
 _FEWEST_ROWS = 100
 CURVE_COSINES = 6  # of a parent that acts through a curve
 _COSINE_RIDGE = 0.1  # rows
+_MOST_LEVELS = 4  # of a category, the commonest: a district takes time by the square of its weights
 _BENT_SHARE = 0.1
 _CLEAR_CURVE = 2.0  # times what its cosines cost; a hidden cause that is not normal bends edges a little itself
 
@@ -98,7 +99,7 @@ class Linearised:
         return [
             np.vstack(
                 [
-                    *(sample.line(m, self._warped) for m in members),
+                    *(sample.line(m, self._warped)[:_MOST_LEVELS] for m in members),
                     *(sample.cosines(members[0])[:CURVE_COSINES] if bent else ()),
                 ]
             )
