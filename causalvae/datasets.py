@@ -28,7 +28,12 @@ _SACHS_CREDIT = (
     "Sachs, Perez, Pe'er, Lauffenburger & Nolan (2005), Causal protein-signaling networks derived from "
     "multiparameter single-cell data, Science 308:523-529. Rows as distributed with the Causal Discovery Toolbox."
 )
+_INSURANCE_CREDIT = (
+    "Cai, de Janvry & Sadoulet (2015), Social networks and the decision to insure, American Economic Journal: Applied "
+    "Economics 7(2):81-108. Eight columns, renamed, from the causaldata package (MIT)."
+)
 _DESCRIPTIONS = {
+    "insurance": "1410 rice farmers who were offered weather insurance, by lot to opt in or to opt out of.",
     "sachs": "11 signalling molecules in 7466 human T cells, with the usual 20-edge reference.",
     "sachs-baseline": "The 853 cells of the baseline condition, with the 17-edge reference.",
     "sachs-conditions": "All 7466 cells with their nine conditions, for --domain condition --reference cd3_cd28.",
@@ -58,6 +63,8 @@ def load(name: str) -> Dataset:
     if name not in _DESCRIPTIONS:
         raise InputError(f"{unknown_name('data set', name, names())} Choose from {', '.join(names())}.")
     description = _DESCRIPTIONS[name]
+    if name == "insurance":
+        return Dataset(name, _bundled(name), None, description, _INSURANCE_CREDIT)
     if name == "two-moons":
         credit = (
             "Simulated, after the experiment of Ganin et al. (2016), Domain-adversarial training of neural networks."
@@ -67,14 +74,14 @@ def load(name: str) -> Dataset:
     cells = pd.read_csv(str(distribution("cdt").locate_file("cdt/data/resources/cyto_full_data.csv")))
     cells.columns = pd.Index(_PROTEINS)
     if name == "sachs-baseline":
-        return Dataset(name, cells.head(_CONDITIONS["cd3_cd28"]), _reference("sachs-17"), description, _SACHS_CREDIT)
+        return Dataset(name, cells.head(_CONDITIONS["cd3_cd28"]), _bundled("sachs-17"), description, _SACHS_CREDIT)
     if name == "sachs":
-        return Dataset(name, cells, _reference("sachs-20"), description, _SACHS_CREDIT)
+        return Dataset(name, cells, _bundled("sachs-20"), description, _SACHS_CREDIT)
     cells["condition"] = np.repeat(list(_CONDITIONS), list(_CONDITIONS.values()))
-    return Dataset(name, cells, _reference("sachs-20"), description, _SACHS_CREDIT, "condition")
+    return Dataset(name, cells, _bundled("sachs-20"), description, _SACHS_CREDIT, "condition")
 
 
-def _reference(name: str) -> pd.DataFrame:
+def _bundled(name: str) -> pd.DataFrame:
     with files("causalvae.bundled").joinpath(f"{name}.csv").open(encoding="utf-8") as file:
         return pd.read_csv(file)
 

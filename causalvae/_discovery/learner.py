@@ -4,6 +4,7 @@ from functools import partial
 
 from causalvae._data.table import Table
 from causalvae._discovery.codes.denoising import learn_with_noisy_codes
+from causalvae._discovery.directions.fading_links import fading_links
 from causalvae._discovery.directions.turning import likelier_arrows
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.stages import domains, finish, hidden_causes, local_search, order_search, regimes, training
@@ -32,6 +33,7 @@ STAGES = (
     Stage("orient", finish.best_equivalent, "Orienting the edges"),
     Stage("prune", finish.prune, "Orienting the edges", after_stop=True),
     Stage("likelier-arrows", likelier_arrows, "Weighing the arrows", after_stop=True),
+    Stage("fading-links", fading_links, "Looking for faint edges"),
 )
 
 

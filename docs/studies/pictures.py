@@ -1,4 +1,4 @@
-"""Redraws the manual's pictures of the Sachs graph and of its report. Needs dot, chromium and the dev extra.
+"""Redraws the manual's pictures of the farmers' graph and of the Sachs report. Needs dot, chromium and the dev extra.
 
 python docs/studies/pictures.py
 """
@@ -18,7 +18,8 @@ PICTURES = Path(__file__).resolve().parents[1] / "pictures"
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
     datasets.load("sachs-baseline").data.to_csv("sachs.csv", index=False)
     result = cv.learn("sachs.csv")
-    result.save(PICTURES / "sachs.svg")
+    farmers = cv.learn(datasets.load("insurance").data, randomised="opt_out", after="insured")
+    farmers.save(PICTURES / "insurance.svg")
     result.save("report.html")
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)

@@ -20,6 +20,12 @@ def test_sachs(name, shape, edges):
     assert "Sachs" in dataset.credit
 
 
+def test_the_farmers_were_split_by_lot():
+    farmers = datasets.load("insurance").data
+    assert farmers.shape == (1410, 8)
+    assert farmers.drop(columns="insured").corr().opt_out.drop("opt_out").abs().max() < 0.08
+
+
 def test_the_conditions_line_up_with_their_rows():
     medians = datasets.load("sachs-conditions").data.groupby("condition").median()
     assert medians.pip2.idxmin() == "cd3_cd28+psitect", "psitectorigenin inhibits PIP2"

@@ -18,7 +18,7 @@ from causalvae._scm.fit import strengths
 
 SURE = 0.85  # the least `p_arrow` of an arrow that is claimed
 NAME = 3.0  # log odds that a hinted column comes before one that is not
-_MOST_CLARITY = 4.0
+_CLARITIES = (-0.5, 4.0)  # beyond these, a link is no less or more sure
 _NO_COLLIDER = 0.01  # how often a trusted model misses a collider
 _EXPERIMENT = 2.0  # the least log odds of trust at a column that an experiment set
 
@@ -55,12 +55,17 @@ class ArrowEvidence:
         """As log odds."""
         return float(self.signs @ trust.WEIGHTS)
 
-    def from_rows(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The log odds of each of these arrows against its reverse, taken alone."""
+    def log_odds(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Of each of these arrows against its reverse, taken alone."""
+        by_names = self.from_names(sources, targets)
+        return by_names + self.from_rows(sources, targets, by_names)
+
+    def from_rows(self, sources: np.ndarray, targets: np.ndarray, by_names: np.ndarray | float = 0.0) -> np.ndarray:
+        """Cues largely guess at what a name says outright, so they do not count against one."""
         set_by_hand = self.data.ever_intervened[sources] | self.data.ever_intervened[targets]
         trusted = np.where(set_by_hand, max(self.trust, _EXPERIMENT), self.trust)
         by_cues = np.nan_to_num((self.cues[sources] - self.cues[targets]) @ cues.WEIGHTS)
-        return mixed(trusted, self.by_model[sources, targets], by_cues)
+        return mixed(trusted, self.by_model[sources, targets], np.where(by_cues * by_names < 0, 0, by_cues))
 
     def from_names(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return NAME * (self.hinted[sources].astype(float) - self.hinted[targets])
@@ -75,7 +80,7 @@ class ArrowEvidence:
 
     def orientations(self, dag: np.ndarray, with_names: bool = True) -> Orientations:
         ends = np.nonzero(dag)
-        odds = self.from_rows(*ends) + with_names * self.from_names(*ends)
+        odds = self.log_odds(*ends) if with_names else self.from_rows(*ends)
         odds[self.is_ruled(*ends) | self.is_loading(*ends)] = np.inf
         collider_cost = -np.log(1 - (1 - _NO_COLLIDER) * expit(self.trust))
         return draw_orientations(dag, odds, self.equivalent, collider_cost)
@@ -91,6 +96,6 @@ def mixed(trusted: np.ndarray, by_model: np.ndarray, by_cues: np.ndarray) -> np.
 
 
 def clarity(strength: np.ndarray, data: Data, rows: int) -> np.ndarray:
-    """The log of each edge's gain over what an edge costs, from 0."""
+    """The log of each edge's gain over what an edge usually costs."""
     gain = -rows * np.log1p(-np.minimum(strength, 0.999))
-    return np.minimum(np.log(np.maximum(gain / data.edge_cost(0.0), 1)), _MOST_CLARITY)
+    return np.asarray(np.clip(np.log(gain / data.edge_cost(0.0) + 1e-9), *_CLARITIES))

@@ -23,7 +23,7 @@ def likelier_arrows(state: State) -> State:
     evidence, graph = ArrowEvidence.of(state), state.graph
     for remaining in reversed(range(_ROUNDS)):
         before = dag_of(graph)
-        dag, sure = _by_majority(before, evidence)
+        dag, sure = by_majority(before, evidence)
         graph = parents_of(dag)
         if not remaining or (v_structure_edges(dag) == v_structure_edges(before)).all() or state.monitor.should_stop():
             break
@@ -34,7 +34,7 @@ def likelier_arrows(state: State) -> State:
     return replace(state, graph=graph, arrows=evidence)
 
 
-def _by_majority(dag: np.ndarray, evidence: ArrowEvidence) -> tuple[np.ndarray, np.ndarray]:
+def by_majority(dag: np.ndarray, evidence: ArrowEvidence) -> tuple[np.ndarray, np.ndarray]:
     """The same links, each the way that most draws point it, and those that are surely the reverse of `dag`'s."""
     chance = evidence.orientations(dag).chance
     sources, targets = np.nonzero(dag)

@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
+from causalvae._run import run
+from causalvae._settings import Settings
 
 
 def survey(seed, rows=1200):
@@ -86,3 +88,17 @@ def test_a_published_method_has_no_chances_and_takes_no_hints():
     edges = cv.learn(survey(0, 200), method="notears", standardize=True).edges
     assert set(edges.oriented_by) == {"method"}
     assert edges[["p_link", "p_arrow"]].isna().all(axis=None)
+
+
+def test_a_coarse_table_keeps_fainter_links_than_the_usual_cost_allows_and_few_false_ones():
+    gained = lost = 0
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        slopes = np.triu(rng.random((8, 8)) < 0.4, 2) * 0.13 + np.eye(8, k=1) * 0.4
+        frame = pd.DataFrame(np.round(2 * rng.normal(size=(800, 8)) @ np.linalg.inv(np.eye(8) - slopes)))
+        settings = Settings(hidden="off", mechanism="linear")
+        usual, cheaper = (run(frame, settings, ablation={"without": own}).adjacency for own in (("fading-links",), ()))
+        new = (cheaper + cheaper.T > usual + usual.T).to_numpy()
+        gained, lost = gained + (new & (slopes > 0)).sum(), lost + np.triu(new & (slopes == 0)).sum()
+    assert gained >= 4
+    assert lost <= gained / 4
