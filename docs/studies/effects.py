@@ -76,7 +76,7 @@ def coverage(draw, draws=150, learning=(), **asking):
         )
 
 
-def unknown(draws=60, rows=600):
+def unknown(draws=50, rows=600):
     """With no knowledge: 8 columns and 12 edges, a third of them weak, so that there are mediators and colliders.
 
     Odd draws have skewed noise. Three pairs of each table are asked, with the cause earlier in the true order.

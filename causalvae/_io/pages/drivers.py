@@ -41,7 +41,7 @@ class Drivers:
 
     @property
     def correlates(self) -> list[str]:
-        """The columns that go with the outcome, though the graph has no path either way."""
+        """The columns that go with the outcome, but have no path to it and no clear effect."""
         return list(self._ranking.correlates)
 
     @property
@@ -102,7 +102,7 @@ class Drivers:
         if ranking.effects:
             remarks.append(f"Effects of {ranking.outcome}, not causes: {joined(ranking.effects, most=20)}.")
         if ranking.correlates:
-            remarks.append(f"Only correlated with it, by this graph: {joined(ranking.correlates, most=20)}.")
+            remarks.append(f"Correlated with it, but with no clear effect: {joined(ranking.correlates, most=20)}.")
         return remarks
 
     def _lines(self) -> list[str]:

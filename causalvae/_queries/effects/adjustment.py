@@ -17,7 +17,7 @@ _MOST_SLOPES, _ROWS_PER_SLOPE = 60, 5  # beyond the graph's own set; the columns
 _NO_OVERLAP = 10.0  # a standard error this many times larger means that the cause's causes explain 99% of it
 _MATTERS = 0.5  # standard errors by which a column's place must move the estimate, to be named
 _MOST_NAMED = 2
-_MAY_MODIFY = 0.2  # the chance of coming first; a column with no link at all has a third
+_CLEAR_MOVE = 2.0  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +49,18 @@ class Adjustment:
 
     @cached_property
     def modifiers(self) -> list[int]:
-        """The columns by which the effect may differ between rows: all that may well come before the cause."""
+        """The columns by which the effect may differ between rows: any that may come before the cause.
+
+        One whose adjustment would clearly move the average is left out, since it may follow from the cause.
+        """
         if self.query.options.adjust is not None:
             return self.chosen
-        return sorted({*self.chosen, *self.columns((self.roles.chance >= _MAY_MODIFY) & self.candidates)})
+        nodes = self._main(self.roles)
+        own, harmless = self.rough(nodes), nodes.copy()
+        for node in np.flatnonzero(self.candidates & ~nodes):
+            moved = self.rough(nodes | (np.arange(len(nodes)) == node)).value - own.value
+            harmless[node] = (np.abs(moved) < _CLEAR_MOVE * own.error).all()
+        return self.columns(harmless)
 
     def columns(self, nodes: np.ndarray) -> list[int]:
         return sorted({*self.query.columns(np.flatnonzero(nodes)), *self._always} - set(self.query.subject_levels))
@@ -127,6 +135,10 @@ class Adjustment:
         if record.verdict:
             return self.candidates.sum() > 1
         return sum(self.roles.known.get(node, True) for node in range(len(record.nodes))) > 1
+
+    @property
+    def main_rough(self) -> Estimate:
+        return self.rough(self._main(self.roles))
 
     def rough(self, nodes: np.ndarray) -> Estimate:
         """The effect by a regression on the saved moments, which is quick enough to try every set."""

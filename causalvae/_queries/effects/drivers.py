@@ -10,7 +10,8 @@ from causalvae._errors import InputError
 from causalvae._graph.dags import steps_to
 from causalvae._graph.draws import drawn_dag
 from causalvae._graph.graph import DRAWS
-from causalvae._queries.effects import graph_notes
+from causalvae._queries.effects import back_door, graph_notes
+from causalvae._queries.effects.adjustment import Adjustment
 from causalvae._queries.effects.answer import answered, why_no_rows
 from causalvae._queries.effects.effect import Effect
 from causalvae._queries.effects.estimators.estimator import FEWEST
@@ -23,13 +24,13 @@ from causalvae._stats.groups import means_by
 from causalvae._stats.multiple import bonferroni
 
 _LIKELY_ENOUGH = 0.25  # the chance of a path to the outcome; a link that may point either way must count
-_FALSE_CORRELATE = 0.05  # over all columns
+_FALSE_ALARM = 0.05  # over all columns
 
 
 @dataclass(frozen=True)
 class Driver:
     effect: Effect
-    p_acts: float | None  # the chance that the graph has a path from it to the outcome, if edges have chances
+    p_acts: float | None  # the chance that the graph has a path from it to the outcome; None if it needs none
     is_open: bool  # the path may also point the other way
 
     @property
@@ -54,36 +55,48 @@ class Ranking:
 
 
 def rank_drivers(record: Record, outcome: Any, level: float, rows: UserRows | None) -> Ranking:
+    """A driver has a likely path to the outcome, or a clear effect though its edge was too weak to be kept."""
     target, options = position_of(outcome, record), Options(level=level)
     if rows is None:
         raise InputError(f"Ranking drivers needs the rows, and {why_no_rows(record)}. Add --data with the table.")
     rows.check([target])
-    name = record.columns[target].name
+    name, count = record.columns[target].name, len(record.columns) - 1
     acts, follows = _chances_of_paths(record, record.graph.position[name])
-    drivers, notes, effects, others = [], [], list[int](), list[int]()
-    for at, column in enumerate(record.columns):
+    drivers, notes, effects, correlates = [], [], [], []
+    for at in (at for at in range(len(record.columns)) if at != target):
+        column, effect = record.columns[at], None
         node = record.graph.position[column.node]
-        if at == target:
+        has_path = acts[node] >= _LIKELY_ENOUGH
+        if not has_path and follows[node] > 0.5:
+            effects.append(column.node)
             continue
-        if acts[node] < _LIKELY_ENOUGH:
-            (effects if follows[node] > 0.5 else others).append(at)
-        elif column.block:
-            notes.append(f"{column.block} may act on {name} too, but has no single value to change.")
-        else:
-            try:
-                effect = _effect_of_a_realistic_change(record, at, target, options, rows)
-            except InputError as error:
-                notes.append(f"{column.name} may act on {name}, but has no estimate. {error}")
-                continue
-            chance = float(acts[node]) if record.has_chances else None
-            if effect.total is None:
-                notes.append(f"The effect of {column.name} cannot be told from that of a hidden cause.")
-            else:
-                drivers.append(Driver(effect, chance, bool(follows[node] >= _LIKELY_ENOUGH)))
-    correlates = [at for at in others if bonferroni(_association(rows, at, target), len(others)) < _FALSE_CORRELATE]
+        try:
+            query = _realistic_query(record, at, target, options, rows)
+            effect = answered(query) if has_path or _seems_clear(query, count) else None
+        except InputError as error:
+            if has_path:
+                notes.append(f"{column.node} may act on {name}, but has no estimate. {error}")
+        chance = float(acts[node]) if record.has_chances and has_path else None
+        driver = effect and Driver(effect, chance, bool(follows[node] >= _LIKELY_ENOUGH))
+        if effect and effect.total is None:
+            notes.append(f"The effect of {column.name} cannot be told from that of a hidden cause.")
+        elif driver and (has_path or np.prod(driver.told(driver.effect.total_interval)) > 0):
+            drivers.append(driver)
+        elif not has_path and bonferroni(_association(rows, at, target), count) < _FALSE_ALARM:
+            correlates.append(column.node)
     drivers.sort(key=lambda driver: -abs(driver.told(driver.effect.total)))
-    names = (list(dict.fromkeys(record.columns[at].node for at in own)) for own in (effects, correlates))
-    return Ranking(name, level, drivers, next(names), next(names), list(dict.fromkeys([*rows.notes, *notes])))
+    apart = list(dict.fromkeys(effects)), list(dict.fromkeys(correlates))
+    return Ranking(name, level, drivers, *apart, list(dict.fromkeys([*rows.notes, *notes])))
+
+
+def _seems_clear(query: Query, tests: int) -> bool:
+    """Whether the quick regression finds an effect with every plausible adjustment set, among so many tried."""
+    if back_door.ruled_out(query):
+        return False
+    adjustment = Adjustment.of(query)
+    estimates = [adjustment.main_rough, *(own.rough for own in adjustment.alternatives if own.rough)]
+    low, high = np.swapaxes([own.interval(1 - _FALSE_ALARM / tests) for own in estimates], 0, 1)
+    return bool(((low > 0).all(axis=0) | (high < 0).all(axis=0)).any())
 
 
 def _chances_of_paths(record: Record, outcome: int) -> tuple[np.ndarray, np.ndarray]:
@@ -96,7 +109,7 @@ def _chances_of_paths(record: Record, outcome: int) -> tuple[np.ndarray, np.ndar
     return acts, follows
 
 
-def _effect_of_a_realistic_change(record: Record, cause: int, outcome: int, options: Options, rows: UserRows) -> Effect:
+def _realistic_query(record: Record, cause: int, outcome: int, options: Options, rows: UserRows) -> Query:
     rows.check([cause])
     column = record.columns[cause]
     seen = rows.used & ~np.isnan(rows.cells[cause] + rows.cells[outcome])
@@ -104,7 +117,7 @@ def _effect_of_a_realistic_change(record: Record, cause: int, outcome: int, opti
     from_, to = (column.levels[int(end)] if column.levels else float(end) for end in ends)
     options = Options(from_, to, options.level)
     estimand = Estimand.of(record, column.name, record.columns[outcome].name, options, rows)
-    return answered(Query(record, estimand, options, rows).briefly())
+    return Query(record, estimand, options, rows).briefly()
 
 
 def _realistic_change(column: Column, cells: np.ndarray, outcome: np.ndarray) -> np.ndarray:

@@ -56,6 +56,9 @@ class Roles:
         barred = () if record.verdict else record.barred  # a given graph says more
         safe = {name for causes, effects in barred if cause in causes for name in effects}
         needless = {name for causes, effects in barred if cause in effects for name in causes}
+        # A cause that nothing can reach is randomised, which says nothing of when the others were measured.
+        said_later = set() if needless | {cause} >= set(record.nodes) else needless
+        safe |= self._first_by_name() - said_later
         placed = safe | needless
         known = {node: name in safe for node, name in enumerate(record.nodes) if name in placed} | self.told
         return known | {self.doors.cause: False, self.doors.outcome: False}
@@ -103,6 +106,12 @@ class Roles:
         if self.doors.confounders(np.flatnonzero(chosen)):  # a hidden cause's other effects stand in for it
             chosen |= own
         return self._with_knowledge(chosen[None])[0]
+
+    def _first_by_name(self) -> set[str]:
+        """The columns whose names say that they come first, unless the graph has either end acting on them."""
+        graph, doors = self.record.graph, self.doors
+        later = doors.descendants(doors.cause, graph.possible) | doors.descendants(doors.outcome, graph.possible)
+        return {name for name in self.record.hinted if not later[graph.position[name]]}
 
     def _earlier(self, orders: np.ndarray) -> np.ndarray:
         """Draws × the user's nodes: those before the cause, in the orders that agree best with what the user said."""

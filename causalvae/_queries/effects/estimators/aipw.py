@@ -36,6 +36,10 @@ class AIPW(Estimator):
         if on_treated:
             self.target = sample.cause == settings[1]
             tilt = chances[1] if (self.target == self.arms[1]).all() else self.predict(self.target.astype(float))
+        # Chances are bounded below so that no single row carries an arm (Gruber et al. 2022).
+        count = max(self.usable.sum(), FEWEST)
+        floors = np.minimum(5 / (np.sqrt(count) * np.log(count)), usual / 4) * [True, not on_treated]
+        chances = np.maximum(chances, floors[:, None])
         self.balancing = sample.weights * self.arms * self.kept * tilt / chances  # arms × rows
         own, *self.in_each_arm = self.expected(self.cause, [0.0, 1.0])
         self.cause_left, self.outcomes_left = self.cause - self.propensity, sample.outcomes - own
