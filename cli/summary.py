@@ -5,7 +5,6 @@ from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -23,8 +22,8 @@ from .console import err, out, plain, progress
 if TYPE_CHECKING:
     from causalvae._result import Result
 
-_FEWEST_EDGES = 5  # that are listed, however low the screen
-_AROUND_EDGES = 11  # lines: the table's heading and foot, the closing questions and the prompt
+_FEWEST_EDGES = 3  # that are listed, however low the screen
+_AROUND_EDGES = 5  # lines: a blank, the table's heading and foot, the files written and the prompt
 _MOST_QUESTIONS = 3
 _MOST_NAMES = 12
 _MOST_GAPS = 4
@@ -48,7 +47,7 @@ def deliver(result: "Result", outputs: list[Path], quiet: bool, all_edges: bool 
 
     view, on_terminal = result._view, sys.stdout.isatty()
     piped = not outputs and not on_terminal
-    summary = [] if quiet else summary_lines(view)
+    summary, closing = ([], []) if quiet else (summary_lines(view), question_lines(view))
     notes = [("Note: ", note) for note in view.record.notes if quiet or note != view.record.dependent_rows]
     used = print_lines(summary, err if piped else out) + print_lines(notes, err)
     if piped:
@@ -57,11 +56,10 @@ def deliver(result: "Result", outputs: list[Path], quiet: bool, all_edges: bool 
     elif not outputs and (quiet or all_edges):
         print_edges(view, out)
     elif on_terminal and not quiet:
-        print_edges(view, out, most=max(_FEWEST_EDGES, out.height - used - _AROUND_EDGES))
+        print_edges(view, out, most=max(_FEWEST_EDGES, out.height - used - len(closing) - _AROUND_EDGES))
     if outputs and not quiet:
         err.print(plain(f"Wrote {', '.join(map(str, outputs))}"))
-    if not quiet:
-        print_lines(question_lines(view), err if piped else out)
+    print_lines(closing, err if piped else out)
 
 
 def _least_likely_to_fail_first(path: Path) -> bool:
@@ -115,7 +113,7 @@ def print_lines(lines: list[Line], console: Console) -> int:
 def print_edges(view: View, console: Console, most: int | None = None) -> None:
     if not view.edges:
         return
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table = Table(box=None, pad_edge=False, padding=(0, 1))
     headings = [name for name in _HEADINGS if name in view.filled_columns and (view.doubtful or name != "support")]
     for heading in ("source", "", "target"):
         table.add_column(heading, overflow="fold", no_wrap=not heading)

@@ -53,7 +53,8 @@ def with_corrections(record: Record) -> dict[str, str]:
     known = list(record.settings.get("knowledge", ()))
     names = ("corrections.toml" if number == 1 else f"corrections-{number}.toml" for number in count(1))
     file = next(name for name in names if name not in {PurePath(path).name for path in known})
-    return {"file": file, "command": f"{run_command(record, knowledge=[*known, file])} -o {SAVED} -o report.html"}
+    learning = run_command(record, knowledge=[*known, file])
+    return {"file": file, "command": f"{learning} -o corrected.json -o corrected.html"}
 
 
 def command_line(arguments: list[str], options: dict[str, Any]) -> str:

@@ -16,7 +16,7 @@ from causalvae.cli import summary
 
 def test_a_plain_run_fits_one_screen(result_with, monkeypatch):
     names = [f"column_{k}" for k in range(40)]
-    result = result_with(names, [(*pair, 0.5, 0.2, "data") for pair in itertools.pairwise(names)])
+    result = result_with(names, [(*pair, 0.5, 0.2, "none") for pair in itertools.pairwise(names)])
     screen = Console(file=io.StringIO(), width=80, height=24, force_terminal=True, color_system=None, soft_wrap=True)
     for stream in ("out", "err"):
         monkeypatch.setattr(summary, stream, screen)
@@ -24,8 +24,8 @@ def test_a_plain_run_fits_one_screen(result_with, monkeypatch):
     summary.deliver(result, [], quiet=False)
     lines = screen.file.getvalue().splitlines()
     assert len(lines) < 24 and max(map(len, lines)) <= 80
-    listed = sum("->" in line for line in lines)
-    assert listed >= 5 and any(f"and {39 - listed} more edges" in line for line in lines)
+    listed = sum(" -- " in line for line in lines)
+    assert listed >= 5 and "If so:" in lines[-1] and any(f"and {39 - listed} more edges" in line for line in lines)
 
 
 @pytest.mark.parametrize(

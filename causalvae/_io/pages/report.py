@@ -28,11 +28,11 @@ from causalvae._scm.summaries import Curve
 # In the order of the page. Each is templates/sections/NAME.html, and is left out if it has no text and no panel.
 SECTIONS = {
     "verdict": "What the tests found",
-    "correct": "Correct the graph",
-    "experiments": "The next experiment",
-    "unrolled": "Step by step",
     "notes": "Notes",
+    "correct": "Correct the graph",
+    "unrolled": "Step by step",
     "edges": "Edges",
+    "experiments": "The next experiment",
     "hidden": "Hidden causes",
     "checks": "Model checks",
     "domains": "Domains",

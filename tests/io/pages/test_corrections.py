@@ -51,9 +51,9 @@ def test_the_downloaded_file_and_its_command_give_the_corrected_graph(cli, opene
     assert page.locator("#canvas .turned").count() >= 1 and page.locator("#canvas :is(.kept, .turned)").count() == 2
     assert tomllib.loads(download(page, tmp_path).read_text()) == {"randomised": ["w"], "require": [[target, source]]}
     assert cli(*shlex.split(page.inner_text("#hand-over code"))[1:]).status == 0
-    second = cv.load("result.json")
+    second = cv.load("corrected.json")
     assert set(zip(second.edges.source, second.edges.target, strict=True)) == {(target, source), ("w", "z")}
-    assert "Yield" in Path("report.html").read_text(), "the earlier file still counts"
+    assert "Yield" in Path("corrected.html").read_text(), "the earlier file still counts"
 
 
 def test_a_choice_replaces_the_last_and_can_be_undone(triangle, tmp_path):
@@ -106,3 +106,10 @@ def test_labels_and_units_from_a_knowledge_file_reach_the_page(opened, tmp_path)
     page.press("#search", "Enter")
     assert page.inner_text("#panel p") == "Weight <gain> (kg)"
     assert "Weight <gain>" in page.text_content("#node1") and " kg" in page.inner_text("#columns")
+
+
+def test_an_answer_to_a_question_becomes_its_statement(opened, result_with, tmp_path):
+    page = opened(result_with("ab", [("a", "b", 0.5, 0.3, "none")]))
+    page.locator("#questions li", has_text="Does a come before b?").get_by_role("button", name="No").click()
+    assert tomllib.loads(download(page, tmp_path).read_text()) == {"forbid": [["a", "b"]]}
+    assert page.locator("#canvas .turned").count() == 1

@@ -61,7 +61,6 @@ function knowledgeOf(choices) {
   const says = (key, value) => known[key].has(JSON.stringify(value));
   const rulesOut = (from, to, lag = 0) =>
     says("forbid", pairOf(from, to, lag)) ||
-    says("forbid", [from.name, to.name]) ||
     says("randomised", to.name) ||
     (says("before", to.name) && !says("before", from.name)) ||
     (says("after", from.name) && !says("after", to.name));
