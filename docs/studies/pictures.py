@@ -23,7 +23,7 @@ with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
     result.save("report.html")
     with sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(offline=True)
-        page.set_viewport_size({"width": 1150, "height": 800})
+        page.set_viewport_size({"width": 1150, "height": 860})
         page.goto(Path("report.html").resolve().as_uri())
         page.locator("#edge-table tbody tr").first.click()
         page.evaluate("scrollTo(0, 0)")

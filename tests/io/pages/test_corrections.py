@@ -24,7 +24,7 @@ def correct(page, what, choice):
     else:
         cell = [page.get_by_role("cell", name=name, exact=True) for name in what]
         page.locator("#edge-table tbody tr").filter(has=cell[0]).filter(has=cell[1]).click()
-    page.locator("#panel").get_by_text(choice).click()
+    page.locator("#panel .choices").get_by_text(choice).click()
 
 
 def download(page, folder):
@@ -46,7 +46,7 @@ def test_the_downloaded_file_and_its_command_give_the_corrected_graph(cli, opene
     first = cv.learn("data.csv", mechanism="linear", knowledge="corrections.toml")
     ((source, target),) = first.edges[first.edges.source.isin([ODD, "y"])][["source", "target"]].to_numpy()
     page = opened(first)
-    correct(page, (ODD, "y"), "Turn it round")
+    correct(page, (ODD, "y"), f"{target} → {source}")
     correct(page, "w", "Assigned by chance")
     assert page.locator("#canvas .turned").count() >= 1 and page.locator("#canvas :is(.kept, .turned)").count() == 2
     assert tomllib.loads(download(page, tmp_path).read_text()) == {"randomised": ["w"], "require": [[target, source]]}

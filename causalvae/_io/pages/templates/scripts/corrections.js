@@ -13,18 +13,17 @@ function nodeChoices({ name }) {
 // In a graph in time, a statement names its lag, or it would hold at all of them.
 const pairOf = (from, to, lag = 0) => [inTime ? `${from.name}@${lag}` : from.name, to.name];
 
-function edgeChoices({ from, to, lag }) {
+function edgeChoices(edge) {
+  const { from, to, lag } = edge;
   const [forward, backward] = [pairOf(from, to, lag), pairOf(to, from)];
   const [a, b] = [lag ? `${from.name}, ${counted(lag, "step")} earlier,` : from.name, to.name];
   const keep = { button: "Keep the arrow", words: `${a} acts on ${b}`, statements: [["require", forward]] };
   const forbid = { button: "Forbid it", words: `${a} does not act on ${b}`, statements: [["forbid", forward]] };
   if (lag) return [keep, forbid];
-  return [
-    keep,
-    { button: "Turn it round", words: `${b} acts on ${a}`, statements: [["require", backward]] },
-    forbid,
-    { button: "No link either way", words: `${a} and ${b} are not linked`, statements: [["forbid", forward], ["forbid", backward]] },
-  ];
+  const turn = { button: "Turn it round", words: `${b} acts on ${a}`, statements: [["require", backward]] };
+  const unlink = { button: "No link either way", words: `${a} and ${b} are not linked`, statements: [["forbid", forward], ["forbid", backward]] };
+  if (!isOpen(edge)) return [keep, turn, forbid, unlink];
+  return [{ ...keep, button: `${a} → ${b}` }, { ...turn, button: `${b} → ${a}` }, unlink]; // there is no arrow to keep or turn
 }
 
 // Pressing a choice again takes it back.
@@ -42,7 +41,7 @@ function choiceButtons(subject, choices) {
 // For the panel. An edge that knowledge, a formula or a hidden cause gave is not the page's to change.
 function correctionsFor({ node, edge }) {
   if (!byId("correct") || (node ? node.type === "hidden" : isHidden(edge) || edge.oriented_by === "knowledge")) return [];
-  const title = node ? "Do you know its part in the study?" : `Do you know whether ${edge.from.name} acts on ${edge.to.name}?`;
+  const title = node ? "Do you know its part in the study?" : "Do you know which acts on which?";
   return [element("h4", title, { className: "ask" }), choiceButtons(node ?? edge, node ? nodeChoices(node) : edgeChoices(edge))];
 }
 
