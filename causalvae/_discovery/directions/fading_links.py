@@ -15,7 +15,7 @@ from causalvae._graph.dags import below, changed, dag_of, parents_of
 
 _LEAST_SPARSITY = 3.0  # in score: what stays of an edge's cost beyond its parameters, in the smallest tables
 _WORTH_TRYING = 1.0  # the least discount
-_SCREENED = 0.5  # the share of the cheaper cost that the rough gain must reach
+_SCREENED = 0.5  # the share of the cheaper cost that a rough gain must reach
 
 
 def fading_links(state: State) -> State:
@@ -40,8 +40,19 @@ def fading_links(state: State) -> State:
         arrows = [(sources[at], targets[at]) for at in np.argsort(-odds)]
         possible = [(int(a), int(b)) for a, b in arrows if data.allowed[a, b] and a not in below(graph, int(b))]
         for source, target in possible[:1]:
-            if scorer.score(target, graph[target] | {source}) - scorer.score(target, graph[target]) < discount:
+            pays = scorer.score(target, graph[target] | {source}) - scorer.score(target, graph[target]) < discount
+            if pays and _least_gain(state, source, target) > _SCREENED * least:
                 graph = changed(graph, {target: graph[target] | {source}})
     if graph == state.graph:
         return state
     return replace(state, graph=parents_of(by_majority(dag_of(graph), evidence)[0]))
+
+
+def _least_gain(state: State, source: int, target: int) -> float:
+    """Roughly, given none or all of either end's neighbours: a link must not rest on how other arrows were written."""
+    linked = dag_of(state.graph) | dag_of(state.graph).T
+    gains = []
+    for node, other in ((target, source), (source, target)):
+        for given in (frozenset(), frozenset(np.flatnonzero(linked[node]).tolist())):
+            gains.append(state.scorer.screening(node).add_gains(node, given, state.scorer.residual(node, given))[other])
+    return float(min(gains))

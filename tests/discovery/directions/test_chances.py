@@ -92,7 +92,7 @@ def test_a_published_method_has_no_chances_and_takes_no_hints():
 
 def test_a_coarse_table_keeps_fainter_links_than_the_usual_cost_allows_and_few_false_ones():
     gained = lost = 0
-    for seed in range(6):
+    for seed in range(16):
         rng = np.random.default_rng(seed)
         slopes = np.triu(rng.random((8, 8)) < 0.4, 2) * 0.13 + np.eye(8, k=1) * 0.4
         frame = pd.DataFrame(np.round(2 * rng.normal(size=(800, 8)) @ np.linalg.inv(np.eye(8) - slopes)))
