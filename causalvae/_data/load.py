@@ -90,7 +90,7 @@ def as_modelled(table: Table, settings: Settings) -> Table:
     if settings.method != DEFAULT_METHOD:
         return table
     modelled = without_shared_scale(as_amounts(table, settings.seed))
-    own = sum(not column.added for column in table.columns)
+    own = 1 + max(at for at, column in enumerate(table.columns) if column.lag or not column.added)
     return table if modelled is table else replace(modelled, written=table.values[:, :own])
 
 

@@ -106,7 +106,7 @@ class Table:
     timeline: "Timeline | None" = None  # with --time or --subject
     formulas: "list[Formula] | None" = None  # the computed columns, if loading looked for them
     shares: tuple[tuple[int, ...], ...] = ()  # the columns of each whole
-    written: np.ndarray | None = None  # the user's columns as they were, if `values` has them rescaled
+    written: np.ndarray | None = None  # the user's columns and their past as they were, if `values` has them rescaled
     censored: "tuple[Censored, ...]" = ()  # the cells beyond a limit, which hold draws; a part of a table forgets them
     coded: tuple[str, ...] = ()  # the blocks whose columns hold their trained codes
 

@@ -24,6 +24,7 @@ _TESTED_ROWS, _TESTED_COLUMNS, _PAIRED_COLUMNS = 5000, 100, 15  # limits on the 
 _LEAST_CORRELATION = 0.04  # of two columns' sizes; a multivariate t with 12 degrees of freedom has that much
 _MOST_SKEW = 0.2  # by Bowley's measure at the deciles; more is a sign of logarithms, and not of a scale
 _MOST_POINTED = 1.2  # times the mean on a sphere
+_MOST_EXPLAINED = 0.1  # of the far rows, by slopes of their own
 _ROUNDS = 8
 
 
@@ -31,8 +32,17 @@ def without_shared_scale(table: Table) -> Table:
     if not (sharing := _sharing(table)):
         return table
     others = [at for at in range(len(table.columns)) if at not in sharing]
-    values = table.values.copy()
-    values[:, sharing] = _rescaled(table.values[:, sharing], _design(table, others))
+    values, cells, design = table.values.copy(), table.values[:, sharing], _design(table, others)
+    fit = _robust_fit(cells, design)
+    factor, left = _factors(fit, (~np.isnan(cells)).sum(axis=1))[:, None], fit.residuals * fit.spread
+    slopes = least_squares(design, _filled(cells), fit.weights).coefficients
+    # Their earlier steps are rescaled with the row, which makes a regression on them one by weighted least squares.
+    nodes = {table.columns[at].node for at in sharing}
+    pasts = [at for at in others if table.columns[at].of in nodes]
+    centres = np.nanmedian(values[:, pasts], axis=0)
+    values[:, pasts] = centres + factor * (values[:, pasts] - centres)
+    moved = (_design(replace(table, values=values), others) - design) @ slopes
+    values[:, sharing] = cells + moved + (factor - 1) * left
     names = listed((table.columns[at].name for at in sharing), most=4)
     note = f"Rows differ in scale: {names} vary little or much together. That was taken out, and makes no edges."
     return replace(table, values=values, notes=(*table.notes, note))
@@ -75,7 +85,7 @@ def _sharing(table: Table) -> list[int]:
     low, middle, high = np.nanquantile(left[:, chosen], [0.1, 0.5, 0.9], axis=0)
     is_symmetric = np.median(np.abs(high + low - 2 * middle) / (high - low + 1e-300)) < _MOST_SKEW
     paired = left[:, chosen[evenly_spaced(len(chosen), _PAIRED_COLUMNS)]]
-    is_round = _far_rows_point_anywhere(white[:, np.isin(tested, chosen)])
+    is_round = _far_rows_point_anywhere(white[:, np.isin(tested, chosen)]) and _same_slopes(fit, design)
     return [numbers[at] for at in chosen] if is_symmetric and is_round and _all_pairs_share(paired, fit.weights) else []
 
 
@@ -104,6 +114,15 @@ def _far_rows_point_anywhere(white: np.ndarray) -> bool:
     far = np.argsort(-lengths)[: max(40, len(white) // 20)]
     directions = white[far] / lengths[far, None]
     return bool(np.mean(_off_diagonal(directions @ directions.T) ** 4) < _MOST_POINTED * 3 / (width * (width + 2)))
+
+
+def _same_slopes(fit: "_Fit", design: np.ndarray) -> bool:
+    """Whether the far rows follow the slopes of the rest. Rivers in flood do not, and those rows say the most."""
+    far = np.argsort(-fit.squares)[: max(len(design) // 10, 3 * design.shape[1])]
+    left = fit.residuals[far] * np.sqrt(fit.weights[far, None])
+    again = least_squares(design[far] * np.sqrt(fit.weights[far, None]), left)
+    explained = 1 - (again.residuals**2).sum() / (left**2).sum() * len(far) / (len(far) - again.rank)
+    return bool(explained < _MOST_EXPLAINED)
 
 
 def _all_pairs_share(cells: np.ndarray, weights: np.ndarray) -> bool:
@@ -146,9 +165,8 @@ def _robust_fit(cells: np.ndarray, design: np.ndarray) -> _Fit:
     return _Fit(left, spread, correlation, squares, weights)
 
 
-def _rescaled(cells: np.ndarray, design: np.ndarray) -> np.ndarray:
-    fit, seen = _robust_fit(cells, design), np.maximum((~np.isnan(cells)).sum(axis=1), 1)
+def _factors(fit: _Fit, seen: np.ndarray) -> np.ndarray:
+    """By which each row's distance from its mean is multiplied. `seen` counts its cells."""
+    seen, squares = np.maximum(seen, 1), fit.residuals**2
     factor = np.sqrt(chdtri(seen, 1 - mid_ranks(fit.squares)) / seen / np.maximum(fit.squares, 1e-12))
-    squares = fit.residuals**2
-    factor *= np.sqrt(np.median(squares.sum(axis=0) / (factor**2 @ squares)))  # the columns keep their variance
-    return cells + (factor[:, None] - 1) * fit.residuals * fit.spread
+    return factor * np.sqrt(np.median(squares.sum(axis=0) / (factor**2 @ squares)))  # the columns keep their variance

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import causalvae as cv
 from causalvae._data.columns.shared_scale import without_shared_scale
@@ -49,6 +50,17 @@ def test_a_scale_that_rows_share_makes_no_edges_and_biases_no_slope(seed):
     assert links(result) == {frozenset([f"x{at}", f"x{at + 2}"]) for at in range(4)}
     slope = result.sample(20_000).cov().pipe(lambda own: own.x0.x2 / own.x0.x0)
     assert slope == pytest.approx(0.7, abs=0.08)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_stormy_spells_that_series_share_do_not_link_them(seed):
+    rng = np.random.default_rng(seed)
+    noise = rng.normal(size=(800, 5)) * np.exp(lfilter([0.3], [1, -0.9], rng.normal(size=(800, 1)), axis=0))
+    noise[1:, 1] += 0.5 * lfilter([1], [1, -0.5], noise[:-1, 0])
+    frame = pd.DataFrame(lfilter([1], [1, -0.5], noise, axis=0)).assign(t=range(800))
+    edges = cv.learn(frame, time="t").edges.query("source != target")
+    found = edges[["source", "target", "lag"]].to_numpy().tolist()  # with the scale left in, about ten are false
+    assert found[0] == ["0", "1", 1] and len(found) <= 2 and (edges.lag > 0).all()
 
 
 @pytest.mark.parametrize("seed", range(4))
