@@ -2,6 +2,7 @@
 
 python docs/studies/explain.py simulations [FIRST_SEED SEEDS]
 python docs/studies/explain.py incidents FOLDER       with petshop/, shop/ and supply-chain/
+python docs/studies/explain.py services FOLDER        with a folder for each of RCD's faults in the sock shop
 python docs/studies/explain.py dowhy PYTHON           an interpreter that has DoWhy
 python docs/studies/explain.py wide
 """
@@ -109,6 +110,21 @@ def incidents(folder):
         print(f"petshop, {graph}: first in {ranks.count(1)} of {len(ranks)}; ranks {ranks}")
 
 
+def services(folder):
+    """Metrics once a second, with no time column and no target."""
+    for fault in sorted(path.parent for path in Path(folder).glob("*/anomalous.csv")):
+        normal = pd.read_csv(fault / "data.csv")
+        varying = normal.loc[:, normal.nunique() > 1]
+        copies = list(varying.columns[np.triu(varying.corr().abs() > 1 - 1e-9, 1).any(axis=0)])  # learn refuses them
+        result = cv.learn(normal, mechanism="linear", hidden="off", continuous="*", ignore=copies)
+        named, true = (
+            list(result.explain(fault / "anomalous.csv").causes.column),
+            pd.read_csv(fault / "root_causes.csv"),
+        )
+        rank = named.index(true.root_cause[0]) + 1 if true.root_cause[0] in named else None
+        print(f"{fault.name}: rank {rank} of {len(named)}, after {named[: (rank or 2) - 1]}")
+
+
 def dowhy(python):
     """Both fit the true graph and share out the change in the mean, on one core, timed without imports."""
     for seed, system in enumerate(list(SYSTEMS)[:3]):
@@ -157,4 +173,6 @@ def wide():
 
 
 if __name__ == "__main__":
-    {"simulations": simulations, "incidents": incidents, "dowhy": dowhy, "wide": wide}[sys.argv[1]](*sys.argv[2:])
+    {"simulations": simulations, "incidents": incidents, "services": services, "dowhy": dowhy, "wide": wide}[
+        sys.argv[1]
+    ](*sys.argv[2:])

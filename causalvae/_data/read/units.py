@@ -17,6 +17,7 @@ _SYMBOL = (
 )
 _POWER = rf"({_SYMBOL})(\^?[-⁻]?[1-3¹²³])?"
 _UNIT = re.compile(rf"\[.*\]|\(.*\)|.+(/| per ).+|(in )?([\d,.^*]+ ?)?{_POWER}([ ·*.]{_POWER})*\.?")
+_ROWS_SEEN = 12
 _LONGEST_UNIT = 20
 _DATE_NAME = re.compile(r"(?<![a-z])(dates?|datetime|timestamp|datum|fecha|dob)(?![a-z])")
 _SERIALS = 25_569, 62_094  # 1970 to 2070
@@ -27,7 +28,7 @@ def words_above_numbers(row: Sequence[str], below: Sequence[Sequence[str]]) -> l
     """The words that a row has in the columns of numbers, if it is no row of data: it has few numbers there."""
     cells = []
     for at, cell in enumerate(row):
-        column = [other[at] for other in below if at < len(other) and other[at].strip()]
+        column = [other[at] for other in below[:_ROWS_SEEN] if at < len(other) and other[at].strip()]
         if 2 * sum(map(could_be_number, column)) > len(column):
             cells.append(cell.strip())
     numbers = [cell for cell in cells if could_be_number(cell.lstrip("<>≤≥= "))]

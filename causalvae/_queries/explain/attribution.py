@@ -79,9 +79,12 @@ def explain(record: Record, data: Any, target: Any, row: int | None, domain: str
             shares_of_change(blame, movement, ancestors, account.notes),
         )
     account = _with_causes(account, blame, incident, shares, steps, goal)
-    if record.dependent_rows:
-        account.notes.append("The earlier rows were not independent, so a weak finding may be chance.")
-    return _with_constants(account, whole, constants, record.rows)
+    if normal.is_series and not record.timeline:
+        account.notes.append(
+            "The earlier rows follow from each other, as in a series, so only large changes and strong edges count. "
+            "Learning with --time gives a sharper answer."
+        )
+    return _with_constants(account, whole, constants, normal)
 
 
 def _mended(record: Record) -> tuple[Record, list[str]]:
@@ -136,12 +139,10 @@ def _with_causes(
     return replace(account, causes=ranked, elsewhere=elsewhere, columns=columns)
 
 
-def _with_constants(account: Account, incident: Incident, constants: dict[str, str], normal_rows: int) -> Account:
+def _with_constants(account: Account, incident: Incident, constants: dict[str, str], normal: Normal) -> Account:
     """Columns that never varied before have no edges, so they can be named but get no share."""
     share, causes = None if account.change is None else 0.0, account.causes
-    departed = [
-        _departure(name, texts, constants[name], normal_rows, share) for name, texts in incident.departures.items()
-    ]
+    departed = [_departure(name, texts, constants[name], normal, share) for name, texts in incident.departures.items()]
     others = sorted((cause for cause in departed if cause.column != account.target), key=lambda cause: -cause.unusual)
     if account.change is None:
         causes = sorted(causes + others, key=lambda cause: -cause.unusual) or departed
@@ -260,9 +261,16 @@ def _described(blame: Blame, incident: Incident, node: int, has_changed: bool, g
     return replace(cause, changed=change.kinds, description=change.description, segment=change.segment)
 
 
-def _departure(name: str, texts: np.ndarray, constant: str, normal_rows: int, share: float | None) -> Cause:
+def _departure(name: str, texts: np.ndarray, constant: str, normal: Normal, share: float | None) -> Cause:
     others = list(dict.fromkeys(texts[texts != ""]))
     count = int((texts != "").sum())
     now = others[0] if len(others) == 1 else f"{others[0]} and more"
     description = f"was always {constant}; now {now} in {counted(count, 'row')}"
-    return Cause(name, share, novelty(count, len(texts), normal_rows), None, ["constant"], description)
+    return Cause(
+        name,
+        share,
+        novelty(texts != "", normal.record.rows, in_series=normal.is_series),
+        None,
+        ["constant"],
+        description,
+    )

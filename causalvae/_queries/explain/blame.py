@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice, permutations
 
 import numpy as np
+from scipy.special import logit, ndtri, stdtr
 
 from causalvae._graph.dags import is_dag, steps_to, topological_order
 from causalvae._graph.graph import CausalGraph, Edge
@@ -22,14 +23,22 @@ from causalvae._stats.multiple import corrected_z
 _MOST_SUSPECTS = 12  # whose open edges are turned
 _MOST_RIVALS = 16  # graphs for each
 _MOST_UNUSUAL = 999.0
+_SURE = 0.95  # the chance of an arrow, from which it is not turned as an open one is
 _BETTER = 2.0  # in squared normal scores: what a turned graph must save to replace the result's own
+
+
+def _opened(graph: CausalGraph) -> CausalGraph:
+    """With every arrow open that has a fair chance of pointing the other way."""
+    edges = (replace(e, oriented_by="none") if (e.p_arrow or 1) < _SURE else e for e in graph.edges)
+    return replace(graph, edges=tuple(edges))
 
 
 class Blame:
     """Nodes are positions in the graph. `graph` is the result's, with open edges turned where the new rows say so."""
 
     def __init__(self, normal: Normal, rows: Filled, pasts: list[Past]) -> None:
-        self.normal, self.rows, self.graph = normal, rows, normal.record.graph
+        self.normal, self.rows = normal, rows
+        self.graph = self._opened = _opened(normal.record.graph)
         self.pasts, self._examined = pasts, dict[tuple[int, tuple[int, ...]], tuple[Law, Finding]]()
         self.members: dict[int, list[int]] = {}
         for variable in normal.laws:
@@ -44,6 +53,8 @@ class Blame:
         self.common = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "common")}
         self.calendar |= self.common
         self.suspects: set[int] = set()  # count as changed on less evidence
+        if normal.is_series and normal.record.verdict is None:
+            self.graph = self._with(self._without_drift())
         for _ in range(_MOST_SUSPECTS):
             changed = self.changed()[:_MOST_SUSPECTS]
             rivals = [dag for node in changed for dag in self._turned(node)]
@@ -67,7 +78,10 @@ class Blame:
 
     def unusual(self, node: int, dag: np.ndarray | None = None) -> float:
         members, dag = self.members[node], self.graph.dag if dag is None else dag
-        return min(corrected_z(max(self._of(v, dag)[1].unusual for v in members), len(members)), _MOST_UNUSUAL)
+        score = max(self._of(v, dag)[1].unusual for v in members)
+        if (worth := self.normal.independent_rows(members[0], members[0])) < self.normal.record.rows:
+            score = -ndtri(max(stdtr(max(worth - 1, 1), -score), 1e-300))  # its usual spread is known from that few
+        return min(corrected_z(score, len(members)), _MOST_UNUSUAL)
 
     def changed(self) -> list[int]:
         """The most unusual first."""
@@ -99,6 +113,19 @@ class Blame:
             found |= {other: "open" for other in changed - now if np.isfinite(possible[other])}
         return found
 
+    def _without_drift(self) -> np.ndarray:
+        """Two columns that drift look linked. An edge stays if the independent rows that it rests on still show it."""
+        dag, strength = self.graph.dag.copy(), self.graph.matrix("strength")
+        for target in np.flatnonzero(dag.any(axis=0)):
+            pruned = self.graph.dag.copy()
+            for source in np.flatnonzero(dag[:, target]):
+                worth = self.normal.independent_rows(self.members[source][0], self.members[target][0])
+                shows = (worth - 2) * -np.log1p(-min(strength[source, target], 0.999)) > self.least**2
+                pruned[source, target] = shows or worth == self.normal.record.rows
+            if self._can_refit(pruned):
+                dag[:, target] = pruned[:, target]
+        return dag
+
     def _has_changed(self, node: int, dag: np.ndarray | None = None) -> bool:
         """A level that was never seen is a change in itself, unless rare ones were always turning up."""
         if node in self.calendar:
@@ -125,15 +152,16 @@ class Blame:
         if key not in self._examined:
             law = self.normal.laws[variable] if self._is_own(variable, dag) else self._refitted(*key)
             finding = examine(law, self.rows, self._categories(node, law))
-            if count := int(self._new_levels[variable]):
-                score = novelty(count, int(self.rows.seen[variable].sum()), law.rows, self._rare_levels(node))
+            if self._new_levels[variable]:
+                is_new = self.rows.values[variable, self.rows.seen[variable]] == law.levels
+                score = novelty(is_new, law.rows, self._rare_levels(node), self.normal.is_series)
                 finding = replace(finding, scores=finding.scores | {"new level": score})
             self._examined[key] = law, finding
         return self._examined[key]
 
     def _categories(self, node: int, law: Law) -> list[int]:
         """Those that may mark a segment. One that the node may act on goes with its noise even in normal running."""
-        normal, descendants = self.normal, np.isfinite(steps_to(node, self.normal.record.graph.possible.T))
+        normal, descendants = self.normal, np.isfinite(steps_to(node, self._opened.possible.T))
         own = (v for v, other in normal.laws.items() if other.levels and normal.node_of[v] < len(normal.record.nodes))
         found = [v for v in own if v in law.parents or not descendants[normal.node_of[v]]]
         return [*found, DOMAIN] if np.ptp(self.rows.values[DOMAIN]) else found
@@ -196,11 +224,19 @@ class Blame:
             yield from filter(self._can_refit, [dag])
 
     def _saving(self, dag: np.ndarray) -> float:
-        """A change costs as much as the least that would show it, so fewer changes win (sparse mechanism shift)."""
+        """A change costs as much as the least that would show it, so fewer changes win (sparse mechanism shift).
+
+        An arrow costs what the earlier data said against it. Both are in twice the log odds.
+        """
         costs = [
             [min(self.unusual(node, own), self.least) ** 2 for own in (None, dag)] for node in self._differing(dag)
         ]
-        return float(np.sum(costs, axis=0) @ [1, -1])
+        return float(np.sum(costs, axis=0) @ [1, -1] + self._against[self.graph.dag].sum() - self._against[dag].sum())
+
+    @cached_property
+    def _against(self) -> np.ndarray:
+        chance = np.clip(np.nan_to_num(self.normal.record.graph.matrix("p_arrow"), nan=0.5), 0.5, _SURE)
+        return np.maximum(2 * logit(chance).T - _BETTER, 0)  # every turn must save that much in any case
 
     def _with(self, dag: np.ndarray) -> CausalGraph:
         names, edges = self.graph.names, {frozenset((edge.source, edge.target)): edge for edge in self.graph.edges}

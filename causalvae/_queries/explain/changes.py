@@ -21,8 +21,9 @@ _LEEWAY = 1.5  # about what ranks gain over a mean, in standard errors, under no
 _FREE = 1e3  # the prior size of a term that the new rows alone are to settle
 
 
-def novelty(count: int, rows: int, normal_rows: int, rare_levels: int = 0) -> float:
-    """The normal score of meeting something new so often, at the Good–Turing rate."""
+def novelty(is_new: np.ndarray, normal_rows: int, rare_levels: int = 0, in_series: bool = False) -> float:
+    """The normal score of meeting something new so often, at the Good–Turing rate. In a series, a run counts once."""
+    count, rows = np.count_nonzero(np.diff(is_new.astype(int), prepend=0) > 0 if in_series else is_new), len(is_new)
     chance = bdtrc(count - 1, rows, (1 + rare_levels) / (normal_rows + 2 + rare_levels))
     return float(-ndtri(np.clip(chance / 2, 1e-300, 0.5)))
 

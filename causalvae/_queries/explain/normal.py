@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from causalvae._data.columns.coding import Numbers
-from causalvae._scm.checks.baseline import PowerLaw, Usual, predicted, usual_residuals
+from causalvae._scm.checks.baseline import PowerLaw, Usual, design_effect, predicted, usual_residuals
 from causalvae._scm.mechanisms.mechanism import Mechanism, NumberMechanism, apply_readings
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample
 from causalvae._scm.model import SCM
@@ -41,6 +41,7 @@ class Normal:
         self._mechanisms = [
             PowerLaw.mechanism(m, model, laws[m.child]) if laws[m.child] else m for m in model.mechanisms
         ]
+        self.is_series = bool(self.baseline and any(self.baseline.persistence))  # rows follow from their neighbours
         self.drawn = self._draw(_DRAWS)
         self.laws = {mechanism.child: Law(self, mechanism) for mechanism in self._mechanisms}  # causes first
 
@@ -99,6 +100,16 @@ class Normal:
             else codec.decode(own)
         )
 
+    def independent_rows(self, one: int, other: int) -> float:
+        """What the normal rows are worth for the covariance of two variables (Bartlett 1935).
+
+        It is less than their number only in a series whose time was not given, and so is not in the model.
+        """
+        if self.record.timeline or not self.baseline:
+            return self.record.rows
+        persistence = self.baseline.persistence[one] * self.baseline.persistence[other]
+        return self.record.rows / design_effect(persistence, self.record.rows)
+
     def rows_behind(self, variable: int) -> int:
         """How many rows of normal running showed it."""
         column = self.model.coding.nodes[self.model.coding.positions.tolist().index(self.node_of[variable])].columns[0]
@@ -132,7 +143,14 @@ class Law:
     def usual(self) -> tuple[Usual, ...]:
         saved = self.normal.baseline.usual[self.mechanism.child] if self.normal.baseline and not self.refitted else ()
         drawn = self.normal.many.values if self.refitted else self.normal.drawn
-        return saved or usual_residuals(self.mechanism, self.normal.as_read(drawn))
+        if saved:
+            return saved
+        own = self.normal.baseline.usual[self.mechanism.child] if self.normal.baseline else ()
+        persistence = own[-1].persistence if own else 0.0  # drawn rows have no history
+        return tuple(
+            replace(each, persistence=persistence)
+            for each in usual_residuals(self.mechanism, self.normal.as_read(drawn))
+        )
 
     @cached_property
     def rows(self) -> int:

@@ -1,6 +1,7 @@
 """What a saved result keeps of normal running, to hold new rows against: ranges, means, and how residuals behave."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -28,6 +29,7 @@ _LEAST_SCALE = 0.2  # of the usual one, where a point mass leaves a residual no 
 _LEVEL_VARIANCE = 0.02  # added to p(1 − p), so that one row of a rare level counts for at most 7 deviations
 _TAIL = 0.05  # the share of rows from which a tail's power law is read
 _EXACT = 1e-4  # standard units: a smaller residual is rounding
+_MOST_SORT_KEYS = 4
 _DIGITS = 6
 
 
@@ -109,6 +111,11 @@ def _persistence(series: np.ndarray) -> float:
     centred = series - series.mean() if len(series) else series
     correlation = float(centred[1:] @ centred[:-1] / max(centred @ centred, 1e-12))
     return correlation * (correlation**2 * len(series) > 4 and correlation > 0)
+
+
+def _is_series(residuals: Iterable[tuple[Usual, ...]]) -> bool:
+    """Sorting makes neighbours alike too, but of independent noises each key explains shares that sum to 1 at most."""
+    return sum(each[-1].persistence for each in residuals) > _MOST_SORT_KEYS
 
 
 def design_effect(persistence: float, rows: int) -> float:
@@ -221,7 +228,9 @@ class Baseline:
                 sample = _family(mechanism, model, encoded, whole)
                 law = laws[mechanism.child] = _power_law(mechanism, model, sample)
                 kept_mechanism = PowerLaw.mechanism(mechanism, model, law) if law else mechanism
-                usual[mechanism.child] = usual_residuals(kept_mechanism, sample, in_order)
+                usual[mechanism.child] = usual_residuals(kept_mechanism, sample, in_order=True)
+        if not (in_order := in_order or _is_series(usual.values())):
+            usual = {v: tuple(replace(own, persistence=0.0) for own in each) for v, each in usual.items()}
         groups = [domains == at for at in range(len(table.domains))] or [slice(None)]
         return cls(
             tuple(

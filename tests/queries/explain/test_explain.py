@@ -333,3 +333,10 @@ def test_the_command_prints_and_draws(cli, normal, tmp_path):
     assert odd in set(ET.parse(tmp_path / "why.svg").getroot().itertext())
     assert cli("explain", "r.json", "new.csv", "--row", 3, "-o", "row.html").status == 0
     assert "would be overwritten" in cli("explain", "r.json", "new.csv", "-o", "new.csv").err
+
+
+def test_an_arrow_yields_to_the_new_rows_only_as_far_as_its_chance_allows(normal):
+    given, new = cv.fit(normal[["disk", "queue"]], [("queue", "disk")]), service(2000, 6, disk=2)[["disk", "queue"]]
+    named = marked(given, oriented_by="name", p_arrow=0.9).explain(new).causes
+    assert (list(named.column), named.candidates[0]) == (["disk"], "queue")
+    assert len(marked(given, oriented_by="name", p_arrow=0.99).explain(new).causes) == 2

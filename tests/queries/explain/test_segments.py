@@ -1,5 +1,6 @@
 """Where a change lies, which slopes changed, and blame on a graph that lacks an edge."""
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,3 +78,13 @@ def test_a_missing_edge_does_not_pass_the_blame_on(tmp_path):
     new = rows(300, 2)
     result.explain(new.assign(**{"=visits": new["=visits"] + 1})).save(tmp_path / "why.csv")
     assert "\n'=visits," in (tmp_path / "why.csv").read_text()
+
+
+def test_drift_in_a_series_without_a_time_column_does_not_outrank_a_fault():
+    def rows(seed, fault=0):
+        rng = np.random.default_rng(seed)
+        memory = rng.standard_normal((300, 8)).cumsum(axis=0) + rng.normal(0, 30, 8)
+        return pd.DataFrame(memory).add_prefix("memory").assign(cpu=rng.standard_normal(300) + fault)
+
+    result = cv.fit(rows(0), nx.empty_graph(list(rows(0)), nx.DiGraph), mechanism="linear")
+    assert [result.explain(rows(seed, fault=2)).causes.column[0] for seed in (1, 2, 3)] == ["cpu"] * 3
