@@ -33,7 +33,8 @@ def check_settings(estimator: Any, *, counts: tuple[str, ...], amounts: tuple[st
     ]:
         value = getattr(estimator, name)
         if not isinstance(value, kind) or not least <= value < math.inf:  # type: ignore[operator]
-            raise InputError(f"{name} takes a {'whole ' * (kind is Integral)}number of {least} or more, not {value!r}.")
+            noun = "whole number" if kind is Integral else "number"
+            raise InputError(f"{name} takes a {noun} of {least} or more, not {value!r}.")
     if estimator.device not in ("auto", "cpu", "cuda"):
         raise InputError(f"device is 'auto', 'cpu' or 'cuda', not {estimator.device!r}.")
 

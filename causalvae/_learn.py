@@ -29,11 +29,12 @@ def _type_of(name: str) -> Any:
 
 def _help_of(name: str) -> str:
     option = OPTIONS[name]
-    form = option.metavar.strip("'") if option.joiner and option.metavar else None
-    only = option.metavar is None and option.methods != METHODS
-    text = (
-        f"{name}: {option.help}" + f' Each is "{form}".' * bool(form) + f" For {' and '.join(option.methods)}." * only
-    )
+    text = f"{name}: {option.help}"
+    if option.joiner and option.metavar:
+        form = option.metavar.strip("'")
+        text += f' Each is "{form}".'
+    if option.metavar is None and option.methods != METHODS:
+        text += f" For {' and '.join(option.methods)}."
     return textwrap.fill(text, 116, initial_indent=" " * 4, subsequent_indent=" " * 8) + "\n"
 
 

@@ -249,7 +249,8 @@ def _in_range(name: str, value: Any, kind: type, least: float, most: float) -> f
     numeric = isinstance(value, Integral if kind is int else Real) and not isinstance(value, bool)
     if not numeric or not least <= value <= most or math.isinf(value):
         bounds = f"of {least} or more" if most == math.inf else f"from {least} to {most}"
-        raise InputError(f"{flag(name)} takes a {'whole ' * (kind is int)}number {bounds}, not {value!r}.")
+        noun = "whole number" if kind is int else "number"
+        raise InputError(f"{flag(name)} takes a {noun} {bounds}, not {value!r}.")
     return kind(value)
 
 

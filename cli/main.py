@@ -119,7 +119,7 @@ def _refused_by_system(error: OSError) -> int:
     """Such as a full disk behind standard output. A reader that has left needs no message."""
     if not isinstance(error, BrokenPipeError):
         where = f"{error.filename}: " if error.filename else ""
-        advice = " Make room, or send the output elsewhere." * (error.errno in (errno.ENOSPC, errno.EDQUOT))
+        advice = " Make room, or send the output elsewhere." if error.errno in (errno.ENOSPC, errno.EDQUOT) else ""
         with suppress(OSError):
             print(f"Error: {where}{error.strerror or error}.{advice}", file=sys.stderr)
     for stream in filter(None, (sys.stdout, sys.stderr)):

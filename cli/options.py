@@ -17,7 +17,7 @@ def option(*names: str, metavar: str | None = None, help: str, panel: str | None
 
 def _flag_of(name: str) -> Any:
     declared = OPTIONS[name]
-    help = declared.help + " Repeatable." * (declared.joiner is not None)
+    help = declared.help if declared.joiner is None else f"{declared.help} Repeatable."
     spellings = map(flag, filter(None, [name, declared.alias]))
     return option(*spellings, metavar=declared.metavar or None, help=help, panel=declared.panel)
 

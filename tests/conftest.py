@@ -45,7 +45,7 @@ def result_with():
 
     from causalvae._data.table import Column, Table, graph_nodes
     from causalvae._graph.graph import CausalGraph
-    from causalvae._run import build_result
+    from causalvae._recording import build_result
     from causalvae._scm.record import Fit, Training
 
     def build(

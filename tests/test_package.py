@@ -54,7 +54,7 @@ def test_the_type_stub_is_current():
 BASE = ["_errors", "_lazy", "_settings", "_monitor", "_torch", "_stats"]
 SEVEN = ["_graph", "_data", "_scm", "_discovery", "_queries", "_io", "_lab"]
 LAYERS = [*BASE, "_graph", "_data", "_classifiers", "dann", "cml", *SEVEN[2:-1], "bundled", "datasets", "_lab"]
-LAYERS += ["_effect", "_result", "_run", "_learn", "_estimators", "cdt", "__init__", "cli"]
+LAYERS += ["_effect", "_result", "_job", "_recording", "_run", "_learn", "_estimators", "cdt", "__init__", "cli"]
 
 
 def imports():

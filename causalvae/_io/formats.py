@@ -6,7 +6,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SPLITS_A_CELL_SOMEWHERE = set(";\t\r")  # in spreadsheets of other countries, or in other CSV readers
-SUFFIXES = (".csv", ".json", ".html", *DRAWINGS, ".dot", ".dagitty", ".graphml")
 
 
 def to_csv(view: View) -> str:
@@ -46,7 +45,7 @@ def _csv(header: Iterable[str], rows: list[list[object]]) -> str:
 
 def to_dagitty(view: View) -> str:
     """dagitty can hold an edge with no direction, but only in a `pdag`."""
-    lines = [_quoted(node) + " [outcome]" * (node == view.target) for node in view.nodes]
+    lines = [f"{_quoted(node)} [outcome]" if node == view.target else _quoted(node) for node in view.nodes]
     lines += [_quoted(cause) + ' [latent,type="hidden"]' for cause in view.hidden]
     for edge in view.all_edges:
         source = view.record.graph.unfolded(edge)  # it takes no cycles, so an earlier step is a node of its own
@@ -58,8 +57,11 @@ def to_dagitty(view: View) -> str:
 def _quoted(name: str) -> str:
     """Its strings hold no control character. A continued line keeps a last backslash from escaping the quote."""
     text = re.sub("[\x00-\x1f\x7f]", lambda match: f"<U+{ord(match[0]):04X}>", name).replace('"', '\\"')
-    text += " " * bool(re.fullmatch("(graph|node) *", text))  # names that dagitty refuses
-    return '"' + text + "\\\n" * text.endswith("\\") + '"'
+    if re.fullmatch("(graph|node) *", text):  # names that dagitty refuses
+        text += " "
+    elif text.endswith("\\"):
+        text += "\\\n"
+    return f'"{text}"'
 
 
 def to_networkx(view: View) -> "nx.DiGraph":
@@ -100,26 +102,34 @@ def check_outputs(paths: Iterable[Path], inputs: Iterable[str | os.PathLike[str]
 
 def save(view: View, path: Path) -> None:
     check_outputs([path], view.record.inputs)
-    write_atomically(path, _content(view, path))
+    write_atomically(path, WRITERS[path.suffix.lower()](view, path))
 
 
-def _content(view: View, path: Path) -> bytes | str:
-    """Each format loads its own libraries, so that an edge list waits for none of them."""
-    suffix = path.suffix.lower()
-    if suffix == ".csv":
-        return to_csv(view)
-    if suffix == ".json":
-        from causalvae._io.saved.results import to_json
+def _saved(view: View, path: Path) -> str:
+    from causalvae._io.saved.results import to_json
 
-        return to_json(view.record, path.parent)
-    if suffix == ".graphml":
-        return to_graphml(view)
-    if suffix == ".dagitty":
-        return to_dagitty(view)
-    if suffix == ".html":
-        from causalvae._io.pages.report import to_html
+    return to_json(view.record, path.parent)
 
-        return to_html(view)
+
+def _report(view: View, _: Path) -> str:
+    from causalvae._io.pages.report import to_html
+
+    return to_html(view)
+
+
+def _drawn(view: View, path: Path) -> bytes | str:
     from causalvae._io.graphs.dot import draw, to_dot
 
-    return to_dot(view) if suffix == ".dot" else draw(view, suffix)
+    return to_dot(view) if path.suffix.lower() == ".dot" else draw(view, path.suffix.lower())
+
+
+# Each loads its own libraries, so that an edge list waits for none of them.
+WRITERS: dict[str, Callable[[View, Path], bytes | str]] = {
+    ".csv": lambda view, _: to_csv(view),
+    ".json": _saved,
+    ".html": _report,
+    **dict.fromkeys([*DRAWINGS, ".dot"], _drawn),
+    ".dagitty": lambda view, _: to_dagitty(view),
+    ".graphml": lambda view, _: to_graphml(view),
+}
+SUFFIXES = tuple(WRITERS)

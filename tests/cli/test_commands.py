@@ -145,7 +145,7 @@ def test_dataset_writes_the_table_its_reference_and_its_credit(cli, name, rows, 
 
 
 def test_the_python_options_mirror_the_flags():
-    flags = set(inspect.signature(learn).parameters) - {"context", "outputs", "quiet"}
+    flags = set(inspect.signature(learn).parameters) - {"context", "outputs", "quiet", "ask"}
     assert flags <= set(inspect.signature(cv.learn).parameters)
 
 
