@@ -62,3 +62,4 @@ nav:
       - DoWhy and pgmpy: handover.md
       - From gCastle, cdt or CausalNex: migrating.md
       - Architecture: architecture.md
+      - Glossary: glossary.md

@@ -20,7 +20,7 @@ from causalvae._recording import build_result
 from causalvae._result import Result
 from causalvae._scm.checks.mended import Mended, with_missing_edges
 from causalvae._scm.checks.residuals import check_model
-from causalvae._scm.checks.verdict import CONTRADICTED, Verdict, judge
+from causalvae._scm.checks.verdict import Verdict, judge
 from causalvae._scm.lines import with_lines
 from causalvae._scm.record import Fit
 from causalvae._scm.summaries import keep_resample, summarise
@@ -64,8 +64,6 @@ def run(
     if drawing:
         monitor.report("Testing the graph")
         verdict = replace(judge(fit.graph, without_strays(job.table)[0], job.constraints), arguments=drawing.arguments)
-        if verdict.contradicted:
-            notes.append(CONTRADICTED)
     table = job.table
     if table.timeline:
         table = with_lines(table, fit.graph)
