@@ -41,6 +41,7 @@ nav:
       - The report: report.md
   - Test your own graph: fit.md
   - Estimate an effect: effects.md
+  - Policies, cutoffs and survival: designs.md
   - Explain a change: explain.md
   - Kinds of data:
       - Messy tables: tables.md
