@@ -20,7 +20,7 @@ _MANY_ROWS = 5  # of a cluster in a period
 
 def identify(query: Query) -> Identification | None:
     cause = two_valued_cause(query)
-    if cause is None or query.options.cutoff is not None or query.estimand.source.randomised:
+    if cause is None or query.options.cutoff is not None:
         return None
     for rollout in _rollouts(query, cause):
         if design := _design(query, rollout):

@@ -9,7 +9,7 @@ from causalvae._queries.effects.designs.rollout import Grouping, find_rollout
 
 def set_by_design(table: Table) -> tuple[str, ...]:
     """The yes/no columns that a cutoff sets, or that start at some time and stay."""
-    two_valued = [at for at, column in enumerate(table.columns) if len(column.levels) == 2 and not column.randomised]
+    two_valued = [at for at, column in enumerate(table.columns) if len(column.levels) == 2]
     found = {cut.target for cut in find_cuts(table)} if two_valued else set()
     if table.step_of_row is not None and table.series_of_row is not None:
         periods, series = (_grouping(codes) for codes in (table.step_of_row, table.series_of_row))
