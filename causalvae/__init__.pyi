@@ -103,7 +103,8 @@ def fit(
         intervened: A column that was set by experiment in a domain. Each is "DOMAIN=COL".
         modality: The columns of a modality, as in 'rna=rna_*'. Each is "NAME=PATTERN".
         id: The column that joins one file to another.
-        node: Make a block of columns one node. Each is "NAME=PATTERN".
+        node: Make a block of columns one node. A modality or a joined file needs only its name. Each is
+            "NAME[=PATTERN]".
 
     Raises:
         InputError: The data, the graph or an option cannot be used. The message names it and the remedy.
@@ -207,7 +208,8 @@ def learn(
         intervened: A column that was set by experiment in a domain. Each is "DOMAIN=COL".
         modality: The columns of a modality, as in 'rna=rna_*'. Each is "NAME=PATTERN".
         id: The column that joins one file to another.
-        node: Make a block of columns one node. Each is "NAME=PATTERN".
+        node: Make a block of columns one node. A modality or a joined file needs only its name. Each is
+            "NAME[=PATTERN]".
         cml: Calibration loss: confidence (default), entropy or off.
         threshold: Drop weights smaller than this (default 0.3).
         standardize: Scale every column to unit variance.

@@ -71,6 +71,7 @@ def build_result(
         domain_rows=() if table.domain_of_row is None else tuple(np.bincount(table.domain_of_row).tolist()),
         intervened=table.intervened,
         shifts=fit.shifts,
+        block_links=fit.block_links,
         seen_together=tuple(seen_together(table)) if has_modalities else (),
         figures=fit.figures,
         resamples=0 if bootstrap is None else bootstrap.resamples,

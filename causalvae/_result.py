@@ -322,6 +322,15 @@ class Result:
 
         return hidden_scores(self._record, frame, domain)
 
+    def codes(self, frame: pd.DataFrame, *, domain: str | None = None) -> pd.DataFrame:
+        """Each row's code for each `node` block, with NaN where the block is absent.
+
+        `domain` names the domain of every row, if no column does. One that was not learned from is aligned first.
+        """
+        from causalvae._queries.codes import block_codes
+
+        return block_codes(self._record, frame, domain)
+
     def to_networkx(self) -> "nx.DiGraph":
         """A DiGraph of all nodes, with the columns of `edges` as edge attributes. Hidden causes are `observed="no"`."""
         from causalvae._io.formats import to_networkx

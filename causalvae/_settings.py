@@ -140,7 +140,8 @@ class Settings:
         "NAME=PATTERN", "The columns of a modality, as in 'rna=rna_*'.", MODALITIES, joiner="=", methods=_OURS)
     id: str | None = _option("COL", "The column that joins one file to another.", MODALITIES, kind=object)
     node: tuple[str, ...] = _option(
-        "NAME=PATTERN", "Make a block of columns one node.", MODALITIES, joiner="=", methods=_OURS)
+        "NAME[=PATTERN]", "Make a block of columns one node. A modality or a joined file needs only its name.",
+        MODALITIES, joiner="=", methods=_OURS)
     cml: str | None = _option(
         "FORM", "Calibration loss: confidence (default), entropy or off.", MODALITIES,
         choices=("confidence", "entropy", "off"), methods=_OURS, in_fit=False)

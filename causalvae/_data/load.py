@@ -13,7 +13,7 @@ from causalvae._data.columns.computed import find_formulas
 from causalvae._data.columns.groups import numbered_groups
 from causalvae._data.columns.hints import nesting_notes, typing_notes
 from causalvae._data.columns.indicators import indicator_notes
-from causalvae._data.columns.presence import presence_notes
+from causalvae._data.columns.presence import presence_notes, wide_modality_notes
 from causalvae._data.columns.shared_scale import without_shared_scale
 from causalvae._data.columns.shares import as_amounts, with_shares
 from causalvae._data.columns.sums import sum_notes
@@ -77,6 +77,7 @@ def load_table(
         *notes_on_domains,
         *domain_notes(table),
         *presence_notes(table),
+        *wide_modality_notes(table),
         *look_alike_notes(table, pairs),
         *_width_notes(table),
     )

@@ -28,12 +28,24 @@ def model_of(record: Record) -> "SCM":
 
 
 def position_of(name: Any, record: Record) -> int:
-    names, name = [column.name for column in record.columns], str(name)
-    block = record.columns[names.index(name)].block if name in names else name if name in record.nodes else None
-    if block is not None:
+    position = outcome_position(name, record)
+    if block := record.columns[position].block:
         raise InputError(
-            f"{name!r} belongs to the vector-valued node {block!r}, which has no single value to set or to measure. "
-            "Learn again without its --node to ask about one of its columns."
+            f"{name!r} belongs to the vector-valued node {block!r}, and cannot be set or explained alone. "
+            "Learn again without its --node to ask that."
+        )
+    return position
+
+
+def outcome_position(name: Any, record: Record) -> int:
+    """A block's column can be measured, though it cannot be set."""
+    names, name = [column.name for column in record.columns], str(name)
+    if name in record.nodes and name not in names:
+        ends = (end for link in record.block_links for end in (link.source, link.target) if end.node == name)
+        members = [own for end in ends for own, _ in end.carriers] or [c.name for c in record.columns if c.node == name]
+        raise InputError(
+            f"{name!r} is a vector-valued node, which has no single value. An outcome can be one of its columns, "
+            f"such as {listed(list(dict.fromkeys(members))[:3])}."
         )
     if name not in names:
         raise unknown_name("column", name, record.nodes)

@@ -100,7 +100,8 @@ class SCM:
             if members[0] in wanted:
                 values[:, codec.columns] = self._decode_reference(node, encoded)
                 if isinstance(codec, Numbers) and len(codec.columns) > 1:
-                    values[:, codec.columns] += codec.draw_leftover(n, np.random.default_rng([entropy, members[0], 1]))
+                    own = np.random.default_rng([entropy, members[0], 1])
+                    values[:, codec.columns] = codec.with_leftover(values[:, codec.columns], own)
         for column, value in do.items():
             values[:, column] = value
         return values

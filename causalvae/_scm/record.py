@@ -14,6 +14,7 @@ from causalvae._graph.knowledge import Barred
 
 if TYPE_CHECKING:
     from causalvae._data.time.timeline import Timeline
+    from causalvae._scm.block_links import BlockLink
     from causalvae._scm.checks.residuals import Checks
     from causalvae._scm.checks.verdict import Verdict
     from causalvae._scm.model import SCM
@@ -50,6 +51,7 @@ class Fit:
     notes: tuple[str, ...] = ()
     added: tuple[Column, ...] = ()  # hidden causes
     reading_noise: dict[str, float] = field(default_factory=dict)  # by column, as a share of its variance
+    block_links: "tuple[BlockLink, ...]" = ()
 
     def completed(self, table: Table) -> Table:
         """The table as the mechanisms see it: with a draw of each hidden cause, and of each noisy reading's truth."""
@@ -91,6 +93,7 @@ class Record:
     by_design: tuple[str, ...] = ()  # the columns that a cutoff or a start date sets
     timeline: "Timeline | None" = None  # with --time or --subject
     hinted: tuple[str, ...] = ()  # the nodes whose names suggest that they come first
+    block_links: "tuple[BlockLink, ...]" = ()  # the edges at trained codes
 
     @property
     def in_time(self) -> bool:

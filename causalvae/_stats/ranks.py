@@ -10,6 +10,14 @@ def standardised(values: np.ndarray) -> np.ndarray:
     return (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
 
 
+def standardised_with_gaps(values: np.ndarray) -> np.ndarray:
+    """The same over the cells that are seen. Gaps are kept."""
+    seen = np.maximum((~np.isnan(values)).sum(axis=0), 1)
+    centred = values - np.nansum(values, axis=0) / seen
+    spread = np.sqrt(np.nansum(centred**2, axis=0) / seen)
+    return centred / np.where(spread > 0, spread, 1)
+
+
 def mid_ranks(values: np.ndarray) -> np.ndarray:
     """Each cell's rank in its column, between 0 and 1, with ties together and gaps kept."""
     # pandas' `rank` takes 2.5 times as long, and scipy.stats takes half a second to import.

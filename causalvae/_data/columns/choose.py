@@ -1,5 +1,6 @@
 """Which of a frame's columns go into the table, and as what."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from causalvae._data.columns.kinds import CONSTANT, Kind, LeftOut, Typed, catego
 from causalvae._data.frames import censored_in
 from causalvae._data.read.combine import Combined
 from causalvae._data.table import Column, Table, columns_by_node
-from causalvae._errors import InputError, counted, lacking_node, listed, select, spelled_as
+from causalvae._errors import InputError, counted, lacking_node, listed, matching, select, spelled_as, unknown_name
 from causalvae._settings import Settings
 
 
@@ -27,7 +28,7 @@ class ColumnOptions:
         self.used = [name for name in names if name not in ignored and name not in (settings.id, settings.domain)]
         self.kinds, self._missing = _asked_kinds(settings, names), missing_codes(settings.missing, names)
         self._modality_of = combined.modality_of | _group_of_column(settings.modality, names, "--modality")
-        self._node_of = _group_of_column(settings.node, names, "--node")
+        self._node_of = _group_of_column(self._spelled_out(settings.node), names, "--node")
         self.block_of = {name: name.partition("[")[0] for name in self.used if vector_nodes} | self._node_of
         self.nodes = nodes and list(spelled_as(set(nodes), {self.block_of.get(n, n) for n in names}).values())
 
@@ -58,6 +59,20 @@ class ColumnOptions:
         table = join_indicators(table, set(self._node_of.values()) - vectors)
         self._check_enough_nodes(table)
         return replace(table, censored=censored_in(frame, table.columns, table.values, self._settings.missing))
+
+    def _spelled_out(self, options: Sequence[str]) -> list[str]:
+        """A `--node` without a pattern names modalities, each of which becomes a node."""
+        sizes, spelled = Counter(self._modality_of.values()), []
+        for option in options:
+            if "=" in option or not sizes:
+                spelled.append(option)
+            elif modalities := matching(option, sizes):
+                spelled += [
+                    f"{own}={name}" for name, own in self._modality_of.items() if own in modalities and sizes[own] > 1
+                ]
+            else:
+                raise InputError(f"--node: {unknown_name('modality', option, sizes)} Or give it as NAME=PATTERN.")
+        return spelled
 
     def _typed_column(self, name: str, is_group: bool) -> Typed:
         cells = self._combined.frame[name]

@@ -58,8 +58,9 @@ class Numbers:
         """The standard deviation of what the variables leave out of each column."""
         return self.scale * np.sqrt(np.maximum(1 - (self.loadings**2).sum(axis=0), 0))
 
-    def draw_leftover(self, rows: int, rng: np.random.Generator) -> np.ndarray:
-        return rng.standard_normal((rows, len(self.columns))) * self.leftover()
+    def with_leftover(self, means: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Decoded rows of the reference domain, with a draw of what the variables leave out."""
+        return means + rng.standard_normal(means.shape) * self.leftover()
 
     def from_other_columns(self, cells: np.ndarray, domain: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The mean and the standard deviation of each gap in a block, given the row's other cells there."""

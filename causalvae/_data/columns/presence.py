@@ -1,11 +1,14 @@
 """Gaps: how many there are, and which columns and modalities were seen together."""
 
+import shlex
 from itertools import combinations
 
 import numpy as np
 
 from causalvae._data.table import Table, columns_by_node
 from causalvae._errors import counted, joined
+
+_WIDE = 20  # columns
 
 
 def _modalities(table: Table) -> dict[str, list[int]]:
@@ -38,6 +41,15 @@ def never_together(table: Table) -> np.ndarray:
         return np.zeros((len(table.nodes),) * 2, dtype=bool)
     present = _present(table, columns_by_node(table.columns)).astype(np.float32)
     return present.T @ present == 0
+
+
+def wide_modality_notes(table: Table) -> list[str]:
+    modalities = _modalities(table).items()
+    wide = [name for name, own in modalities if sum(not table.columns[at].block for at in own) >= _WIDE]
+    if not wide:
+        return []
+    options = " ".join(f"--node {shlex.quote(name)}" for name in wide)
+    return [f"Each column of {joined(wide)} is a node of its own. For one node in a modality's place, add {options}."]
 
 
 def presence_notes(table: Table) -> list[str]:

@@ -8,6 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
+from causalvae._discovery.codes.chances import tempered
 from causalvae._discovery.codes.likelihood import NoisyLikelihood
 from causalvae._discovery.codes.moments import node_features
 from causalvae._discovery.codes.search import NoisySearch, Scored
@@ -18,7 +19,7 @@ from causalvae._scm.latent.gaps import Gaussian
 from causalvae._scm.mechanisms.mechanism import ReadingNoise
 from causalvae._scm.record import Fit
 from causalvae._stats.groups import centred
-from causalvae._stats.ranks import standardised
+from causalvae._stats.ranks import standardised_with_gaps
 
 _MOST_PLAIN = 20  # nodes beside the codes; those least related to any code are left to the learner alone
 _FEWEST_TOGETHER = 10  # rows that show both ends of an edge
@@ -37,7 +38,8 @@ def learn_with_noisy_codes(
         moments = Moments.of(table)
         graphs = moments.search(constraints).run(settings.seed, monitor)
         denoised = moments.drawn(graphs[0], np.random.default_rng(settings.seed))
-    return moments.with_noise(learn(denoised, constraints), graphs[0])
+    fit, names = moments.with_noise(learn(denoised, constraints), graphs[0]), [table.nodes[at] for at in moments.nodes]
+    return replace(fit, graph=tempered(fit.graph, graphs, names, table.coded))
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +64,10 @@ class Moments:
             for node, code, own in zip(coding.nodes, is_code, node_features(rows), strict=True)
         ]
         features = [own[:, np.nan_to_num(own).any(axis=0)] for own in features]
-        codes = np.nan_to_num(standardised(np.hstack([features[at] for at in np.flatnonzero(is_code)])))
-        related = np.array([np.abs(np.nan_to_num(standardised(own)).T @ codes).max(initial=0) for own in features])
+        codes = np.nan_to_num(standardised_with_gaps(np.hstack([features[at] for at in np.flatnonzero(is_code)])))
+        related = np.array(
+            [np.abs(np.nan_to_num(standardised_with_gaps(own)).T @ codes).max(initial=0) for own in features]
+        )
         ranked = np.argsort(-np.where(is_code, np.inf, related), kind="stable")[: is_code.sum() + _MOST_PLAIN]
         kept = sorted(at for at in ranked if features[at].shape[1])
         values = np.hstack([features[at] for at in kept])

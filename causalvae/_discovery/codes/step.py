@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from causalvae._data.columns.codes import FARTHEST, Codes
+from causalvae._data.columns.codes import FARTHEST, Codes, code_names
 from causalvae._data.columns.coding import NARROW, Coding, row_numbers
 from causalvae._data.rows import Rows
 from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._discovery.codes.decoding import with_decoder
 from causalvae._discovery.codes.features import Features
+from causalvae._discovery.codes.links import block_links
 from causalvae._discovery.codes.moments import node_features
 from causalvae._discovery.codes.training import FOLDS, train_encoders
 from causalvae._discovery.methods import DagGnnSettings
@@ -18,7 +19,7 @@ from causalvae._monitor import Monitor
 from causalvae._scm.record import Fit, Shift
 from causalvae._stats.gram import inverse_root
 from causalvae._stats.groups import centred
-from causalvae._stats.ranks import standardised
+from causalvae._stats.ranks import standardised_with_gaps
 
 _MOST_ROWS = 10_000  # train the encoders; the others are only encoded
 _FEWEST_ROWS = 20  # that show a block
@@ -54,6 +55,7 @@ class Coded:
         return self.original, replace(
             fit,
             graph=replace(fit.graph, edges=edges),
+            block_links=block_links(self.original, table, fit.graph),
             model=replace(fit.model, coding=Coding(nodes, fit.model.coding.positions)),
             shifts=tuple(sorted(shifts, key=lambda shift: (self.table.domains.index(shift.domain), shift.node))),
         )
@@ -86,7 +88,9 @@ def _trained(table: Table, wide: set[str], settings: DagGnnSettings, monitor: Mo
         monitor.report("Preparing the blocks", len(blocks) / len(columns))
         blocks.append(Features.of(table.values[np.ix_(order, own)], domain[order], domains))
     plain = [own[order] for name, own in zip(names, node_features(rows, bends=True), strict=True) if name not in wide]
-    teachers = np.nan_to_num(standardised(centred(np.hstack([np.zeros((len(order), 0)), *plain]), domain[order])))
+    teachers = np.nan_to_num(
+        standardised_with_gaps(centred(np.hstack([np.zeros((len(order), 0)), *plain]), domain[order]))
+    )
     trained = train_encoders(blocks, teachers, fold_of_row, "certainty" not in settings.without, monitor)
 
     codecs, codes, shifts = {}, {}, []
@@ -114,10 +118,6 @@ def _aligned(block: Features, weights: np.ndarray) -> np.ndarray:
     reference = codes[0] * np.sign(first[range(len(first)), np.abs(first).argmax(axis=1)])
     left, _, right = np.linalg.svd(codes.transpose(0, 2, 1) @ reference)
     return weights @ whitening @ left @ right
-
-
-def code_names(node: str, width: int) -> list[str]:
-    return [node] if width == 1 else [f"{node}[{at + 1}]" for at in range(width)]
 
 
 def _with_codes(table: Table, codes: dict[str, np.ndarray]) -> Table:

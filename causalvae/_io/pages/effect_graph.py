@@ -16,7 +16,8 @@ _MOST_NAMED = 10  # in a group's box
 
 def relevant_part(record: Record, effect: Effect) -> View:
     """The paths, and how the columns adjusted for, the instrument and the hidden causes are tied to them."""
-    core = {effect.cause, effect.outcome, *(node for path in effect.paths for node in path)}
+    outcome = next(column.node for column in record.columns if column.name == effect.outcome)
+    core = {effect.cause, outcome, *(node for path in effect.paths for node in path)}
     if effect.first_stage:
         core.add(effect.first_stage.instrument)
     shown = {*core, *effect.adjusted_for, *effect.hidden}
@@ -26,9 +27,7 @@ def relevant_part(record: Record, effect: Effect) -> View:
         return tuple(e for e in edges if {e.source, e.target} <= shown and {e.source, e.target} & core)
 
     nodes, hidden = (tuple(name for name in names if name in shown) for names in (record.nodes, record.hidden))
-    view = View(
-        record, nodes, kept(record.edges), effect.outcome, hidden=hidden, hidden_edges=kept(record.hidden_edges)
-    )
+    view = View(record, nodes, kept(record.edges), outcome, hidden=hidden, hidden_edges=kept(record.hidden_edges))
     adjusted = [name for name in nodes if name not in core]
     return _grouped(view, adjusted, effect.cause) if len(adjusted) > _MOST_APART else view
 

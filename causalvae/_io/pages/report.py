@@ -12,6 +12,7 @@ from causalvae._io.graphs.lags import unrolled_svg
 from causalvae._io.graphs.looks import edge_look
 from causalvae._io.graphs.tags import Tags, tags_of
 from causalvae._io.names import Node, describe_nodes
+from causalvae._io.pages import block_plots
 from causalvae._io.pages.edge_table import HEADINGS, edge_table, panel_figures, sentence
 from causalvae._io.pages.effect_page import facts, is_from
 from causalvae._io.pages.panels import Panel, images_by_section
@@ -37,6 +38,7 @@ SECTIONS = {
     "checks": "Model checks",
     "domains": "Domains",
     "modalities": "Modalities",
+    "blocks": "Wide blocks",
     "columns": "Columns",
     "curves": "Fitted curves",
     "training": "Training",
@@ -44,7 +46,7 @@ SECTIONS = {
 }
 _MOST_ADVICE = 5  # questions, and experiments
 # Each lists the plots that it has for a record, and the section that each belongs to.
-PANELS: tuple[Callable[[Record], Iterable[Panel]], ...] = ()
+PANELS: tuple[Callable[[Record], Iterable[Panel]], ...] = (block_plots.panels,)
 
 
 def notebook_html(view: View) -> str:

@@ -33,6 +33,7 @@ def _from_format_2(saved: Saved) -> Saved:
         "inputs": [],
         "hinted": [],
         "by_design": [],
+        "block_links": [],
         "summaries": saved["summaries"] and {"baseline": None, "mended": None} | saved["summaries"],
         "timeline": saved["timeline"] and saved["timeline"] | {"clock": _with_spelling(saved["timeline"]["clock"])},
         "model": _with_types_renamed(saved["model"], {"Model": "SCM", "Warp": "NormalScoreTransform"}),

@@ -16,6 +16,7 @@ from causalvae._errors import InputError
 from causalvae._graph.dags import is_dag
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._io.saved.migrations import migrated
+from causalvae._scm.block_links import BlockLink
 from causalvae._scm.record import Record, Shift, Training
 
 FORMAT_VERSION = 3
@@ -117,6 +118,7 @@ def _to_dict(record: Record, folder: Path) -> dict[str, Any]:
             {**asdict(shift), "size": float(shift.size), "ambiguous": bool(shift.ambiguous)} for shift in record.shifts
         ],
         "seen_together": [{"modalities": names, "rows": int(rows)} for names, rows in record.seen_together],
+        "block_links": [asdict(link) for link in record.block_links],
         "figures": _finite(record.figures),
         "bootstrap": _bootstrap_to_dict(record),
         "checks": record.checks and record.checks.to_dict(),
@@ -168,6 +170,7 @@ def _from_dict(saved: dict[str, Any], folder: Path) -> Record:
         intervened=tuple((pair["domain"], pair["node"]) for pair in saved["intervened"]),
         shifts=tuple(Shift(**shift) for shift in saved["shifts"]),
         seen_together=tuple((tuple(group["modalities"]), int(group["rows"])) for group in saved["seen_together"]),
+        block_links=tuple(map(BlockLink.from_dict, saved["block_links"])),
         figures=dict(saved["figures"]),
         resamples=int(bootstrap["resamples"]) if bootstrap else 0,
         resampled_hidden=bootstrap["hidden"] if bootstrap else (),

@@ -17,7 +17,7 @@ from causalvae._queries.effects.effect import Effect
 from causalvae._queries.effects.estimators.estimator import FEWEST
 from causalvae._queries.effects.query import Estimand, Options, Query
 from causalvae._queries.effects.rows import UserRows
-from causalvae._queries.interventions import position_of
+from causalvae._queries.interventions import outcome_position
 from causalvae._scm.record import Record
 from causalvae._stats.dependence import dependence_test
 from causalvae._stats.groups import means_by
@@ -56,7 +56,7 @@ class Ranking:
 
 def rank_drivers(record: Record, outcome: Any, level: float, rows: UserRows | None) -> Ranking:
     """A driver has a likely path to the outcome, or a clear effect though its edge was too weak to be kept."""
-    target, options = position_of(outcome, record), Options(level=level)
+    target, options = outcome_position(outcome, record), Options(level=level)
     if rows is None:
         raise InputError(f"Ranking drivers needs the rows, and {why_no_rows(record)}. Add --data with the table.")
     rows.check([target])

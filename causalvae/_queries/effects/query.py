@@ -13,7 +13,7 @@ from causalvae._errors import InputError, counted, listed
 from causalvae._queries.effects.effect import Amount, Span, spelled
 from causalvae._queries.effects.graph_criteria import BackDoors
 from causalvae._queries.effects.rows import UserRows
-from causalvae._queries.interventions import position_of, value_of
+from causalvae._queries.interventions import outcome_position, position_of, value_of
 from causalvae._scm.record import Record
 
 MOST_STEPS = 1000
@@ -77,7 +77,7 @@ class Estimand:
 
     @classmethod
     def of(cls, record: Record, cause: Any, outcome: Any, options: Options, rows: UserRows | None) -> "Estimand":
-        ends = position_of(cause, record), position_of(outcome, record)
+        ends = position_of(cause, record), outcome_position(outcome, record)
         source, target = (record.columns[at] for at in ends)
         if source is target:
             raise InputError(f"The cause and the outcome are both {source.name!r}. Name two different columns.")

@@ -10,6 +10,7 @@ import pandas as pd
 
 from causalvae._data.columns.cells import missing_codes
 from causalvae._data.columns.censoring import draw_censored
+from causalvae._data.columns.codes import Codes, code_names
 from causalvae._data.columns.kinds import Kind, LeftOut, typed_column
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.frames import encode, labels_in
@@ -125,6 +126,17 @@ class UserRows:
         names = [name for pattern in patterns if pattern for name in select(pattern, known, flag)]
         members = ([column.name for column in self.columns if column.block == name] or [name] for name in names)
         return sorted({self.position(name, flag) for own in members for name in own})
+
+    def mediators(self, name: str) -> list[int]:
+        """A coded block stands for its code, and any other block for its columns."""
+        members, model = [at for at, own in enumerate(self._record.columns) if own.block == name], self._record.model
+        codec = model.coding.nodes[model.coding.node_of_column[members[0]]] if members and model else None
+        if not isinstance(codec, Codes):
+            return members
+        codes = zip(
+            code_names(name, codec.size), codec.encode(self.table.values, self.table.domain_of_row), strict=True
+        )
+        return [self._add(Column(own, block=name), code) for own, code in codes]
 
     def check(self, needed: Sequence[int]) -> None:
         """That the table has these columns, and that they are like those that the result was learned from."""
