@@ -145,15 +145,13 @@ def _capped(lines: list[str]) -> list[str]:
 
 
 def _columns(record: Record) -> list[str]:
-    by_type, blocks = defaultdict(list), defaultdict(list)
+    by_type, blocks = defaultdict(list), dict.fromkeys(column.block for column in record.columns if column.block)
     for column in record.columns:
-        if column.block:
-            blocks[column.block].append(column.name)
-        else:
+        if not column.block:
             levels = f"{len(column.levels)} levels" if len(column.levels) > 2 else contrast(column)
             by_type[column_type(column)].append(column.name + (f" ({levels})" if levels else ""))
     if blocks:
-        by_type["vector"] = [f"{name} ({counted(len(members), 'column')})" for name, members in blocks.items()]
+        by_type["vector"] = [f"{name} ({wording.block_reading(record, name)})" for name in blocks]
     lines = [f"{kind} ({len(names)}): {listed(names, _MOST_NAMES)}" for kind, names in by_type.items()]
     gaps = sorted(zip(record.gaps, record.columns, strict=True), key=lambda pair: -pair[0])
     if any(record.gaps):

@@ -106,9 +106,9 @@ def _with_dated_index(combined: Combined) -> Combined:
 
 
 def _width_notes(table: Table) -> Iterator[str]:
-    if len(table.columns) >= len(table.values):
+    if len(table.nodes) >= len(table.values):
         yield (
-            f"There are {len(table.columns):,} columns and only {len(table.values):,} rows. Only the strongest edges "
+            f"There are {len(table.nodes):,} columns and only {len(table.values):,} rows. Only the strongest edges "
             "can be found, and some will be chance: --bootstrap shows which hold, and --node makes a block of "
             "columns one node."
         )

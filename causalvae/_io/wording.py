@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from causalvae._data.columns.codes import Codes
 from causalvae._errors import counted, joined
 from causalvae._graph.graph import Edge
 from causalvae._io import verdict
@@ -103,6 +104,18 @@ def hidden_cause(view: View, name: str, most: int) -> str:
         pairs = record.hidden_shares[np.ix_(at, at)].sum() / (len(at) * (len(at) - 1))
         sentences.append(f"A pair of its columns shares a hidden cause in {pairs:.0%} of resamples, on average.")
     return " ".join(sentences)
+
+
+def block_reading(record: Record, block: str) -> str:
+    """How a block entered the graph."""
+    members = [at for at, column in enumerate(record.columns) if column.block == block]
+    columns = counted(len(members), "column")
+    codec = record.model.coding.nodes[record.model.coding.node_of_column[members[0]]] if record.model else None
+    if isinstance(codec, Codes):
+        return f"{columns} as a trained code of {codec.size}"
+    if codec is None or codec.size == len(members):
+        return columns
+    return f"{columns} as {counted(codec.size, 'principal component')}"
 
 
 def noisy_readings(view: View, most: int) -> str | None:

@@ -13,7 +13,7 @@ from causalvae._discovery.codes.decoding import with_decoder
 from causalvae._discovery.codes.features import Features
 from causalvae._discovery.codes.links import block_links
 from causalvae._discovery.codes.moments import node_features
-from causalvae._discovery.codes.training import FOLDS, train_encoders
+from causalvae._discovery.codes.training import train_encoders
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._monitor import Monitor
 from causalvae._scm.record import Fit, Shift
@@ -21,6 +21,7 @@ from causalvae._stats.gram import inverse_root
 from causalvae._stats.groups import centred
 from causalvae._stats.ranks import standardised_with_gaps
 
+_FOLDS = (40, 200, 2000), (20, 10, 5)  # by rows: few rows can spare fewer, and cost less
 _MOST_ROWS = 10_000  # train the encoders; the others are only encoded
 _FEWEST_ROWS = 20  # that show a block
 
@@ -77,10 +78,10 @@ def learn_codes(table: Table, settings: DagGnnSettings, monitor: Monitor) -> Cod
 def _trained(table: Table, wide: set[str], settings: DagGnnSettings, monitor: Monitor) -> Coded:
     rows, domains = Rows(table), max(len(table.domains), 1)
     order, domain = rows.balanced_order()[:_MOST_ROWS], rows.encoded[-1].astype(np.intp)
+    numbers = row_numbers(rows.encoded[:, order])
+    folds = round(np.interp(np.log(len(order)), np.log(_FOLDS[0]), _FOLDS[1]))
     # Copies of a row share a fold, or an encoder would have seen the row that it is judged on.
-    fold_of_row = (
-        np.random.default_rng(settings.seed).permutation(len(order))[row_numbers(rows.encoded[:, order])] % FOLDS
-    )
+    fold_of_row = np.random.default_rng(settings.seed).permutation(numbers.max() + 1)[numbers] % folds
     names = [table.nodes[at] for at in rows.coding.positions]
     columns = {name: own.columns for name, own in zip(names, rows.coding.nodes, strict=True) if name in wide}
     blocks = []

@@ -13,7 +13,6 @@ from causalvae._discovery.codes.features import Features
 from causalvae._monitor import Monitor
 from causalvae._stats.gram import inverse_root
 
-FOLDS = 5
 WIDEST = 8
 _ROWS_PER_COORDINATE = 10
 _PASSES = 9
@@ -22,7 +21,9 @@ _FIRST_PRIOR = 0.1  # the share of the target's noise that each kind of feature 
 _START_FEATURES = 128  # of each block
 _MOST_PLAIN = 32  # features of the other nodes that teach at once
 _MOMENTUM = 0.15  # blocks are updated together, and without it two of them could trade places for ever
-_EVIDENCE = 4.0  # in standard errors. Folds share their training rows, so chance spreads up to √2 times as wide.
+# In standard errors. Folds share their training rows, so chance spreads up to √2 times as wide.
+_FIRST_EVIDENCE = 4.0
+_FURTHER_EVIDENCE = 2.5  # a needless coordinate of a block that is linked anyway costs only a little power
 _HEAVY_TAIL = 20  # rows; on about this few, chance reaches further still
 _FAINTEST = 0.1  # a correlation
 
@@ -48,7 +49,7 @@ def train_encoders(
     for width in range(min(WIDEST, max(len(plain) // _ROWS_PER_COORDINATE, 1))):
         trials = []
         for number, fold in enumerate(trainer.folds):
-            monitor.report(f"Training the blocks' encoders; coordinate {width + 1}", number / FOLDS)
+            monitor.report(f"Training the blocks' encoders; coordinate {width + 1}", number / len(trainer.folds))
             trials.append(trainer.next_coordinate(fold))
             if monitor.should_stop():
                 return trainer.weights()
@@ -116,7 +117,8 @@ class _Trainer:
         correlation = (codes * predicted).sum(axis=0) / (sizes + 1e-9)
         rows = self._present.sum(axis=0)
         evidence = np.arctanh(correlation) * rows / np.sqrt(rows + _HEAVY_TAIL)
-        kept = np.flatnonzero((evidence > _EVIDENCE) & (correlation > _FAINTEST))
+        needed = [_FURTHER_EVIDENCE if own else _FIRST_EVIDENCE for own in self.folds[0].codes]
+        kept = np.flatnonzero((evidence > needed) & (correlation > _FAINTEST))
         for fold, trial in zip(self.folds, trials, strict=True):
             for at in kept:
                 fold.weights[at].append(trial.weights[at])
@@ -217,7 +219,7 @@ def _shrunk(block: Features) -> np.ndarray:
 
 
 def _training_grams(values: np.ndarray, fold_of_row: np.ndarray) -> np.ndarray:
-    held_out = np.array([(own := values[fold_of_row == k]).T @ own for k in range(FOLDS)], float)
+    held_out = np.array([(own := values[fold_of_row == k]).T @ own for k in range(fold_of_row.max() + 1)], float)
     return held_out.sum(axis=0) - held_out
 
 
