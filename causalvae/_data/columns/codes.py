@@ -20,7 +20,7 @@ class Inputs:
     centres: np.ndarray  # domains × columns
     scales: np.ndarray
     factors: np.ndarray  # the leading principal axes × columns, each times its standard deviation
-    landmarks: np.ndarray  # units × factors. Each is a mean of several rows.
+    landmarks: np.ndarray  # units × the first factors. Each is a mean of several rows.
     reach: float  # the squared distance at which a unit falls to 1/e
 
     def standard(self, cells: np.ndarray, domain: np.ndarray) -> np.ndarray:
@@ -37,7 +37,8 @@ class Inputs:
     def units(self, standard: np.ndarray) -> np.ndarray:
         """The hidden layer: the principal components, and a radial unit around each landmark."""
         scores = self.scores(standard)
-        return np.hstack([scores, np.exp(-squared_distances(scores, self.landmarks) / self.reach)])
+        distances = squared_distances(scores[:, : self.landmarks.shape[1]], self.landmarks)
+        return np.hstack([scores, np.exp(-distances / self.reach)])
 
 
 def shortened(values: np.ndarray, digits: int) -> np.ndarray:

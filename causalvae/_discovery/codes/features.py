@@ -11,7 +11,8 @@ _MOST_AXES = 256
 _MOST_FACTORS = 64
 _MOST_LANDMARKS = 300
 _ROWS_PER_LANDMARK = 5  # a landmark is their mean, so that a saved result holds no row
-_REACH = 0.7  # of the mean squared distance between two rows
+_CURVED_FACTORS = 24  # that the radial units see; more would drown every distance in noise
+_REACH = 0.45  # of the mean squared distance between two rows
 _MOST_CURVES = 200
 _MOST_DOMAIN_FEATURES = 200  # over all domains
 _PRIOR_ROWS = 10  # a domain's scales are drawn towards the pooled ones as by this many rows
@@ -49,16 +50,16 @@ class Features:
         means = np.pad(means, ((0, domains - len(means)), (0, 0)))
         shared -= means[domain]
 
-        # A signal may lie along the large components, along any of the leading ones, or on a curved surface.
-        kinds = np.zeros((3, shared.shape[1]))
+        # A signal may lie along the large components, along any of the leading ones, or on a rough or a smooth surface.
+        kinds = np.zeros((4, shared.shape[1]))
         kinds[0, : len(spreads)] = spreads
         kinds[1, :factors] = spreads[:factors] / (spreads[:factors] + _FAINT)
-        kinds[2, len(spreads) :] = sizes
+        kinds[2:, len(spreads) :] = sizes, sizes**1.5
         kinds /= kinds.sum(axis=1, keepdims=True) + 1e-12
-        repeated = np.argsort(-kinds[1:].sum(axis=0))[: _MOST_DOMAIN_FEATURES // domains if domains > 1 else 0]
+        repeated = np.argsort(-kinds[1:3].sum(axis=0))[: _MOST_DOMAIN_FEATURES // domains if domains > 1 else 0]
         copies = [shared[:, repeated] * (domain == at)[:, None] for at in range(domains)]
-        own = np.tile(kinds[1:, repeated], domains)
-        kinds = np.block([[kinds, np.zeros((3, own.shape[1]))], [np.zeros((2, kinds.shape[1])), own]])
+        own = np.tile(kinds[1:3, repeated], domains)
+        kinds = np.block([[kinds, np.zeros((4, own.shape[1]))], [np.zeros((2, kinds.shape[1])), own]])
         values = np.zeros((len(present), kinds.shape[1]), np.float32)
         values[present] = np.hstack([shared, *copies])
         return cls(inputs, present, domain_of_row, values, kinds[kinds.any(axis=1)], mapping, repeated, means)
@@ -105,10 +106,10 @@ def _inputs(cells: np.ndarray, domain: np.ndarray, domains: int) -> Inputs:
     if np.isnan(cells).any():  # zeros in the gaps blur the small components, which may be the ones that matter
         axes, variances = principal_axes(inputs.standard(cells, domain), _MOST_FACTORS)
         inputs = Inputs(centres, scales, axes[:count] * np.sqrt(variances[:count, None]), np.zeros(0), 1.0)
-    scores = inputs.scores(inputs.standard(cells, domain))
+    scores = inputs.scores(inputs.standard(cells, domain))[:, :_CURVED_FACTORS]
     seeds = scores[: min(_MOST_LANDMARKS, len(scores) // _ROWS_PER_LANDMARK)]
     nearest = np.argpartition(squared_distances(seeds, scores), _ROWS_PER_LANDMARK - 1)[:, :_ROWS_PER_LANDMARK]
-    reach = _REACH * 2 * float(variances[:count].sum())
+    reach = _REACH * 2 * float(variances[: scores.shape[1]].sum())
     return Inputs(centres, scales, shortened(inputs.factors, 7), shortened(scores[nearest].mean(axis=1), 4), reach)
 
 
