@@ -15,6 +15,7 @@ import pandas as pd
 from scipy.special import expit
 
 import causalvae as cv
+from causalvae._stats.regression import least_squares, with_constant
 
 ROWS = 1000
 CONFOUNDERS = ["a", "b", "c"]
@@ -95,12 +96,16 @@ def unknown(draws=50, rows=600):
             low, high = result.effect(names[cause], names[outcome]).total_interval
             told = result.effect(names[cause], names[outcome], before=names[:cause], after=names[cause + 1 :])
             truth, ends = totals[cause, outcome], told.total_interval
-            found.append((seed % 2, low <= truth <= high, (high - low) / np.ptp(ends), ends[0] <= truth <= ends[1]))
-    skew, covered, widths, told = np.transpose(found)
+            line = least_squares(with_constant(data[names[: cause + 1]].to_numpy()), data[names[outcome]].to_numpy())
+            plain = abs(line.coefficients[-1] - truth) < 1.645 * line.covariance()[-1, -1] ** 0.5
+            covers = low <= truth <= high, ends[0] <= truth <= ends[1], plain
+            found.append((seed % 2, (high - low) / np.ptp(ends), *covers))
+    skew, widths, covered, told, plain = np.transpose(found)
     for name, among in (("all", skew >= 0), ("normal noise", skew == 0), ("skewed noise", skew == 1)):
         print(
             f"unknown, {name}: covers {covered[among].mean():.1%} of {among.sum()}, at a median of "
             f"{np.median(widths[among]):.2f} times the width with the order told, which covers {told[among].mean():.1%}"
+            f" (least squares: {plain[among].mean():.1%})"
         )
 
 

@@ -1,6 +1,7 @@
 """The front door, mediators, several causes, each row's effect, drivers, and intervals in hard cases."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -145,4 +146,14 @@ def test_the_opening_sentence_gives_the_size_the_baseline_and_the_interval(fitte
     assert fitted(table, "drug>ill").effect("drug", "ill", level=0.95).sentence == (
         "Setting drug to 1 instead of 0 lowers the chance that ill is True by 30 percentage points "
         "(95% interval 17.2 to 42.8), from 50%."
+    )
+
+
+def test_an_effect_saved_with_format_2_opens_whole(tmp_path):
+    saved = json.loads((Path(__file__).parent / "effect-format-2.json").read_text())
+    effect = cv.Effect.from_dict(saved)
+    assert json.loads(json.dumps(effect.to_dict())).items() >= saved.items()
+    effect.save(tmp_path / "effect.html")
+    assert (
+        f"{saved['total']['1']:+.4g}" in str(effect) and saved["methods"][:40] in (tmp_path / "effect.html").read_text()
     )
