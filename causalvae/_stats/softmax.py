@@ -15,6 +15,7 @@ class SoftmaxFit(NamedTuple):
     chances: np.ndarray  # levels but the first × rows
     deviance: float
     complexity: float  # what the weights cost, in twice the log of the evidence
+    steps: int
 
 
 def softmax_regression(design: np.ndarray, seen: np.ndarray, precision: float) -> SoftmaxFit:
@@ -33,7 +34,9 @@ def softmax_regression(design: np.ndarray, seen: np.ndarray, precision: float) -
         weights = softmax_regression(design[:, :_CHUNK], seen[:, :_CHUNK], precision).weights
     newton_step = _exact_step if weights.size <= _MOST_EXACT_WEIGHTS else _conjugate_step
     chances, deviance, loss = assess(weights)
-    for _ in range(_MOST_STEPS):
+    steps = 0
+    while steps < _MOST_STEPS:
+        steps += 1
         slope = (seen[1:] - chances) @ design.T - precision * weights
         step, log_determinant = newton_step(design, chances, slope, precision)
         if (step * slope).sum() < _CONVERGED * max(1, weights.size / _MOST_EXACT_WEIGHTS):
@@ -41,7 +44,8 @@ def softmax_regression(design: np.ndarray, seen: np.ndarray, precision: float) -
         while (trial := assess(weights + step))[2] > loss + 1e-6:
             step /= 2
         weights, (chances, deviance, loss) = weights + step, trial
-    return SoftmaxFit(weights, chances, deviance, loss - deviance + log_determinant - weights.size * np.log(precision))
+    complexity = loss - deviance + log_determinant - weights.size * np.log(precision)
+    return SoftmaxFit(weights, chances, deviance, complexity, steps)
 
 
 def _exact_step(

@@ -30,7 +30,9 @@ def cost(scorer: Scorer, graph: Graph, change: Change) -> float:
     return sum(scorer.score(node, parents) - scorer.score(node, graph[node]) for node, parents in change.items())
 
 
-def best_parents(scorer: Scorer, node: int, parents: Parents, pool: Iterable[int], thorough: bool = False) -> Parents:
+def best_parents(
+    scorer: Scorer, node: int, parents: Parents, pool: Iterable[int], thorough: bool = False, limit: float = np.inf
+) -> Parents:
     """Add from `pool` and delete, one parent at a time, while the score improves.
 
     Unless `thorough`, a parent that plainly matters is not refitted to see whether it can go.
@@ -42,7 +44,7 @@ def best_parents(scorer: Scorer, node: int, parents: Parents, pool: Iterable[int
         best = min(options, key=lambda option: scorer.score(node, option), default=parents)
         return best if scorer.score(node, best) < scorer.score(node, parents) - TIE else None
 
-    while True:
+    while scorer.work < limit:
         step = better(
             [parents | {other} for other in scorer.promising(node, parents, offers - parents)[:_TRIED_AT_ONCE]]
         )
@@ -50,8 +52,9 @@ def best_parents(scorer: Scorer, node: int, parents: Parents, pool: Iterable[int
             lost = scorer.gains(node, parents).delete
             step = better([parents - {p} for p in sorted(parents) if not required[p] and lost[p] < firm])
         if step is None:
-            return parents
+            break
         parents = step
+    return parents
 
 
 def reversals(scorer: Scorer, graph: Graph, source: int, target: int, allowance: float) -> Iterator[Change]:
@@ -221,7 +224,7 @@ def _descend(
     waiting = sorted(nodes)
     while waiting and scorer.work < limit and not monitor.should_stop():
         node = waiting.pop(0)
-        change = _new_parents(scorer, graph, node)
+        change = _new_parents(scorer, graph, node, limit)
         for parent in sorted(graph[node] - {first_spared}) if depth else ():
             if not change and scorer.work < limit:
                 change = _reverse(scorer, graph, (parent, node), 0.0, depth, frozenset(), limit)
@@ -232,13 +235,13 @@ def _descend(
     return graph
 
 
-def _new_parents(scorer: Scorer, graph: Graph, node: int) -> Change:
+def _new_parents(scorer: Scorer, graph: Graph, node: int, limit: float) -> Change:
     pool = set(scorer.allowed_parents[node]) - below(graph, node)
-    parents = best_parents(scorer, node, graph[node], pool, thorough=True)
+    parents = best_parents(scorer, node, graph[node], pool, thorough=True, limit=limit)
     for candidate in scorer.promising(node, parents, pool - parents)[:1]:  # a candidate may stand in for a parent
         parents = min(
             parents,
-            best_parents(scorer, node, parents | {candidate}, ()),
+            best_parents(scorer, node, parents | {candidate}, (), limit=limit),
             key=lambda option: scorer.score(node, option),
         )
     # No add gain shows a near copy of a parent, since the parent leaves nothing of it. It may still fit better.

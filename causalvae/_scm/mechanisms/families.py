@@ -34,6 +34,7 @@ _SHAPE_COST = 4.0
 _PRIOR_ROWS = 5.0  # BDeu's equivalent sample size
 _WEIGHT_PRECISION = 0.25
 _MOST_CELLS = 100_000
+_ROWS_PER_WEIGHT = 5  # of a category's curves and interactions
 _ROWS_PER_CELL = 25  # with fewer, parents that merely add up may be told better by a regression
 
 
@@ -149,7 +150,9 @@ def fit_category(sample: Sample, child: int, parents: tuple[int, ...], linear: b
     if not linear and len(levels) < len(parents):  # otherwise the table of counts holds every interaction
         curves = [Term("slow", (parent,)) for parent in parents if parent not in levels]
         terms = [curve for curve in curves if explains(curve.features(sample), fits[-1].residual)]
-        if terms := terms + showing_products(sample, combinations(levels, 2), fits[-1].residual):
+        terms += showing_products(sample, combinations(levels, 2), fits[-1].residual)
+        weights = np.cumsum([len(term.features(sample)) for term in terms]) * (sample.variables[child].levels - 1)
+        if terms := terms[: np.searchsorted(weights, sample.rows / _ROWS_PER_WEIGHT)]:
             fits.append(_regress(sample, child, parents, (Term("line", inputs, True), *terms)))
     return replace(min(fits, key=lambda fit: fit.score), work=sum(fit.work for fit in fits))
 
@@ -188,8 +191,9 @@ def _regress(sample: Sample, child: int, parents: tuple[int, ...], terms: tuple[
     """A softmax regression with the first level as the base."""
     design = np.concatenate([np.ones((1, sample.rows)), *(term.features(sample) for term in terms)])
     seen = _indicators(sample, child)
-    weights, chances, deviance, complexity = softmax_regression(design, seen, _WEIGHT_PRECISION)
+    weights, chances, deviance, complexity, steps = softmax_regression(design, seen, _WEIGHT_PRECISION)
     logits = Function(terms, np.vstack([np.zeros(len(design)), weights]).T)
     residual = seen - np.vstack([1 - chances.sum(axis=0), chances])
-    work = 700 + sample.rows * (0.1 * len(seen) + weights.size * (0.03 + 0.0007 * len(design)))
+    per_row = 0.02 * len(seen) + weights.size * (0.006 + 0.0001 * len(design))
+    work = 700 + steps * (sample.rows * per_row + 0.001 * weights.size * len(design) ** 2)
     return Fitted(CategoryMechanism(child, parents, logits), deviance, complexity, residual, True, work)

@@ -46,7 +46,9 @@ def test_relaxations_alone_find_two_overlapping_causes_that_the_plain_graph_tell
     weights[0, 6] = weights[2, 3] = 0.7
     score = score_of(weights, 9)
     plain = best_plain(score)
-    found = HiddenSearch(score, 0, Monitor()).wander(plain)
+    search = HiddenSearch(score, 0, Monitor())
+    search.spend(np.inf)
+    found = search.wander(plain)
     assert len([*plain.edges()]) > 15 and {edge for edge in found.edges() if edge[0] < 9} <= {(0, 6), (2, 3), (3, 2)}
     assert sorted(found.children[place] for place in found.hidden) == [[0, 1, 2, 3, 4], [4, 5, 6, 7, 8]]
     assert found.total == pytest.approx(score.graph(parents_of(weights)).total, abs=1)
