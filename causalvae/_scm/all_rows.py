@@ -166,7 +166,7 @@ def _refit_number(
     def surplus(part: set[int], cost: float) -> float:
         return solve(kept - part)[1] - solve(kept)[1] - cost - np.log(rows) * np.isin(term_of, list(part)).sum()
 
-    # A parent inside a joint term or the noise's spread was strong enough for the sample to settle.
+    # A parent inside a joint term or the noise's spread was strong enough for the sample to decide.
     entangled = {v for term in mechanism.log_scale.terms for v in term.inputs}
     entangled |= {v for term in others if len(term.inputs) > 1 for v in term.inputs}
     tested = {parent for parent in {*retested, *new} if not entangled & set(data.coding.members[parent])}

@@ -16,6 +16,7 @@ from causalvae._data.time.timeline import Feature, Line, features, features_of, 
 from causalvae._data.time.within import lag_correction
 from causalvae._graph.graph import CausalGraph
 from causalvae._scm.mechanisms.sample import COSINES, cosines
+from causalvae._stats.gram import pseudo_inverse
 from causalvae._stats.groups import centred, means_by, sums_by
 
 _MOST_OTHERS = 20_000  # pairs of features that get a slope though they have no edge, for the saved file's sake
@@ -144,12 +145,7 @@ def _least_squares(cells: np.ndarray, count: int, groups: np.ndarray, units: np.
     cells, units, groups = centred(cells[rows], groups[rows]), units[rows], groups[rows]
     cells[np.isnan(cells)] = 0
     x, rest = cells[:, 1 : count + 1], np.delete(cells, np.s_[1 : count + 1], axis=1)
-    scale = np.sqrt((x**2).sum(axis=0)) + 1e-300
-    inverse = (
-        np.linalg.pinv((x / scale).T @ (x / scale), 1e-10, hermitian=True) / scale / scale[:, None]
-        if count
-        else np.zeros((0, 0))
-    )
+    inverse = pseudo_inverse(x.T @ x)[0] if count else np.zeros((0, 0))
     weights = inverse @ (x.T @ rest)
     before, rest = (rest**2).sum(axis=0), rest - x @ weights
     left, clusters = rest[:, 0], len(np.unique(units))

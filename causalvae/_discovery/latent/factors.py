@@ -16,7 +16,7 @@ from causalvae._monitor import Monitor
 from causalvae._scm.latent.districts import NOISE, solve
 from causalvae._scm.latent.graph import FEWEST_FOR_CAUSES, TIE, LatentGraph, LatentScore
 
-_EM_ROUNDS, _SETTLED = 5, 0.002  # a gain, as a share of what all edges cost
+_EM_ROUNDS, _CONVERGED = 5, 0.002  # a gain, as a share of what all edges cost
 _EM_WORK = 15_000  # about microseconds, for each node
 _LEAST_NOISE = 0.002  # of a column's variance: low enough for a precise sensor
 _MOST_KICKED = 60  # nodes; beyond that one descent is dear enough
@@ -101,7 +101,7 @@ class StructuralEm:
             if rival.total > graph.total - TIE:
                 break
             graph, gain = rival, graph.total - rival.total
-            if gain < _SETTLED * graph.cost:
+            if gain < _CONVERGED * graph.cost:
                 break
         return graph
 

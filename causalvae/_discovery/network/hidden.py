@@ -18,6 +18,7 @@ from causalvae._graph.dags import Graph, dag_of, parents_of
 from causalvae._monitor import Monitor
 from causalvae._scm.latent.encoder import COSINES, Encoder, encoder_inputs, hidden_basis
 from causalvae._scm.score import Scorer
+from causalvae._stats.regression import least_squares
 from causalvae._torch import Adam, choose_device, with_gradients
 from causalvae.dann._module import reversal_weight
 
@@ -152,9 +153,7 @@ class HiddenTrainer:
         left = features[self._channels] - weights[:, :shown] @ self._features
         noise = (left - weights[:, shown:] @ features[shown:]).std(axis=1) + 0.01
         # The encoder reads what the columns' other causes leave of them, which is a linear map of its inputs.
-        reading = np.linalg.lstsq(self._inputs @ self._inputs.T, self._inputs @ (left.T / (left.std(axis=1) + 1e-9)))[
-            0
-        ].T
+        reading = least_squares(self._inputs.T, left.T / (left.std(axis=1) + 1e-9)).coefficients.T
         generator = torch.Generator(self._device).manual_seed(settings.seed)
 
         def tensor(array: np.ndarray) -> torch.Tensor:

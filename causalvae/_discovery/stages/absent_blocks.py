@@ -1,4 +1,4 @@
-"""Settling when whole blocks of columns are absent from many rows.
+"""Refining the edges when whole blocks of columns are absent from many rows.
 
 Drawn values only echo the graph that they were drawn from: they hide a missing edge and vouch for a false one. So
 the edges between two blocks are judged on the rows that show both, and draws stand in only for the other parents.
@@ -52,8 +52,8 @@ def climb_by_blocks(scorer: Scorer, graph: Graph, blocks: np.ndarray, work: floa
         if rows.sum() < _FEWEST_ROWS:
             continue
         free = np.outer(blocks[one], blocks[other]) | np.outer(blocks[other], blocks[one])
-        held = data.constraints.required | (dag_of(graph) & ~free)
-        part = replace(data.take(rows), constraints=Constraints((data.allowed & free) | held, held))
+        fixed = data.constraints.required | (dag_of(graph) & ~free)
+        part = replace(data.take(rows), constraints=Constraints((data.allowed & free) | fixed, fixed))
         on_part = scorer.on(part, np.ascontiguousarray(scorer.sample.values[:, rows]))
         nodes = np.flatnonzero(blocks[one] | blocks[other]).tolist()
         graph = hill_climb(on_part, graph, nodes, work * free.mean(), monitor)

@@ -1,4 +1,4 @@
-"""Settling: delete, add and reverse edges for as long as refitted mechanisms score better."""
+"""Hill climbing: delete, add and reverse edges for as long as refitted mechanisms score better."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -141,23 +141,23 @@ def add_joint_causes(scorer: Scorer, graph: Graph, work: float, monitor: Monitor
     return graph
 
 
-def hill_climb(scorer: Scorer, graph: Graph, restless: Iterable[int], work: float, monitor: Monitor) -> Graph:
-    """Visit the `restless` nodes, and then those around every change, until no move gains or the work is spent."""
-    nodes, limit = set(restless), scorer.work + work
+def hill_climb(scorer: Scorer, graph: Graph, suspects: Iterable[int], work: float, monitor: Monitor) -> Graph:
+    """Visit the `suspects` nodes, and then those around every change, until no move gains or the work is spent."""
+    nodes, limit = set(suspects), scorer.work + work
     graph = _descend(scorer, graph, nodes, 0, monitor, limit)  # cheap repairs first, so that reversals start cleaner
     return _descend(scorer, graph, nodes, 1, monitor, limit)
 
 
-def explore(scorer: Scorer, graph: Graph, restless: list[int], work: float, seed: int, monitor: Monitor) -> Graph:
+def explore(scorer: Scorer, graph: Graph, suspects: list[int], work: float, seed: int, monitor: Monitor) -> Graph:
     """Spend up to `work` more on ways out of a local optimum: chains of reversals, then forced ones."""
     limit, rng = scorer.work + work, np.random.default_rng(seed)
-    graph = _descend(scorer, graph, set(restless), _DEPTH, monitor, limit)
-    for _ in range(_KICKS_PER_NODE * len(restless)):
-        # A node that was put too late collects its children as parents, so crowded nodes are the suspects.
-        crowding = np.array([len(graph[node]) ** 3 for node in restless], float)
+    graph = _descend(scorer, graph, set(suspects), _DEPTH, monitor, limit)
+    for _ in range(_KICKS_PER_NODE * len(suspects)):
+        # A node that was put too late collects its children as parents, so crowded nodes are likelier.
+        crowding = np.array([len(graph[node]) ** 3 for node in suspects], float)
         if scorer.work > limit or monitor.should_stop() or not crowding.any():
             break
-        node, trial = restless[rng.choice(len(restless), p=crowding / crowding.sum())], graph
+        node, trial = suspects[rng.choice(len(suspects), p=crowding / crowding.sum())], graph
         for parent in rng.permutation(sorted(graph[node]))[: 1 + rng.integers(len(graph[node]))].tolist():
             if parent in trial[node]:
                 trial = changed(trial, next(reversals(scorer, trial, parent, node, np.inf), {}))

@@ -21,9 +21,13 @@ from causalvae._scm.fit import HELD_ROWS, joined, named
 from causalvae._scm.latent.hidden import FEWEST_NODES, can_tell
 from causalvae._scm.mechanisms.terms import product_gains
 from causalvae._scm.record import Fit
+from causalvae._stats.bases import cosine_basis, indicators
+from causalvae._stats.dependence import Blocks
+from causalvae._stats.ranks import mid_ranks
 
 # The chance that a test joins two unrelated columns. It is above the chance of a false edge, so no edge is lost.
 _CHANCE = 5e-5
+_CHANCE_IN_ALL = 0.02  # a narrow table can afford more for each pair, and its faintest links need it
 _PRODUCT_GAIN = 30.0  # there are many triples, and chance passes this in one of twenty million
 _COSINES = 3  # of a number's rank: they follow spread, skew and bends
 _FEWEST_IN_DOMAIN = 30  # rows
@@ -97,8 +101,8 @@ def rejoined(table: Table, parts: list[np.ndarray], noise: np.ndarray) -> list[n
     for part in parts:
         linked[part[0], part] = True
     numbers = np.zeros(len(table.columns), int)
-    leftovers, columns = _Basis(table, noise, numbers, 0), _Basis(table, table.values, _levels(table), 0)
-    return _parts(linked | _by_node(table, leftovers.dependent(columns)))
+    leftovers, columns = _blocks(table, noise, numbers), _blocks(table, table.values, _levels(table))
+    return _parts(linked | _by_node(table, _dependent(leftovers, columns)))
 
 
 def _parts(linked: np.ndarray) -> list[np.ndarray]:
@@ -121,9 +125,9 @@ def _by_node(table: Table, by_column: np.ndarray) -> np.ndarray:
 def _dependence(table: Table, linked: np.ndarray) -> Iterator[np.ndarray]:
     """Pairs of nodes that depend on each other, by ever dearer tests. The caller adds them to `linked`."""
     levels = _levels(table)
-    lines = _Basis(table, table.values, levels, 0)
-    yield _by_node(table, lines.dependent(lines))
-    yield _by_node(table, lines.partly_dependent())
+    lines = _blocks(table, table.values, levels)
+    yield _by_node(table, _dependent(lines, lines))
+    yield _by_node(table, _partly_dependent(lines))
     together = np.zeros((len(levels),) * 2, bool)
     for gain, target, one, other in product_gains(lines.features, lines.features, levels[lines.owner] > 0):
         together[lines.owner[target], lines.owner[[one, other]]] |= gain > _PRODUCT_GAIN
@@ -132,65 +136,42 @@ def _dependence(table: Table, linked: np.ndarray) -> Iterator[np.ndarray]:
     for domain in range(len(table.domains)):  # slopes of opposite signs cancel out over all rows
         own = table.take(np.flatnonzero(table.domain_of_row == domain))
         if len(own.values) >= _FEWEST_IN_DOMAIN:
-            lines = _Basis(own, own.values, levels, 0)
-            yield _by_node(own, lines.dependent(lines))
-    curves, largest = _Basis(table, table.values, levels, _COSINES), max(_parts(linked), key=len)
+            lines = _blocks(own, own.values, levels)
+            yield _by_node(own, _dependent(lines, lines))
+    curves, largest = _blocks(table, table.values, levels, _COSINES), max(_parts(linked), key=len)
     inside = {table.nodes[node] for node in largest}
-    yield _by_node(table, curves.dependent(curves, np.array([c.node not in inside for c in table.columns])))
+    yield _by_node(table, _dependent(curves, curves, np.array([c.node not in inside for c in table.columns])))
 
 
-class _Basis:
-    """Orthonormal basis functions of each column's ranks or levels, centred in each domain and 0 in a gap."""
+def _blocks(table: Table, values: np.ndarray, levels: np.ndarray, cosines: int = 0) -> Blocks:
+    """Each column's levels, or else its normal scores and cosines of its ranks, within domains."""
 
-    def __init__(self, table: Table, values: np.ndarray, levels: np.ndarray, cosines: int) -> None:
-        self._seen = (~np.isnan(values.T)).astype(np.float32)
-        domain = np.zeros(len(values), np.intp) if table.domain_of_row is None else table.domain_of_row
-        blocks = [_block(cells, count, cosines, domain) for cells, count in zip(values.T, levels, strict=True)]
-        self._sizes = np.array([len(block) for block in blocks])
-        self.features, self.owner = np.vstack(blocks), np.repeat(np.arange(len(blocks)), self._sizes)
+    def basis(cells: np.ndarray, count: int) -> np.ndarray:
+        if count:
+            return indicators(cells, count)
+        ranks = mid_ranks(cells[:, None])[:, 0]
+        return np.column_stack([ndtri(ranks), cosine_basis(ranks, cosines + 1)[:, 1:]])
 
-    def dependent(self, other: "_Basis", among: np.ndarray | None = None) -> np.ndarray:
-        """Columns × columns, by a χ² test on the rows that show both. Only the columns `among` are tested."""
-        chosen = slice(None) if among is None else among[self.owner]
-        products = self.features[chosen] @ other.features.T
-        sums = self._summed(products**2, self.owner[chosen], other.owner)
-        return self._passes(sums / np.maximum(self._seen @ other._seen.T, 1), other)
-
-    def partly_dependent(self) -> np.ndarray:
-        """The same, given all other columns."""
-        width, rows = self.features.shape
-        if rows < 2 * width:
-            return np.zeros((len(self._sizes),) * 2, bool)
-        precision = np.linalg.inv((self.features @ self.features.T).astype(float) + 1e-5 * rows * np.eye(width))
-        squares = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
-        return self._passes((rows - width) * self._summed(squares, self.owner, self.owner), self)
-
-    def _summed(self, squares: np.ndarray, down: np.ndarray, across: np.ndarray) -> np.ndarray:
-        count = len(self._sizes)
-        return np.bincount((down[:, None] * count + across).ravel(), squares.ravel(), count**2).reshape(count, count)
-
-    def _passes(self, statistic: np.ndarray, other: "_Basis") -> np.ndarray:
-        freedom = np.maximum(np.outer(self._sizes, other._sizes), 1)
-        limit = chdtri(np.arange(freedom.max() + 1), _CHANCE)[freedom]
-        # With few rows an edge is cheaper than this limit, and no correlation can reach it.
-        rows = self.features.shape[1]
-        return statistic > limit * min(1, 0.055 * rows**0.5)
+    return Blocks([basis(cells, count) for cells, count in zip(values.T, levels, strict=True)], table.domain_of_row)
 
 
-def _block(cells: np.ndarray, levels: int, cosines: int, domain: np.ndarray) -> np.ndarray:
-    seen = ~np.isnan(cells)
-    if levels:
-        raw = 1.0 * (np.arange(levels)[:, None] == cells[seen])
-    else:
-        _, position, counts = np.unique(cells[seen], return_inverse=True, return_counts=True)
-        ranks = (np.cumsum(counts) - counts / 2) / max(len(position), 1)
-        raw = np.vstack([ndtri(ranks), np.cos(np.pi * np.arange(2, cosines + 2)[:, None] * ranks)]).take(position, 1)
-    if (group := domain[seen]).any():
-        raw -= np.array([(np.bincount(group, row) / np.maximum(np.bincount(group), 1))[group] for row in raw])
-    else:
-        raw -= raw.sum(axis=1, keepdims=True) / max(len(group), 1)
-    variances, axes = np.linalg.eigh(raw @ raw.T / max(seen.sum(), 1))
-    live = variances > 1e-9
-    block = np.zeros((live.sum(), len(cells)), np.float32)
-    block[:, seen] = (axes[:, live] / np.sqrt(variances[live])).T @ raw
-    return block
+def _dependent(some: Blocks, others: Blocks, among: np.ndarray | None = None) -> np.ndarray:
+    """Columns × columns, by a χ² test on the rows that show both. Only the columns `among` are tested."""
+    return _is_significant(some.chi_squares(others, among)[0], some, others)
+
+
+def _partly_dependent(blocks: Blocks) -> np.ndarray:
+    """The same, given all other columns."""
+    width, rows = blocks.features.shape
+    if rows < 2 * width:
+        return np.zeros((len(blocks.widths),) * 2, bool)
+    precision = np.linalg.inv((blocks.features @ blocks.features.T).astype(float) + 1e-5 * rows * np.eye(width))
+    squares = precision**2 / np.outer(precision.diagonal(), precision.diagonal())
+    return _is_significant((rows - width) * blocks.summed(squares, blocks), blocks, blocks)
+
+
+def _is_significant(statistic: np.ndarray, some: Blocks, others: Blocks) -> np.ndarray:
+    freedom = np.maximum(np.outer(some.widths, others.widths), 1)
+    limit = chdtri(np.arange(freedom.max() + 1), max(_CHANCE, _CHANCE_IN_ALL / freedom.size))[freedom]
+    # With few rows an edge is cheaper than this limit, and no correlation can reach it.
+    return statistic > limit * min(1, 0.055 * some.features.shape[1] ** 0.5)

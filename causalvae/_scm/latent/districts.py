@@ -282,10 +282,10 @@ class District:
             else:
                 moments = self._moments_at(point)
                 score, information = moments.score[self._row, self._column], self._information(point, moments)
-                held = (point.theta <= self._least) & (score < 0)
-                if held.any():
-                    score[held] = information[held] = information[:, held] = 0
-                    information[held, held] = 1
+                at_bound = (point.theta <= self._least) & (score < 0)
+                if at_bound.any():
+                    score[at_bound] = information[at_bound] = information[:, at_bound] = 0
+                    information[at_bound, at_bound] = 1
                 while True:
                     step = solve(information, score, ridge)
                     if rows * (step @ score) < _CONVERGED:

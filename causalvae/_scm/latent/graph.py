@@ -163,12 +163,16 @@ class LatentGraph:
         self.cost = sum(self.costs) + score.readings_cost(len(noisy))
         self.cost += sum(score.hidden_cost(node, len(self.children[node])) for node in self.hidden)
         self.normal_total = self.cost  # as if all noise were normal
+
+        def tied(node: int) -> list[int]:
+            return [*(parents[node] & latent), *(self.children[node] if node in latent else ())]
+
         for node in range(score.nodes):
             if node in self.district_of:
                 continue
             members = [node]
             if node in latent or not latent.isdisjoint(parents[node]):
-                members = sorted(walk(node, lambda at: [*(parents[at] & latent), *self.children[at] * (at in latent)]))
+                members = sorted(walk(node, tied))
             district = score.district(tuple(Family(at, parents[at], at in noisy) for at in members), start)
             self.district_of |= dict.fromkeys(members, district)
             self.normal_total += district.deviance

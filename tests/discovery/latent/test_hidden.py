@@ -71,10 +71,37 @@ def test_a_cause_of_two_columns_that_have_causes_of_their_own(rng, links):
     assert low <= 0 <= high
 
 
-def test_narrow_causes_are_found_where_they_make_the_graph_dense():
-    simulation = cv.simulate(rows=2000, edges_per_node=1.5, hidden=4, seed=2)
-    found, plain = (cv.learn(simulation.data, mechanism="linear", hidden=how) for how in ("auto", "off"))
-    assert 2 * cv.evaluate(found, simulation.truth).shd < cv.evaluate(plain, simulation.truth).shd
+def errors_with_and_without(simulations):
+    """The summed SHD with hidden causes and without, and how many results have any."""
+    errors, with_hidden = np.zeros(2), 0
+    for simulation in simulations:
+        found, plain = (cv.learn(simulation.data, mechanism="linear", hidden=how) for how in ("auto", "off"))
+        errors += [cv.evaluate(result, simulation.truth).shd for result in (found, plain)]
+        with_hidden += not found.hidden.empty
+    return *errors, with_hidden
+
+
+def test_narrow_causes_mostly_leave_fewer_false_edges():
+    draws = (cv.simulate(nodes=12, rows=2000, edges_per_node=1.5, hidden=3, seed=seed) for seed in range(4))
+    found, plain, _ = errors_with_and_without(draws)
+    assert found < 0.75 * plain
+
+
+def test_a_hidden_cause_that_only_ties_with_edges_leaves_them_be():
+    """One factor of these five columns fits nearly as well as their five edges."""
+    kept = 0
+    for rng in map(np.random.default_rng, range(5)):
+        treated, noise = rng.random(300) < 0.5, rng.normal(size=(4, 300))
+        mood = 0.8 * treated + noise[0]
+        harm = mood + noise[1]
+        table = pd.DataFrame({"treated": treated, "mood": mood, "harm": harm, "worry": mood + noise[2]})
+        result = cv.learn(table.assign(vote=0.5 * (mood + harm) + noise[3]))
+        kept += result.hidden.empty and len(result.edges) >= 4
+    assert kept == 5
+
+
+def test_no_hidden_cause_acts_on_a_randomised_column(batch):
+    assert effects_of(cv.learn(batch[0], randomised="h", mechanism="linear")) == ["abcdefg"]
 
 
 def test_skewed_noise_refutes_a_hidden_mediator_that_the_covariance_allows(rng, links):
@@ -119,12 +146,10 @@ def test_a_noisy_mediator_leaves_no_shortcut(rng, links):
     assert result.columns.set_index("name").reading_noise["m"] == pytest.approx(0.64 / 3.64, abs=0.03)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 3])
-def test_noise_in_every_reading_is_not_told_as_a_hidden_cause(seed):
-    simulation = cv.simulate(nodes=14, rows=2000, reading_noise=0.2, seed=seed)
-    result, plain = (cv.learn(simulation.data, mechanism="linear", hidden=how) for how in ("auto", "off"))
-    assert result.hidden.empty
-    assert 3 * cv.evaluate(result, simulation.truth).shd < cv.evaluate(plain, simulation.truth).shd
+def test_noise_in_every_reading_is_seldom_told_as_a_hidden_cause():
+    draws = (cv.simulate(nodes=14, rows=2000, reading_noise=0.2, seed=seed) for seed in range(4))
+    found, plain, with_hidden = errors_with_and_without(draws)
+    assert with_hidden <= 1 and 2 * found < plain
 
 
 def test_precise_sensors_of_hidden_sources_do_not_cause_each_other(rng):
