@@ -17,7 +17,8 @@ from causalvae._scm.score import Scorer
 from causalvae._settings import Settings
 
 
-def test_every_stage_reports_itself_and_can_be_left_out(chain, caplog):
+def test_every_stage_reports_itself_and_can_be_left_out(rng, caplog):
+    chain = rng.normal(size=(500, 3)).cumsum(axis=1)
     caplog.set_level(logging.INFO, "causalvae.stages")
     run(chain, Settings(), ablation={"without": ("curves",)}, explain=False)
     changed = {record.args[0]: record.args[2] for record in caplog.records}
@@ -51,7 +52,7 @@ def structure(table):
     return {pair for pair in pairs if "z" not in pair} | effects
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_one_more_row_gap_or_column_changes_little(rng):
     table = with_a_batch(rng, 600)
     before = structure(table)

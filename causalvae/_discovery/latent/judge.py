@@ -58,12 +58,12 @@ class Judge:
     bent: bool  # whether curves are the rule
 
     def evidence(self, found: LatentGraph, accidents: float = 1.0) -> Evidence:
-        """The search gives wide causes a discount to get them started. Here they pay in full."""
+        """The search gives wide causes a discount to get them started. It must not be what wins them a near tie."""
         tied = [node for node in range(found.score.nodes) if len(found.district_of[node].families) > 1]
-        won = (self.plain.total - found.total - found.discount) / found.score.unit
+        toll = max(min(found.discount / found.score.unit, ENOUGH), accidents * self._accidents())
         return Evidence(
             causes=len(found.hidden) + len(found.noisy),
-            gain=won - accidents * self._accidents(),
+            gain=(self.plain.total - found.total) / found.score.unit - toll,
             mechanisms=self._mechanisms_gain(found),
             saved=min(self.given.links, self.plain.links) - found.links,
             exact=not self.bent and self.scorer.data.is_category[tied].sum() <= _FEW_CATEGORIES * len(tied),
@@ -71,8 +71,7 @@ class Judge:
 
     def is_promising(self, found: LatentGraph) -> bool:
         """Narrow causes make a plain graph dense themselves, and a first pass wins back only a part of that."""
-        evidence = self.evidence(found, accidents=0.5)
-        return evidence.exceeds(_WORTH_EXPLORING)
+        return self.evidence(found, accidents=0.5).exceeds(_WORTH_EXPLORING)
 
     def has_a_trace(self, found: LatentGraph) -> bool:
         evidence = self.evidence(found, accidents=0.5)

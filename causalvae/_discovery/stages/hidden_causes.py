@@ -7,6 +7,7 @@ import numpy as np
 from causalvae._discovery.latent.hidden import with_hidden_causes
 from causalvae._discovery.latent.starts import find_dominant
 from causalvae._discovery.stages.hill_climb import hill_climb
+from causalvae._discovery.stages.training import is_smooth
 from causalvae._discovery.state import State
 from causalvae._scm.fit import EM_ROUNDS, SAMPLE_ROWS, redrawn
 from causalvae._scm.latent.hidden import can_tell, curved_pairs, encoded, is_bent
@@ -33,7 +34,7 @@ def wide_causes(state: State) -> State:
     if not (crowded and _looks(state)):
         return state
     bent = is_bent(curved_pairs(scorer, graph, state.warped), graph)
-    if not bent or "train" in settings.without or data.rows < _ROWS_PER_NODE * data.nodes:
+    if not bent or "train" in settings.without or data.rows < _ROWS_PER_NODE * data.nodes or not is_smooth(data):
         return with_hidden_causes(state, only_wide=True)
     from causalvae._discovery.network.curved_causes import learn_hidden  # torch takes over a second to load
 

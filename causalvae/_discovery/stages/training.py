@@ -8,10 +8,11 @@ from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.stages.hill_climb import adopt_better_parts, interacts
 from causalvae._discovery.state import State
 from causalvae._graph.dags import dag_of, parents_of
+from causalvae._scm.data import Data
 from causalvae._scm.fit import redrawn
 
 _FEWEST_NODES = 5  # on fewer, hill climbing tries every order that training could propose
-_MOST_COARSE = 0.1  # of the nodes
+_MOST_COARSE = 0.2  # of the nodes
 
 
 def check_device(settings: DagGnnSettings) -> None:
@@ -57,6 +58,9 @@ def _is_needed(state: State) -> bool:
         return True
     if data.nodes < _FEWEST_NODES or data.is_category.all():
         return False
-    # Its likelihood is a density, so it can propose edges only among smooth numbers.
-    smooth = data.coarse.mean() < _MOST_COARSE and not state.observed
-    return data.domains > 1 or (smooth and interacts(state.scorer, state.graph))
+    return data.domains > 1 or (is_smooth(data) and not state.observed and interacts(state.scorer, state.graph))
+
+
+def is_smooth(data: Data) -> bool:
+    """The network's likelihood is a density, which describes neither categories nor numbers with many ties."""
+    return bool(data.coarse.mean() < _MOST_COARSE)
