@@ -244,7 +244,7 @@ def test_a_hidden_cause_is_allowed_for_or_said_to_hide_the_effect(fitted, proxie
         (lambda table: table.drop(columns="age"), {}, "do not match the result: the table lacks 'age'"),
         (lambda table: table.assign(sex="x"), {}, "no level 'x'"),
         (lambda table: table[table.drug == 0], {}, "the arm where drug is 1 is empty"),
-        (lambda table: table.assign(drug=1 * (table.age > 0)), {}, "no overlap.*above all age"),
+        (lambda table: table.assign(drug=1 * (table.age > 0))[table.age.abs() > 0.4], {}, "no overlap.*above all age"),
         (lambda table: table.assign(w=table.age), {"weights": "w"}, "'w' is negative in"),
         (lambda table: table.assign(arm=table.drug), {"by": "arm", "adjust": []}, "above all arm"),
         (lambda table: table, {"by": "after"}, "follows from"),

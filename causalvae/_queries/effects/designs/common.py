@@ -15,7 +15,7 @@ from causalvae._stats.bases import indicators, regressors
 HONOURS = ("before", "after", "adjust", "by", "weights")
 _ROUNDING = 1e-7  # of the outcome's spread
 # From one output and the rows' weights, which are 0 in the rows to leave out. Its baseline is a plain number.
-Fit = Callable[[np.ndarray, np.ndarray], Findings]
+OneOutput = Callable[[np.ndarray, np.ndarray], Findings]
 
 
 def measured(query: Query, at: int) -> np.ndarray:
@@ -60,7 +60,7 @@ def _scaled(estimate: Estimate, factor: float) -> Estimate:
     return replace(estimate.scaled(factor), bounds=lambda level: np.sort(factor * estimate.interval(level), axis=0))
 
 
-def findings_of(query: Query, fit: Fit, factor: float) -> Findings:
+def findings_of(query: Query, fit: OneOutput, factor: float) -> Findings:
     """`factor` takes the fit's change of the cause to the one that was asked. Plots are of the last output."""
     rows, estimand, by = query.table, query.estimand, query.options.by
     rows.check([estimand.cause, estimand.outcome])

@@ -30,7 +30,7 @@ def find_threshold(cause: np.ndarray, running: np.ndarray) -> Threshold | None:
     """A cutoff runs through the thick of the values. A number that the cause sets apart thins out, or leaps."""
     seen = ~np.isnan(cause + running)
     values, position, counts = np.unique(running[seen], return_inverse=True, return_counts=True)
-    if len(values) < 2 * FEWEST_VALUES:
+    if len(values) < 2 * FEWEST_VALUES or not np.ptp(cause[seen]):
         return None
     on = cause[seen] == cause[seen].max()
     on = on if position[on].mean() >= position.mean() else ~on

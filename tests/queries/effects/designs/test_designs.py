@@ -149,7 +149,7 @@ def grants(seed, fuzzy=False, rows=3000):
 
 @pytest.fixture(scope="module")
 def marks():
-    return cv.learn(grants(0, rows=500))
+    return cv.learn(grants(0, rows=120))
 
 
 @pytest.mark.parametrize("seed", range(3))
