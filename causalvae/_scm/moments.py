@@ -12,6 +12,7 @@ import numpy as np
 
 from causalvae._data.table import Column, Table
 from causalvae._scm.latent.gaps import Gaps, Gaussian
+from causalvae._stats.bases import indicators, linear_spline, quantile_knots
 
 _MOST_NUMBERS = 600_000  # in a saved result: about 5 MB, and enough for 1000 columns
 _MOST_BASIS = 400  # functions in all; beyond that, columns get fewer knots
@@ -36,10 +37,8 @@ class Basis:
         seen = cells[~np.isnan(cells)]
         if column.levels or not len(seen):
             return cls(len(column.levels))
-        places = np.unique(np.quantile(seen, (np.arange(knots) + 0.5) / max(knots, 1), method="nearest"))
-        inner = places[(places > seen.min()) & (places < seen.max())]
         centre, scale = float(seen.mean()), float(seen.std()) or 1.0
-        return cls(0, centre, scale, tuple(np.round((inner - centre) / scale, _DIGITS).tolist()))
+        return cls(0, centre, scale, tuple(np.round((quantile_knots(seen, knots) - centre) / scale, _DIGITS).tolist()))
 
     @property
     def lines(self) -> int:
@@ -52,9 +51,8 @@ class Basis:
     def __call__(self, cells: np.ndarray) -> np.ndarray:
         """Functions × rows, with NaN in a gap."""
         if self.levels:
-            return np.where(np.isnan(cells), np.nan, np.arange(1, self.levels)[:, None] == cells)
-        line = (cells - self.centre) / self.scale
-        return np.vstack([line, np.maximum(line - np.array(self.knots)[:, None], 0)])
+            return indicators(cells, self.levels).T[1:]
+        return linear_spline((cells - self.centre) / self.scale, np.array(self.knots)).T
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,6 +23,7 @@ from causalvae._scm.mechanisms.mechanism import Reading
 from causalvae._scm.mechanisms.sample import Sample
 from causalvae._scm.mechanisms.terms import lines
 from causalvae._scm.record import Training
+from causalvae._stats.regression import least_squares
 from causalvae._torch import choose_device, with_gradients
 
 _MOST_CANDIDATES = 8  # for one node, unless the start links it to more
@@ -113,7 +114,7 @@ def _begin_at(model: Autoencoder, rows: Rows, start: np.ndarray, settings: DagGn
         usable = (np.arange(FEATURES) == 0) | (is_number[parents, None] & (settings.mechanism != "linear"))
         design = np.vstack([phi[parents][usable], offsets]).astype(float)
         ridge = np.append(np.where(np.nonzero(usable)[1], 0.5, 1e-3), np.full(len(offsets), 1e-3))
-        weights = np.linalg.solve(design @ design.T + np.diag(ridge), design @ target)
+        weights = least_squares(design.T, target, penalty=ridge).coefficients
         log_sigma[channel] = np.log((target - weights @ design).std() + 0.02)
         if not is_number[channel]:  # a linear probability's slope, as a logit's
             share = np.clip(target.mean(), 0.05, 0.95)

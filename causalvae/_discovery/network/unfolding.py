@@ -6,11 +6,12 @@ Linear factors fold such a surface over itself, and no small step of training un
 import warnings
 
 import numpy as np
-from scipy.special import ndtri
 from sklearn.manifold import Isomap
 
 from causalvae._discovery.latent.rotation import best_rotation
 from causalvae._scm.latent.encoder import hidden_basis
+from causalvae._stats.ranks import normal_scores
+from causalvae._stats.regression import least_squares
 
 _LANDMARKS, _NEIGHBOURS = 800, 8  # chosen, not tuned
 
@@ -30,14 +31,14 @@ class Surface:
 
     def _turned(self, chart: np.ndarray) -> np.ndarray:
         def blended(turn: np.ndarray) -> np.ndarray:
-            return ndtri(((turn.T @ chart).argsort(axis=1).argsort(axis=1) + 0.5) / chart.shape[1])
+            return normal_scores(chart.T @ turn).T
 
         return blended(best_rotation(len(chart), lambda turn: self._misfit(blended(turn)), angles=12, sweeps=1))
 
     def _misfit(self, causes: np.ndarray) -> float:
         basis = np.vstack([hidden_basis(causes), np.ones(causes.shape[1])])
-        weights = np.linalg.solve(basis @ basis.T + np.eye(len(basis)), basis @ self._left.T)
-        return float(np.log((self._left - weights.T @ basis).var(axis=1) + 1e-9).sum())
+        residuals = least_squares(basis.T, self._left.T, penalty=1.0).residuals
+        return float(np.log(residuals.var(axis=0) + 1e-9).sum())
 
 
 def _coordinates(points: np.ndarray, count: int) -> np.ndarray:

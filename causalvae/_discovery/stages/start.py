@@ -9,7 +9,7 @@ from causalvae._scm.data import Data
 from causalvae._scm.latent.gaps import lines_with_gaps
 from causalvae._scm.latent.hidden import feature_covariance
 from causalvae._scm.mechanisms.sample import Sample
-from causalvae._stats.gram import partial_r_squared
+from causalvae._stats.gram import inverse_root, partial_r_squared
 from causalvae._stats.regression import least_squares
 
 _COSINES = 7
@@ -100,8 +100,8 @@ def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, n
         features = np.vstack(
             [np.ones(data.rows), lines[parent], sample.cosines(data.coding.members[parent][0])[:_COSINES]]
         )
-        root = np.linalg.cholesky(features @ features.T + 1e-6 * data.rows * np.eye(len(features)))
-        orthonormal = (np.linalg.inv(root)[2:] @ features).astype(np.float32)
+        root = inverse_root(features @ features.T + 1e-6 * data.rows * np.eye(len(features)))
+        orthonormal = (root[2:] @ features).astype(np.float32)
         evidence[parent] = ((orthonormal @ residuals.T) ** 2).sum(axis=0)
     return evidence * data.allowed
 

@@ -24,6 +24,7 @@ from causalvae._scm.mechanisms.sample import DOMAIN, Sample, Variable
 from causalvae._scm.mechanisms.terms import Term
 from causalvae._scm.score import Scorer
 from causalvae._stats.gram import inverse_root
+from causalvae._stats.regression import least_squares
 
 FEWEST_NODES = 4  # three columns fit a hidden cause and a triangle of edges equally well
 _FEWEST_ROWS = 100
@@ -156,7 +157,7 @@ def _draw(shown: np.ndarray, means: np.ndarray, covariance: np.ndarray, rng: np.
     """From the posterior, with exactly its moments, so that a regression on the draw repeats the fit."""
     noise = rng.standard_normal((len(means), shown.shape[1]))
     if len(noise) and shown.shape[1] > 2 * (len(shown) + len(noise)):
-        noise -= np.linalg.solve(shown @ shown.T + 1e-6 * np.eye(len(shown)), shown @ noise.T).T @ shown
+        noise = least_squares(shown.T, noise.T).residuals.T
         noise = inverse_root(np.atleast_2d(np.cov(noise))) @ (noise - noise.mean(axis=1, keepdims=True))
     sizes, axes = np.linalg.eigh(covariance)
     return means @ shown + axes * np.sqrt(np.maximum(sizes, 0)) @ noise

@@ -8,8 +8,9 @@ from scipy.special import log_softmax, ndtr, ndtri
 
 from causalvae._scm.mechanisms.sample import NormalScoreTransform, Sample
 from causalvae._scm.mechanisms.terms import Function
+from causalvae._stats.ranks import normal_quantiles
 
-QUADRATURE = ndtri((np.arange(24) + 0.5) / 24)
+QUADRATURE = normal_quantiles(24)
 
 
 @dataclass(frozen=True, eq=False)

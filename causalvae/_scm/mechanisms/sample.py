@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import digamma, ndtr, ndtri
 
 from causalvae._stats.bases import cosine_basis
+from causalvae._stats.gram import inverse_root
 from causalvae._stats.ranks import untied_normal_scores
 
 _BINS, _REACH = 256, 5.12
@@ -175,8 +176,8 @@ class Sample:
             curves = () if self.variables[variable].levels else self.cosines(variable)[:_PROBE_COSINES]
             block = np.vstack([self.tame(variable), *curves])
             block -= block.mean(axis=1, keepdims=True)
-            root = np.linalg.cholesky(block @ block.T + 1e-6 * self.rows * np.eye(len(block)))
-            return (np.linalg.inv(root) @ block).astype(np.float32)
+            root = inverse_root(block @ block.T + 1e-6 * self.rows * np.eye(len(block)))
+            return (root @ block).astype(np.float32)
 
         return self._kept("probes", variable, compute)
 

@@ -13,6 +13,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from causalvae._stats.groups import means_by
+
 # Equations with unit noise in a few of the unknowns: which ones, and domains × equations × (those, then the observed).
 Block = tuple[list[int], np.ndarray]
 _FEWEST_SPARE_ROWS = 8
@@ -57,10 +59,8 @@ def _stepwise(swept: np.ndarray, prices: np.ndarray) -> tuple[np.ndarray, float]
 
 def means_by_domain(values: np.ndarray, domain_of_row: np.ndarray, domains: int) -> np.ndarray:
     """Domains × features, from features × rows. Gaps are skipped, and a domain without a value gets 0."""
-    seen = ~np.isnan(values)
-    cells = (domain_of_row * len(values) + np.arange(len(values))[:, None])[seen]
-    sums, counts = (np.bincount(cells, weights, domains * len(values)) for weights in (values[seen], None))
-    return (sums / np.maximum(counts, 1)).reshape(domains, len(values))
+    means = np.nan_to_num(means_by(domain_of_row, values.T)) if len(domain_of_row) else np.empty((0, len(values)))
+    return np.pad(means, ((0, domains - len(means)), (0, 0)))
 
 
 def varies_by_domain(values: np.ndarray, domain_of_row: np.ndarray, domains: int) -> np.ndarray:
