@@ -11,6 +11,8 @@ _COLLINEAR = 1e-10  # an eigenvalue of the correlations, relative to the largest
 
 def inverse_root(matrix: np.ndarray) -> np.ndarray:
     """The inverse of the lower Cholesky factor, with a little more on the diagonal if rounding calls for it."""
+    if not len(matrix):  # LAPACK would print a complaint
+        return matrix
     root, failed = dpotrf(matrix, lower=True)
     for jitter in (1e-6, 1e-4, 1e-2) if failed else ():
         root, failed = dpotrf(matrix + jitter * (1 + matrix.diagonal().max()) * np.eye(len(matrix)), lower=True)

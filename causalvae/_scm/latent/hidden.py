@@ -30,7 +30,7 @@ FEWEST_NODES = 4  # three columns fit a hidden cause and a triangle of edges equ
 _FEWEST_ROWS = 100
 CURVE_COSINES = 6  # of a parent that acts through a curve
 _COSINE_RIDGE = 0.1  # rows
-_MOST_LEVELS = 4  # of a category, the commonest: a district takes time by the square of its weights
+_MOST_LEVELS = 4  # that count where a category is the effect: a district takes time by the square of its weights
 _BENT_SHARE = 0.1
 _CLEAR_CURVE = 2.0  # times what its cosines cost; a hidden cause that is not normal bends edges a little itself
 
@@ -69,13 +69,14 @@ class Linearised:
         for block, members in zip(blocks, data.coding.members, strict=True):
             block[:, data.missing[members[0]]] = np.nan
         sizes = np.array([len(block) for block in blocks])
-        own = sizes - CURVE_COSINES * self._bent
-        first, covariance = np.cumsum(sizes) - sizes, feature_covariance(data, blocks, own)
+        lines = sizes - CURVE_COSINES * self._bent
+        own = np.where(data.is_category, np.minimum(lines, _MOST_LEVELS), lines)
+        first, covariance = np.cumsum(sizes) - sizes, feature_covariance(data, blocks, lines)
         self._whitening = np.zeros_like(covariance)
         for span in (slice(at, at + size) for at, size in zip(first, sizes, strict=True)):
             self._whitening[span, span] = inverse_root(covariance[span, span] + 1e-9 * np.eye(span.stop - span.start))
         gram = self._whitening @ covariance @ self._whitening.T + 1e-8 * np.eye(len(covariance))
-        size = np.where(curved, sizes[:, None], own[:, None])
+        size = np.where(curved, sizes[:, None], lines[:, None])
         cost = data.edge_cost(scorer.floor) + np.log(data.rows) * data.inflation * (size * own - 1)
         free = (data.allowed & ~data.constraints.required).any(axis=0) & ~data.ever_intervened
         self.score = LatentScore(
@@ -100,7 +101,7 @@ class Linearised:
         return [
             np.vstack(
                 [
-                    *(sample.line(m, self._warped)[:_MOST_LEVELS] for m in members),
+                    *(sample.line(m, self._warped) for m in members),
                     *(sample.cosines(members[0])[:CURVE_COSINES] if bent else ()),
                 ]
             )
