@@ -1,6 +1,7 @@
 """From all that a run found to its `Record`."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,6 @@ import numpy as np
 
 from causalvae._data.columns.names import hinted_nodes
 from causalvae._data.columns.presence import seen_together
-from causalvae._data.read.checksum import checksum
 from causalvae._data.table import Table
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Barred
@@ -32,7 +32,7 @@ def build_result(
     fit: Fit,
     *,
     options: dict[str, Any],
-    sources: tuple[str, ...] = (),
+    sources: Sequence[tuple[str, str]] = (),
     bootstrap: "Bootstrap | None" = None,
     summaries: "Summaries | None" = None,
     checks: "Checks | None" = None,
@@ -41,7 +41,10 @@ def build_result(
     barred: tuple[Barred, ...] = (),
     by_design: tuple[str, ...] = (),
 ) -> Result:
-    """`options` is `Settings.to_dict()`. Its target narrows this result but is not saved, so a file is always whole."""
+    """`options` is `Settings.to_dict()`. Its target narrows this result but is not saved, so a file is always whole.
+
+    `sources` are the data files with their checksums.
+    """
     shares = None if bootstrap is None or not bootstrap.resamples else np.round(bootstrap.shares, _DIGITS)
     columns = tuple(column for column in table.columns if not column.added)
     emptiness = () if fit.graph.edges or verdict else (no_edges(options.get("method", DEFAULT_METHOD), fit.training),)
@@ -62,9 +65,9 @@ def build_result(
             for option, value in options.items()
             if option != "target" and (option != "min_stability" or shares is not None)
         },
-        sources=sources,
-        inputs=tuple(map(os.path.abspath, sources)),
-        checksums=tuple(map(checksum, sources)),
+        sources=tuple(path for path, _ in sources),
+        inputs=tuple(os.path.abspath(path) for path, _ in sources),
+        checksums=tuple(checksum for _, checksum in sources),
         notes=tuple(dict.fromkeys(notes)),
         dependent_rows=dependent_rows,
         domains=table.domains,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from causalvae._data.columns.strays import without_strays
+from causalvae._data.read.checksum import checksum
 from causalvae._data.read.combine import paths_in
 from causalvae._data.table import Table
 from causalvae._data.time.common_factors import has_wide_cause
@@ -49,6 +50,7 @@ def run(
     A `drawing` is fitted and tested, in the place of a learned graph.
     """
     started, monitor = time.monotonic(), monitor or Monitor(settings.time_limit)
+    sources = [(path, checksum(path)) for path in paths_in(data)]  # now, since a file may change during the run
     job = Job.of(data, settings, Learner.of(settings, ablation), drawing, monitor)
     stability = verdict = None
     with cluster_at(settings.scheduler) as client:  # opened first, so that a wrong address costs no learning
@@ -73,7 +75,7 @@ def run(
         table,
         replace(fit, notes=tuple(notes)),
         options=settings.to_dict(),
-        sources=tuple(paths_in(data)),
+        sources=sources,
         bootstrap=stability,
         summaries=summaries,
         checks=checks,

@@ -8,7 +8,7 @@ import numpy as np
 
 from causalvae._graph.graph import DRAWS
 
-_UPDATES = 30_000  # of one edge each; about a tenth of a second
+_UPDATES = 12_000  # of one edge each; about a twentieth of a second
 _SWEEPS = (16, 4 * DRAWS)  # the fewest and the most
 _SETTLED = 6.0  # log odds beyond which an edge is never turned
 _UNLIKELY = 0.05  # a turn under this chance counts at face value, which spares most searches for a cycle

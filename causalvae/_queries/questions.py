@@ -32,7 +32,7 @@ def questions(record: Record, among: Sequence[Edge]) -> list[Question]:
     """About the open edges `among` those shown. Each next question settles the most that those before it leave."""
     shown = set(among)
     doubts = {at: edge for at, edge in enumerate(record.edges) if edge.oriented_by == "none" and edge in shown}
-    if record.verdict or not doubts:
+    if record.graph_is_given or not doubts:
         return []
     candidates = list(_about_pairs(record, doubts))
     if not record.in_time:  # there, a role would also rule out the past of every other column

@@ -132,9 +132,13 @@ class Record:
         return counts / max(self.resamples, 1)
 
     @property
+    def graph_is_given(self) -> bool:
+        return self.verdict is not None
+
+    @property
     def has_chances(self) -> bool:
         """Whether edges have `p_link` and `p_arrow`, as those of the default learner do."""
-        return self.verdict is None and any(edge.p_arrow is not None for edge in self.graph.edges)
+        return not self.graph_is_given and any(edge.p_arrow is not None for edge in self.graph.edges)
 
     @cached_property
     def orders(self) -> np.ndarray | None:

@@ -3,14 +3,14 @@
 The model speaks as far as it is trusted, and the cues for the rest. A name is a prior on top of both.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit, log_expit
 
 from causalvae._data.columns.names import hinted_nodes
 from causalvae._discovery.directions import cues, trust
-from causalvae._discovery.directions.model_odds import model_odds
+from causalvae._discovery.directions.model_odds import model_odds, rough_odds
 from causalvae._discovery.state import State
 from causalvae._graph.orientations import Orientations, draw_orientations
 from causalvae._scm.data import Data
@@ -20,6 +20,7 @@ SURE = 0.85  # the least `p_arrow` of an arrow that is claimed
 NAME = 3.0  # log odds that a hinted column comes before one that is not
 _CLARITIES = (-0.5, 4.0)  # beyond these, a link is no less or more sure
 _NO_COLLIDER = 0.01  # how often a trusted model misses a collider
+_LITTLE_TRUST = -2.0  # log odds; under this the model's say is too small to be worth refitting each reversal
 _EXPERIMENT = 2.0  # the least log odds of trust at a column that an experiment set
 
 
@@ -34,6 +35,7 @@ class ArrowEvidence:
     implied: np.ndarray  # the arrows that, if the model is right, follow from knowledge
     hinted: np.ndarray
     data: Data
+    _drawn: dict[tuple[bytes, bool], Orientations] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, state: State) -> "ArrowEvidence":
@@ -42,12 +44,13 @@ class ArrowEvidence:
         columns = np.array([node for node in range(shown) if node not in data.given], int)
         strength = strengths(scorer, graph)
         clear = clarity(strength, data, data.rows)
-        by_model, equivalent, implied = model_odds(state, strength, clear)
         found = np.full((data.nodes, len(cues.WEIGHTS)), np.nan)
         found[columns] = cues.cues(scorer, columns)
         names = hinted_nodes(table) if state.settings.name_hints == "on" else ()
         hinted = np.pad(np.isin(table.nodes, names), (0, data.hidden))[list(data.coding.positions)]
         signs = trust.signs_of_fit(scorer, graph, columns, clear)
+        has_say = signs @ trust.WEIGHTS > _LITTLE_TRUST or data.ever_intervened.any()
+        by_model, equivalent, implied = model_odds(state, strength, clear) if has_say else rough_odds(state)
         return cls(signs, found, by_model, equivalent, implied, hinted, data)
 
     @property
@@ -79,6 +82,11 @@ class ArrowEvidence:
         return (sources >= shown) & (targets < shown)
 
     def orientations(self, dag: np.ndarray, with_names: bool = True) -> Orientations:
+        if (key := (np.packbits(dag).tobytes(), with_names)) not in self._drawn:
+            self._drawn[key] = self._draw(dag, with_names)
+        return self._drawn[key]
+
+    def _draw(self, dag: np.ndarray, with_names: bool) -> Orientations:
         ends = np.nonzero(dag)
         odds = self.log_odds(*ends) if with_names else self.from_rows(*ends)
         odds[self.is_ruled(*ends) | self.is_loading(*ends)] = np.inf

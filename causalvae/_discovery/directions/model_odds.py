@@ -34,6 +34,14 @@ def model_odds(state: State, strength: np.ndarray, clarity: np.ndarray) -> tuple
     return odds - odds.T, equivalent, labels == "knowledge"
 
 
+def rough_odds(state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `model_odds`, from the graph's shape alone."""
+    dag = dag_of(state.graph)
+    compelled = Orienter(state.scorer, None, state.monitor).compelled(dag)
+    odds = np.float32(_PREFERRED) * compelled
+    return odds - odds.T, dag & ~compelled, np.zeros_like(dag)
+
+
 def _maybe_confounded(state: State) -> np.ndarray:
     """The pairs that a hidden cause would explain as well. Whatever left two columns unmeasured is one."""
     coded = np.pad(hold_codes(state.table), (0, state.data.hidden))[list(state.data.coding.positions)]

@@ -17,6 +17,7 @@ WEIGHTS = np.array([-0.55, 6.3, 0.175, -0.093, -0.54])  # log odds, for each of 
 _TIES = np.log([0.0002, 0.002])  # the chance that two rows are equal: as good as none, and plainly rounded
 _MOST_CHI_SQUARE = 6.0  # one missed link says no more than a faint one
 _CLIP = 4.0  # standard deviations
+_FEWEST_ROWS = 30
 _FAINT = 2.0  # times what an edge costs
 _MOST_PAIRS, _MOST_LINKS = 150, 40  # as among 20 columns; a wider table is judged by its averages
 
@@ -46,9 +47,13 @@ def _dependence_left(scorer: Scorer, graph: Graph, nodes: np.ndarray, pairs: np.
     for node in nodes.tolist():
         residual = np.asarray(scorer.residual(node, graph[node])[:, :SAMPLE_ROWS], float).T
         limit = _CLIP * residual.std(axis=0)
-        residuals.append(residual[:, 1:] if data.is_category[node] else np.clip(residual, -limit, limit))
+        residual = residual[:, 1:] if data.is_category[node] else np.clip(residual, -limit, limit)
+        family = [data.coding.members[member][0] for member in (node, *graph[node])]
+        drawn = data.missing[family, :SAMPLE_ROWS].any(axis=0)  # what fills a gap need not obey this graph
+        residuals.append(np.where(drawn[:, None], np.nan, residual))
     blocks = Blocks(residuals)
-    squares, freedom, _ = blocks.chi_squares(blocks)
+    squares, freedom, rows = blocks.chi_squares(blocks)
+    pairs = pairs & (rows >= _FEWEST_ROWS)
     caution = np.broadcast_to(data.caution, (data.nodes, data.nodes))[np.ix_(nodes, nodes)]
     p = chdtrc(np.maximum(freedom[pairs], 1), squares[pairs] / caution[pairs])
     return np.minimum(chdtri(1, p), _MOST_CHI_SQUARE)

@@ -11,7 +11,6 @@ from causalvae._graph.dags import Graph, below, changed, dag_of, heaviest_dag, p
 from causalvae._graph.equivalence import v_structure_edges
 from causalvae._scm.fit import drop_weak
 
-_ROUNDS = 3
 _TIE = 0.03  # about the error of a sampled chance; within it an arrow stays as it was found
 
 
@@ -20,18 +19,12 @@ def likelier_arrows(state: State) -> State:
 
     They do so only where the new direction is sure. Otherwise a guess about an arrow would bring links of its own.
     """
-    evidence, graph = ArrowEvidence.of(state), state.graph
-    for remaining in reversed(range(_ROUNDS)):
-        before = dag_of(graph)
-        dag, sure = by_majority(before, evidence)
-        graph = parents_of(dag)
-        if not remaining or (v_structure_edges(dag) == v_structure_edges(before)).all() or state.monitor.should_stop():
-            break
+    evidence, before = ArrowEvidence.of(state), dag_of(state.graph)
+    dag, sure = by_majority(before, evidence)
+    if (v_structure_edges(dag) != v_structure_edges(before)).any() and not state.monitor.should_stop():
         ends = np.flatnonzero((sure | sure.T).any(axis=0)).tolist()
-        graph = _with_causes_chosen_again(state, graph, ends)
-        if (dag_of(graph) == dag).all():
-            break
-    return replace(state, graph=graph, arrows=evidence)
+        dag = by_majority(dag_of(_with_causes_chosen_again(state, parents_of(dag), ends)), evidence)[0]
+    return replace(state, graph=parents_of(dag), arrows=evidence)
 
 
 def by_majority(dag: np.ndarray, evidence: ArrowEvidence) -> tuple[np.ndarray, np.ndarray]:

@@ -102,3 +102,11 @@ def test_a_coarse_table_keeps_fainter_links_than_the_usual_cost_allows_and_few_f
         gained, lost = gained + (new & (slopes > 0)).sum(), lost + np.triu(new & (slopes == 0)).sum()
     assert gained >= 4
     assert lost <= gained / 4
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_what_fills_absent_blocks_does_not_count_against_the_model(seed):
+    simulation = cv.simulate(nodes=16, rows=2000, modalities=4, seed=seed)
+    settings = Settings(hidden="off", mechanism="linear", **simulation.options)
+    found, turned = (run(simulation.data, settings, ablation={"without": own}) for own in (("likelier-arrows",), ()))
+    assert cv.evaluate(turned, found.adjacency).shd_cpdag == 0

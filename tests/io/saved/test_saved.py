@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 from pathlib import Path
@@ -8,6 +9,9 @@ import pytest
 
 import causalvae as cv
 from causalvae._io.saved.results import FORMAT_VERSION
+from causalvae._monitor import Monitor
+from causalvae._run import run
+from causalvae._settings import Settings
 
 SAVED = Path(__file__).parent
 NEWEST = SAVED / f"format-{FORMAT_VERSION}.json"
@@ -72,3 +76,17 @@ def test_a_spoiled_file_is_refused_by_name(spoil, message, tmp_path):
     (tmp_path / "r.json").write_text(spoil(NEWEST.read_text(encoding="utf-8")), encoding="utf-8")
     with pytest.raises(cv.InputError, match=rf"r\.json.*{message}"):
         cv.load(tmp_path / "r.json")
+
+
+def test_a_result_remembers_its_table_as_it_was_read_and_can_move_with_it(learned, tmp_path):
+    (old := tmp_path / "old").mkdir()
+    learned[0].to_csv(old / "data.csv", index=False)
+    digest = hashlib.sha256((old / "data.csv").read_bytes()).hexdigest()
+
+    def overwrite(stage, _):
+        if stage != "Reading":
+            (old / "data.csv").write_text("changed while learning")
+
+    run(old / "data.csv", Settings(mechanism="linear"), Monitor(None, overwrite)).save(old / "r.json")
+    record = cv.load(old.rename(tmp_path / "new") / "r.json")._record
+    assert (record.inputs, record.checksums) == ((str(tmp_path / "new" / "data.csv"),), (digest,))
