@@ -22,6 +22,7 @@ _CHEAP_EDGE = 3.0
 _DENSITIES, _MARGINS = (0.38, 0.52), (4.0, 12.0)  # under the first density, few arrows were backwards
 _MOST_NODES = 30
 _FEW_NODES, _FEW_DENSITIES, _BASE_ODDS, _ODDS_PER_GAP = 12, (0.19, 0.24), (3.8, 0.8), 0.65
+_USUAL_ROWS = 1000  # paths pass for cancelled with a chance that falls as the root of the rows
 _CAPACITY = 30_000
 Edges = list[tuple[int, int]]
 
@@ -41,7 +42,7 @@ def most_odds(data: Data, dag: np.ndarray, arrows: np.ndarray, warped: bool, mon
     odds, rivals = np.full(dag.shape, np.inf, np.float32), _Rivals(data, dag, warped, monitor)
     for nodes, edges, crowding in _neighbourhoods(dag, arrows, _FEW_DENSITIES[0]):
         if len(nodes) <= _FEW_NODES and not monitor.should_stop():
-            base = np.interp(crowding, _FEW_DENSITIES, _BASE_ODDS)
+            base = np.interp(crowding, _FEW_DENSITIES, _BASE_ODDS) + 0.5 * np.log(data.rows / _USUAL_ROWS)
             odds[tuple(np.transpose(edges))] = base + _ODDS_PER_GAP * np.maximum(rivals.gaps(nodes, edges), 0)
     return odds
 

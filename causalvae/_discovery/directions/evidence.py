@@ -34,6 +34,7 @@ class ArrowEvidence:
     equivalent: np.ndarray  # the links that the model could point either way
     implied: np.ndarray  # the arrows that, if the model is right, follow from knowledge
     hinted: np.ndarray
+    clarity: np.ndarray  # of each link as the search had it
     data: Data
     _drawn: dict[tuple[bytes, bool], Orientations] = field(default_factory=dict, init=False)
 
@@ -51,7 +52,7 @@ class ArrowEvidence:
         signs = trust.signs_of_fit(scorer, graph, columns, clear)
         has_say = signs @ trust.WEIGHTS > _LITTLE_TRUST or data.ever_intervened.any()
         by_model, equivalent, implied = model_odds(state, strength, clear) if has_say else rough_odds(state)
-        return cls(signs, found, by_model, equivalent, implied, hinted, data)
+        return cls(signs, found, by_model, equivalent, implied, hinted, np.maximum(clear, clear.T), data)
 
     @property
     def trust(self) -> float:

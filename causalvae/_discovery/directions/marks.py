@@ -49,7 +49,7 @@ def signs_of_links(state: State, refit: Refit, doubtful: np.ndarray, evidence: A
         0.0 if state.monitor.should_stop() else state.scorer.screening(b).explained(a, refit.graph[b] - {a})
         for a, b in np.argwhere(dag).tolist()
     ]
-    clear = clarity(refit.strength, state.data, state.everything.rows)[dag]
+    clear = np.maximum(clarity(refit.strength, state.data, state.everything.rows), evidence.clarity)[dag]
     ones = np.ones(len(routes))
     return np.column_stack([ones, clear, doubtful[dag], routes, expit(-evidence.trust) * ones])
 

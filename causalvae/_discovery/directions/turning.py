@@ -37,7 +37,11 @@ def by_majority(dag: np.ndarray, evidence: ArrowEvidence) -> tuple[np.ndarray, n
     weights[sources, targets], weights[targets, sources] = 1 + chance + _TIE, 2 - chance - _TIE
     certain[sources, targets] = evidence.is_ruled(sources, targets) | evidence.is_loading(sources, targets)
     sure[targets, sources] = 1 - chance >= SURE
-    return heaviest_dag(weights, certain), sure
+    turned = heaviest_dag(weights, certain)
+    # Edges that are each a little likelier the other way need not be so together.
+    if evidence.trust > 0 and not sure.any() and (v_structure_edges(turned) != v_structure_edges(dag)).any():
+        return dag, sure
+    return turned, sure
 
 
 def _with_causes_chosen_again(state: State, graph: Graph, nodes: list[int]) -> Graph:
