@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from causalvae._data.columns.computed import Formula, find_formulas
+from causalvae._data.columns.computed import find_formulas
 from causalvae._data.columns.cuts import find_cuts
+from causalvae._data.columns.formula import Formula
 from causalvae._data.columns.presence import never_together
 from causalvae._data.columns.survival import read_pair
 from causalvae._data.table import Table

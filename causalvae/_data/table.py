@@ -11,7 +11,7 @@ from causalvae._graph.graph import Node
 
 if TYPE_CHECKING:
     from causalvae._data.columns.censoring import Censored
-    from causalvae._data.columns.computed import Formula
+    from causalvae._data.columns.formula import Formula
     from causalvae._data.time.timeline import Timeline
 
 FEWEST_ROWS = 10

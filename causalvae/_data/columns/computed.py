@@ -4,101 +4,38 @@ A formula differs from a tight law in that rounding accounts for all of its erro
 whose own rounding does so alone, since it was worked out from the others as they are written.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import combinations
-from typing import Literal
 
 import numpy as np
 
+from causalvae._data.columns.close_fits import (
+    MOST_EXAMINED,
+    NEIGHBOURS,
+    SLIPS,
+    UNEXPLAINED,
+    close_fits,
+    closest_columns,
+    finite_rows,
+    sound_rows,
+    unit_columns,
+)
+from causalvae._data.columns.formula import Form, Formula
+from causalvae._data.rows import evenly_spaced
 from causalvae._data.table import Table
 
-Form = Literal["sum", "product", "log", "exp", "share"]
-
-# Limits on the work. A formula holds in every row, so a few hundred show it.
-_MOST_ROWS = 600
-_MOST_EXAMINED = 30
-_NEIGHBOURS = 12
-
+_MOST_ROWS = 600  # a formula holds in every row, so a few hundred show it
 _FEWEST_ROWS = 20
-_SLIPS = 0.02  # the share of rows that may break a formula, as cells corrected by hand do
-_UNEXPLAINED = 0.05  # of a column's variance; rounding to whole numbers leaves that much at a deviation of 1.3
 _MARGIN = 5  # standard errors, within which a fitted number gives way to a simpler one
 _SINGLE = 2e-7  # relative: all that can be asked of a column that may have been held in single precision
 _DECISIVE = np.log(1000)  # the log-likelihood by which one column's rounding must explain the error best
 
 
-@dataclass(frozen=True)
-class Formula:
-    """Columns are positions in the table. Unless it is `directed`, any of them may be the computed one."""
-
-    form: Form
-    target: int
-    inputs: tuple[int, ...]  # of a share, the numerator comes first
-    weights: tuple[float, ...]  # of a product, the powers
-    constant: float  # added to a sum or a logarithm; otherwise a factor
-    directed: bool = False
-
-    @property
-    def columns(self) -> tuple[int, ...]:
-        return (self.target, *self.inputs)
-
-    @property
-    def is_linear(self) -> bool:
-        return self.form == "sum" or (self.form == "product" and self.weights == (1,))
-
-    @property
-    def is_whole(self) -> bool:
-        return all(weight % 1 == 0 for weight in self.weights)
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        """`x` is rows × inputs."""
-        weights = np.array(self.weights)
-        match self.form:
-            case "sum":
-                return x @ weights + self.constant
-            case "log":
-                return np.log(x) @ weights + self.constant
-            case "exp":
-                return self.constant * np.exp(x @ weights)
-            case "share":
-                return self.constant * x[:, 0] / x.sum(axis=1)
-        powers = [column ** abs(power) for column, power in zip(x.T, self.weights, strict=True)]
-        above, below = (np.prod(np.compress(side, powers, axis=0), axis=0) for side in (weights > 0, weights < 0))
-        return self.constant * above / below
-
-    def text(self, names: Sequence[str]) -> str:
-        terms = [(weight, repr(names[at])) for weight, at in zip(self.weights, self.inputs, strict=True)]
-        factor = "" if self.constant == 1 else f"{self.constant:.6g} * "
-        match self.form:
-            case "sum":
-                right = _sum_text([*terms, (self.constant, "")])
-            case "log":
-                right = _sum_text([(terms[0][0], f"log({terms[0][1]})"), (self.constant, "")])
-            case "exp":
-                right = f"{factor}exp({_sum_text(terms)})"
-            case "share":
-                right = f"{factor}{terms[0][1]} / ({_sum_text(terms)})"
-            case "product":
-                parts = [(power > 0, name + ("" if abs(power) == 1 else f"^{abs(power):.4g}")) for power, name in terms]
-                above = factor + " * ".join(part for is_above, part in parts if is_above)
-                right = " / ".join([above.removesuffix(" * ") or "1", *(part for up, part in parts if not up)])
-        return f"{names[self.target]!r} = {right}"
-
-
-def _sum_text(terms: list[tuple[float, str]]) -> str:
-    text = ""
-    for weight, name in sorted((term for term in terms if term[0]), key=lambda term: (not term[1], term[0] < 0)):
-        size = "" if name and abs(weight) == 1 else f"{abs(weight):.6g}"
-        text += f" {'+' if weight > 0 else '-'} {' * '.join(filter(None, [size, name]))}"
-    return text.removeprefix(" +").strip()
-
-
 def find_formulas(table: Table) -> list[Formula]:
     """The directed ones come first. No column is the target of two, and no input is the target of a later one."""
     numbers = np.flatnonzero([column.kind == "number" and column.block is None for column in table.columns])
-    rows = np.linspace(0, len(table.values) - 1, min(len(table.values), _MOST_ROWS)).astype(int)
+    rows = evenly_spaced(len(table.values), _MOST_ROWS)
     if len(numbers) < 2 or len(rows) < _FEWEST_ROWS:
         return []
     with np.errstate(all="ignore"):  # zeros and gaps have no logarithm, and are passed over
@@ -142,30 +79,30 @@ class _Sample:
         self.slack = cache(lambda column: _half_step(values[:, column]))
         self._typical_slack = cache(self._mean_slack)
         self.spaces: dict[Form, np.ndarray] = {"sum": values, "product": self.logs}
-        self.scores = {form: _scores(x) for form, x in self.spaces.items()}
-        self.neighbours = {form: _neighbours(scores) for form, scores in self.scores.items()}
+        self.scores = {form: unit_columns(x) for form, x in self.spaces.items()}
+        self.neighbours = {form: closest_columns(scores) for form, scores in self.scores.items()}
 
     def suspects(self) -> Iterator[tuple[tuple[int, ...], Form]]:
         """Sets of columns in which one is nearly a function of the rest."""
         for form, x in self.spaces.items():
             for target, others in self.neighbours[form].items():
                 group = np.array([target, *others])
-                while len(complete := _complete(x[:, group])) < len(group) + _FEWEST_ROWS and len(group) > 2:
+                while len(complete := finite_rows(x[:, group])) < len(group) + _FEWEST_ROWS and len(group) > 2:
                     group = group[:-1]
                 if len(complete) >= _FEWEST_ROWS:
                     slack = np.array([self._typical_slack(column, form == "product") for column in group.tolist()])
-                    for terms in _close_fits(complete, slack):
+                    for terms in close_fits(complete, slack):
                         yield tuple(sorted([target, *group[terms].tolist()])), form
         plain, logged = self.scores["sum"], self.scores["product"]
         closeness = np.abs(plain.T @ logged)
         np.fill_diagonal(closeness, 0)
         best = closeness.max(axis=1)
-        for target in np.argsort(-best, kind="stable")[:_MOST_EXAMINED]:
+        for target in np.argsort(-best, kind="stable")[:MOST_EXAMINED]:
             source = int(closeness[target].argmax())
-            both = _complete(np.c_[self.values[:, target], self.logs[:, source]])
+            both = finite_rows(np.c_[self.values[:, target], self.logs[:, source]])
             if best[target] > 1 / 2 and len(both) >= _FEWEST_ROWS:  # gaps weaken the correlation
                 slack = np.array([self._typical_slack(int(target), False), self._typical_slack(source, True)])
-                if any(_close_fits(both, slack)):
+                if any(close_fits(both, slack)):
                     yield (int(target), source), "log"
 
     def _slack_in(self, column: int, of_log: bool) -> np.ndarray:
@@ -192,13 +129,13 @@ class _Sample:
         if len(same := [fit for fit, errors in held if errors.is_identical]) == 1:
             return replace(same[0], directed=True)
         # Coarse columns can agree to within their rounding by no formula at all, so ask more of the fit.
-        close = (fit for fit, errors in held if errors.unexplained < _UNEXPLAINED / 5)
+        close = (fit for fit, errors in held if errors.unexplained < UNEXPLAINED / 5)
         return min(close, key=lambda fit: (not fit.is_whole, -fit.target), default=None)
 
     def shares(self) -> Iterator[Formula]:
         """If s is a's share of a total, then a / s is a sum. Only a share has that form, so it gives the direction."""
         for target, others in self.neighbours["product"].items():
-            x = _complete(self.values[:, [target, *others]])
+            x = finite_rows(self.values[:, [target, *others]])
             if len(x) < len(others) + _FEWEST_ROWS or x[:, 0].min() < 0 or not 0 < x[:, 0].max() <= 100:
                 continue
             x = x[x[:, 0] >= np.median(x[x[:, 0] > 0, 0])]  # rounding blurs the small ones
@@ -218,7 +155,7 @@ class _Sample:
         rows = np.flatnonzero(np.isfinite(both).all(axis=1))
         if len(rows) < len(inputs) + _FEWEST_ROWS:
             return None
-        rows = rows[_sound_rows(both[rows])]
+        rows = rows[sound_rows(both[rows])]
         y, x = both[rows, 0], both[rows, 1:]
         # Rounding blurs some rows far more than others, above all in the logarithms of small numbers.
         rough = np.linalg.lstsq(x - x.mean(axis=0), y - y.mean(), rcond=None)[0]
@@ -229,7 +166,7 @@ class _Sample:
         inverse = np.linalg.pinv(right)
         margin = _MARGIN * (np.std(left - right @ (inverse @ left)) + 1e-12 * np.abs(y).max())
         doubts = margin * np.linalg.norm(inverse, axis=1)
-        weights = np.array([_simplest(w, doubt, _NEIGHBOURS) for w, doubt in zip(inverse @ left, doubts, strict=True)])
+        weights = np.array([_simplest(w, doubt, NEIGHBOURS) for w, doubt in zip(inverse @ left, doubts, strict=True)])
         offset, doubt = centre[0] - centre[1:] @ weights, margin / np.linalg.norm(trust)
         constant = _simplest(np.exp(offset), np.exp(offset) * doubt, 1) if is_factor else _simplest(offset, doubt, 1)
         formula = Formula(form, target, inputs, tuple(weights.tolist()), constant)
@@ -245,9 +182,9 @@ class _Sample:
             self.slack(column)[:, None] * unit for column, unit in zip(formula.inputs, np.eye(x.shape[1]), strict=True)
         )
         moves = [np.abs(formula(x + nudge) - made) for nudge in nudges]
-        both = _complete(np.c_[np.abs(y - made), y, self.slack(formula.target), *moves])
+        both = finite_rows(np.c_[np.abs(y - made), y, self.slack(formula.target), *moves])
         within = both[:, 0] <= 1.1 * both[:, 2:].sum(axis=1)  # a tenth more, for curvature
-        if within.sum() < max(_FEWEST_ROWS, (1 - _SLIPS) * len(both)):
+        if within.sum() < max(_FEWEST_ROWS, (1 - SLIPS) * len(both)):
             return None
         error, y, slack = both[within, 0], both[within, 1], both[within, 2:]
         # Uniform errors have a third of their bounds' square as variance. Twice that is noise of another kind.
@@ -277,96 +214,6 @@ class _Errors:
     is_identical: bool  # bit for bit
     is_own: bool  # the target's own rounding explains them
     coarseness: float  # the log of the target's share in all the rounding
-
-
-def _complete(x: np.ndarray) -> np.ndarray:
-    return x if (finite := np.isfinite(x)).all() else x[finite.all(axis=1)]
-
-
-def _scores(x: np.ndarray) -> np.ndarray:
-    """Columns of mean 0 and length 1, with gaps at the mean."""
-    return _complete_scores(np.nan_to_num(x - np.nansum(x, axis=0) / np.isfinite(x).sum(axis=0)))
-
-
-def _complete_scores(x: np.ndarray) -> np.ndarray:
-    centred = x - np.ones(len(x)) @ x / len(x)
-    lengths = np.sqrt(np.einsum("rc,rc->c", centred, centred))
-    return centred / np.where(lengths > 1e-13 * np.abs(x[0]), lengths, np.inf)
-
-
-def ridge_precision(scores: np.ndarray, ridge: float, most: int) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """The diagonal of the inverse of `scoresᵀ scores + ridge`, and its rows for the `most` best-explained columns."""
-    (rows, width), is_empty = scores.shape, ~scores.any(axis=0)
-    if width > rows:  # by Woodbury's identity, with the smaller matrix to invert
-        half = np.linalg.inv(np.linalg.cholesky(scores @ scores.T + ridge * np.eye(rows))) @ scores
-        diagonal = np.where(is_empty, 1, (1 - (half**2).sum(axis=0)) / ridge)
-        best = np.argsort(-diagonal, kind="stable")[:most]
-        own = ((best[:, None] == np.arange(width)) - half[:, best].T @ half) / ridge
-    else:
-        precision = np.linalg.inv(scores.T @ scores + np.diag(ridge + is_empty))
-        diagonal = precision.diagonal()
-        best = np.argsort(-diagonal, kind="stable")[:most]
-        own = precision[best]
-    return diagonal, dict(zip(best.tolist(), own, strict=True))
-
-
-def _neighbours(scores: np.ndarray) -> dict[int, list[int]]:
-    """For the best-explained columns, the others with the largest partial correlation."""
-    rows, width = scores.shape
-    ridge = 1e-4 if rows > 2 * width else 0.05
-    diagonal, best = ridge_precision(scores, ridge, _MOST_EXAMINED)
-    neighbours = {}
-    for column, row in best.items():
-        if diagonal[column] > 2:  # half explained, which a formula still is with a fifth of the cells empty
-            closest = np.argsort(-np.abs(row) / np.sqrt(diagonal), kind="stable")
-            neighbours[column] = closest[closest != column][:_NEIGHBOURS].tolist()
-    return neighbours
-
-
-def _sound_rows(both: np.ndarray) -> np.ndarray:
-    """All rows but the few in which the first column lies far from its regression on the others."""
-    design, kept = _complete_scores(both), np.ones(len(both), dtype=bool)
-    target, design[:, 0] = design[:, 0].copy(), len(both) ** -0.5
-    middle, last = len(both) // 2, int((1 - _SLIPS) * (len(both) - 1))
-    for _ in range(2):
-        gram = design.T @ (used := design * kept[:, None]) + 1e-12 * np.eye(design.shape[1])
-        distance = np.abs(target - design @ np.linalg.solve(gram, target @ used))
-        ranked = np.sort(distance)
-        if (kept := distance <= max(ranked[last], 5 * ranked[middle])).all():
-            break
-    return kept
-
-
-def _close_fits(both: np.ndarray, slack: np.ndarray) -> Iterator[list[int]]:
-    """Small sets of the other columns that explain the first: the best of each size, and all that are needed."""
-    both = both[_sound_rows(both)]
-    scores = _complete_scores(both)
-    gram = scores.T @ scores + 1e-12 * np.eye(scores.shape[1])
-
-    def unexplained(sets: np.ndarray) -> np.ndarray:
-        reach = gram[0, sets]
-        return 1 - (reach * np.linalg.solve(gram[sets[:, :, None], sets[:, None]], reach[..., None])[..., 0]).sum(
-            axis=1
-        )
-
-    terms = list(range(1, len(gram)))
-    weights = np.linalg.solve(gram[1:, 1:], gram[0, 1:])
-    least = max(1 - weights @ gram[0, 1:], 1e-10)
-    if least > _UNEXPLAINED or least > 1e-10 + np.nansum((np.append(1, weights) * slack / both.std(axis=0)) ** 2):
-        return  # more than rounding
-    bar = _UNEXPLAINED
-    for size in range(1, min(3, len(terms)) + 1):
-        sets = np.array(list(combinations(terms, size)))
-        left = np.maximum(unexplained(sets), 1e-10)
-        best = np.argsort(left, kind="stable")[:3]  # where formulas overlap, several fit
-        yield from sets[best[left[best] < bar]].tolist()
-        bar = min(bar, left.min() / 2)
-    while len(terms) > 3:
-        sets = np.array(list(combinations(terms, len(terms) - 1)))
-        if (left := unexplained(sets)).min() > 2 * least:
-            yield terms
-            return
-        terms = sets[left.argmin()].tolist()
 
 
 def _simplest(number: float, doubt: float, most_parts: int) -> float:

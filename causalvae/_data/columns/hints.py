@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -27,61 +28,64 @@ _ANY_WEIGHT = re.compile(r"w|wt|weights?")
 
 def typing_notes(table: Table, asked: set[str], groups: list[str]) -> list[str]:
     """`asked` names the columns whose type the user gave, and `groups` the numbers that were found to name groups."""
-    columns, values = table.columns, table.values
-    codes, zeros, gap_words, notes = [], [], [], []
-    for column, cells in zip(columns, map(np.ascontiguousarray, values.T), strict=True):
-        if column.kind == "category":
-            notes += _level_notes(column, cells)
-            gap_words += [f"{level!r} in {column.name!r}" for level in column.levels if _usually_a_gap(level)]
-        elif column.block is None:
-            if column.name not in asked and _looks_like_codes(cells):
-                codes.append(column.name)
-            if zero_stands_apart(cells):
-                zeros.append((column.name, int((cells == 0).sum())))
+    cells_of = dict(zip(table.columns, table.values.T, strict=True))
+    numbers = {own: np.ascontiguousarray(cells) for own, cells in cells_of.items() if not (own.levels or own.block)}
+    return [
+        *(note for column, cells in cells_of.items() if column.levels for note in _level_notes(column, cells)),
+        *_retyping_notes(table.columns, groups),
+        *_number_notes(numbers, asked),
+        *_other_notes(table),
+    ]
+
+
+def _retyping_notes(columns: tuple[Column, ...], groups: list[str]) -> Iterator[str]:
     if coded := [f"{joined(list(map(as_text, own.gap_codes)))} in {own.name!r}" for own in columns if own.gap_codes]:
-        notes.append(
+        yield (
             f"Read as codes for no answer, and so as gaps: {'; '.join(coded[:8])}{'; and more' if coded[8:] else ''}. "
             "If they are true values, pass --continuous COL."
         )
     if groups:
-        notes.append(
+        yield (
             f"Read as groups, since the order of their numbers means nothing in these rows: {listed(groups)}. "
             "If they are amounts, pass --continuous COL."
         )
-    if codes:
-        notes.append(
-            f"Read as numbers, though a few whole values may be codes: {listed(codes, most=20)}. That suits counts "
-            "and ratings. If the numbers only name groups, pass --categorical."
-        )
-    if zeros:
-        found = joined([f"0 in {name!r} ({counted(rows, 'row')})" for name, rows in zeros])
-        notes.append(
+
+
+def _number_notes(numbers: dict[Column, np.ndarray], asked: set[str]) -> Iterator[str]:
+    if few := [own.name for own, cells in numbers.items() if own.name not in asked and _has_few_whole_values(cells)]:
+        yield f"Read as counts or ratings: {listed(few, most=20)}. If the numbers only name groups, pass --categorical."
+    if zeros := {own.name: int((cells == 0).sum()) for own, cells in numbers.items() if zero_stands_apart(cells)}:
+        found = joined([f"0 in {name!r} ({counted(rows, 'row')})" for name, rows in zeros.items()])
+        yield (
             f"Read as numbers, though they stand apart from the other values: {found}. If they mean that nothing was "
-            f"measured, they can add edges and turn arrows: pass --missing {f'{zeros[0][0]}=0'!r} for each."
+            f"measured, they can add edges and turn arrows: pass --missing {f'{next(iter(zeros))}=0'!r} for each."
         )
-    if weights := [own.name for own, cells in zip(columns, values.T, strict=True) if _looks_like_weights(own, cells)]:
-        notes.append(
+    if weights := [own.name for own, cells in numbers.items() if _looks_like_weights(own, cells)]:
+        yield (
             f"These look like sampling weights: {listed(weights)}. The graph takes them as a variable, and weighs all "
             f"rows alike. If they are weights, pass --ignore {weights[0]!r} here, and --weights to effect --data."
         )
-    if gap_words:
-        notes.append(f"Read as a level, not as a gap: {joined(gap_words)}. --missing makes it a gap.")
-    if table.step_of_row is None and (repeats := _repeated_rows(values)):
-        notes.append(
+
+
+def _other_notes(table: Table) -> Iterator[str]:
+    levels = ((level, column.name) for column in table.columns for level in column.levels)
+    if gap_words := [f"{level!r} in {name!r}" for level, name in levels if _usually_a_gap(level)]:
+        yield f"Read as a level, not as a gap: {joined(gap_words)}. --missing makes it a gap."
+    if table.step_of_row is None and (repeats := _repeated_rows(table.values)):
+        yield (
             f"Rows that are exact copies of another: {repeats:,}. If they are separate observations that happen to "
             "agree, keep them. If they were entered twice, delete them: they count as fresh evidence, which can make "
             "false edges look strong and stable."
         )
-    if unnamed := [column.name for column in columns if is_unnamed(column.name)]:
-        notes.append(f"Columns without a name are called {listed(unnamed)}.")
-    return notes
+    if unnamed := [column.name for column in table.columns if is_unnamed(column.name)]:
+        yield f"Columns without a name are called {listed(unnamed)}."
 
 
 def _looks_like_weights(column: Column, cells: np.ndarray) -> bool:
     """A plain "weight" must also average 1, or spread more widely than bodies do."""
     name = re.sub(r"[\s_.-]", "", column.name.casefold())
     named = bool(_SURVEY_WEIGHT.fullmatch(name))
-    if column.levels or not (named or _ANY_WEIGHT.fullmatch(name)) or not (cells >= 0).all():
+    if not (named or _ANY_WEIGHT.fullmatch(name)) or not (cells >= 0).all():
         return False
     return named or abs(cells.mean() - 1) < 0.01 or (name != "w" and cells.std() > 0.5 * cells.mean())
 
@@ -133,7 +137,7 @@ def _plainest(level: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".,;")
 
 
-def _looks_like_codes(numbers: np.ndarray) -> bool:
+def _has_few_whole_values(numbers: np.ndarray) -> bool:
     seen = numbers[~np.isnan(numbers)]
     return bool((seen == np.round(seen)).all()) and len(np.unique(seen)) <= min(_MOST_CODES, len(seen) / 4)
 

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causalvae._data.columns.computed import Formula, find_formulas, ridge_precision
+from causalvae._data.columns.close_fits import ridge_precision
+from causalvae._data.columns.computed import find_formulas
 from causalvae._data.columns.cuts import find_cuts
+from causalvae._data.columns.formula import Formula
 from causalvae._data.table import Table
 from causalvae._errors import InputError, joined, listed
 

@@ -14,6 +14,15 @@ from causalvae._data.time.dates import DAY, YEAR, Spelling
 from causalvae._stats.groups import means_by
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+# Each term's cycle, and the fewest steps in one.
+_TERMS = {
+    "time of year": (YEAR, 4),
+    "shape of year": (YEAR, 12),
+    "weekday": (7 * DAY, 5),
+    "time of day": (DAY, 3),
+    "shape of day": (DAY, 8),
+}
+_MONTHLY_TERMS = {"time of year": (YEAR, 12), "month": (YEAR, 12), "quarter": (YEAR, 2)}
 Feature = tuple[int, int]  # a column of the model, and the level whose indicator this is, or −1 for a number
 
 
@@ -121,18 +130,13 @@ def _tuples(saved: Any) -> Any:
 
 def calendar_terms(clock: Clock, span: int) -> list[str]:
     """The terms that the step is fine enough for, and whose cycle comes round at least twice."""
-    terms, seconds = ["trend"], clock.seconds
-    if seconds is None:
-        return terms
-
-    def shows(cycle: float, parts: float) -> bool:
-        return parts * seconds <= 1.01 * cycle and (span + 1) * seconds >= 1.98 * cycle
-
-    if clock.unit == "month":
-        return terms + ["time of year"] * shows(YEAR, 12) + ["month" if clock.size == 1 else "quarter"] * shows(YEAR, 2)
-    terms += ["time of year"] * shows(YEAR, 4) + ["shape of year"] * shows(YEAR, 12)
-    terms += ["weekday"] * shows(7 * DAY, 5)
-    return terms + ["time of day"] * shows(DAY, 3) + ["shape of day"] * shows(DAY, 8)
+    seconds, terms = clock.seconds or np.inf, _MONTHLY_TERMS if clock.unit == "month" else _TERMS
+    shown = [
+        term
+        for term, (cycle, parts) in terms.items()
+        if parts * seconds <= 1.01 * cycle and (span + 1) * seconds >= 1.98 * cycle
+    ]
+    return ["trend", *(term for term in shown if term != "quarter" or "month" not in shown)]
 
 
 def calendar_levels(term: str, clock: Clock) -> tuple[str, ...]:

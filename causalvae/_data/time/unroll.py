@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalvae._data.columns.computed import Formula, find_formulas
+from causalvae._data.columns.computed import find_formulas
+from causalvae._data.columns.formula import Formula
 from causalvae._data.columns.sums import sum_notes
 from causalvae._data.constraints import resolve
 from causalvae._data.table import FEWEST_ROWS, MOST_CELLS, MOST_COLUMNS, Table, columns_by_node

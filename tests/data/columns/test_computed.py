@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
-from causalvae._data.columns.computed import find_formulas, ridge_precision
+from causalvae._data.columns.close_fits import ridge_precision
+from causalvae._data.columns.computed import find_formulas
 from causalvae._data.columns.cuts import find_cuts
 from causalvae._data.constraints import gather, resolve
 from causalvae._graph.dags import is_dag
