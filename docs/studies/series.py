@@ -1,4 +1,4 @@
-"""The figures of time.md: the coverage of intervals, how often a walk is recognised, and how the time of a run grows."""
+"""The figures of time.md: the coverage of intervals, the walks that are recognised, and the time of a run."""
 
 import resource
 import time

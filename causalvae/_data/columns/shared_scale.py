@@ -25,6 +25,7 @@ _LEAST_CORRELATION = 0.04  # of two columns' sizes; a multivariate t with 12 deg
 _MOST_SKEW = 0.2  # by Bowley's measure at the deciles; more is a sign of logarithms, and not of a scale
 _MOST_POINTED = 1.2  # times the mean on a sphere
 _MOST_EXPLAINED = 0.1  # of the far rows, by slopes of their own
+_SURE = 4.0  # standard errors
 _ROUNDS = 8
 
 
@@ -69,12 +70,11 @@ def _sharing(table: Table) -> list[int]:
     if 3 * design.shape[1] > len(cells):
         return []
     tested = evenly_spaced(len(numbers), min(_TESTED_COLUMNS, len(cells) // 10))
-    fit = _robust_fit(cells[:, tested], design)
-    squares, axes = np.linalg.eigh(fit.correlation)
-    white = fit.residuals @ (axes / np.sqrt(np.maximum(squares, 1e-6)) @ axes.T)
-    sizes = _sizes(white + 0 * cells[:, tested])
-    if np.median(_off_diagonal(sizes.T @ sizes)) / len(sizes) < _LEAST_CORRELATION:
+    if not _sizes_agree(cells[:, tested], design):
         return []
+    fit = _robust_fit(cells[:, tested], design)
+    white = _whitened(fit.residuals, fit.correlation)
+    sizes = _sizes(white + 0 * cells[:, tested])
     left = least_squares(design, _filled(cells), fit.weights).residuals + 0 * cells
     others = np.tile(sizes.sum(axis=1, keepdims=True), len(numbers))
     others[:, tested] -= sizes
@@ -87,6 +87,20 @@ def _sharing(table: Table) -> list[int]:
     paired = left[:, chosen[evenly_spaced(len(chosen), _PAIRED_COLUMNS)]]
     is_round = _far_rows_point_anywhere(white[:, np.isin(tested, chosen)]) and _same_slopes(fit, design)
     return [numbers[at] for at in chosen] if is_symmetric and is_round and _all_pairs_share(paired, fit.weights) else []
+
+
+def _sizes_agree(cells: np.ndarray, design: np.ndarray) -> bool:
+    """By plain least squares, since weights would fit some rows closely and so make scales differ by themselves."""
+    fit = least_squares(design, _filled(cells))
+    left = standardised(fit.residuals / np.sqrt(np.maximum(1 - fit.leverage(), 1e-6))[:, None])
+    sizes = _sizes(_whitened(left, left.T @ left / len(left)) + 0 * cells)
+    correlations = _off_diagonal(sizes.T @ sizes) / len(sizes)
+    return bool(np.median(correlations) > max(_LEAST_CORRELATION, _SURE * np.sqrt(2 / correlations.size / len(sizes))))
+
+
+def _whitened(cells: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+    squares, axes = np.linalg.eigh(correlation)
+    return cells @ (axes / np.sqrt(np.maximum(squares, 1e-6)) @ axes.T)
 
 
 def _is_continuous(cells: np.ndarray) -> bool:
@@ -134,7 +148,7 @@ def _all_pairs_share(cells: np.ndarray, weights: np.ndarray) -> bool:
     slopes, sizes, error = gram / gram.diagonal()[:, None], _sizes(cells), len(cells) ** -0.5
     told = np.array([sizes[:, at] @ _sizes(cells - np.outer(cells[:, at], slopes[at])) for at in range(len(gram))])
     low, middle, high = np.quantile(_off_diagonal(np.minimum(told, told.T)) / len(cells), [0.25, 0.5, 0.75])
-    is_clear = middle > max(_LEAST_CORRELATION, 4 * error / len(told) ** 0.5)
+    is_clear = middle > max(_LEAST_CORRELATION, _SURE * error / len(told) ** 0.5)
     return bool(is_clear and low > 0 and high - low < middle / 3 + 2 * error)
 
 

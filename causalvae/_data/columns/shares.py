@@ -39,8 +39,8 @@ def _wholes(cells: np.ndarray, columns: list[int]) -> list[list[int]]:
         return []
     inner = _wholes(cells, found[1:])  # two wholes together add up to one total as well
     rest = sorted(set(found).difference(*inner))
-    own = [rest] if len(rest) >= _FEWEST_SHARES else []
-    return [*inner, *own, *_wholes(cells, sorted(set(columns) - set(found)))]
+    own = [*inner, rest] if inner and _one_whole(cells, rest) == rest else [found]
+    return [*own, *_wholes(cells, sorted(set(columns) - set(found)))]
 
 
 def _one_whole(cells: np.ndarray, columns: list[int]) -> list[int]:
