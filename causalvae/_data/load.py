@@ -81,7 +81,7 @@ def load_table(
         *look_alike_notes(table, pairs),
         *_width_notes(table),
     )
-    unused = [name for name in frame if name not in free and name not in groups]
+    unused = [name for name in frame.columns if name not in free and name not in groups]
     table = replace(table, notes=notes, dependent_rows=dependence_note(table, frame, unused))
     return draw_censored(replace(table, intervened=interventions(settings.intervened, table)), settings.seed)
 

@@ -51,7 +51,7 @@ class ColumnOptions:
             tuple(columns),
             np.ascontiguousarray(values[: len(columns)].T),
             notes=(*(f"Left out {listed(own, most=20)}: {why}." for why, own in left_out.items()), *self._idle_codes()),
-            left_out=tuple(name for name in frame if name not in kept),
+            left_out=tuple(name for name in frame.columns if name not in kept),
             constants=tuple((name, only_value(frame[name], self._missing[name])) for name in constant),
         )
         _check_blocks(table.columns)

@@ -31,8 +31,8 @@ def declared_timeline(frame: pd.DataFrame, time: Sequence[str], subject: Sequenc
     time, subject = _names(frame, time, "--time"), _names(frame, subject, "--subject")
     if both := [name for name in time if name in subject]:
         raise InputError(f"{both[0]!r} is both --time and --subject. Name another column for one of them.")
-    *sites, identifier = sorted(subject, key=lambda name: len(Cells.of(frame[name]).texts)) or [None]
-    return Timeline(time, identifier, nested_in=tuple(filter(None, sites)))
+    ordered = [name for _, name in sorted((len(Cells.of(frame[name]).texts), name) for name in subject)]
+    return Timeline(time, ordered[-1] if ordered else None, nested_in=tuple(ordered[:-1]))
 
 
 def _names(frame: pd.DataFrame, asked: Sequence[str], flag: str) -> tuple[str, ...]:

@@ -140,11 +140,12 @@ def _holds_years(column: pd.Series) -> bool:
 
 def _joined(frame: pd.DataFrame, names: Sequence[str]) -> pd.Series:
     """A year with its quarter, week or month, then any day and hour; or a date with its time of day."""
-    names = sorted(names, key=lambda name: not _holds_years(frame[name]))
+    years = [name for name in names if _holds_years(frame[name])][:1]
+    names = [*years, *(name for name in names if name not in years)]
     first, second, *rest = (
         pd.Series(np.array(cells.texts, object)[cells.codes]) for cells in (Cells.of(frame[name]) for name in names)
     )
-    if not _holds_years(frame[names[0]]):
+    if not years:
         if rest:
             raise InputError(f"--time takes the year first, then the month and the day, not {listed(names)}.")
         return first.str.removesuffix(" 00:00:00") + " " + _as_clock(second)
