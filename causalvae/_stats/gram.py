@@ -42,7 +42,7 @@ def partial_gram(gram: np.ndarray, given: Index) -> np.ndarray:
     return gram - gram[:, given] @ slopes(gram, given, np.arange(len(gram)))
 
 
-def partial_r_squared(gram: np.ndarray, widths: Sequence[int]) -> np.ndarray:
+def partial_r_squared(gram: np.ndarray, widths: Index) -> np.ndarray:
     """For each of the leading blocks of columns, the share of the last column's remaining variance that it explains.
 
     All other columns are given. `gram` is of centred columns.

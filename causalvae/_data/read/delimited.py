@@ -136,7 +136,7 @@ def _parse(file: File) -> Source:
         ends = rb"\r\n" + re.escape(layout.sep).encode()
         padded = layout.sep == " " or re.search(rb'[%s] +"(?!"[^"%s])' % (ends, ends), content) is not None
         written = layout.read(padded, dtype=str)
-    return sheet.tidy_source(body, layout.header, file, decimal, written)
+    return sheet.tidy_source(body, layout.header, file, decimal or ".", written)
 
 
 def _late_decimal_mark(layout: _Layout, body: pd.DataFrame) -> str:

@@ -141,7 +141,7 @@ def tidy_source(body: pd.DataFrame, header: Header, file: File, decimal: str, wr
         frame = frame.drop(index=last)
     as_given = label_names | {name for pattern in file.settings.continuous for name in matching(pattern, names)}
     for name in frame:
-        if name not in as_given and (dates := serial_dates(name, frame[name])) is not None:
+        if name not in as_given and (dates := serial_dates(str(name), frame[name])) is not None:
             frame[name] = dates
             notes.append(
                 f"Read {name!r} as Excel's numbers for dates, from {dates.min():%Y-%m-%d} to {dates.max():%Y-%m-%d}. "

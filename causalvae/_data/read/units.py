@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.cells import could_be_number, is_gap_word
@@ -50,7 +49,7 @@ def serial_dates(name: str, column: pd.Series) -> pd.Series | None:
     """The dates, if the column counts days as Excel does and is named as a date or holds one day of each month."""
     if column.dtype.kind not in "if" or not _SERIALS[0] <= column.min() <= column.max() <= _SERIALS[1]:
         return None
-    dates = pd.Timestamp("1899-12-30") + pd.to_timedelta(np.round(column * 86_400), unit="s")
+    dates = pd.to_timedelta((column * 86_400).round(), unit="s") + pd.Timestamp("1899-12-30")
     seen = dates.dropna().drop_duplicates().dt
     is_monthly = len(seen.day) >= _FEWEST_MONTHS and (seen.is_month_start.all() or seen.is_month_end.all())
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()

@@ -116,9 +116,9 @@ class Blame:
     def _without_drift(self) -> np.ndarray:
         """Two columns that drift look linked. An edge stays if the independent rows that it rests on still show it."""
         dag, strength = self.graph.dag.copy(), self.graph.matrix("strength")
-        for target in np.flatnonzero(dag.any(axis=0)):
+        for target in np.flatnonzero(dag.any(axis=0)).tolist():
             pruned = self.graph.dag.copy()
-            for source in np.flatnonzero(dag[:, target]):
+            for source in np.flatnonzero(dag[:, target]).tolist():
                 worth = self.normal.independent_rows(self.members[source][0], self.members[target][0])
                 shows = (worth - 2) * -np.log1p(-min(strength[source, target], 0.999)) > self.least**2
                 pruned[source, target] = shows or worth == self.normal.record.rows

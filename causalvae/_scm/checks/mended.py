@@ -29,7 +29,7 @@ class Mended:
 
     @classmethod
     def of(cls, table: Table, fit: Fit) -> "Mended | None":
-        return fit.model and cls(fit.model, Baseline.of(without_strays(table)[0], fit.model))
+        return cls(fit.model, Baseline.of(without_strays(table)[0], fit.model)) if fit.model else None
 
     def to_dict(self) -> dict[str, Any]:
         return {"model": self.model.to_dict(), "baseline": self.baseline.to_dict()}
