@@ -112,8 +112,10 @@ class Rows:
             yield table.take(np.concatenate([rng.permutation(rows)[: len(rows) // 2] for rows in groups]))
 
     def folds(self, count: int, seed: int) -> np.ndarray:
-        """Each row's fold. A unit's rows stay together."""
-        return (np.random.default_rng(seed).permutation(self.effective) % count)[self.units]
+        """Each row's fold. A unit's rows stay together, and units are dealt by what they hold, not by their place."""
+        rng, values = np.random.default_rng(seed), np.nan_to_num(self._table.values)
+        contents = np.bincount(self.units, values @ rng.standard_normal(values.shape[1]))
+        return (rng.permutation(self.effective) % count)[contents.argsort(kind="stable").argsort()][self.units]
 
     def _sorted(self) -> np.ndarray:
         """By value, and levels by how common they are."""

@@ -42,7 +42,10 @@ class Adjustment:
         query, patterns = self.query, self.query.options.adjust
         if patterns is None:
             return self.columns(self._main(self.roles))
-        columns, ends = query.table.positions(patterns, "--adjust"), {query.estimand.cause, query.estimand.outcome}
+        columns, ends = (
+            query.required_rows.positions(patterns, "--adjust"),
+            {query.estimand.cause, query.estimand.outcome},
+        )
         if named := [name for name in query.names(ends.intersection(columns)) if name in patterns]:
             raise InputError(f"--adjust names {listed(named)}, which is part of the question. Leave it out.")
         return sorted({*columns, *self._always} - ends)
@@ -99,8 +102,8 @@ class Adjustment:
             measures.insert(2, draws.sum(axis=1))
             for measure in measures:
                 nodes = draws[np.argsort(measure, kind="stable")[int(np.ceil((1 + level) / 2 * (len(draws) - 1)))]]
-                found[tuple(self.columns(nodes))] = self.rough(nodes)
-        return [Alternative(columns, rough) for columns, rough in found.items() if list(columns) != self.chosen]
+                found[tuple(self.columns(nodes))] = self._shift(nodes)
+        return [Alternative(columns, shift) for columns, shift in found.items() if list(columns) != self.chosen]
 
     @cached_property
     def undecided(self) -> list[Doubt]:
@@ -139,6 +142,11 @@ class Adjustment:
     @property
     def main_rough(self) -> Estimate:
         return self.rough(self._main(self.roles))
+
+    def _shift(self, nodes: np.ndarray) -> Estimate:
+        """Its error is whatever this set's estimate has beyond the main one's."""
+        own, main = self.rough(nodes), self.main_rough
+        return Estimate.from_error(own.value - main.value, np.sqrt(np.maximum(own.error**2 - main.error**2, 0)))
 
     def rough(self, nodes: np.ndarray) -> Estimate:
         """The effect by a regression on the saved moments, which is quick enough to try every set."""

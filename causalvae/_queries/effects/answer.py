@@ -12,18 +12,19 @@ from causalvae._errors import InputError, joined
 from causalvae._queries.effects import graph_notes, strategies
 from causalvae._queries.effects.designs import survival
 from causalvae._queries.effects.effect import Effect, Reported, Undecided
-from causalvae._queries.effects.estimate import Estimate, equality_test
+from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.estimator import NoOverlap
 from causalvae._queries.effects.identification import Doubt, Findings, Identification
-from causalvae._queries.effects.methods import methods
+from causalvae._queries.effects.methods_text import methods
 from causalvae._queries.effects.query import Estimand, Options, Query, flag
 from causalvae._queries.effects.rows import READING, UserRows, files_unchanged, remembered_files
 from causalvae._queries.interventions import beyond_the_data
 from causalvae._scm.record import Record
+from causalvae._stats.multiple import equality_test
 
 _ALWAYS = ("from_", "to", "level")  # the options that every strategy honours
 _WITHOUT_ROWS = (*_ALWAYS, "before", "after", "horizon")
-_MOST_REFITS = 4  # of the alternative sets; the others keep their regression's estimate
+_MOST_REFITS = 4  # of the alternative sets; the others are only shifted
 _WORTH_NAMING = 0.25  # standard errors between the two estimates of an undecided column
 _BENT = 0.1  # the share of the curve's variance that a straight line leaves
 _CLEAR_BEND = 2.0  # times the squares that chance would leave about a line
@@ -54,13 +55,15 @@ def answered(query: Query) -> Effect:
     identification = strategies.identify(query)
     if unused := [name for name in query.options.given() if name not in (*_ALWAYS, *identification.honours)]:
         raise InputError(
-            f"{flag(unused[0])} does not apply to this effect, which is by {identification.strategy}. Drop it."
+            f"{flag(unused[0])} does not apply with the other options, or to an effect by {identification.strategy}."
         )
     findings = identification.estimator(query, identification)
     identification = replace(identification, undecided=_worth_naming(identification.undecided, findings.total))
     moved = (findings.total + Estimate.from_error(move, 0) for own in identification.undecided for move in own.moves)
     either_way = [Findings(total, findings.estimator) for total in moved]
-    findings = replace(findings, rivals=[*findings.rivals, *_on_alternatives(query, identification), *either_way])
+    findings = replace(
+        findings, rivals=[*findings.rivals, *_on_alternatives(query, identification, findings.total), *either_way]
+    )
     effect = _effect(query, identification, findings)
     notes = [*(query.rows.notes if query.rows else ()), *identification.notes, *findings.notes]
     if identification.rule:  # the answer rests on the graph
@@ -99,10 +102,10 @@ def _worth_naming(doubts: Sequence[Doubt], total: Estimate) -> list[Doubt]:
     return [own for own in doubts if (np.ptp(own.moves, axis=0) > _WORTH_NAMING * total.error).any()]
 
 
-def _on_alternatives(query: Query, identification: Identification) -> Iterator[Findings]:
+def _on_alternatives(query: Query, identification: Identification, total: Estimate) -> Iterator[Findings]:
     brief = query.briefly()
     for place, alternative in enumerate(identification.alternatives):
-        rough = [Findings(alternative.rough, "regression")] if alternative.rough else []
+        rough = [Findings(total + alternative.shift, "regression")] if alternative.shift else []
         if rough and (query.brief or place >= _MOST_REFITS):
             yield from rough
             continue
@@ -132,7 +135,7 @@ def _effect(query: Query, identification: Identification, findings: Findings) ->
     adjusted = list(identification.adjustment_set)
     if query.rows and identification.strategy == "back door" and query.rows.changes_within_subjects(estimand.cause):
         adjusted += query.subject_levels
-    fields: dict[str, Any] = {"direct": total, "direct_range": total_range}
+    fields: dict[str, Any] = {}
     if findings.curve and findings.identified and (paths or query.rows):
         fields |= _curve(query, findings, [one.curve for one in answers if one.curve])
     if findings.course:
@@ -141,7 +144,8 @@ def _effect(query: Query, identification: Identification, findings: Findings) ->
     if record.timeline and record.timeline.clock and identification.rule:
         fields |= {"horizon": 0, "step": record.timeline.clock.step}
     if len(findings.subgroups) > 1 and len(estimand.target.levels) <= 2:
-        fields["subgroups_p"] = equality_test(list(findings.subgroups.values()))
+        groups = [(one.value[-1], one.error[-1], one.freedom) for one in findings.subgroups.values()]
+        fields["subgroups_p"] = equality_test(*np.transpose(groups))
     from_, to = (None, None) if estimand.per_unit else estimand.labels
     treated = f"in the rows where {estimand.source.name} is {to}" if options.on == "treated" else ""
     effect = Effect(
@@ -150,9 +154,9 @@ def _effect(query: Query, identification: Identification, findings: Findings) ->
         from_=from_,
         to=to,
         total=total,
-        direct=None,
+        direct=total,  # unless the estimator has looked at mediators
         total_range=total_range,
-        direct_range=None,
+        direct_range=total_range,
         total_interval=own.interval,
         adjusted_for=query.names(adjusted),
         paths=paths,

@@ -9,14 +9,15 @@ import numpy as np
 
 from causalvae._errors import InputError, joined
 from causalvae._graph.dags import steps_to
-from causalvae._queries.effects import adjusted, diagnostics, graph_notes
+from causalvae._queries.effects import diagnostics, estimation, graph_notes
 from causalvae._queries.effects.adjustment import Adjustment
+from causalvae._queries.effects.effect import signed
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.identification import Findings, Identification
 from causalvae._queries.effects.per_row import with_effect_of_each_row
 from causalvae._queries.effects.query import Query
 
-HONOURS = ("before", "after", "adjust", "on", "by", "weights", "per_row", "horizon")
+_HONOURS = ("before", "after", "adjust", "on", "by", "weights", "per_row", "horizon")
 _FEW_ROWS = 0.2  # of all
 
 
@@ -39,7 +40,9 @@ def ruled_out(query: Query) -> Identification | None:
     zero = Findings(Estimate.from_error(np.zeros(len(query.estimand.target.levels) or 1), 0), "graph")
     assumption = f"It assumes that you are right that {cause} cannot act on {outcome}."
     notes = [note, *graph_notes.on_missing_edges(query, None)]
-    return Identification("knowledge", assumption, lambda *_: zero, honours=HONOURS, notes=notes)
+    return Identification(
+        "knowledge", assumption, lambda *_: zero, honours=("before", "after", "on", "weights"), notes=notes
+    )
 
 
 def identify(query: Query) -> Identification:
@@ -55,7 +58,7 @@ def identify(query: Query) -> Identification:
         assumption,
         partial(_estimate, adjustment),
         adjustment.chosen,
-        HONOURS,
+        _HONOURS,
         _rule(query),
         adjustment.alternatives,
         adjustment.undecided,
@@ -89,8 +92,8 @@ def _estimate(adjustment: Adjustment, query: Query, identification: Identificati
     if query.rows is None:
         findings = _without_rows(adjustment, columns)
     else:
-        fit = adjusted.fit(query, columns)
-        findings = adjusted.described(query, fit)
+        fit = estimation.fit(query, columns)
+        findings = estimation.described(query, fit)
         if not query.brief:
             sensitivity = diagnostics.sensitivity(query, fit.estimator, findings.total, fit.adjusted)
             comparisons = {"crude": findings.comparisons["crude"]}
@@ -99,7 +102,7 @@ def _estimate(adjustment: Adjustment, query: Query, identification: Identificati
             comparisons["robust"] = fit.findings
             findings = replace(findings, comparisons=comparisons, fields=findings.fields | {"sensitivity": sensitivity})
         if query.options.per_row and not query.brief:
-            findings = with_effect_of_each_row(query, adjusted.fit(query, adjustment.modifiers), findings)
+            findings = with_effect_of_each_row(query, estimation.fit(query, adjustment.modifiers), findings)
     if not query.brief and any(len(path) > 2 for path in graph_notes.paths(query)):
         directs, estimand = saved.directs(), query.estimand
         known = not np.ptp(directs, axis=0).any()
@@ -159,6 +162,10 @@ def _allowing_for_the_unmeasured(adjustment: Adjustment, findings: Findings) -> 
         answer = replace(corrected, rivals=[findings])
     else:  # the correction would echo the missing path, or rest on the shapes of the noise alone
         answer = replace(findings, rivals=[corrected])
+    plain, mended = (signed(float(own.total.value[-1])) for own in (findings, corrected))
+    reported = "second" if answer.total is corrected.total else "first"
+    both = f"Adjusting alone gives {plain}, and with the model's correction {mended}; the {reported} is reported."
+    both = "" if unidentified else both
     names = [doors.graph.names[node] for node in hidden]
     fields: dict[str, Any] = {"hidden": names}
     if hidden:
@@ -166,8 +173,8 @@ def _allowing_for_the_unmeasured(adjustment: Adjustment, findings: Findings) -> 
     return replace(
         answer,
         fields=answer.fields | fields,
-        notes=[*_unmeasured_notes(query, names, noisy, unidentified), *answer.notes],
-        methods=[*answer.methods, "The interval allows for hidden causes or noisy readings, by a structural model."],
+        notes=[" ".join([*_unmeasured_notes(query, names, noisy, unidentified), both]).strip(), *answer.notes],
+        methods=[*answer.methods, f"A structural model allowed for hidden causes or noisy readings. {both}".strip()],
     )
 
 
@@ -180,10 +187,7 @@ def _unmeasured_notes(query: Query, hidden: list[str], noisy: list[str], unident
             "outside it. An experiment or an instrument would tell."
         )
     elif hidden:
-        yield (
-            f"The graph has a hidden cause of {pair} ({joined(hidden)}), which no set of columns fully adjusts for. "
-            "The interval is widened for what the model makes of the rest."
-        )
+        yield (f"The graph has a hidden cause of {pair} ({joined(hidden)}), which no set of columns fully adjusts for.")
     if noisy:
         shares = joined([f"{name} ({query.record.reading_noise[name]:.0%} noise)" for name in noisy])
-        yield f"The model takes {shares} as measured with error, and the interval is widened for that."
+        yield f"The model takes {shares} as measured with error."

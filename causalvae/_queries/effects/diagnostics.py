@@ -87,7 +87,7 @@ def sensitivity(query: Query, estimator: Estimator, total: Estimate, adjusted: S
     scale = min(np.sqrt(shares @ cause**2 / (shares @ noise**2 + 1e-300)) / step, 1e100)
     low, high = total.interval(query.options.level)[:, output]
     erasing, reaching = (robustness_value(size * scale) for size in (abs(total.value[output]), max(low, -high, 0)))
-    strongest = _strongest(estimator, estimator.sample.outcomes[output], query.table, adjusted)
+    strongest = _strongest(estimator, estimator.sample.outcomes[output], query.required_rows, adjusted)
     return Sensitivity(float(erasing), float(reaching), *strongest)
 
 

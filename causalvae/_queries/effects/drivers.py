@@ -94,7 +94,8 @@ def _seems_clear(query: Query, tests: int) -> bool:
     if back_door.ruled_out(query):
         return False
     adjustment = Adjustment.of(query)
-    estimates = [adjustment.main_rough, *(own.rough for own in adjustment.alternatives if own.rough)]
+    main = adjustment.main_rough
+    estimates = [main, *(main + own.shift for own in adjustment.alternatives if own.shift)]
     low, high = np.swapaxes([own.interval(1 - _FALSE_ALARM / tests) for own in estimates], 0, 1)
     return bool(((low > 0).all(axis=0) | (high < 0).all(axis=0)).any())
 

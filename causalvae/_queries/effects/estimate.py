@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, ndtri, stdtr
 
 from causalvae._stats.groups import effective_rows, sums_by
 from causalvae._stats.sandwich import critical_value, effective_freedom
@@ -44,6 +43,7 @@ class Estimate:
 
     @classmethod
     def from_error(cls, value: Any, error: Any, freedom: float = np.inf) -> "Estimate":
+        """Several values err together, as one."""
         value = np.atleast_1d(value).astype(float)
         outside = np.broadcast_to(error, value.shape)[..., None]
         return cls(value, np.zeros((*value.shape, 0)), outside, outside_freedom=freedom)
@@ -125,14 +125,3 @@ class Estimate:
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + other.scaled(-1)
-
-
-def equality_test(estimates: Sequence[Estimate]) -> float:
-    """The p-value that independent estimates are of one value, in their last output.
-
-    It is Cochran's Q, with each t taken to its z first, since a small group's error is itself uncertain.
-    """
-    values, errors, freedoms = np.transpose([(own.value[-1], own.error[-1] + 1e-100, own.freedom) for own in estimates])
-    common = np.average(values, weights=(errors.min() / errors) ** 2)
-    z = ndtri(stdtr(np.minimum(freedoms, 1e9), -np.abs(values - common) / errors))
-    return float(chdtrc(len(estimates) - 1, z @ z))

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from causalvae._errors import joined
-from causalvae._queries.effects import adjusted
+from causalvae._queries.effects import estimation
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.estimator import Estimator, Sample
 from causalvae._queries.effects.estimators.partially_linear import PartiallyLinear
@@ -41,7 +41,7 @@ class FrontDoor(Estimator):
 
     def __init__(self, query: Query, sample: Sample, mediators: np.ndarray) -> None:
         super().__init__(sample, ~np.isnan(sample.cause + mediators.sum(axis=0)))
-        causes = query.table.lines(query.estimand.cause)
+        causes = query.required_rows.lines(query.estimand.cause)
         self.cause, self.cause_left = sample.cause, self.residuals(sample.cause)
         mediators = np.where(self.usable, mediators, np.nan)
 
@@ -54,7 +54,7 @@ class FrontDoor(Estimator):
         self.outcomes_left = sample.outcomes - own
 
         def effect_on(outcomes: np.ndarray) -> Estimator:
-            return adjusted.default_estimator(query, replace(sample, outcomes=self._seen(outcomes)))
+            return estimation.default_estimator(query, replace(sample, outcomes=self._seen(outcomes)))
 
         self._on_prediction, self._on_mediators = effect_on(averaged), [effect_on(own[None]) for own in mediators]
         self._onwards = PartiallyLinear(replace(given(causes), cause=mediators[0]), np.empty(0))
@@ -70,10 +70,10 @@ class FrontDoor(Estimator):
 
 
 def _estimate(mediators: list[int], query: Query, identification: Identification) -> Findings:
-    rows = query.table
+    rows = query.required_rows
     rows.check(mediators)
     lines = np.vstack([rows.lines(at) for at in mediators])
-    fit = adjusted.fit(query, identification.adjustment_set, partial(FrontDoor, mediators=lines))
-    findings = adjusted.described(query, fit)
+    fit = estimation.fit(query, identification.adjustment_set, partial(FrontDoor, mediators=lines))
+    findings = estimation.described(query, fit)
     hidden = query.doors.confounders(query.nodes(identification.adjustment_set))
     return replace(findings, fields={"hidden": [query.record.graph.names[node] for node in hidden]})

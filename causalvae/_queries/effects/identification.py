@@ -16,7 +16,7 @@ class Alternative:
     """Another adjustment set that may be the right one."""
 
     adjustment_set: Sequence[int]
-    rough: Estimate | None  # of the effect with it, by a regression, in case the estimator finds no overlap
+    shift: Estimate | None  # how far a regression says that it moves the effect, for where it is not refitted
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalvae._errors import InputError
-from causalvae._queries.effects import adjusted
+from causalvae._queries.effects import estimation
 from causalvae._queries.effects.adjustment import Adjustment
 from causalvae._queries.effects.effect import FirstStage
 from causalvae._queries.effects.estimators.estimator import Estimator, Sample
@@ -21,11 +21,11 @@ def identify(query: Query) -> Identification | None:
     if query.options.instrument is None:
         return None
     at, source, doors = query.other_column("instrument", query.options.instrument), query.estimand.source, query.doors
-    name, outcome = query.table.columns[at].name, query.estimand.target.name
+    name, outcome = query.required_rows.columns[at].name, query.estimand.target.name
     if len(source.levels) > 2:
         raise InputError(f"--instrument needs a numeric or yes/no cause, and {source.name!r} has more levels.")
-    query.table.check([at])
-    if not np.nanstd(query.table.cells[at][query.table.used]):
+    query.required_rows.check([at])
+    if not np.nanstd(query.required_rows.cells[at][query.required_rows.used]):
         raise InputError(f"--instrument: {name} does not vary. Name another column.")
     adjustment, node = Adjustment.of(query), next(iter(query.nodes([at])), None)
     columns, rule = set(adjustment.chosen), "columns of our own choice"
@@ -59,7 +59,7 @@ def _contradictions(query: Query, node: int, nodes: list[int]) -> Iterator[str]:
 
 
 def _estimate(query: Query, identification: Identification) -> Findings:
-    rows, estimand = query.table, query.estimand
+    rows, estimand = query.required_rows, query.estimand
     at = query.other_column("instrument", query.options.instrument)
     column, lines = rows.columns[at], rows.lines(at)
 
@@ -67,9 +67,9 @@ def _estimate(query: Query, identification: Identification) -> Findings:
         return InstrumentalVariable(sample, lines, estimand.step)
 
     within = rows.changes_within_subjects(estimand.cause) and rows.changes_within_subjects(at)
-    fit = adjusted.fit(query, identification.adjustment_set, make, within)
+    fit = estimation.fit(query, identification.adjustment_set, make, within)
     assert isinstance(fit.estimator, InstrumentalVariable)
-    findings = adjusted.described(query, fit, (lines[-1], fit.estimator.instruments_left[-1]))
+    findings = estimation.described(query, fit, (lines[-1], fit.estimator.instruments_left[-1]))
     (f, slope), notes = fit.estimator.first_stage(), []
     if f < _WEAK:
         notes.append(

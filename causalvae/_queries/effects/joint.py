@@ -8,15 +8,16 @@ from operator import add
 import numpy as np
 
 from causalvae._errors import InputError, joined
-from causalvae._queries.effects import adjusted
+from causalvae._queries.effects import estimation
 from causalvae._queries.effects.adjustment import Adjustment
 from causalvae._queries.effects.effect import spelled
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.aipw import AIPW
-from causalvae._queries.effects.estimators.estimator import Estimator, Sample
+from causalvae._queries.effects.estimators.estimator import FEWEST, Estimator, Sample
 from causalvae._queries.effects.estimators.partially_linear import PartiallyLinear
 from causalvae._queries.effects.identification import Alternative, Findings, Identification
 from causalvae._queries.effects.query import Estimand, Options, Query
+from causalvae._queries.interventions import position_of
 
 _MOST_CAUSES = 4  # whose 16 combinations each need rows
 
@@ -25,7 +26,12 @@ def identify(query: Query) -> Identification | None:
     if not query.options.also:
         return None
     record, outcome = query.record, query.estimand.target.name
-    others = [Estimand.of(record, name, outcome, Options(), query.table) for name in query.options.also]
+    for column in (record.columns[position_of(name, record)] for name in query.options.also):
+        if len(column.levels) > 2 and not column.ordered:
+            raise InputError(
+                f"--also: {column.name!r} has more than two levels. Make it the cause, with --from and --to."
+            )
+    others = [Estimand.of(record, name, outcome, Options(), query.required_rows) for name in query.options.also]
     estimands = [query.estimand, *others]
     causes, names = {own.cause for own in estimands}, [own.source.name for own in estimands]
     if len(causes) < len(estimands) or len(causes) > _MOST_CAUSES:
@@ -68,7 +74,7 @@ class Factorial(Estimator):
     """
 
     def __init__(self, query: Query, sample: Sample, estimands: list[Estimand]) -> None:
-        cells = np.array([query.table.cells[own.cause] for own in estimands])
+        cells = np.array([query.required_rows.cells[own.cause] for own in estimands])
         self._changes = np.array(list(product((0, 1), repeat=len(cells))))
         self._arms: list[Estimator] = []
         coded = np.array([_coded(own, line) for own, line in zip(estimands, cells, strict=True)])
@@ -78,7 +84,7 @@ class Factorial(Estimator):
             self.name = AIPW.name
             for others in product((0, 1), repeat=len(cells) - 1):
                 cause = np.where(np.equal(coded[1:].T, others).all(axis=1), coded[0], np.nan)
-                if min((self.usable & (cause == arm)).sum() for arm in (0, 1)) < adjusted.FEWEST:
+                if min((self.usable & (cause == arm)).sum() for arm in (0, 1)) < FEWEST:
                     raise InputError("--also: too few rows have one of the combinations of these causes. Drop one.")
                 self._arms.append(AIPW(replace(sample, cause=cause), np.array([0.0, 1.0])))
             self.kept = np.all([own.kept for own in self._arms], axis=0)
@@ -114,9 +120,9 @@ def _with_products(lines: np.ndarray) -> np.ndarray:
 
 
 def _estimate(estimands: list[Estimand], query: Query, identification: Identification) -> Findings:
-    query.table.check([own.cause for own in estimands])
-    fit = adjusted.fit(query, identification.adjustment_set, partial(Factorial, estimands=estimands))
-    findings, cells = adjusted.described(query, fit), np.eye(2 ** len(estimands))
+    query.required_rows.check([own.cause for own in estimands])
+    fit = estimation.fit(query, identification.adjustment_set, partial(Factorial, estimands=estimands))
+    findings, cells = estimation.described(query, fit), np.eye(2 ** len(estimands))
     alone = {f"{own.source.name} alone": cells[len(cells) >> place] for place, own in enumerate(estimands, start=1)}
     contrasts = alone | {"interaction": cells[-1] - sum(alone.values())}
     changes = [

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from causalvae._errors import InputError, joined
-from causalvae._queries.effects import adjusted, back_door
+from causalvae._queries.effects import back_door, estimation
 from causalvae._queries.effects.identification import Findings, Identification
 from causalvae._queries.effects.query import Query
 from causalvae._stats.bases import regressors
@@ -21,7 +21,7 @@ def identify(query: Query) -> Identification | None:
     mediators = [
         at
         for name in query.options.through
-        for at in query.table.mediators(str(name)) or [query.other_column("through", name)]
+        for at in query.required_rows.mediators(str(name)) or [query.other_column("through", name)]
     ]
     names, doors = query.names(mediators), query.doors
     cause, outcome = query.estimand.source.name, query.estimand.target.name
@@ -57,7 +57,7 @@ def _estimate(
 ) -> Findings:
     findings, names = total.estimator(query, identification), joined(query.names(mediators))
     columns = [at for at in identification.adjustment_set if at not in mediators]
-    direct = adjusted.fit(query, sorted({*columns, *beside, *mediators})).findings.total
+    direct = estimation.fit(query, sorted({*columns, *beside, *mediators})).findings.total
     method = f"The direct effect also adjusts for {names} and their causes; the indirect effect is the difference."
     indirect, rivals, notes = findings.total - direct, [], []
     if (reliability := _reliability(query, mediators)) < 1:
@@ -76,7 +76,7 @@ def _estimate(
 
 def _reliability(query: Query, mediators: list[int]) -> float:
     """The least share of a mediating code's variance, given the cause, that is no noise."""
-    rows, shares = query.table, [1.0]
+    rows, shares = query.required_rows, [1.0]
     design = regressors(rows.cells[query.estimand.cause][:, None], [len(query.estimand.source.levels)])
     for at in mediators:
         noise, seen = query.record.reading_noise.get(rows.columns[at].block or ""), ~np.isnan(rows.cells[at])

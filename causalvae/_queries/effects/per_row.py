@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import stdtr
 
 from causalvae._errors import InputError, joined
-from causalvae._queries.effects.adjusted import Fit
 from causalvae._queries.effects.effect import signed
 from causalvae._queries.effects.estimate import Estimate
+from causalvae._queries.effects.estimation import Estimation
 from causalvae._queries.effects.estimators.aipw import AIPW
 from causalvae._queries.effects.estimators.estimator import shares_of
 from causalvae._queries.effects.estimators.nuisance import CrossFit
@@ -20,7 +20,7 @@ _SHARES = np.linspace(0, 1, 21)
 _SIGNIFICANT = 0.05
 
 
-def with_effect_of_each_row(query: Query, fit: Fit, findings: Findings) -> Findings:
+def with_effect_of_each_row(query: Query, fit: Estimation, findings: Findings) -> Findings:
     """The effect given the fit's columns. Where it cannot be shown to differ, every row gets the average."""
     if len(query.estimand.target.levels) > 2 or query.estimand.on == "treated":
         raise InputError("--per-row needs a numeric or yes/no outcome, and is for all rows.")

@@ -159,7 +159,7 @@ class Query:
     brief: bool = False  # only the estimates are wanted, and none of their checks
 
     @property
-    def table(self) -> UserRows:
+    def required_rows(self) -> UserRows:
         """The rows, for what cannot do without them."""
         if self.rows is None:
             raise InputError("This effect needs the rows, and the result's table is gone or has changed. Add --data.")
@@ -181,7 +181,7 @@ class Query:
 
     def other_column(self, option: str, name: Any) -> int:
         """The position of a column that an option names."""
-        at = self.table.position(str(name), flag(option))
+        at = self.required_rows.position(str(name), flag(option))
         if at in (self.estimand.cause, self.estimand.outcome):
             raise InputError(f"{flag(option)} names {name!r}, which is the cause or the outcome. Name another column.")
         return at

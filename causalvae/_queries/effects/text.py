@@ -98,7 +98,7 @@ def _rounded(value: float) -> str:
 def lines(effect: Effect) -> list[str]:
     parts = {
         "total" if told_level(effect) is None else "risk difference": _figures(effect, effect.total),
-        "range": _figures(effect, effect.total_range),
+        "range": _figures(effect, effect.total_range) if effect.undecided or effect.total is None else [],
         f"{effect.percent} interval": _figures(effect, effect.total_interval),
         "risk ratio": [_ratio(effect.risk_ratio, effect.risk_ratio_interval)] if effect.risk_ratio else [],
         **{name: with_interval(effect, part) for name, part in effect.parts.items()},

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from causalvae._queries.effects.estimate import Estimate, equality_test
+from causalvae._queries.effects.estimate import Estimate
+from causalvae._stats.multiple import equality_test
 
 
 def mean_of(values, units=None):
@@ -39,6 +40,9 @@ def test_pooling_follows_rubins_rules():
 
 
 def test_small_equal_groups_seldom_differ_and_unequal_ones_do():
+    def p(groups):
+        return equality_test(groups.mean(axis=1), stats.sem(groups, axis=1), np.full(20, 5))
+
     groups = np.random.default_rng(0).normal(size=(100, 20, 6))
-    assert sum(equality_test([mean_of(own) for own in draw]) < 0.05 for draw in groups) <= 10
-    assert equality_test([mean_of(own + 2 * (at % 2)) for at, own in enumerate(groups[0])]) < 0.001
+    assert sum(p(draw) < 0.05 for draw in groups) <= 10
+    assert p(groups[0] + 2 * (np.arange(20) % 2)[:, None]) < 0.001

@@ -1,6 +1,7 @@
 """The front door, mediators, several causes, each row's effect, drivers, and intervals in hard cases."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from scipy.special import expit
 
 import causalvae as cv
+from causalvae._io.view import view_of
 
 ROWS = 450  # too few for boosted trees, which keeps these quick
 
@@ -86,6 +88,13 @@ def test_drivers_are_ranked_and_kept_apart_from_effects_and_correlates(fitted, c
     truths = (saved["to"] - saved["from"]) * [2, -0.05]
     assert list(saved["column"]) == ["<z>", "small"] and (abs(saved.total - truths) < saved.high - saved.low).all()
     assert "<z>" not in (tmp_path / "d.html").read_text() and "&lt;z&gt;" in (tmp_path / "d.html").read_text()
+
+
+def test_a_driver_needs_no_edge(fitted):
+    x, z, idle, noise = np.random.default_rng(0).normal(size=(4, ROWS))
+    table = pd.DataFrame({"x": x, "z": z, "idle": idle, "y": z + 0.4 * x + noise})
+    record = replace(fitted(table, "z>y idle>x")._record, verdict=None)
+    assert list(cv.Result(view_of(record), table).drivers("y").table["column"]) == ["z", "x"]
 
 
 def covered(fitted, draw, edges, truth, draws=12, **options):

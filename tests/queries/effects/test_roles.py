@@ -113,3 +113,16 @@ def test_a_live_result_keeps_a_copy_of_its_frame(triangle, fitted):
 )
 def test_a_contradicted_graph_says_whether_that_matters(triangle, fitted, edges, words):
     assert words in str(fitted(triangle[0], edges).effect("x", "y"))
+
+
+def test_the_order_of_the_rows_changes_nothing(triangle):
+    table, result = triangle
+    assert result.effect("x", "y", data=table.sort_values("y")).total == pytest.approx(result.effect("x", "y").total)
+
+
+def test_a_column_whose_name_puts_it_first_sharpens_a_trial(fitted):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.integers(2, size=ROWS), "age": rng.normal(size=ROWS)})
+    table["y"] = table.x + 3 * table.age + rng.normal(size=ROWS)
+    effect = as_learned(fitted(table, "x>y age>y"), table, hinted=("age",)).effect("x", "y")
+    assert effect.adjusted_for == ["age"] and np.ptp(effect.total_interval) < 0.4

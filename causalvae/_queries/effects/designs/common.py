@@ -20,7 +20,7 @@ OneOutput = Callable[[np.ndarray, np.ndarray], Findings]
 
 def measured(query: Query, at: int) -> np.ndarray:
     """A column in the user's units, also where the model holds its changes from step to step."""
-    record, rows = query.record, query.table
+    record, rows = query.record, query.required_rows
     if record.timeline and at in record.timeline.walks:
         return encode(rows.frame, [record.columns[at]], record.settings.get("missing", ()))[:, 0]
     return rows.cells[at]
@@ -30,7 +30,7 @@ def two_valued_cause(query: Query) -> np.ndarray | None:
     """Without the rows, a cause that needs a design is refused."""
     if query.rows is None and query.estimand.source.name not in query.record.by_design:
         return None
-    cause = np.where(query.table.used, measured(query, query.estimand.cause), np.nan)
+    cause = np.where(query.required_rows.used, measured(query, query.estimand.cause), np.nan)
     values = np.unique(cause[~np.isnan(cause)])
     has_settings = not query.estimand.source.levels or np.isin(query.estimand.settings, values).all()
     return cause if len(values) == 2 and has_settings else None
@@ -41,12 +41,12 @@ def named_columns(query: Query) -> list[int] | None:
     if query.options.adjust is None:
         return None
     ends = query.estimand.cause, query.estimand.outcome
-    return [at for at in query.table.positions(query.options.adjust, "--adjust") if at not in ends]
+    return [at for at in query.required_rows.positions(query.options.adjust, "--adjust") if at not in ends]
 
 
 def covariates(query: Query, columns: Sequence[int], bends: bool = False) -> np.ndarray:
-    values = np.reshape([measured(query, at) for at in columns], (len(columns), len(query.table.used))).T
-    return regressors(values, [len(query.table.columns[at].levels) for at in columns], bends)
+    values = np.reshape([measured(query, at) for at in columns], (len(columns), len(query.required_rows.used))).T
+    return regressors(values, [len(query.required_rows.columns[at].levels) for at in columns], bends)
 
 
 def outcome_name(query: Query) -> str:
@@ -62,7 +62,7 @@ def _scaled(estimate: Estimate, factor: float) -> Estimate:
 
 def findings_of(query: Query, fit: OneOutput, factor: float) -> Findings:
     """`factor` takes the fit's change of the cause to the one that was asked. Plots are of the last output."""
-    rows, estimand, by = query.table, query.estimand, query.options.by
+    rows, estimand, by = query.required_rows, query.estimand, query.options.by
     rows.check([estimand.cause, estimand.outcome])
     cells, levels = measured(query, estimand.outcome), len(estimand.target.levels)
     outputs = indicators(cells, levels).T[int(levels == 2) :] if levels else cells[None]

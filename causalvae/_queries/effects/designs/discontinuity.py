@@ -46,7 +46,7 @@ def identify(query: Query) -> Identification | None:
     cutoff = _found(query) if query.options.cutoff is None else _given(query, query.options.cutoff)
     if cutoff is None:
         return None
-    adjusted = [at for at in named_columns(query) or () if query.table.columns[at].name != cutoff.name]
+    adjusted = [at for at in named_columns(query) or () if query.required_rows.columns[at].name != cutoff.name]
     assumption = (
         f"It assumes that of all that acts on {query.estimand.target.name}, only {query.estimand.source.name} jumps at "
         f"{cutoff}."
@@ -63,9 +63,9 @@ def _found(query: Query) -> Cutoff | None:
     if (cause := two_valued_cause(query)) is None:
         return None
     named = named_columns(query)
-    after = query.table.positions(query.options.after, "--after")
+    after = query.required_rows.positions(query.options.after, "--after")
     for at in range(len(query.record.columns)) if named is None else named:
-        column = query.table.columns[at]
+        column = query.required_rows.columns[at]
         if column.levels or at in (query.estimand.cause, query.estimand.outcome, *after):
             continue
         if threshold := find_threshold(cause, running := measured(query, at)):
@@ -78,13 +78,13 @@ def _given(query: Query, option: str) -> Cutoff:
     if not name or (value := as_number(text)) is None or not np.isfinite(value):
         raise InputError(f"--cutoff takes COL=VALUE, such as 'mark=65', not {option!r}.")
     at, estimand = query.other_column("cutoff", name), query.estimand
-    if query.table.columns[at].levels:
+    if query.required_rows.columns[at].levels:
         raise InputError(f"--cutoff needs a number, and {name!r} is a category. Name the column that the cutoff is on.")
-    query.table.check([at, estimand.cause])
+    query.required_rows.check([at, estimand.cause])
     if len(estimand.source.levels) > 2:
         raise InputError(f"--cutoff needs a numeric or yes/no cause, and {estimand.source.name!r} has more levels.")
     cause, running = measured(query, estimand.cause), measured(query, at)
-    return Cutoff(query.table.columns[at].name, running, given_threshold(cause, running, value), cause)
+    return Cutoff(query.required_rows.columns[at].name, running, given_threshold(cause, running, value), cause)
 
 
 def _fit(query: Query, cutoff: Cutoff, adjusted: list[int], outcome: np.ndarray, weights: np.ndarray) -> Findings:
@@ -97,7 +97,7 @@ def _fit(query: Query, cutoff: Cutoff, adjusted: list[int], outcome: np.ndarray,
             f"Too few rows lie on one side of {cutoff}: {(~above).sum():,} are below and {above.sum():,} above. Each "
             f"side needs 15, with {FEWEST_VALUES} different values."
         )
-    sides = Sides(running - cutoff.threshold.cutoff, above, weights[used], query.table.units[used])
+    sides = Sides(running - cutoff.threshold.cutoff, above, weights[used], query.required_rows.units[used])
     jump, plain = sides.jump(outcome), outcome
     if adjusted:
         outcome = outcome - _explained(sides, jump, outcome, covariates(query, adjusted)[used])

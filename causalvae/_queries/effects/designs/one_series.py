@@ -60,7 +60,7 @@ def _candidates(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np
         yield Series(f"{rollout.clusters.name} {rollout.clusters.spelled(at)}", means[at], True)
     named, known, ends = named_columns(query), Roles.of(query).known, (query.estimand.cause, query.estimand.outcome)
     for at in range(len(query.record.columns)) if named is None else named:
-        column, before = query.table.columns[at], True if named is not None else known.get(query.nodes([at])[0])
+        column, before = query.required_rows.columns[at], True if named is not None else known.get(query.nodes([at])[0])
         if before is False or at in ends or column.name in (rollout.periods.name, rollout.clusters.name):
             continue
         cells = measured(query, at)
@@ -70,7 +70,7 @@ def _candidates(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np
 
 def _calendar(query: Query, periods: np.ndarray, start: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Each period's step, and the seasons that come round twice before the start."""
-    timeline, steps = query.record.timeline, query.table.table.step_of_row
+    timeline, steps = query.record.timeline, query.required_rows.table.step_of_row
     if not (timeline and timeline.clock and steps is not None):
         return periods, {}
     steps, seasons = np.unique(steps)[periods], {}

@@ -29,7 +29,7 @@ def identify(query: Query) -> Identification | None:
 
 
 def _rollouts(query: Query, cause: np.ndarray) -> Iterator[Rollout]:
-    record, rows, timeline = query.record, query.table, query.record.timeline
+    record, rows, timeline = query.record, query.required_rows, query.record.timeline
     ends = {*query.estimand.source.own_names, *query.estimand.target.own_names}
     columns = [Grouping.of(name, rows.frame[name]) for name in rows.frame.columns if name not in ends]
     if record.domains and rows.table.domain_of_row is not None:
@@ -49,7 +49,7 @@ def _rollouts(query: Query, cause: np.ndarray) -> Iterator[Rollout]:
 
 def _periods(query: Query, columns: list[Grouping]) -> Iterator[Grouping]:
     """The result's time, or else each column that looks like one."""
-    timeline, rows = query.record.timeline, query.table
+    timeline, rows = query.record.timeline, query.required_rows
     if timeline and timeline.clock and rows.table.step_of_row is not None:
         steps, codes = np.unique(rows.table.step_of_row, return_inverse=True)
         yield Grouping(", ".join(timeline.time), codes, _labels(timeline.clock.times(steps)))

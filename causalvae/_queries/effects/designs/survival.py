@@ -12,7 +12,7 @@ import numpy as np
 from causalvae._data.columns.survival import Pair, horizon, look_alike, named_as_pair, read_pair
 from causalvae._data.table import Column
 from causalvae._errors import InputError, counted, joined
-from causalvae._queries.effects import adjusted
+from causalvae._queries.effects import estimation
 from causalvae._queries.effects.adjustment import Adjustment
 from causalvae._queries.effects.designs.charts import Chart, chart, line
 from causalvae._queries.effects.designs.common import covariates
@@ -107,7 +107,7 @@ def identify(query: Query, then: Strategy) -> Identification | None:
 
 
 def _follow_up(query: Query, pair: Pair, notes: list[str]) -> FollowUp:
-    rows, estimand = query.table, query.estimand
+    rows, estimand = query.required_rows, query.estimand
     rows.check([estimand.cause, estimand.outcome])
     (_, level), event = pair.events(rows.frame, query.record.settings.get("missing", ()))
     cause, time = rows.cells[estimand.cause], rows.cells[estimand.outcome]
@@ -135,7 +135,11 @@ def _predictors(query: Query) -> list[int]:
     """The columns on which leaving early may depend: all that any estimate may use."""
     options, adjustment = query.options, Adjustment.of(query)
     named = [options.instrument, options.cutoff and options.cutoff.rpartition("=")[0], *options.also, *options.through]
-    columns = {query.estimand.cause, *adjustment.chosen, *query.table.positions([*filter(None, named)], "--survival")}
+    columns = {
+        query.estimand.cause,
+        *adjustment.chosen,
+        *query.required_rows.positions([*filter(None, named)], "--survival"),
+    }
     if options.adjust is None:
         columns.update(adjustment.columns(adjustment.candidates))
     return sorted(columns.difference(query.subject_levels))
@@ -166,7 +170,7 @@ def _horizon(query: Query, time: np.ndarray, event: np.ndarray, arms: dict[str, 
 
 
 def _with_outcome(query: Query, cells: np.ndarray) -> Query:
-    rows = copy(query.table)
+    rows = copy(query.required_rows)
     rows.columns, rows.cells = list(rows.columns), list(rows.cells)
     rows.notes = []  # these cells are not meant to be like those that the result was learned from
     rows.cells[query.estimand.outcome] = cells
@@ -226,7 +230,7 @@ def _curves(query: Query, follow_up: FollowUp, inner: Identification) -> Iterato
     estimand = query.estimand
     if not estimand.source.levels:
         return
-    estimator = adjusted.fit(query, inner.adjustment_set).estimator
+    estimator = estimation.fit(query, inner.adjustment_set).estimator
     if not isinstance(estimator, AIPW):
         return
     design, free = with_constant(estimator.sample.inputs.T), np.nan_to_num(follow_up.free)

@@ -24,7 +24,7 @@ _SHORT = 20  # steps of a subject; the bias of a lag's slope is about one over t
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Estimation:
     """One adjustment set's answers, pooled over the imputations of its gaps."""
 
     rows: UserRows
@@ -62,12 +62,14 @@ def fit(
     adjustment_set: Sequence[int],
     make: Callable[[Query, Sample], Estimator] = default_estimator,
     within: bool | None = None,
-) -> Fit:
+) -> Estimation:
     """Unless told otherwise, a cause that changes within subjects is compared within them."""
     estimand, by = query.estimand, query.options.by
     adjusted = [at for at in adjustment_set if at not in query.subject_levels]
-    query.table.check([estimand.cause, estimand.outcome, *adjusted])
-    rows = query.table.among(~query.table.gaps_in([at for at in adjusted if query.table.columns[at].lag]))
+    query.required_rows.check([estimand.cause, estimand.outcome, *adjusted])
+    rows = query.required_rows.among(
+        ~query.required_rows.gaps_in([at for at in adjusted if query.required_rows.columns[at].lag])
+    )
     if reason := _shortage(query, rows.used & ~np.isnan(rows.cells[estimand.outcome])):
         raise InputError(f"There is no estimate from the rows that show {estimand.target.name!r}: {reason}.")
     groups = {} if by is None else rows.groups(query.other_column("by", by))
@@ -100,12 +102,12 @@ def fit(
         subgroup_rows={name: int((among & usable).sum()) for name, among in groups.items()},
         notes=notes,
     )
-    return Fit(rows, adjusted, estimator, findings)
+    return Estimation(rows, adjusted, estimator, findings)
 
 
 def _shortage(query: Query, usable: np.ndarray) -> str | None:
     """Why these rows give no estimate."""
-    source, cells = query.estimand.source, query.table.cells[query.estimand.cause]
+    source, cells = query.estimand.source, query.required_rows.cells[query.estimand.cause]
     if not usable.any():
         return "it is empty"
     for setting in query.estimand.settings if source.levels else ():
@@ -115,7 +117,7 @@ def _shortage(query: Query, usable: np.ndarray) -> str | None:
     usable = usable & ~np.isnan(cells)
     if usable.sum() < 2 * FEWEST:
         return f"only {counted(usable.sum(), 'row')} can be used"
-    if (units := len(np.unique(query.table.units[usable]))) < FEWEST:
+    if (units := len(np.unique(query.required_rows.units[usable]))) < FEWEST:
         return f"the rows come from only {units} subjects or blocks of time"
     return None if np.ptp(cells[usable]) else f"{source.name} does not vary"
 
@@ -123,7 +125,7 @@ def _shortage(query: Query, usable: np.ndarray) -> str | None:
 def _check_overlap(query: Query, estimator: Estimator, adjusted: Sequence[int]) -> None:
     if estimator.overlaps:
         return
-    lines = diagnostics.balance(estimator, query.table, adjusted)
+    lines = diagnostics.balance(estimator, query.required_rows, adjusted)
     worst = f", above all {max(lines, key=lambda line: abs(line.before)).column}," if lines else ""
     raise NoOverlap(
         f"There is no overlap: the columns adjusted for{worst} all but determine {query.estimand.source.name!r}, so "
@@ -132,7 +134,7 @@ def _check_overlap(query: Query, estimator: Estimator, adjusted: Sequence[int]) 
     )
 
 
-def described(query: Query, found: Fit, sides: Sequence[np.ndarray] = ()) -> Findings:
+def described(query: Query, found: Estimation, sides: Sequence[np.ndarray] = ()) -> Findings:
     """The findings with their checks, the crude estimate, notes and methods. `sides` is as for `balance`."""
     findings, estimator = found.findings, found.estimator
     if query.brief:
@@ -153,11 +155,11 @@ def _crude_estimator(query: Query, sample: Sample) -> Estimator:
     return default_estimator(replace(query, estimand=replace(query.estimand, on="all")), sample)
 
 
-def _much_trimmed(found: Fit, overlap: Overlap) -> bool:
+def _much_trimmed(found: Estimation, overlap: Overlap) -> bool:
     return overlap.trimmed > _MUCH_TRIMMED * found.findings.rows
 
 
-def _overlap_notes(query: Query, found: Fit, overlap: Overlap, balance: list[Balance]) -> Iterator[str]:
+def _overlap_notes(query: Query, found: Estimation, overlap: Overlap, balance: list[Balance]) -> Iterator[str]:
     cause, count = query.estimand.source.name, found.findings.rows
     if _much_trimmed(found, overlap):
         yield (
@@ -172,11 +174,11 @@ def _overlap_notes(query: Query, found: Fit, overlap: Overlap, balance: list[Bal
         yield f"The rows compared still differ in {joined(uneven)}, so the estimate leans on the outcome's model."
 
 
-def _row_notes(query: Query, found: Fit) -> Iterator[str]:
+def _row_notes(query: Query, found: Estimation) -> Iterator[str]:
     rows, estimand, subjects = found.rows, query.estimand, found.estimator.sample.subjects
     if (worth := effective_rows(rows.weights[rows.used])) < min(_FEW_UNITS, rows.used.sum() / 2):
         yield f"A few rows hold most of the weight, so all {rows.used.sum():,} are worth only {worth:.0f}. Check them."
-    if lost := int((query.table.used & ~rows.used).sum()):
+    if lost := int((query.required_rows.used & ~rows.used).sum()):
         yield f"Left out {counted(lost, 'row')} whose earlier steps are not in the table."
     has_past = any(rows.columns[at].lag for at in found.adjusted)
     if has_past and subjects is not None and rows.used.sum() < _SHORT * (subjects.max() + 1):
@@ -199,7 +201,7 @@ def _row_notes(query: Query, found: Fit) -> Iterator[str]:
             yield f"{spelled(setting)} is outside the range of {estimand.source.name}, so this is an extrapolation."
 
 
-def _methods(query: Query, found: Fit, overlap: Overlap) -> Iterator[str]:
+def _methods(query: Query, found: Estimation, overlap: Overlap) -> Iterator[str]:
     rows, estimator, timeline = found.rows, found.estimator, query.record.timeline
     if len(estimator.sample.inputs):
         trees = ", with boosted trees where these left a pattern" if estimator.predict.used_trees else ""
