@@ -1,8 +1,6 @@
 """How close effects come to the truth, and how often their intervals cover it. Every graph is learned.
 
-python docs/studies/effects.py [STUDY[=DRAWS]]...      arms, dose, instrument, subjects, unknown, peers, scale
-
-`peers` needs DoubleML.
+python docs/studies/effects.py [STUDY[=DRAWS]]...      arms, dose, instrument, subjects, unknown, speed, scale
 """
 
 import resource
@@ -109,26 +107,19 @@ def unknown(draws=50, rows=600):
         )
 
 
-def peers(draws=20):
-    """DoubleML with five folds and 50 boosted trees of depth 3, on the same columns."""
-    import doubleml
-    from sklearn.ensemble import HistGradientBoostingClassifier as Classifier
-    from sklearn.ensemble import HistGradientBoostingRegressor as Regressor
-
-    for draw, model, second in ((arms, doubleml.DoubleMLIRM, Classifier), (dose, doubleml.DoubleMLPLR, Regressor)):
-        result, found = cv.learn(draw(np.random.default_rng(draws)), forbid="y->t"), []
-        for seed in range(draws):
-            data, started = draw(np.random.default_rng(seed)), time.process_time()
-            ours, between = result.effect("t", "y", data=data, adjust=CONFOUNDERS).total, time.process_time()
-            np.random.seed(seed)
-            trees = {"max_depth": 3, "max_iter": 50}
-            theirs = model(doubleml.DoubleMLData(data, "y", "t", CONFOUNDERS), Regressor(**trees), second(**trees))
-            theirs.fit()
-            found.append(
-                [((ours - 1) ** 2, between - started), ((theirs.coef[0] - 1) ** 2, time.process_time() - between)]
-            )
-        for name, (square, seconds) in zip(("causalvae", "DoubleML"), np.mean(found, axis=0), strict=True):
-            print(f"{draw.__name__}, {name}: RMSE {square**0.5:.3f}, {seconds:.2f} s")
+def speed(rows=10_000):
+    """30 columns, each of which acts on the outcome. The graph is given."""
+    rng = np.random.default_rng(0)
+    data = arms(rng, rows).drop(columns="after")
+    for spare in range(25):
+        data[f"x{spare}"] = rng.normal(size=rows)
+        data["y"] += 0.3 * np.tanh(data[f"x{spare}"])
+    edges = [(name, "t") for name in CONFOUNDERS] + [(name, "y") for name in data if name != "y"]
+    result = cv.fit(data, edges, mechanism="linear")
+    for name, ask in (("effect", partial(result.effect, "t", "y")), ("drivers", partial(result.drivers, "y"))):
+        started = time.process_time()
+        ask()
+        print(f"speed, {name}: {time.process_time() - started:.1f} s")
 
 
 def scale(rows=1_000_000):
@@ -152,7 +143,7 @@ if __name__ == "__main__":
         "instrument": partial(coverage, instrument, instrument="z"),
         "subjects": partial(coverage, subjects, learning={"subject": "who"}),
         "unknown": unknown,
-        "peers": peers,
+        "speed": speed,
         "scale": scale,
     }
     for word in sys.argv[1:] or studies:

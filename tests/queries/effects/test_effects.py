@@ -20,7 +20,8 @@ def confounded():
     level = 0.2 * dose + noise[1]
     recovery = 0.1 * dose + 0.5 * level - 9 * severity + 0.3 * noise[2]
     table = pd.DataFrame({"severity": severity, "access": access, "dose": dose, "level": level, "recovery": recovery})
-    return table, cv.learn(table, mechanism="linear", bootstrap=5, jobs=1)
+    known = {"before": ["severity", "access"], "after": "recovery", "forbid": "level->dose"}
+    return table, cv.learn(table, mechanism="linear", **known)
 
 
 @pytest.fixture(scope="module")

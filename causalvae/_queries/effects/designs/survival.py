@@ -100,7 +100,7 @@ def identify(query: Query, then: Strategy) -> Identification | None:
         estimator=partial(_estimate, follow_up, inner),
         honours=(*inner.honours, "until"),
         # The saved moments are of another horizon, so their estimates cannot stand in for a fit on the rows.
-        alternatives=[replace(own, rough=None) for own in inner.alternatives[:4]],
+        alternatives=[replace(own, shift=None) for own in inner.alternatives[:4]],
         undecided=(),
         notes=[*notes, *inner.notes],
     )
