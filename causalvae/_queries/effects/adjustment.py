@@ -73,7 +73,7 @@ class Adjustment:
         """The nodes that any set may hold."""
         query, roles = self.query, self.roles
         possible = np.vstack([roles.draws, roles.resampled, roles.likeliest]).sum(axis=0) > 0
-        if query.options.weights in query.record.nodes and not query.record.verdict:  # they cause nothing
+        if query.options.weights in query.record.nodes and not query.record.graph_is_given:  # they cause nothing
             possible[query.record.graph.position[query.options.weights]] = False
         needed = roles.by_graph.sum(axis=0) > 0
         needed[list(roles.told)] = True
@@ -135,7 +135,7 @@ class Adjustment:
         record = self.query.record
         if self.query.estimand.source.randomised:
             return False
-        if record.verdict:
+        if record.graph_is_given:
             return self.candidates.sum() > 1
         return sum(self.roles.known.get(node, True) for node in range(len(record.nodes))) > 1
 

@@ -27,7 +27,7 @@ def ruled_out(query: Query) -> Identification | None:
     if record.in_time or options.adjust is not None:
         return None
     cause, outcome = query.estimand.source.node, query.estimand.target.node
-    if record.verdict:
+    if record.graph_is_given:
         barred = bool(np.isinf(steps_to(doors.outcome, record.graph.possible)[doors.cause]))
     else:
         barred = any(cause in causes and outcome in effects for causes, effects in record.barred)
@@ -69,7 +69,7 @@ def identify(query: Query) -> Identification:
 def _rule(query: Query) -> str:
     if query.options.adjust is not None:
         return "columns of our own choice"
-    if query.record.verdict:
+    if query.record.graph_is_given:
         return "the graph's causes of the treatment and of the outcome that do not descend from the treatment"
     return "the columns that were known, or found likely, to come before the treatment"
 
@@ -79,7 +79,7 @@ def _check_subgroups(adjustment: Adjustment) -> None:
     if by is None or query.options.adjust is not None:
         return
     for node in query.doors.after_the_cause(query.nodes([query.other_column("by", by)])):
-        if not adjustment.roles.known.get(node, not query.record.verdict):
+        if not adjustment.roles.known.get(node, not query.record.graph_is_given):
             raise InputError(
                 f"--by: {by!r} follows from {query.estimand.source.name!r} or {query.estimand.target.name!r}, so its "
                 "groups differ by the effect itself. Name a column that comes before them, or say that this one does "
@@ -152,7 +152,7 @@ def _allowing_for_the_unmeasured(adjustment: Adjustment, findings: Findings) -> 
         curve=findings.curve and findings.curve + curve,
         subgroups={name: own + shift for name, own in findings.subgroups.items()},
     )
-    given, unidentified = bool(query.record.verdict), bool(doors.unidentified(nodes))
+    given, unidentified = query.record.graph_is_given, bool(doors.unidentified(nodes))
     if unidentified:  # the hidden cause may account for none of the association, or for all of it
         zero = Findings(Estimate.from_error(0 * shift.value, 0), "graph")
         answer = replace(findings, rivals=[corrected, zero], identified=not given)

@@ -17,7 +17,7 @@ from causalvae._queries.effects.query import Query
 def identify(query: Query) -> Identification | None:
     """Only in a graph that the user gave: a learned one may lack the direct edge only because it was weak."""
     doors, options = query.doors, query.options
-    if query.rows is None or not query.record.verdict or options.adjust is not None:
+    if query.rows is None or not query.record.graph_is_given or options.adjust is not None:
         return None
     if doors.closed_by(doors.adjustment_set()) or not (found := doors.front_door()):
         return None

@@ -36,12 +36,12 @@ def paths(query: Query) -> list[list[str]]:
 def on_paths(query: Query, found: list[list[str]]) -> Iterator[str]:
     record, doors = query.record, query.doors
     cause, outcome = query.estimand.source.name, query.estimand.target.name
-    if not record.verdict and record.graph.must_reach(doors.outcome, doors.cause) and not found:
+    if not record.graph_is_given and record.graph.must_reach(doors.outcome, doors.cause) and not found:
         yield (
             f"The graph leans the other way, with {outcome} acting on {cause}. This estimate takes your word that it "
             "does not. If it does, this is only an association."
         )
-    elif not found and not record.verdict:
+    elif not found and not record.graph_is_given:
         yield (
             f"The graph has no path from {cause} to {outcome}: no such edge was clear enough to keep, which does not "
             "make the effect zero."

@@ -41,7 +41,7 @@ def methods(query: Query, identification: Identification, findings: Findings, ef
 def _on_the_graph(record: Record) -> str:
     if record.verdict and record.verdict.contradicted:
         return "The causal graph was specified in advance, and the data contradict it."
-    if record.verdict:
+    if record.graph_is_given:
         return "The causal graph was specified in advance."
     known = ", under constraints from prior knowledge" if any(map(record.settings.get, _KNOWLEDGE)) else ""
     return (

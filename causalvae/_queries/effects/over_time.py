@@ -109,7 +109,7 @@ def _sets_within_a_step(query: Query, direct: bool) -> list[list[int] | None]:
 
     dags = [dag for dag in (graph.dag, *graph.others(end)) if not descendants(dag)[outcome, cause]]
     barred = any(graph.names[cause] in causes and graph.names[outcome] in effects for causes, effects in record.barred)
-    if barred or (record.verdict and not dags):
+    if barred or (record.graph_is_given and not dags):
         return [None]
     sets = [None if dag is graph.dag or (direct and not dag[cause, outcome]) else parents(dag) for dag in dags]
     return sets or [parents(graph.dag)]

@@ -53,7 +53,7 @@ class Roles:
         One that the cause cannot reach is safe. Of the rest, one that cannot reach the cause confounds nothing.
         """
         record, cause = self.record, self.record.nodes[self.doors.cause]
-        barred = () if record.verdict else record.barred  # a given graph says more
+        barred = () if record.graph_is_given else record.barred  # a given graph says more
         safe = {name for causes, effects in barred if cause in causes for name in effects}
         needless = {name for causes, effects in barred if cause in effects for name in causes}
         # A cause that nothing can reach is randomised, which says nothing of when the others were measured.
@@ -71,7 +71,7 @@ class Roles:
             earlier = self._earlier(self.record.orders)
             draws = np.tile(draws[0], (len(earlier), 1))  # for the calendar and earlier steps, which orders omit
             draws[:, : earlier.shape[1]] = earlier
-        elif not self.record.verdict:  # an edge may have been missed, into the cause or out of it
+        elif not self.record.graph_is_given:  # an edge may have been missed, into the cause or out of it
             usable = self.doors.usable & (np.arange(draws.shape[1]) < len(self.record.nodes))
             draws = np.vstack(
                 [draws, draws[0] | usable, draws[0] & (~usable | self.record.graph.dag[:, self.doors.cause])]

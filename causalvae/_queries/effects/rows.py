@@ -29,7 +29,8 @@ from causalvae._stats.groups import centred, means_by
 READING = ("sep", "decimal", "encoding", "skip_rows", "sheet")
 # By the most rows: the folds, and the most imputations. A longer table needs fewer of both.
 _EFFORT = ((5000, 10, 10), (100_000, 5, 5), (np.inf, 2, 2))
-_BRIEF_FOLDS, _BRIEF_IMPUTATIONS = 5, 3
+_BRIEF_EFFORT = ((2000, 5, 3), (np.inf, 2, 2))  # for the many fits of alternative sets and of drivers
+_DEALT = 10  # folds, which each of those numbers divides
 _FLOOR = 0.05  # a least value that this share of the rows holds, as no earnings, is a state of its own
 _MOST_GROUPS, _FEW_VALUES = 30, 6
 _MOST_CODES = 9  # a number with so few values may be codes of groups, so each value gets a term
@@ -62,7 +63,7 @@ class UserRows:
         self.used = self.weights > 0
         _, self.folds, self._most_imputations = next(effort for effort in _EFFORT if len(frame) <= effort[0])
         rows = Rows(table)
-        self.units, self._fold_of_row = rows.units, rows.folds(self.folds, record.settings.get("seed", 0))
+        self.units, self._fold_of_row = rows.units, rows.folds(_DEALT, record.settings.get("seed", 0))
         self.domain = None
         if table.domain_of_row is not None:
             domain = Column(record.settings.get("domain", "domain"), "category", record.domains)
@@ -71,10 +72,7 @@ class UserRows:
     def briefly(self) -> "UserRows":
         """The same rows, with fewer folds and imputations."""
         rows = copy(self)
-        rows.folds, rows._most_imputations = (
-            min(self.folds, _BRIEF_FOLDS),
-            min(self._most_imputations, _BRIEF_IMPUTATIONS),
-        )
+        _, rows.folds, rows._most_imputations = next(own for own in _BRIEF_EFFORT if len(self.used) <= own[0])
         return rows
 
     def among(self, kept: np.ndarray) -> "UserRows":
