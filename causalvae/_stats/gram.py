@@ -31,17 +31,6 @@ def pseudo_inverse(gram: np.ndarray, tolerance: float = _COLLINEAR) -> tuple[np.
     return half @ half.swapaxes(-1, -2), live.sum(axis=-1)
 
 
-def slopes(gram: np.ndarray, inputs: Index, targets: int | Index) -> np.ndarray:
-    """Inputs × targets: the least-squares coefficients. Collinear inputs share theirs."""
-    rows = gram[np.asarray(inputs, np.intp)]
-    return pseudo_inverse(rows[:, inputs])[0] @ rows[:, targets]
-
-
-def partial_gram(gram: np.ndarray, given: Index) -> np.ndarray:
-    """The Gram matrix of what a regression on the columns `given` leaves of every column: the Schur complement."""
-    return gram - gram[:, given] @ slopes(gram, given, np.arange(len(gram)))
-
-
 def partial_r_squared(gram: np.ndarray, widths: Index) -> np.ndarray:
     """For each of the leading blocks of columns, the share of the last column's remaining variance that it explains.
 

@@ -8,13 +8,6 @@ def bonferroni(p: np.ndarray | float, tests: np.ndarray | float) -> np.ndarray:
     return np.minimum(p * np.maximum(tests, 1), 1)
 
 
-def holm(p: np.ndarray) -> np.ndarray:
-    """Holm's adjusted p-values, which bound the chance of any false alarm under any dependence."""
-    order, adjusted = np.argsort(p, kind="stable"), np.empty(len(p))
-    adjusted[order] = np.maximum.accumulate(bonferroni(p[order], np.arange(len(p), 0, -1)))
-    return adjusted
-
-
 def critical_z(false_alarms: float, tests: float) -> float:
     """The size of z that any of so many two-sided tests passes with at most this chance."""
     return float(-ndtri(false_alarms / 2 / max(tests, 1)))

@@ -1,18 +1,13 @@
-"""Least squares and the penalised generalised linear model. A design has no gaps, and brings its own constant."""
+"""Weighted and penalised least squares. A design has no gaps, and brings its own constant."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from causalvae._stats.gram import pseudo_inverse
 from causalvae._stats.sandwich import sandwich
 
 Penalty = float | np.ndarray  # on the squared coefficients: one for all, or one for each
-_MOST_STEPS, _MOST_HALVINGS = 50, 30
-_CONVERGED = 1e-10  # the fall in deviance that a further Newton step promises, per unit of weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +17,7 @@ class LinearFit:
     design: np.ndarray
     weights: np.ndarray
     coefficients: np.ndarray
-    residuals: np.ndarray  # for a GLM, the working residuals, and `weights` are the working weights
+    residuals: np.ndarray
     inverse: np.ndarray  # of the weighted and penalised Gram matrix
     rank: int
 
@@ -58,54 +53,3 @@ def least_squares(
 def with_constant(*parts: np.ndarray) -> np.ndarray:
     """A design: a column of ones, then the parts side by side."""
     return np.column_stack([np.ones(len(parts[0])), *parts])
-
-
-class _Family(NamedTuple):
-    """With its canonical link, as functions of the linear predictor."""
-
-    cumulant: Callable[[np.ndarray], np.ndarray]
-    mean: Callable[[np.ndarray], np.ndarray]
-    variance: Callable[[np.ndarray], np.ndarray]
-
-
-def _exp(linear: np.ndarray) -> np.ndarray:
-    return np.exp(np.minimum(linear, 300))
-
-
-_FAMILIES = {
-    "binomial": _Family(lambda linear: np.logaddexp(0, linear), expit, lambda linear: expit(linear) * expit(-linear)),
-    "poisson": _Family(_exp, _exp, _exp),
-}
-
-
-def glm(
-    design: np.ndarray,
-    target: np.ndarray,
-    family: Literal["binomial", "poisson"],
-    weights: np.ndarray | None = None,
-    penalty: Penalty = 0.0,
-    offset: float | np.ndarray = 0.0,
-) -> LinearFit:
-    """Minimises `deviance + Σ penalty · coefficient²` by Newton's method, with a logit or a log link."""
-    cumulant, mean, variance = _FAMILIES[family]
-    weights = np.ones(len(design)) if weights is None else weights
-
-    def loss(coefficients: np.ndarray) -> float:
-        linear = offset + design @ coefficients
-        return float(2 * weights @ (cumulant(linear) - target * linear) + (penalty * coefficients) @ coefficients)
-
-    coefficients = np.zeros(design.shape[1])
-    for _ in range(_MOST_STEPS):
-        linear = offset + design @ coefficients
-        spread, surprise = np.maximum(variance(linear), 1e-12), target - mean(linear)
-        inverse, rank = pseudo_inverse(design.T * (weights * spread) @ design + penalty * np.eye(len(coefficients)))
-        score = (weights * surprise) @ design - penalty * coefficients
-        step, before = inverse @ score, loss(coefficients)
-        if step @ score < _CONVERGED * weights.sum():
-            break
-        for _ in range(_MOST_HALVINGS):
-            if loss(coefficients + step) <= before:
-                break
-            step /= 2
-        coefficients = coefficients + step
-    return LinearFit(design, weights * spread, coefficients, surprise / spread, inverse, int(rank))

@@ -1,7 +1,7 @@
 """Variances from each row's influence on an estimate, and the test and interval that follow."""
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc, stdtrit
+from scipy.special import stdtrit
 
 from causalvae._stats.gram import pseudo_inverse
 from causalvae._stats.groups import sums_by
@@ -42,12 +42,3 @@ def quadratic_form(estimates: np.ndarray, covariance: np.ndarray) -> tuple[np.nd
     """Wald's statistic `bᵀ V⁺ b` and the rank of V, which is at least 1, for one vector or a stack."""
     inverse, rank = pseudo_inverse(covariance, _SINGULAR)
     return np.einsum("...i,...ij,...j->...", estimates, inverse, estimates), np.maximum(rank, 1)
-
-
-def wald_test(estimates: np.ndarray, covariance: np.ndarray, freedom: float = np.inf) -> float:
-    """The p-value that all the estimates are 0: by χ², or by Hotelling's T² if the covariance has finite `freedom`."""
-    statistic, rank = quadratic_form(estimates, covariance)
-    if np.isinf(freedom):
-        return float(chdtrc(rank, statistic))
-    spare = freedom - rank + 1
-    return float(fdtrc(rank, spare, statistic * spare / (freedom * rank))) if spare > 0 else 1.0

@@ -73,7 +73,7 @@ def cases(system, seed, changes=tuple(CHANGES), nodes=NODES):
     return normal, edges, found
 
 
-def simulations(first=100, seeds=4):
+def simulations(first=100, seeds=1):
     rows = []
     for system in SYSTEMS:
         for seed in range(int(first), int(first) + int(seeds)):

@@ -6,8 +6,7 @@ from statsmodels.stats.multitest import multipletests
 from causalvae._stats.bases import indicators, linear_spline, orthonormal, quantile_knots, rank_basis
 from causalvae._stats.dependence import Blocks, dependence_test
 from causalvae._stats.groups import centred, effective_rows, means_by
-from causalvae._stats.mixture import mixture_quantile
-from causalvae._stats.multiple import corrected_z, critical_z, holm
+from causalvae._stats.multiple import bonferroni, corrected_z, critical_z
 from causalvae._stats.ranks import mid_ranks, normal_scores, untied_normal_scores
 from causalvae._stats.regression import least_squares, with_constant
 
@@ -62,13 +61,6 @@ def test_a_common_cause_that_is_given_leaves_no_dependence():
 
 def test_corrections_match_statsmodels():
     p = rng.random(20) ** 4
-    close(holm(p), multipletests(p, method="holm")[1])
+    close(bonferroni(p, 20), multipletests(p, method="bonferroni")[1])
     close(corrected_z(critical_z(0.05, 30), 30), stats.norm.ppf(0.975))
     assert 59 < corrected_z(60, 1000) < 60
-
-
-def test_a_mixtures_quantile_inverts_its_distribution():
-    means, errors, weights = np.array([0.0, 1, 5]), np.array([1, 0.1, 2]), np.array([0.5, 0.3, 0.2])
-    close(weights @ stats.norm.cdf(mixture_quantile(0.9, means, errors, weights), means, errors), 0.9)
-    close([mixture_quantile(share, means, 0 * errors) for share in (0.05, 0.5, 0.95)], means, atol=1e-9)
-    close(mixture_quantile(0.95, means[:1], errors[:1]), stats.norm.ppf(0.95))

@@ -1,12 +1,11 @@
 import numpy as np
-import pytest
 import statsmodels.api as sm
 from scipy import stats
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 
-from causalvae._stats.gram import inverse_root, partial_gram, partial_r_squared, slopes
-from causalvae._stats.regression import glm, least_squares, with_constant
-from causalvae._stats.sandwich import critical_value, effective_freedom, sandwich, wald_test
+from causalvae._stats.gram import inverse_root, partial_r_squared
+from causalvae._stats.regression import least_squares, with_constant
+from causalvae._stats.sandwich import critical_value, effective_freedom, quadratic_form, sandwich
 
 close = np.testing.assert_allclose
 rng = np.random.default_rng(0)
@@ -14,7 +13,6 @@ X = with_constant(rng.normal(size=(200, 3)))
 LINEAR = X @ [0.3, 1.0, -0.5, 0.0]
 Y = LINEAR + rng.normal(size=200) * (1 + X[:, 1] ** 2)
 WEIGHTS, CLUSTERS = rng.uniform(0.5, 2, 200), 2 * rng.integers(0, 25, 200)
-DRAWN = {"binomial": 1.0 * (rng.logistic(size=200) < LINEAR), "poisson": 1.0 * rng.poisson(np.exp(LINEAR + 5))}
 
 
 def test_least_squares_and_its_variances_match_statsmodels():
@@ -42,29 +40,11 @@ def test_units_collinear_columns_and_an_empty_design_do_no_harm():
 
 def test_penalties_match_scikit_learn():
     close(least_squares(X, Y, penalty=np.array([0, 9, 9, 9])).coefficients[1:], Ridge(9).fit(X[:, 1:], Y).coef_)
-    theirs = LogisticRegression(C=1 / 9, fit_intercept=False, tol=1e-10).fit(X, DRAWN["binomial"], WEIGHTS)
-    close(glm(X, DRAWN["binomial"], "binomial", WEIGHTS, 9.0).coefficients, theirs.coef_[0], atol=1e-4)
-
-
-@pytest.mark.parametrize("family", DRAWN)
-def test_a_glm_matches_statsmodels(family):
-    fit = glm(X, DRAWN[family], family, offset=WEIGHTS)
-    theirs = sm.GLM(DRAWN[family], X, getattr(sm.families, family.title())(), offset=WEIGHTS)
-    close(fit.coefficients, theirs.fit().params, atol=1e-4)
-    close(fit.influence().T @ fit.influence(), theirs.fit(cov_type="HC0").cov_params(), rtol=1e-2)
-
-
-def test_separated_classes_give_a_finite_fit():
-    fit = glm(X, 1.0 * (LINEAR > 0), "binomial")
-    assert np.isfinite(fit.coefficients).all() and ((X @ fit.coefficients > 0) == (LINEAR > 0)).all()
 
 
 def test_a_gram_matrix_gives_what_the_rows_do():
     rows = np.column_stack([X[:, 1:], Y])
     gram, whole = np.cov(rows.T, ddof=0), sm.OLS(Y, X).fit()
-    close(slopes(gram, [0, 1, 2], 3), whole.params[1:])
-    close(partial_gram(gram, [0, 1, 2])[3, 3], whole.resid.var())
-    close(partial_gram(gram, []), gram)
     without = [sm.OLS(Y, X[:, kept]).fit().ssr for kept in ([0, 3], [0, 1, 2])]
     close(partial_r_squared(gram, [2, 1]), 1 - whole.ssr / np.array(without), rtol=1e-6)
     close(inverse_root(gram), np.linalg.inv(np.linalg.cholesky(gram)), atol=1e-12)
@@ -73,9 +53,8 @@ def test_a_gram_matrix_gives_what_the_rows_do():
 def test_tests_and_intervals_of_a_mean_are_students_and_hotellings():
     rows = X[:12, 1:] + 0.4
     means, covariance = rows.mean(axis=0), sandwich((rows - rows.mean(axis=0)) / 12)
-    close(wald_test(means[:1], covariance[:1, :1], 11), stats.ttest_1samp(rows[:, 0], 0).pvalue)
-    close(wald_test(means, covariance, 11), sm.stats.test_mvmean(rows).pvalue)
-    close(wald_test(means, covariance), stats.chi2.sf(means @ np.linalg.solve(covariance, means), 3))
+    close(quadratic_form(means[:1], covariance[:1, :1]), [stats.ttest_1samp(rows[:, 0], 0).statistic ** 2, 1])
+    close(quadratic_form(means, covariance), [sm.stats.test_mvmean(rows).t2, 3])
     close([critical_value(0.9, 11), critical_value(0.9)], [stats.t.ppf(0.95, 11), stats.norm.ppf(0.95)])
 
 
