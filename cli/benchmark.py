@@ -9,7 +9,7 @@ from .options import Quiet, option
 
 EXAMPLES = """
 causalvae benchmark gauss gp sachs -m dag-gnn -m notears:standardize=true -m flop:restarts=20
-causalvae benchmark mlp:rows=2000,nodes=10 --without curves --without hill-climb+explore --draws 5 --jobs 2
+causalvae benchmark mlp:rows=2000,nodes=10 --without curves --without train+hill-climb --draws 5 --jobs 2
 causalvae benchmark my-cases my-cases/sites:domain=site -o results
 """
 

@@ -24,7 +24,6 @@ STAGES = (
     Stage("absent-blocks", local_search.across_absent_blocks, "Refining the edges"),
     Stage("joint-causes", local_search.joint_causes, "Refining the edges"),
     Stage("hill-climb", local_search.climb, "Refining the edges"),
-    Stage("explore", local_search.leave_local_optimum, "Refining the edges"),
     Stage("unscreened-causes", local_search.unscreened_causes, "Refining the edges"),
     Stage("hidden-causes", hidden_causes.hidden_causes, "Looking for hidden causes"),
     Stage("all-rows", order_search.on_all_rows, "Refitting on all rows"),

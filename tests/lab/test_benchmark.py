@@ -85,11 +85,11 @@ def test_ablations_and_case_options_reach_the_learner(cli, tmp_path, monkeypatch
 
     cli("simulate", "-o", "sites", "--nodes", 4, "--rows", 400, "--domains", 2)
     row = run_trial(
-        one_trial("sites:ignore=x0", "dag-gnn:without=train+explore,adversary=false,mechanism=linear", watched)
+        one_trial("sites:ignore=x0", "dag-gnn:without=train+curves,adversary=false,mechanism=linear", watched)
     )
     ((settings, more),) = calls
     assert (settings.domain, settings.ignore, settings.mechanism) == ("domain", ("x0",), "linear")
-    assert more["ablation"] == {"without": ("train", "explore"), "adversary": False}
+    assert more["ablation"] == {"without": ("train", "curves"), "adversary": False}
     assert 0 <= row["shift_recall"] <= 1
 
 

@@ -16,11 +16,8 @@ TIE = 0.05
 _TRIED_AT_ONCE = 2
 _MOST_TURNED = 4  # edges in one move; turning more is rarely right and makes the dearest refits
 _FIRM_GAIN = 0.15  # in score per row
-_DETOUR = 20.0  # how much worse a graph may score on the way to a better one
-_DEPTH = 3
 _NEAR_COPY = 0.98  # the share of variance that two columns have in common
 _MOST_OUTPUTS = 3  # of a category, in the screening for joint causes
-_KICKS_PER_NODE = 4
 _INTERACTING = 0.1  # of the nodes
 _MOST_REFITTED = 20
 _SURE_GAIN = 20.0  # of many flexible fits, one often gains a little by chance
@@ -97,13 +94,6 @@ def _turn(
         yield {node: best_parents(scorer, node, parents, pools[node]) for node, parents in change.items()}
 
 
-def edges_at(graph: Graph, nodes: Iterable[int]) -> list[tuple[int, int]]:
-    ends = set(nodes)
-    return [
-        (p, child) for child, parents in enumerate(graph) for p in sorted(parents if child in ends else parents & ends)
-    ]
-
-
 def wanting_parents(scorer: Scorer, graph: Graph, monitor: Monitor) -> list[int]:
     """Nodes whose residual depends on a possible parent. A curve with no slope leaves no other trace."""
     reach = descendants(dag_of(graph))
@@ -144,28 +134,8 @@ def add_joint_causes(scorer: Scorer, graph: Graph, work: float, monitor: Monitor
 def hill_climb(scorer: Scorer, graph: Graph, suspects: Iterable[int], work: float, monitor: Monitor) -> Graph:
     """Visit the `suspects` nodes, and then those around every change, until no move gains or the work is spent."""
     nodes, limit = set(suspects), scorer.work + work
-    graph = _descend(scorer, graph, nodes, 0, monitor, limit)  # cheap repairs first, so that reversals start cleaner
-    return _descend(scorer, graph, nodes, 1, monitor, limit)
-
-
-def explore(scorer: Scorer, graph: Graph, suspects: list[int], work: float, seed: int, monitor: Monitor) -> Graph:
-    """Spend up to `work` more on ways out of a local optimum: chains of reversals, then forced ones."""
-    limit, rng = scorer.work + work, np.random.default_rng(seed)
-    graph = _descend(scorer, graph, set(suspects), _DEPTH, monitor, limit)
-    for _ in range(_KICKS_PER_NODE * len(suspects)):
-        # A node that was put too late collects its children as parents, so crowded nodes are likelier.
-        crowding = np.array([len(graph[node]) ** 3 for node in suspects], float)
-        if scorer.work > limit or monitor.should_stop() or not crowding.any():
-            break
-        node, trial = suspects[rng.choice(len(suspects), p=crowding / crowding.sum())], graph
-        for parent in rng.permutation(sorted(graph[node]))[: 1 + rng.integers(len(graph[node]))].tolist():
-            if parent in trial[node]:
-                trial = changed(trial, next(reversals(scorer, trial, parent, node, np.inf), {}))
-        touched = {other for other, parents in enumerate(trial) if parents != graph[other]}
-        trial = _descend(scorer, trial, touched, 1, monitor, limit, first_spared=node)
-        if cost(scorer, graph, _difference(graph, trial)) < -TIE:
-            graph = trial
-    return graph
+    graph = _descend(scorer, graph, nodes, False, monitor, limit)  # cheap repairs first, for a cleaner start
+    return _descend(scorer, graph, nodes, True, monitor, limit)
 
 
 def interacts(scorer: Scorer, graph: Graph) -> bool:
@@ -190,7 +160,7 @@ def add_unscreened_causes(scorer: Scorer, graph: Graph, work: float, monitor: Mo
         if cost(scorer, graph, {node: parents}) < -_SURE_GAIN:
             touched |= parents | graph[node] | {node}
             graph = changed(graph, {node: parents})
-    return _descend(scorer, graph, touched, 1, monitor, scorer.work + work / 2)
+    return _descend(scorer, graph, touched, True, monitor, scorer.work + work / 2)
 
 
 def adopt_better_parts(scorer: Scorer, graph: Graph, rival: Graph) -> Graph:
@@ -211,23 +181,15 @@ def _difference(graph: Graph, other: Graph) -> Change:
     return {node: parents for node, parents in enumerate(other) if parents != graph[node]}
 
 
-def _descend(
-    scorer: Scorer,
-    graph: Graph,
-    nodes: set[int],
-    depth: int,
-    monitor: Monitor,
-    limit: float,
-    first_spared: int | None = None,
-) -> Graph:
+def _descend(scorer: Scorer, graph: Graph, nodes: set[int], reversing: bool, monitor: Monitor, limit: float) -> Graph:
     """`nodes` grows to hold every node that was visited."""
     waiting = sorted(nodes)
     while waiting and scorer.work < limit and not monitor.should_stop():
         node = waiting.pop(0)
         change = _new_parents(scorer, graph, node, limit)
-        for parent in sorted(graph[node] - {first_spared}) if depth else ():
+        for parent in sorted(graph[node]) if reversing else ():
             if not change and scorer.work < limit:
-                change = _reverse(scorer, graph, (parent, node), 0.0, depth, frozenset(), limit)
+                change = _reversal(scorer, graph, parent, node)
         around = set(change).union(*change.values(), *(graph[other] for other in change))
         waiting += sorted(around - set(waiting))
         nodes |= around
@@ -258,24 +220,7 @@ def _new_parents(scorer: Scorer, graph: Graph, node: int, limit: float) -> Chang
     return {node: parents} if scorer.score(node, parents) < scorer.score(node, graph[node]) - TIE else {}
 
 
-def _reverse(
-    scorer: Scorer,
-    graph: Graph,
-    edge: tuple[int, int],
-    spent: float,
-    depth: int,
-    turned: frozenset[tuple[int, int]],
-    limit: float,
-) -> Change:
-    """A change that begins by reversing `edge` and gains more than `spent`, if a few cheap reversals lead to one."""
-    for change in reversals(scorer, graph, *edge, (_DETOUR if depth > 1 else 0) - spent):
-        total = spent + cost(scorer, graph, change)
-        if total < -TIE:
-            return change
-        if depth == 1 or total > _DETOUR or scorer.work > limit:
-            continue
-        after, done = changed(graph, change), turned | {edge, edge[::-1]}
-        for following in edges_at(after, change.keys()):
-            if following not in done and (rest := _reverse(scorer, after, following, total, depth - 1, done, limit)):
-                return change | rest
-    return {}
+def _reversal(scorer: Scorer, graph: Graph, source: int, target: int) -> Change:
+    """A change that reverses the edge and gains, if there is one."""
+    changes = reversals(scorer, graph, source, target, 0.0)
+    return next((change for change in changes if cost(scorer, graph, change) < -TIE), {})

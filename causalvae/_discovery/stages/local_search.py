@@ -6,7 +6,6 @@ from causalvae._discovery.stages.absent_blocks import BlockEm, absent_blocks, cl
 from causalvae._discovery.stages.hill_climb import (
     add_joint_causes,
     add_unscreened_causes,
-    explore,
     hill_climb,
     wanting_parents,
 )
@@ -15,8 +14,6 @@ from causalvae._graph.dags import parents_of
 from causalvae._scm.fit import EM_ROUNDS, redrawn
 
 _PAIRING, _CLIMBING, _CLIMBING_AGAIN, _REFITTING = 0.15, 0.6, 0.15, 0.4  # shares of the score's budget
-_EXPLORING_WORK = 0.4e6
-_CATEGORY_EFFORT = 5  # the start sees no interactions between categories, so it is a poorer guide there
 _BLOCK_ROUNDS = 4
 _MOST_EM_NODES = 100  # beyond this, exact EM takes longer than climbing on draws
 
@@ -61,15 +58,6 @@ def climb(state: State) -> State:
             scorer = redrawn(scorer, graph, state.rng)
             graph = hill_climb(scorer, graph, nodes, _CLIMBING_AGAIN * scorer.budget, monitor)
     return replace(state, graph=graph, scorer=scorer)
-
-
-def leave_local_optimum(state: State) -> State:
-    scorer, data = state.scorer, state.data
-    if _lacks_blocks(state):
-        return state
-    work = _EXPLORING_WORK * (_CATEGORY_EFFORT if data.is_category.all() else 1) * min(data.nodes / 20, 1)
-    nodes = scorer.nonlinear_nodes(state.graph)
-    return replace(state, graph=explore(scorer, state.graph, nodes, work, state.settings.seed, state.monitor))
 
 
 def unscreened_causes(state: State) -> State:

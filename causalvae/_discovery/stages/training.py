@@ -11,7 +11,7 @@ from causalvae._graph.dags import dag_of, parents_of
 from causalvae._scm.data import Data
 from causalvae._scm.fit import redrawn
 
-_FEWEST_NODES = 5  # on fewer, hill climbing tries every order that training could propose
+_FEWEST_NODES = 5  # on fewer, hill climbing needs no proposals
 _MOST_COARSE = 0.2  # of the nodes
 
 
