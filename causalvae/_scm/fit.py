@@ -103,10 +103,10 @@ def describe(table: Table, scorer: Scorer, refit: Refit, adaptors: Adaptors | No
     members = data.coding.members
     mechanisms = tuple(refit.mechanisms[member] for node in topological_order(dag) for member in members[node])
     marks |= {"weight": edge_weights(scorer, dag, refit.mechanisms), "strength": refit.strength}
-    in_order = {name: data.coding.to_table_order(matrix) for name, matrix in marks.items()}
     # Until `named` has been called, no name of a column or of another part's hidden cause can equal these.
     added = tuple(Column(f"\0{at}\0{table.nodes[0]}", added="hidden") for at in range(data.hidden))
-    graph = CausalGraph.of(graph_nodes(table.columns + added), data.coding.to_table_order(dag), **in_order)
+    nodes = graph_nodes(table.columns + added)
+    graph = CausalGraph(nodes, CausalGraph.of((nodes[at] for at in data.coding.positions), dag, **marks).edges)
     encoders = (data.encoder,) if data.encoder else ()
     model = SCM(data.coding, data.variables, mechanisms, data.readings, data.reading_noise, encoders)
     names = tuple(graph.names[position] for position in data.coding.positions)

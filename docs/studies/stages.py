@@ -35,7 +35,7 @@ class Changes(logging.Handler):
 
 def errors(simulation, without=()):
     result = run(simulation.data, Settings(**simulation.options), ablation={"without": without}, explain=False)
-    return cv.evaluate(result, simulation.truth).shd_half
+    return cv.evaluate(result, simulation.truth).shd
 
 
 def main():

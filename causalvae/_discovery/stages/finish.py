@@ -19,6 +19,8 @@ def best_equivalent(state: State) -> State:
 
 def prune(state: State) -> State:
     """A sample cannot refute an edge that further rows showed, so on a long table only the user's floor counts."""
+    if state.monitor.should_stop() and not state.scorer.floor:
+        return state
     rows = state.data.rows
     chance = -np.expm1(-np.log(rows) / rows) if rows == state.everything.rows else 0.0
     return replace(state, graph=drop_weak(state.scorer, state.graph, max(state.scorer.floor, chance)))
