@@ -72,7 +72,7 @@ class State:
         return replace(self, graph=graph, scorer=scorer, everything=everything, adaptors=adaptors, observed=self.scorer)
 
     def contesting(self, arrows: np.ndarray) -> "State":
-        return replace(self, contested=frozenset(map(tuple, np.argwhere(arrows).tolist())))
+        return replace(self, contested=frozenset((source, target) for source, target in np.argwhere(arrows).tolist()))
 
 
 class Stage(NamedTuple):

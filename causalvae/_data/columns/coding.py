@@ -156,10 +156,6 @@ class Coding:
     def from_table_order(self, matrix: np.ndarray) -> np.ndarray:
         return matrix[np.ix_(self.positions, self.positions)]
 
-    def to_table_order(self, matrix: np.ndarray) -> np.ndarray:
-        back = np.argsort(self.positions)
-        return matrix[np.ix_(back, back)]
-
 
 def _numbers(table: Table, group: list[int]) -> Numbers:
     if table.columns[group[0]].node in table.coded:

@@ -98,7 +98,7 @@ def _most_rows(state: State) -> Data:
     """The score's own rows, or the table's complete ones if they are more. EM on all rows would take too long."""
     if state.data.rows == state.everything.rows:
         return state.data
-    complete = ~state.everything.missing.any(axis=0)
+    complete = np.asarray(~state.everything.missing.any(axis=0))
     if complete.sum() <= state.data.rows:
         return state.data
     return state.data.with_rows_of(state.everything if complete.all() else state.everything.take(complete))

@@ -127,7 +127,7 @@ def faint_edge_discount(data: Data, problem: Problem, dag: np.ndarray) -> float:
         parents = np.flatnonzero(dag[:, child])
         family = [problem.first[parent] + at for parent in parents for at in range(problem.own[parent])]
         family.append(problem.first[child])
-        shares = partial_r_squared(problem.gram[np.ix_(family, family)], problem.own[parents])
+        shares = partial_r_squared(problem.gram[np.ix_(family, family)], problem.own[parents].tolist())
         faint += int((np.sqrt(-data.rows * np.log1p(-shares)) < np.sqrt(cost) + _FAINT_REACH).sum())
     if faint <= _FAINT_BY_ACCIDENT * (1 + dag.sum() / 50):
         return 0.0
