@@ -1,4 +1,4 @@
-"""Nodes that are seen only as wide blocks, in which stronger styles hide them."""
+"""Nodes that are seen only as wide blocks, in which stronger styles hide them; and two classic ways to find them."""
 
 import numpy as np
 
@@ -25,3 +25,26 @@ def as_block(
         gain, offset = np.exp(0.2 * model_rng.standard_normal(width)), 0.7 * model_rng.standard_normal(width)
         block[rows] = offset + gain * (np.tanh(latent[rows] @ wiring + bias) @ outer)
     return block + _CELL_NOISE * noise_rng.standard_normal(block.shape)
+
+
+def first_components(blocks: list[np.ndarray]) -> list[np.ndarray]:
+    """Of standardised blocks, with NaN where one is absent."""
+    return [_where_present(block, _whitened(block)[:, 0]) for block in blocks]
+
+
+def canonical_variates(blocks: list[np.ndarray]) -> list[np.ndarray]:
+    """The direction in each block that has the greatest sum of squared correlations with the other blocks."""
+    whitened, variates = [_whitened(block) for block in blocks], []
+    for at, own in enumerate(whitened):
+        across = own.T @ np.hstack([np.zeros((len(own), 1)), *whitened[:at], *whitened[at + 1 :]])
+        variates.append(_where_present(blocks[at], own @ np.linalg.svd(across, full_matrices=False)[0][:, 0]))
+    return variates
+
+
+def _whitened(block: np.ndarray) -> np.ndarray:
+    scores, sizes, _ = np.linalg.svd(np.nan_to_num(block), full_matrices=False)
+    return scores[:, sizes > 1e-8 * sizes[0]] * np.sqrt(len(block))
+
+
+def _where_present(block: np.ndarray, values: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(block).all(axis=1), np.nan, values)

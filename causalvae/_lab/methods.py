@@ -14,9 +14,13 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.load import load_table
+from causalvae._data.table import columns_by_node
 from causalvae._errors import InputError, unknown_name
+from causalvae._lab.blocks import canonical_variates, first_components
 from causalvae._lab.cases import LEARN_OPTIONS, Sampled, as_tuple, check_keys, parse_spec
 from causalvae._settings import DEFAULT_METHOD, METHODS, Settings
+from causalvae._stats.groups import centred
+from causalvae._stats.ranks import standardised_with_gaps
 
 MOST_LASSO_STEPS = 100
 _ABOUT_GROUPS = ("domain", "reference", "intervened", "modality", "cml")
@@ -157,8 +161,11 @@ def without_time(sampled: Sampled) -> Sampled:
 
 
 def as_matrix(sampled: Sampled) -> pd.DataFrame:
-    """For methods that take only numbers: domains pooled, levels as codes, and each gap at its column's mean."""
+    """For methods that take only numbers: domains pooled, levels as codes, each gap at its column's mean, and each
+    block as its first principal component."""
     sampled = pooled(sampled)
+    if sampled.options.get("node"):
+        sampled = STEPS["components"](sampled)
     table = load_table(sampled.data, Settings(**sampled.options))
     if table.step_of_row is not None:
         table = table.take(np.lexsort([table.step_of_row, np.asarray(table.series_of_row)]))
@@ -175,6 +182,20 @@ def _on_numbers(change: Callable[[pd.DataFrame], pd.DataFrame], within_domains: 
         parts = [part for _, part in numbers.groupby(data[domain])] if within_domains and domain else [numbers]
         data[names] = pd.concat(map(change, parts))
         return replace(sampled, data=data)
+
+    return step
+
+
+def _on_blocks(reduce: Callable[[list[np.ndarray]], list[np.ndarray]]) -> Callable[[Sampled], Sampled]:
+    def step(sampled: Sampled) -> Sampled:
+        table = load_table(sampled.data, Settings(**sampled.options))
+        groups = {node: own for node, own in columns_by_node(table.columns).items() if table.columns[own[0]].block}
+        domain = np.zeros(len(table.values), int) if table.domain_of_row is None else table.domain_of_row
+        blocks = [standardised_with_gaps(centred(table.values[:, own], domain)) for own in groups.values()]
+        reduced = pd.DataFrame(dict(zip(groups, reduce(blocks) if blocks else (), strict=True)), sampled.data.index)
+        rest = sampled.data.drop(columns=[column.name for column in table.columns if column.block])
+        options = {key: value for key, value in sampled.options.items() if key not in ("node", "modality")}
+        return replace(sampled, data=pd.concat([reduced, rest], axis=1), options=options)
 
     return step
 
@@ -204,6 +225,8 @@ STEPS: dict[str, Callable[[Sampled], Sampled]] = {
     "standardize-within": _on_numbers(_standardised, within_domains=True),
     "ranks-within": _on_numbers(_normal_scores, within_domains=True),
     "impute": _on_numbers(_imputed, within_domains=False),
+    "components": _on_blocks(first_components),
+    "canonical": _on_blocks(canonical_variates),
 }
 
 
@@ -282,9 +305,13 @@ def _options_of(name: str) -> tuple[str, ...]:
 
 def _checked_ablation(ablation: dict[str, Any], spec: str) -> dict[str, Any]:
     if "without" in ablation:
+        from causalvae._discovery.codes import step
         from causalvae._discovery.learner import STAGES
 
-        ablation, names = ablation | {"without": as_tuple(ablation["without"])}, [stage.name for stage in STAGES]
+        ablation, names = (
+            ablation | {"without": as_tuple(ablation["without"])},
+            [*step.ABLATIONS, *(one.name for one in STAGES)],
+        )
         for name in ablation["without"]:
             if name not in names:
                 raise InputError(f"In {spec!r}: there is no stage {name!r}. The stages are {', '.join(names)}.")

@@ -13,7 +13,7 @@ from causalvae._scm.latent.encoder import Encoder
 from causalvae._scm.latent.gap_encoder import GapEncoder
 from causalvae._scm.latent.gap_estimates import Estimates
 from causalvae._scm.latent.gap_posterior import LinearPart
-from causalvae._scm.latent.gaps import Gaussian, lines_with_gaps, redraw, values_from_lines
+from causalvae._scm.latent.gaps import Gaussian, batches, lines_with_gaps, redraw, values_from_lines
 from causalvae._scm.mechanisms.mechanism import (
     QUADRATURE,
     CategoryMechanism,
@@ -217,13 +217,30 @@ class SCM:
             drawn[blur.variable] = self._blurred(blur, drawn[blur.variable], rng.standard_normal(drawn.shape[1:]))
         return apply_readings(self.readings, drawn, undo=True)
 
-    def _posterior_draw(self, encoded: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Of every gap, and of the true value behind every noisy reading."""
+    def _lines(self, encoded: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The rows with no noisy variable's true value, and the lines of `_gaussian`: theirs, then the readings'."""
         noisy, unknown = [blur.variable for blur in self.reading_noise], encoded.copy()
         unknown[noisy] = np.nan
         read = lines_with_gaps(self.variables, encoded) if noisy else []
-        lines = np.vstack([*lines_with_gaps(self.variables, unknown), *(read[variable] for variable in noisy)])
-        drawn = values_from_lines(self.variables, unknown, self._gaussian.fill(lines, rng), rng)
+        return unknown, [*lines_with_gaps(self.variables, unknown), *(read[variable] for variable in noisy)]
+
+    def normal_covariances(self, members: tuple[int, ...], encoded: np.ndarray) -> np.ndarray:
+        """Rows × members × members, of numbers that are gaps in these rows, under the nearest normal distribution."""
+        lines = self._lines(encoded)[1]
+        readings = {blur.variable: at for at, blur in enumerate(self.reading_noise, len(self.variables))}
+        wanted = np.cumsum([0, *map(len, lines)])[[readings.get(member, member) for member in members]]
+        precision = np.linalg.inv(self._gaussian.covariance + 1e-6 * np.eye(len(self._gaussian.mean)))
+        covariances = np.empty((encoded.shape[1], len(members), len(members)))
+        for rows, gaps in batches(np.isnan(np.vstack(lines))):
+            picked = 1.0 * (gaps[:, :, None] == wanted)
+            solved = np.linalg.solve(precision[gaps[:, :, None], gaps[:, None, :]], picked)
+            covariances[rows] = (picked.transpose(0, 2, 1) @ solved)[:, None]
+        return covariances
+
+    def _posterior_draw(self, encoded: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Of every gap, and of the true value behind every noisy reading."""
+        unknown, lines = self._lines(encoded)
+        drawn = values_from_lines(self.variables, unknown, self._gaussian.fill(np.vstack(lines), rng), rng)
         for encoder in self.encoders:
             own, hidden = encoder.draw(Sample(self.variables, drawn), rng), list(encoder.hidden)
             drawn[hidden] = np.where(np.isnan(encoded[hidden]), own, encoded[hidden])

@@ -33,8 +33,8 @@ class Features:
     means: np.ndarray  # domains × shared features, before centring
 
     @classmethod
-    def of(cls, cells: np.ndarray, domain_of_row: np.ndarray, domains: int) -> "Features":
-        """The rows must be in a random order."""
+    def of(cls, cells: np.ndarray, domain_of_row: np.ndarray, domains: int, adapts: bool) -> "Features":
+        """The rows must be in a random order. With `adapts`, each domain gets features of its own."""
         present = ~np.isnan(cells).all(axis=1)
         cells, domain = cells[present], domain_of_row[present]
         inputs = _inputs(cells, domain, domains)
@@ -56,7 +56,9 @@ class Features:
         kinds[1, :factors] = spreads[:factors] / (spreads[:factors] + _FAINT)
         kinds[2:, len(spreads) :] = sizes, sizes**1.5
         kinds /= kinds.sum(axis=1, keepdims=True) + 1e-12
-        repeated = np.argsort(-kinds[1:3].sum(axis=0))[: _MOST_DOMAIN_FEATURES // domains if domains > 1 else 0]
+        repeated = np.argsort(-kinds[1:3].sum(axis=0))[
+            : _MOST_DOMAIN_FEATURES // domains if adapts and domains > 1 else 0
+        ]
         copies = [shared[:, repeated] * (domain == at)[:, None] for at in range(domains)]
         own = np.tile(kinds[1:3, repeated], domains)
         kinds = np.block([[kinds, np.zeros((4, own.shape[1]))], [np.zeros((2, kinds.shape[1])), own]])

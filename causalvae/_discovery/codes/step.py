@@ -23,6 +23,7 @@ from causalvae._stats.ranks import standardised_with_gaps
 
 _FOLDS = (40, 200, 2000), (20, 10, 5)  # by rows: few rows can spare fewer, and cost less
 _MOST_ROWS = 10_000  # train the encoders; the others are only encoded
+ABLATIONS = ("codes", "certainty")  # which a benchmark can leave out, as it can a stage
 _FEWEST_ROWS = 20  # that show a block
 
 
@@ -87,7 +88,7 @@ def _trained(table: Table, wide: set[str], settings: DagGnnSettings, monitor: Mo
     blocks = []
     for own in columns.values():
         monitor.report("Preparing the blocks", len(blocks) / len(columns))
-        blocks.append(Features.of(table.values[np.ix_(order, own)], domain[order], domains))
+        blocks.append(Features.of(table.values[np.ix_(order, own)], domain[order], domains, settings.adaptors))
     plain = [own[order] for name, own in zip(names, node_features(rows, bends=True), strict=True) if name not in wide]
     teachers = np.nan_to_num(
         standardised_with_gaps(centred(np.hstack([np.zeros((len(order), 0)), *plain]), domain[order]))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from causalvae._data.columns.codes import Codes
 from causalvae._data.columns.coding import Levels, Numbers
 from causalvae._scm.latent.gap_encoder import GapEncoder
 from causalvae._scm.mechanisms.mechanism import QUADRATURE, Reading, apply_readings
@@ -32,8 +33,20 @@ class Estimates:
         """Each rows × columns. A cell is served by the first way that can."""
         for encoder in self._model.gap_encoders:
             self._by_encoder(encoder)
-        self._by_draws(self._in_closed_form(apply_readings(self._model.readings, self._as_read)), rng)
+        encoded = apply_readings(self._model.readings, self._as_read)
+        self._by_draws(self._in_closed_form(encoded), rng)
+        for codec, members in self._nodes:
+            if isinstance(codec, Codes) and len(rows := np.flatnonzero(np.isnan(encoded[members[0]]))):
+                self._doubt[np.ix_(rows, codec.columns)] = self._doubt_of_block(codec, members, encoded[:, rows])
         return self._best, self._doubt
+
+    def _doubt_of_block(self, codec: Codes, members: tuple[int, ...], encoded: np.ndarray) -> np.ndarray:
+        """From a normal posterior, which keeps CML's ranking exactly: it can only widen as evidence is taken away."""
+        domain, covariances = encoded[-1].astype(np.intp), self._model.normal_covariances(members, encoded)
+        variances = codec.private[domain] ** 2
+        for at in np.unique(domain):
+            variances[domain == at] += (covariances[domain == at] @ codec.slopes[at] * codec.slopes[at]).sum(axis=1)
+        return np.sqrt(variances)
 
     def _within_block(self, codec: Numbers) -> None:
         """A partly seen block's gaps follow from its other columns."""
