@@ -65,7 +65,9 @@ def run(
             notes += stability.notes
     if drawing:
         monitor.report("Testing the graph")
-        verdict = replace(judge(fit.graph, without_strays(job.table)[0], job.constraints), arguments=drawing.arguments)
+        assert isinstance(job.method, Given)
+        judged = without_strays(job.method.without_noise(job.table, monitor)[0])[0]
+        verdict = replace(judge(fit.graph, judged, job.constraints), arguments=drawing.arguments)
     table = job.table
     if table.timeline:
         table = with_lines(table, fit.graph)

@@ -1,9 +1,13 @@
 """A given graph in the place of a learner, so that `fit` runs as `learn` does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+import numpy as np
 
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.table import Table
+from causalvae._discovery.codes.denoising import without_noise
 from causalvae._discovery.methods import Learner
 from causalvae._discovery.subjects import fit_with_levels
 from causalvae._graph.graph import CausalGraph
@@ -21,7 +25,14 @@ class Given(Learner):
     def fit(self, table: Table, constraints: Constraints, monitor: Monitor) -> Fit:
         monitor.report("Fitting")
         fitting = fit if table.subject_of_row is None else fit_with_levels
-        return fitting(self.graph, table, self.settings.mechanism == "linear", self.settings.seed, monitor)
+        table, as_read = self.without_noise(table, monitor)
+        return as_read(fitting(self.graph, table, self.settings.mechanism == "linear", self.settings.seed, monitor))
+
+    def without_noise(self, table: Table, monitor: Monitor) -> tuple[Table, Callable[[Fit], Fit]]:
+        """True codes are drawn under the graph and any edges that it lacks, so that a test of it can still fail."""
+        count = len(table.nodes)
+        known = Constraints(~np.eye(count, dtype=bool), self.graph.dag[:count, :count])
+        return without_noise(table, known, self.settings, monitor)
 
     def load(self) -> None:  # type: ignore[override]
         """It needs no heavy library."""

@@ -1,9 +1,7 @@
 """The default learner: a list of stages over one state. docs/method.md describes them in the same order."""
 
-from functools import partial
-
 from causalvae._data.table import Table
-from causalvae._discovery.codes.denoising import learn_with_noisy_codes
+from causalvae._discovery.codes.denoising import without_noise
 from causalvae._discovery.directions.fading_links import fading_links
 from causalvae._discovery.directions.turning import likelier_arrows
 from causalvae._discovery.methods import DagGnnSettings
@@ -42,5 +40,5 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
     def learn_part(part: Table, known: Constraints) -> Fit:
         return finish.as_fit(run_stages(STAGES, State.of(part, len(table.nodes), known, settings, monitor)))
 
-    learn = partial(learn_by_parts, learn_part, settings=settings, monitor=monitor)
-    return learn_with_noisy_codes(learn, table, constraints, settings, monitor)
+    table, as_read = without_noise(table, constraints, settings, monitor)
+    return as_read(learn_by_parts(learn_part, table, constraints, settings, monitor))

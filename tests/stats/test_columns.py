@@ -7,7 +7,7 @@ from causalvae._stats.bases import indicators, linear_spline, orthonormal, quant
 from causalvae._stats.dependence import Blocks, dependence_test
 from causalvae._stats.groups import centred, effective_rows, means_by
 from causalvae._stats.multiple import bonferroni, corrected_z, critical_z
-from causalvae._stats.ranks import mid_ranks, normal_scores, untied_normal_scores
+from causalvae._stats.ranks import mid_ranks, normal_scores, standardised_with_gaps, untied_normal_scores
 from causalvae._stats.regression import least_squares, with_constant
 
 close = np.testing.assert_allclose
@@ -64,3 +64,10 @@ def test_corrections_match_statsmodels():
     close(bonferroni(p, 20), multipletests(p, method="bonferroni")[1])
     close(corrected_z(critical_z(0.05, 30), 30), stats.norm.ppf(0.975))
     assert 59 < corrected_z(60, 1000) < 60
+
+
+def test_standardising_with_gaps_matches_pandas():
+    values = np.array([[1, 5, np.nan], [np.nan, 5, np.nan], [2, 5, np.nan], [7, 5, np.nan]])
+    column = pd.Series(values[:, 0])
+    wanted = np.column_stack([(column - column.mean()) / column.std(ddof=0), np.zeros(4), values[:, 2]])
+    np.testing.assert_allclose(standardised_with_gaps(values), wanted)

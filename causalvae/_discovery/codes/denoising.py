@@ -10,7 +10,7 @@ from causalvae._data.rows import Rows
 from causalvae._data.table import Table
 from causalvae._discovery.codes.chances import tempered
 from causalvae._discovery.codes.likelihood import NoisyLikelihood
-from causalvae._discovery.codes.moments import node_features
+from causalvae._discovery.codes.plain import node_features
 from causalvae._discovery.codes.search import NoisySearch, Scored
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._graph.knowledge import Constraints
@@ -25,25 +25,26 @@ _MOST_PLAIN = 20  # nodes beside the codes; those least related to any code are 
 _FEWEST_TOGETHER = 10  # rows that show both ends of an edge
 
 
-def learn_with_noisy_codes(
-    learn: Callable[[Table, Constraints], Fit],
-    table: Table,
-    constraints: Constraints,
-    settings: DagGnnSettings,
-    monitor: Monitor,
-) -> Fit:
+def without_noise(
+    table: Table, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor
+) -> tuple[Table, Callable[[Fit], Fit]]:
+    """The table with a draw of each true code, and what turns a fit to that into a fit to the codes as read."""
     if not table.coded or "certainty" in settings.without:
-        return learn(table, constraints)
+        return table, lambda fit: fit
     with threadpool_limits(1, "blas"):
-        moments = Moments.of(table)
+        moments = _Moments.of(table)
         graphs = moments.search(constraints).run(settings.seed, monitor)
-        denoised = moments.drawn(graphs[0], np.random.default_rng(settings.seed))
-    fit, names = moments.with_noise(learn(denoised, constraints), graphs[0]), [table.nodes[at] for at in moments.nodes]
-    return replace(fit, graph=tempered(fit.graph, graphs, names, table.coded))
+        drawn = moments.drawn(graphs[0], np.random.default_rng(settings.seed))
+
+    def as_read(fit: Fit) -> Fit:
+        graph = tempered(fit.graph, graphs, [table.nodes[at] for at in moments.nodes], table.coded)
+        return moments.with_noise(replace(fit, graph=graph), graphs[0])
+
+    return drawn, as_read
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class _Moments:
     """The codes, and the other nodes that matter most to them, centred in each domain."""
 
     table: Table
@@ -55,7 +56,7 @@ class Moments:
     natural: np.ndarray  # the rows in which no experiment set any of these nodes
 
     @classmethod
-    def of(cls, table: Table) -> "Moments":
+    def of(cls, table: Table) -> "_Moments":
         rows = Rows(table)
         coding, domain = rows.coding, rows.encoded[-1].astype(np.intp)
         is_code = np.array([table.nodes[at] in table.coded for at in coding.positions])

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalvae._discovery.codes.likelihood import NoisyFit, NoisyLikelihood
-from causalvae._discovery.search.search import search
 from causalvae._discovery.search.state import Problem
 from causalvae._graph.dags import is_dag
 from causalvae._graph.knowledge import Constraints
@@ -80,6 +79,8 @@ class NoisySearch:
 
     def _proposal(self, noise: np.ndarray, rng: np.random.Generator | None, monitor: Monitor) -> np.ndarray:
         """With `rng`, at random costs that are mostly too low, since spare edges will be pruned."""
+        from causalvae._discovery.search.search import search  # numba takes half a second to load
+
         widths, cost = np.bincount(self._owner), self._cost
         if rng:
             cost = cost * rng.uniform(0.3, 1.5) * np.exp(0.3 * rng.standard_normal(cost.shape))

@@ -12,7 +12,7 @@ from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._discovery.codes.decoding import with_decoder
 from causalvae._discovery.codes.features import Features
 from causalvae._discovery.codes.links import block_links
-from causalvae._discovery.codes.moments import node_features
+from causalvae._discovery.codes.plain import node_features
 from causalvae._discovery.codes.training import train_encoders
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._monitor import Monitor
@@ -21,7 +21,7 @@ from causalvae._stats.gram import inverse_root
 from causalvae._stats.groups import centred
 from causalvae._stats.ranks import standardised_with_gaps
 
-_FOLDS = (40, 200, 2000), (20, 10, 5)  # by rows: few rows can spare fewer, and cost less
+_FOLDS = 5  # with more, their training rows overlap so much that unrelated blocks agree by chance more often
 _MOST_ROWS = 10_000  # train the encoders; the others are only encoded
 ABLATIONS = ("codes", "certainty")  # which a benchmark can leave out, as it can a stage
 _FEWEST_ROWS = 20  # that show a block
@@ -80,9 +80,8 @@ def _trained(table: Table, wide: set[str], settings: DagGnnSettings, monitor: Mo
     rows, domains = Rows(table), max(len(table.domains), 1)
     order, domain = rows.balanced_order()[:_MOST_ROWS], rows.encoded[-1].astype(np.intp)
     numbers = row_numbers(rows.encoded[:, order])
-    folds = round(np.interp(np.log(len(order)), np.log(_FOLDS[0]), _FOLDS[1]))
     # Copies of a row share a fold, or an encoder would have seen the row that it is judged on.
-    fold_of_row = np.random.default_rng(settings.seed).permutation(numbers.max() + 1)[numbers] % folds
+    fold_of_row = np.random.default_rng(settings.seed).permutation(numbers.max() + 1)[numbers] % _FOLDS
     names = [table.nodes[at] for at in rows.coding.positions]
     columns = {name: own.columns for name, own in zip(names, rows.coding.nodes, strict=True) if name in wide}
     blocks = []

@@ -21,8 +21,8 @@ _FIRST_PRIOR = 0.1  # the share of the target's noise that each kind of feature 
 _START_FEATURES = 128  # of each block
 _MOST_PLAIN = 32  # features of the other nodes that teach at once
 _MOMENTUM = 0.15  # blocks are updated together, and without it two of them could trade places for ever
-# In standard errors. Folds share their training rows, so chance spreads up to √2 times as wide.
-_FIRST_EVIDENCE = 4.0
+# In standard errors. Folds share their training rows, so chance spreads about √2 times as wide.
+_FIRST_EVIDENCE = 5.0
 _FURTHER_EVIDENCE = 2.5  # a needless coordinate of a block that is linked anyway costs only a little power
 _HEAVY_TAIL = 20  # rows; on about this few, chance reaches further still
 _FAINTEST = 0.1  # a correlation

@@ -1,4 +1,4 @@
-"""The nodes of a table as the codes' linear model sees them."""
+"""The nodes that are no codes, as the codes' linear model sees them."""
 
 import numpy as np
 
