@@ -40,7 +40,7 @@ class Job:
             _check_no_edges_are_known(settings)
         monitor.report("Reading")
         wanted = drawing.observed(bool(settings.time)) if drawing else None
-        as_read = load_table(data, settings, wanted, statements.names)
+        as_read = load_table(data, settings, wanted, statements)
         _check_against_table(settings, as_read)
         as_read = with_captions(with_randomised(as_read, statements), statements)
         sought = getattr(method.settings, "hidden_count", 0) != 0

@@ -25,15 +25,16 @@ from causalvae._data.table import FEWEST_ROWS, Table
 from causalvae._data.time.ordering import declared_timeline, order_rows, spelling_notes
 from causalvae._data.time.undeclared import Undeclared, dependence_note
 from causalvae._errors import InputError
+from causalvae._graph.knowledge import Statements
 from causalvae._settings import DEFAULT_METHOD, Settings
 
 
 def load_table(
-    data: Any, settings: Settings, nodes: Collection[str] | None = None, named: Collection[str] = ()
+    data: Any, settings: Settings, nodes: Collection[str] | None = None, knowledge: Statements | None = None
 ) -> Table:
     """Read, type and check. Rows keep their order.
 
-    Given a graph's `nodes`, other columns are left out. Those that knowledge has `named` stay nodes if they can be.
+    Given a graph's `nodes`, other columns are left out. Those that `knowledge` needs as nodes stay nodes.
     """
     combined = _with_dated_index(combine(data, settings))
     if (rows := len(frame := combined.frame)) < FEWEST_ROWS:
@@ -49,10 +50,12 @@ def load_table(
     spoken = {*options.kinds, *options.block_of, *declared.keys, *statuses, *(pair.time for pair in pairs)}
     spoken |= {column.name for at, column in enumerate(table.columns) if look_alike(table, at)}
     undecided = [name for name in options.used if name not in spoken and settings.method == DEFAULT_METHOD]
-    wanted = {*named, *(options.nodes or ()), settings.target} & set(table.nodes)
-    free = [name for name in undecided if name not in wanted]
+    knowledge = knowledge or Statements()
+    by_chance = (role.name for role in knowledge.roles if role.kind == "randomised")
+    wanted = {*Statements(required=knowledge.required).names, *by_chance, *(options.nodes or ()), settings.target}
+    free = [name for name in undecided if name not in wanted or name not in table.nodes]
     if settings.method == DEFAULT_METHOD:
-        timeline = Undeclared(table, frame, free, partial(combined.place, "")).completed(declared)
+        timeline = Undeclared(table, frame, free, partial(combined.place, "")).completed(declared, knowledge.names)
     groups = numbered_groups(table, set(undecided) - set(timeline.keys))
     if groups or timeline.keys != declared.keys:
         table = replace(

@@ -34,8 +34,8 @@ class Undeclared:
     free: Sequence[str]  # the columns that may become the time or the subject
     place: Place
 
-    def completed(self, declared: Timeline) -> Timeline:
-        """`declared`, with what it lacks and the rows show."""
+    def completed(self, declared: Timeline, named: set[str]) -> Timeline:
+        """`declared`, with what it lacks and the rows show. A node that knowledge has `named` is not taken as time."""
         if declared.time:
             found = declared if declared.subject else self._with_series_told_apart(declared)
         elif declared.subject:
@@ -45,7 +45,9 @@ class Undeclared:
             subjects = repeating_id(self.table, self.frame, self.free)
             # An ID without a telling name may only label stretches of one series, as its months do.
             owners = [subjects] if subjects.subject and is_named_as_id(subjects.subject) else [Timeline(), subjects]
-            found = self._series(owners, self._times(())) or _unless_runs(subjects, self.table, self.frame)
+            found = self._series(owners, self._times(named & set(self.table.nodes))) or _unless_runs(
+                subjects, self.table, self.frame
+            )
         return replace(found, undeclared=_announcement(declared, found))
 
     def _series(self, owners: list[Timeline], times: Iterator[tuple[str, ...]]) -> Timeline | None:

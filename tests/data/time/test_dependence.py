@@ -87,6 +87,13 @@ def test_a_repeating_id_makes_subjects_unless_ignored(name, subjects, each, labe
     assert table.timeline is None and f"the same {name!r} are alike" in table.dependent_rows
 
 
+def test_knowledge_keeps_an_id_as_a_node_only_if_it_needs_an_edge_of_it():
+    who, frame = visits(80, 5)
+    frame["region"] = who
+    assert cv.learn(frame, forbid="*->region", mechanism="linear").edges.empty
+    assert "region" in cv.learn(frame, require="region->a", mechanism="linear").nodes
+
+
 def test_an_id_whose_rows_have_nothing_in_common_changes_nothing(load):
     table = load(series(0, 600, 0).assign(subject=np.arange(600) // 6))
     assert table.timeline is None and table.dependent_rows is None
