@@ -104,6 +104,7 @@ def _with_domain_distances(job: Job, fit: Fit, monitor: Monitor) -> Fit:
     from causalvae._queries.distances import a_distances
 
     columns, whole = job.coded.in_columns(job.table, fit)
+    assert whole.model
     return replace(fit, figures=fit.figures | a_distances(without_strays(columns)[0], whole.model, monitor))
 
 

@@ -65,7 +65,7 @@ def run_for(
 
     from .console import progress, stopping_on_interrupt
 
-    check_outputs(outputs, [*data, *settings.knowledge, *filter(None, [drawing and drawing.path])])
+    check_outputs(outputs, [*data, *settings.knowledge, *([drawing.path] if drawing and drawing.path else [])])
     explain = any(path.suffix.lower() in (".json", ".html") for path in outputs) or (sys.stdout.isatty() and not quiet)
 
     with progress(quiet) as report:

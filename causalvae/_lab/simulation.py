@@ -160,8 +160,8 @@ def draw(recipe: Recipe) -> Simulation:
     prefixes = [f"m{modality}_" if recipe.modalities > 1 else "" for modality in modality_of_node]
     names = np.array([f"{prefix}x{node}" for node, prefix in enumerate(prefixes)])
     complete = pd.DataFrame(readings.T, columns=names)
-    for node, codes in state.codes.items():
-        complete[names[node]] = np.array(list("abcd"))[codes]
+    for node, levels in state.codes.items():
+        complete[names[node]] = np.array(list("abcd"))[levels]
     for node in np.flatnonzero(is_rating).tolist():
         complete[names[node]] = as_rating(readings[node], reference, rating_rng)
     codes = pd.DataFrame(values[: recipe.blocks].T, columns=names[: recipe.blocks])
@@ -197,7 +197,8 @@ def draw(recipe: Recipe) -> Simulation:
     moved = [(f"d{one.domain}", str(names[one.node]), KIND_OF[one.how], one.how, one.size) for one in changes]
     moved = [one for one in moved if not (one[1] in codes and one[2] == "reading")]
     if rewired:
-        moved += [(f"d{at}", name, "reading", "reading", np.nan) for at in range(1, recipe.domains) for name in codes]
+        wired = names[: recipe.blocks].tolist()
+        moved += [(f"d{at}", name, "reading", "reading", np.nan) for at in range(1, recipe.domains) for name in wired]
     shifts = pd.DataFrame(moved, columns=["domain", "node", "kind", "how", "size"])
     noisy = dict(zip(names[noise > 0].tolist(), noise[noise > 0].tolist(), strict=True))
     return Simulation(data, truth, shifts, complete, options, *_hidden_truth(whole, names, state.values), noisy, codes)

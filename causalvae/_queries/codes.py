@@ -23,7 +23,8 @@ def block_codes(record: Record, frame: Any, domain: str | None) -> pd.DataFrame:
     first = {column.block: at for at, column in enumerate(record.columns) if column.block}
     if not first:
         raise InputError("This result has no blocks, so it has no codes. Make a block with --node when you learn.")
-    values, codes = encode(frame, record.columns, tuple(record.settings.get("missing", ()))), {}
+    values = encode(frame, record.columns, tuple(record.settings.get("missing", ())))
+    codes: dict[str, np.ndarray] = {}
     groups = _rows_by_domain(record, frame, domain)
     for block, at in first.items():
         codec = coding.nodes[coding.node_of_column[at]]
@@ -34,7 +35,7 @@ def block_codes(record: Record, frame: Any, domain: str | None) -> pd.DataFrame:
             elif isinstance(name, int):
                 own[rows] = codec.encode(values[rows], np.full(len(rows), name)).T
             else:
-                own[rows] = _in_new_domain(codec, values[np.ix_(rows, codec.columns)], block, name)
+                own[rows] = _in_new_domain(codec, values[rows][:, codec.columns], block, name)
         codes |= dict(zip(code_names(block, codec.size), own.T, strict=True))
     return pd.DataFrame(codes, index=frame.index)
 

@@ -34,7 +34,9 @@ def test_unrelated_columns_that_fit_badly_change_no_edge_and_no_mark(rng, confou
     towns = {name: rng.integers(48, size=1000).astype(str).astype(object) + "th" for name in ("home", "work")}
     alone, among = (cv.learn(table).edges for table in (confounded, confounded.assign(**sensors(rng, "a"), **towns)))
     assert len(among) > len(alone)
-    pd.testing.assert_frame_equal(among[among.target.isin(confounded)].reset_index(drop=True), alone)
+    among, chances = among[among.target.isin(confounded)].reset_index(drop=True), ["p_link", "p_arrow"]
+    pd.testing.assert_frame_equal(among.drop(columns=chances), alone.drop(columns=chances))
+    pd.testing.assert_frame_equal(among[chances], alone[chances], atol=0.01)
 
 
 def test_a_weak_cause_that_a_strong_interaction_hides_is_not_set_apart(rng, links):

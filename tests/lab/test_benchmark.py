@@ -95,12 +95,13 @@ def test_ablations_and_case_options_reach_the_learner(cli, tmp_path, monkeypatch
 
 def test_every_named_simulation_and_data_set_loads():
     fewer = {"questionnaire": ",traits=1,ratings=3", "panel": ",subjects=10", "clusters": ",subjects=10"}
+    fewer |= {name: ",blocks=6,width=2,modalities=3" for name in SIMULATIONS if name.startswith("blocks")}
     specs = (f"{name}:nodes=6,rows=60{fewer.get(name, '')}" for name in SIMULATIONS)
     for case in find_cases([*specs, "sachs-conditions"], draws=1):
         sampled = case.load()
         matrix = as_matrix(sampled)
-        assert set(sampled.truth.source) <= set(matrix)
-        assert matrix.shape[1] in (6, 11)
+        assert set(sampled.truth.source) <= {*matrix, *sampled.options.get("node", ())}
+        assert matrix.shape[1] in (6, 11, 12)
         assert np.isfinite(matrix).all(axis=None)
 
 

@@ -45,7 +45,7 @@ def test_each_learner_is_a_graph_model_that_cdt_can_score(name, method, options,
     model = getattr(adapters, name)(**options)
     graph = model.predict(data)
     assert isinstance(model, GraphModel)
-    assert f"learned by {method} " in repr(model.result_)
+    assert (f"learned by {method} " in repr(model.result_)) == (name != "DagGnn")
     assert list(graph) == list(data.columns)
     assert nx.is_directed_acyclic_graph(graph)
     assert SHD(truth, graph, double_for_anticausal=False) == cv.evaluate(model.result_.adjacency, truth).shd

@@ -84,10 +84,10 @@ def _trained(table: Table, wide: set[str], settings: DagGnnSettings, monitor: Mo
     fold_of_row = np.random.default_rng(settings.seed).permutation(numbers.max() + 1)[numbers] % _FOLDS
     names = [table.nodes[at] for at in rows.coding.positions]
     columns = {name: own.columns for name, own in zip(names, rows.coding.nodes, strict=True) if name in wide}
-    blocks = []
+    blocks = list[Features]()
     for own in columns.values():
         monitor.report("Preparing the blocks", len(blocks) / len(columns))
-        blocks.append(Features.of(table.values[np.ix_(order, own)], domain[order], domains, settings.adaptors))
+        blocks.append(Features.of(table.values[order[:, None], own], domain[order], domains, settings.adaptors))
     plain = [own[order] for name, own in zip(names, node_features(rows, bends=True), strict=True) if name not in wide]
     teachers = np.nan_to_num(
         standardised_with_gaps(centred(np.hstack([np.zeros((len(order), 0)), *plain]), domain[order]))
@@ -103,7 +103,8 @@ def _trained(table: Table, wide: set[str], settings: DagGnnSettings, monitor: Mo
         held_out = encoder.encode(cells, domain)
         by_fold = (block.values @ weights.astype(np.float32))[fold_of_row, np.arange(len(order))]
         held_out[order] = np.where(block.present[:, None], by_fold, np.nan)
-        codecs[name], codes[name], moved = with_decoder(own, encoder, cells, held_out.clip(-FARTHEST, FARTHEST), domain)
+        held_out = held_out.clip(-FARTHEST, FARTHEST)
+        codecs[name], codes[name], moved = with_decoder(own, encoder, cells, held_out, domain)
         shifts += [Shift(table.domains[at], name, "reading", size) for at, size in moved.items()]
     return Coded(table, _with_codes(table, codes) if codes else table, codecs, tuple(shifts))
 

@@ -33,9 +33,11 @@ class _Fold:
     rows: np.ndarray  # which it trains on
     grams: list[np.ndarray]  # of each block's features
     products: np.ndarray  # of all the features that starts are made of
-    weights: list[list[np.ndarray]]  # by block and coordinate
-    codes: list[list[np.ndarray]]  # the same, for all rows
-    predicted: list[list[np.ndarray]]  # those codes, from the rest of each row
+
+    def __post_init__(self) -> None:
+        self.weights: list[list[np.ndarray]] = [[] for _ in self.grams]  # by block and coordinate
+        self.codes: list[list[np.ndarray]] = [[] for _ in self.grams]  # the same, for all rows
+        self.predicted: list[list[np.ndarray]] = [[] for _ in self.grams]  # those codes, from the rest of each row
 
 
 def train_encoders(
@@ -75,7 +77,7 @@ class _Trainer:
         self._spans = [slice(end - part.shape[1], end) for end, part in zip(ends, parts, strict=True)]
         grams = [_training_grams(block.values, fold_of_row) for block in blocks]
         self.folds = [
-            _Fold(fold_of_row != k, [own[k] for own in grams], products, *([[] for _ in blocks] for _ in range(3)))
+            _Fold(fold_of_row != k, [own[k] for own in grams], products)
             for k, products in enumerate(_training_grams(self._starts, fold_of_row))
         ]
 

@@ -50,7 +50,7 @@ def _dependence_left(scorer: Scorer, graph: Graph, nodes: np.ndarray, pairs: np.
         residual = residual[:, 1:] if data.is_category[node] else np.clip(residual, -limit, limit)
         family = [data.coding.members[member][0] for member in (node, *graph[node])]
         drawn = data.missing[family, :SAMPLE_ROWS].any(axis=0)  # what fills a gap need not obey this graph
-        residuals.append(np.where(drawn[:, None], np.nan, residual))
+        residuals.append(np.where(drawn, np.nan, residual.T).T)
     blocks = Blocks(residuals)
     squares, freedom, rows = blocks.chi_squares(blocks)
     pairs = pairs & (rows >= _FEWEST_ROWS)

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from causalvae._discovery.search.search import Found
 from causalvae._discovery.search.state import Problem
 from causalvae._discovery.stages.absent_blocks import absent_blocks

@@ -191,10 +191,9 @@ def _column(saved: dict[str, Any]) -> Column:
 
 def _edge(saved: dict[str, Any]) -> Edge:
     keys = ("weight", "stability", "p_link", "p_arrow")
-    figures = {key: None if saved[key] is None else float(saved[key]) for key in keys}
-    return Edge(
-        **saved | figures | {"strength": float(saved["strength"]), "reversed_in": int(saved["reversed_in"], 16)}
-    )
+    figures: dict[str, Any] = {key: None if saved[key] is None else float(saved[key]) for key in keys}
+    figures |= {"strength": float(saved["strength"]), "reversed_in": int(saved["reversed_in"], 16)}
+    return Edge(**saved | figures)
 
 
 def _shares(arrows: list[dict[str, Any]], columns: tuple[Column, ...]) -> np.ndarray:

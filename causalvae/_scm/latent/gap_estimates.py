@@ -37,7 +37,7 @@ class Estimates:
         self._by_draws(self._in_closed_form(encoded), rng)
         for codec, members in self._nodes:
             if isinstance(codec, Codes) and len(rows := np.flatnonzero(np.isnan(encoded[members[0]]))):
-                self._doubt[np.ix_(rows, codec.columns)] = self._doubt_of_block(codec, members, encoded[:, rows])
+                self._doubt[rows[:, None], codec.columns] = self._doubt_of_block(codec, members, encoded[:, rows])
         return self._best, self._doubt
 
     def _doubt_of_block(self, codec: Codes, members: tuple[int, ...], encoded: np.ndarray) -> np.ndarray:

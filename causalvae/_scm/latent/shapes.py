@@ -28,7 +28,7 @@ Blend = tuple[tuple[int, float], ...]  # features with their weights
 class _Noises(NamedTuple):
     """Of one district."""
 
-    nodes: list[int]
+    features: list[int]
     blends: list[Blend]
     within: np.ndarray  # the dependence among them
 
@@ -37,7 +37,7 @@ class Shapes:
     """`lines` is features × rows, and `first` is each node's first feature. Only nodes `among` count."""
 
     def __init__(self, lines: np.ndarray, first: list[int], among: np.ndarray) -> None:
-        self._first, self._counted = np.ix_(first, first), np.outer(among, among)
+        self._first, self._counted = first, np.outer(among, among)
         self._lines, self.work = lines.astype(np.float32), 0.0
         self._basis = lru_cache(_KEPT_NUMBERS // (lines.shape[1] * (_COSINES + 1)))(self._basis_of)
         self._noises = WeakKeyDictionary[District, _Noises]()
@@ -45,11 +45,15 @@ class Shapes:
     def dependence(self, districts: Iterable[District]) -> np.ndarray:
         """For each pair of nodes, how far the χ² of what should be independent passes what chance gives."""
         own = [self._noises.get(one) or self._noises.setdefault(one, self._noises_of(one)) for one in districts]
-        blends = [blend for _, blend in sorted(pair for one in own for pair in zip(one.nodes, one.blends, strict=True))]
+        blend_of = {feature: blend for one in own for feature, blend in zip(one.features, one.blends, strict=True)}
+        place = {feature: at for at, feature in enumerate(blend_of)}
+        blends = list(blend_of.values())
         found = self._excess(blends, blends)
         for one in own:
-            found[np.ix_(one.nodes, one.nodes)] = one.within
-        return found[self._first] * self._counted
+            places = [place[feature] for feature in one.features]
+            found[np.ix_(places, places)] = one.within
+        first = [place[feature] for feature in self._first]
+        return found[np.ix_(first, first)] * self._counted
 
     def _noises_of(self, district: District) -> _Noises:
         """A noise is also independent of any blend of others in which its hidden causes cancel (Xie et al. 2020)."""

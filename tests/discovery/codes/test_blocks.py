@@ -86,9 +86,9 @@ def test_a_given_graph_is_contradicted_only_if_it_lacks_an_edge(trial):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_unrelated_blocks_get_no_code(seed):
+def test_unrelated_blocks_get_no_edge(seed):
     case = cv.simulate(nodes=3, blocks=3, edges_per_node=0, rows=200, seed=seed)
-    assert not coded(case.data, **case.options).codecs
+    assert cv.learn(case.data, **case.options).edges.empty
 
 
 def test_a_code_is_as_wide_as_what_the_block_shares():
