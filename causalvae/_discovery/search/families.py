@@ -157,24 +157,24 @@ def _list_offers(problem: Problem, memo: Memo, family: int) -> None:
     for at in range(memo.members[family, 0], memo.members[family, 1]):
         memo.size_of[memo.member[at, 0]] = memo.member[at, 1]
     for parent in range(len(problem.own)):
-        held, memo.size_of[parent] = memo.size_of[parent], 0
-        begin, count = problem.first[parent] + held, problem.width[child, parent] - held
+        present, memo.size_of[parent] = memo.size_of[parent], 0
+        begin, count = problem.first[parent] + present, problem.width[child, parent] - present
         if count <= 0 or depth + count > len(memo.picked):
             continue
-        gain, price = 0.0 if held else -problem.edge_cost[child, parent], problem.feature_cost[child, parent]
+        gain, price = 0.0 if present else -problem.edge_cost[child, parent], problem.feature_cost[child, parent]
         best_gain, best_size = TIE, 0
         if count == 1:
             ratio = max(memo.unexplained[0, begin], _SMALLEST_VARIANCE) / max(
                 memo.unexplained[1, begin], _SMALLEST_VARIANCE
             )
             if gain - price + problem.rows * (ratio - 1) > TIE:  # an upper bound that spares most logarithms
-                best_gain, best_size = gain - price + problem.rows * math.log(ratio), held + 1
+                best_gain, best_size = gain - price + problem.rows * math.log(ratio), present + 1
         else:
             _factor_run(problem, memo, begin, 1, count, inputs, depth)
             for a in range(count):
                 gain += 2 * problem.rows * math.log(memo.factor[a, a] / memo.second_factor[a, a]) - price
-                if gain > best_gain and held + a + 1 >= problem.own[parent]:
-                    best_gain, best_size = gain, held + a + 1
+                if gain > best_gain and present + a + 1 >= problem.own[parent]:
+                    best_gain, best_size = gain, present + a + 1
         if best_size and best_gain > TIE:
             memo.offer[end, 0], memo.offer[end, 1], memo.offer_gain[end] = parent, best_size, best_gain
             end += 1
@@ -194,13 +194,13 @@ def _best_smaller(problem: Problem, memo: Memo, family: int) -> int:
             memo.projection[i, j] = value / memo.factor[i, i]
     best_gain, best_parent, best_size, end = TIE, _wide(-1), _wide(0), 0
     for at in range(memo.members[family, 0], memo.members[family, 1]):
-        parent, held = _wide(memo.member[at, 0]), _wide(memo.member[at, 1])
-        gain, end = 0.0, end + held
-        _factor_run(problem, memo, end - 1, -1, held, inputs, depth)
-        for a in range(held):
+        parent, present = _wide(memo.member[at, 0]), _wide(memo.member[at, 1])
+        gain, end = 0.0, end + present
+        _factor_run(problem, memo, end - 1, -1, present, inputs, depth)
+        for a in range(present):
             gain += 2 * problem.rows * math.log(memo.factor[a, a] / memo.second_factor[a, a])
-            gain += problem.feature_cost[child, parent] + (problem.edge_cost[child, parent] if a == held - 1 else 0)
-            size = held - a - 1
+            gain += problem.feature_cost[child, parent] + (problem.edge_cost[child, parent] if a == present - 1 else 0)
+            size = present - a - 1
             if gain > best_gain and (size >= problem.own[parent] or not (size or problem.required[child, parent])):
                 best_gain, best_parent, best_size = gain, parent, size
     smaller = resized(problem, memo, family, best_parent, best_size) if best_parent >= 0 else family

@@ -135,7 +135,7 @@ def _begin(problem: Problem, memo: Memo, walk: Walk, sizes: np.ndarray) -> None:
 
 @Entry
 def advance(problem: Problem, memo: Memo, walk: Walk, sizes: np.ndarray, slides: int, kicks: int) -> int:
-    """Slide restless nodes, kicking whenever all are at rest. Returns the kicks left, or -1 when it is finished.
+    """Slide restless nodes, and kick whenever all are at rest. Returns the kicks left, or -1 when it is finished.
 
     It comes back after about `slides` slides, so that the caller can look at the clock and at the work done.
     """
