@@ -96,8 +96,9 @@ def search(
     planned, score, record, hopeless_at = kicks, np.inf, np.inf, 0
     budget = overtime = _WORK_PER_NODE * nodes / problem.own.mean()  # every family is priced against all features
     slides = 1 + min(_SLIDE_WORK_BETWEEN_LOOKS // (nodes * max(int(problem.width.max()), 1) ** 2), 10 * nodes)
+    largest_start = int((sizes * ~problem.required).sum(axis=1).max())
     while True:
-        memo, walk = empty_memo(problem, capacity), walk_from(order, seed + kicks)
+        memo, walk = empty_memo(problem, capacity, largest_start), walk_from(order, seed + kicks)
         sizes = np.ascontiguousarray(sizes, np.int64)
         advance(problem, memo, walk, sizes, 0, kicks)
         while kicks >= 0 and not memo.used[FULL] and not monitor.should_stop():

@@ -41,11 +41,12 @@ class Memo(NamedTuple):
     unexplained: np.ndarray
 
 
-def empty_memo(problem: Problem, capacity: int) -> Memo:
+def empty_memo(problem: Problem, capacity: int, largest_start: int = 0) -> Memo:
+    """`largest_start` is the most features that a node's parents have when the search begins."""
     nodes, features = len(problem.own), len(problem.gram)
     widest = int(max(problem.width.max(), problem.own.max()))
     most_required = int((problem.required @ problem.own).max())
-    depth = 2 * widest + most_required + int(min(96, max(2, problem.rows / 3)))
+    depth = 2 * widest + most_required + max(int(min(96, max(2, problem.rows / 3))), largest_start)
     return Memo(
         used=np.zeros(5, np.int64),
         salt=np.random.default_rng(0).integers(1, 2**48, (nodes, widest + 1)),

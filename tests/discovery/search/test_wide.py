@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from causalvae._discovery.search.orders import advance, walk_from
-from causalvae._discovery.search.search import best_explained_first, search
+from causalvae._discovery.search.search import Found, best_explained_first, search
 from causalvae._discovery.search.state import Problem, empty_memo
 from causalvae._monitor import Monitor
 
@@ -55,3 +55,22 @@ def test_pausing_within_a_round_changes_nothing():
         assert bool(pauses) == (slides == 1)
         ends.append(walk.best_order.tolist())
     assert ends[0] == ends[1]
+
+
+def test_a_start_with_more_parents_than_a_search_would_reach_is_kept_whole():
+    nodes, rows = 150, 5000
+    values = np.random.default_rng(0).normal(size=(nodes, rows))
+    values[-1] += values[:-1].sum(axis=0)
+    star = np.zeros((nodes, nodes), bool)
+    star[:-1, -1] = True
+    problem = Problem(
+        gram=np.corrcoef(values),
+        first=np.arange(nodes),
+        own=np.ones(nodes, np.int64),
+        width=star.T.astype(np.int16, order="C"),
+        required=np.zeros_like(star),
+        edge_cost=np.full(star.shape, 20.0),
+        feature_cost=np.zeros(star.shape),
+        rows=float(rows),
+    )
+    assert (search(problem, 0, 0, Monitor(), Found.of(star)).dag == star).all()
