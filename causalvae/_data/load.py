@@ -56,7 +56,8 @@ def load_table(
     free = [name for name in undecided if name not in wanted or name not in table.nodes]
     if settings.method == DEFAULT_METHOD:
         timeline = Undeclared(table, frame, free, partial(combined.place, "")).completed(declared, knowledge.names)
-    groups = numbered_groups(table, set(undecided) - set(timeline.keys))
+    # Rows of one stretch of time or of one subject are alike whatever their numbers mean.
+    groups = [] if timeline.keys else numbered_groups(table, undecided)
     if groups or timeline.keys != declared.keys:
         table = replace(
             options.typed({*timeline.keys, *statuses}, groups), domains=domains, domain_of_row=domain_of_row

@@ -167,7 +167,8 @@ def drop_weak(scorer: Scorer, graph: Graph, floor: float) -> Graph:
             )
             if strength.min() >= floor:
                 break
-            kept[node] -= {parents[strength.argmin()]}
+            at_once = max((strength < floor).sum() // 3, 1)  # or a crowded family would take thousands of fits
+            kept[node] -= {parents[at] for at in np.argsort(strength, kind="stable")[:at_once]}
     return tuple(kept)
 
 

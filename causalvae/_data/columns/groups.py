@@ -47,6 +47,8 @@ def numbered_groups(table: Table, names: Collection[str]) -> list[str]:
 
 def _are_like_labels(numbers: pd.Index) -> bool:
     """They count up with few left out, or are codes of three to six digits. Doses and durations spread out."""
+    if (numbers % 1 > 0).any():
+        return False
     low, high = numbers.min(), numbers.max()
     same_length = 100 <= low <= high < 1e6 and len(f"{low:.0f}") == len(f"{high:.0f}")
     return bool(same_length or (low >= 0 and high - low < 3 * len(numbers)))
