@@ -23,6 +23,17 @@ def choose_device(name: str, work: int) -> torch.device:
 
 
 @contextmanager
+def threads(many: bool) -> Iterator[None]:
+    """On small tensors a second thread costs more than it saves, and far more on a busy machine."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if many else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextmanager
 def with_gradients() -> Iterator[None]:
     """For all that builds and trains a network: the caller may be inside `no_grad` or `inference_mode`."""
     with torch.inference_mode(False), torch.enable_grad():

@@ -13,6 +13,7 @@ from causalvae._discovery.search.search import Found
 from causalvae._graph.dags import Graph
 from causalvae._monitor import Monitor
 from causalvae._scm.score import Scorer
+from causalvae._torch import threads
 
 # Set on ten draws of two wide causes among 20 columns, and measured on ten others by docs/studies/hidden.py.
 _FIRST_FLOOR, _FLOORS, _LAST_FLOORS = 0.3, (0.1, 0.05, 0.02), (0.02, 0.02)
@@ -20,6 +21,7 @@ _MOST_CAUSES, _SPARE_CAUSES, _FEWEST_CHILDREN = 5, 2, 4
 _CLEAR_GAIN = 0.1  # per row, for one more cause; a spare one gains about half of this by patching the others
 
 
+@threads(many=False)
 def learn_hidden(
     graph: Graph, scorer: Scorer, warped: bool, count: int | None, settings: DagGnnSettings, monitor: Monitor
 ) -> tuple[Learned, Found] | None:

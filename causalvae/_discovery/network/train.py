@@ -1,7 +1,5 @@
 """The training stage: from a start graph to the autoencoder, and from the trained autoencoder back to a graph."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
@@ -24,7 +22,7 @@ from causalvae._scm.mechanisms.sample import Sample
 from causalvae._scm.mechanisms.terms import lines
 from causalvae._scm.record import Training
 from causalvae._stats.regression import least_squares
-from causalvae._torch import choose_device, with_gradients
+from causalvae._torch import choose_device, threads, with_gradients
 
 _MOST_CANDIDATES = 8  # for one node, unless the start links it to more
 _START_ROWS = 2000
@@ -133,24 +131,13 @@ def _begin_at(model: Autoencoder, rows: Rows, start: np.ndarray, settings: DagGn
     mechanisms.inner.mul_(torch.as_tensor(np.where(in_start, 1, 0.1), device=rows.x.device)[:, None])
 
 
-@contextmanager
-def _threads_for(layout: Layout) -> Iterator[None]:
-    """On small tensors a second thread costs more than it saves, and far more on a busy machine."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(before if layout.source.numel() > _SLOTS_WORTH_THREADS else 1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
-
-
 @with_gradients()
 def train(
     data: Data, sample: Sample, start: np.ndarray, warped: bool, settings: DagGnnSettings, monitor: Monitor
 ) -> Trained:
     monitor.report("Training")
     trainer, rows = build(data, sample, start, warped, settings)
-    with _threads_for(trainer.model.layout):
+    with threads(many=trainer.model.layout.source.numel() > _SLOTS_WORTH_THREADS):
         training = trainer.run(monitor)
     with torch.no_grad():
         encoded, model = trainer.elbo(rows[:_READ_OFF_ROWS])[0], trainer.model
