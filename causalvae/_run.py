@@ -42,10 +42,10 @@ def run(
     monitor: Monitor | None = None,
     *,
     ablation: Mapping[str, Any] | None = None,
-    explain: bool = True,
+    with_summaries: bool = True,
     drawing: "Drawing | None" = None,
 ) -> Result:
-    """`ablation` overrides the learner's own settings. Without `explain`, there are no summaries or checks.
+    """`ablation` overrides the learner's own settings. Without `with_summaries`, there are no summaries or checks.
 
     A `drawing` is fitted and tested, in the place of a learned graph.
     """
@@ -61,7 +61,9 @@ def run(
         fit = _with_domain_distances(job, fit, monitor)
         notes = [*job.notes, *fit.notes, *_caveats(fit, settings, monitor)]
         if settings.bootstrap:
-            stability = _resampled(job, fit, monitor, client=client, started=started, fit_seconds=seconds, keep=explain)
+            stability = _resampled(
+                job, fit, monitor, client=client, started=started, fit_seconds=seconds, keep=with_summaries
+            )
             notes += stability.notes
     if drawing:
         monitor.report("Testing the graph")
@@ -72,7 +74,7 @@ def run(
     if table.timeline:
         table = with_lines(table, fit.graph)
         notes += time_notes(table, fit.graph)
-    table, fit, summaries, checks = _described(job, table, fit, verdict, stability, monitor, explain)
+    table, fit, summaries, checks = _described(job, table, fit, verdict, stability, monitor, with_summaries)
     return build_result(
         table,
         replace(fit, notes=tuple(notes)),
@@ -83,7 +85,7 @@ def run(
         checks=checks,
         verdict=verdict,
         dependent_rows=table.dependent_rows,
-        by_design=set_by_design(job.as_read) if explain else (),
+        by_design=set_by_design(job.as_read) if with_summaries else (),
         barred=job.barred,
     )
 
@@ -128,11 +130,11 @@ def _described(
     verdict: Verdict | None,
     stability: "Bootstrap | None",
     monitor: Monitor,
-    explain: bool,
+    with_summaries: bool,
 ) -> "tuple[Table, Fit, Summaries | None, Checks | None]":
     """The table and the fit in the user's own columns, with what pages and later questions need of the rows."""
     table, whole = job.coded.in_columns(learned, fit)
-    if not explain:
+    if not with_summaries:
         return table, whole, None, None
     monitor.report("Checking the model")
     checks = check_model(learned, fit) if _has_time_to_check(learned, monitor) else None

@@ -66,11 +66,15 @@ def run_for(
     from .console import progress, stopping_on_interrupt
 
     check_outputs(outputs, [*data, *settings.knowledge, *([drawing.path] if drawing and drawing.path else [])])
-    explain = any(path.suffix.lower() in (".json", ".html") for path in outputs) or (sys.stdout.isatty() and not quiet)
+    with_summaries = any(path.suffix.lower() in (".json", ".html") for path in outputs) or (
+        sys.stdout.isatty() and not quiet
+    )
 
     with progress(quiet) as report:
         monitor = Monitor(settings.time_limit, report)
         with stopping_on_interrupt(monitor):
             from causalvae._run import run
 
-            return run(data[0] if len(data) == 1 else data, settings, monitor, explain=explain, drawing=drawing)
+            return run(
+                data[0] if len(data) == 1 else data, settings, monitor, with_summaries=with_summaries, drawing=drawing
+            )

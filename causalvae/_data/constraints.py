@@ -15,7 +15,7 @@ from causalvae._data.columns.presence import never_together
 from causalvae._data.columns.survival import read_pair
 from causalvae._data.table import Table
 from causalvae._errors import InputError, is_pattern, listed, matching, unknown_name
-from causalvae._graph.dags import descendants
+from causalvae._graph.dags import reachable
 from causalvae._graph.knowledge import ROLES, Constraints, Role, Rule, Statements, Tier, arrow, read_knowledge
 from causalvae._settings import Settings
 
@@ -142,7 +142,7 @@ def _impose_formulas(constraints: Constraints, table: Table, formulas: list[Form
     directed = [formula.columns for formula in formulas if formula.directed]
     for columns in [*directed, *(cut.columns for cut in find_cuts(table))]:
         target, *inputs = (table.nodes.index(table.columns[column].node) for column in columns)
-        if constraints.allowed[inputs, target].all() and not descendants(constraints.required)[target, inputs].any():
+        if constraints.allowed[inputs, target].all() and not reachable(constraints.required)[target, inputs].any():
             constraints.required[inputs, target] = True
             constraints.allowed[:, target] = constraints.required[:, target]
         else:

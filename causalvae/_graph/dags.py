@@ -40,12 +40,12 @@ def walk(start: Key, following: Callable[[Key], Iterable[Key]]) -> dict[Key, int
     return steps
 
 
-def above(graph: Graph, node: int) -> set[int]:
+def ancestors(graph: Graph, node: int) -> set[int]:
     """The node and its ancestors."""
     return set(walk(node, graph.__getitem__))
 
 
-def below(graph: Graph, node: int) -> set[int]:
+def descendants(graph: Graph, node: int) -> set[int]:
     """The node and its descendants."""
     children: list[list[int]] = [[] for _ in graph]
     for child, parents in enumerate(graph):
@@ -95,7 +95,7 @@ def find_cycle(arcs: np.ndarray) -> list[int]:
     return []
 
 
-def descendants(dag: np.ndarray) -> np.ndarray:
+def reachable(dag: np.ndarray) -> np.ndarray:
     """`[i, j]` is true where a directed path of at least one edge leads from i to j."""
     reach = dag.astype(bool)
     for node in reversed(topological_order(dag)):
@@ -121,7 +121,7 @@ def separator(graph: Graph, node: int, other: int, hidden: frozenset[int]) -> tu
     """
     near = set(graph[node])
     if near & hidden:
-        families = [graph[each] | {each} for each in above(graph, node) | above(graph, other)]
+        families = [graph[each] | {each} for each in ancestors(graph, node) | ancestors(graph, other)]
 
         def neighbours(at: int) -> set[int]:
             return set().union(*(family for family in families if at in family and (at == node or at in hidden)))
@@ -133,7 +133,7 @@ def separator(graph: Graph, node: int, other: int, hidden: frozenset[int]) -> tu
 def heaviest_dag(weights: np.ndarray, required: np.ndarray | None = None) -> np.ndarray:
     """Take the required edges, then the positive weights from the largest down, skipping any that closes a cycle."""
     dag = np.zeros(weights.shape, dtype=bool) if required is None else required.copy()
-    reach = descendants(dag) | np.eye(len(dag), dtype=bool)
+    reach = reachable(dag) | np.eye(len(dag), dtype=bool)
     sources, targets = np.nonzero(weights > 0)
     for edge in np.argsort(-weights[sources, targets], kind="stable"):
         source, target = sources[edge], targets[edge]

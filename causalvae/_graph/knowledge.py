@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from causalvae._errors import InputError, splits, unknown_name
-from causalvae._graph.dags import descendants
+from causalvae._graph.dags import reachable
 
 ROLES = ("before", "after", "randomised")
 _CAPTIONS = {"labels": "label", "units": "unit"}  # TOML's tables, and the field of a column that each sets
@@ -45,10 +45,10 @@ class Constraints:
         causes, effects = np.nonzero(self.allowed & (part[:, None] != part))
         between = np.zeros((count, count), bool)
         between[part[causes], part[effects]] = True
-        reach = descendants(between) | np.diag(np.bincount(part) > 1)
+        reach = reachable(between) | np.diag(np.bincount(part) > 1)
         groups: dict[tuple[str, ...], list[str]] = {}
         beyond = [tuple(compress(names, ~reached[part])) for reached in reach]
-        for name, own, required in zip(names, part, descendants(self.required).T, strict=True):
+        for name, own, required in zip(names, part, reachable(self.required).T, strict=True):
             # A path back to a required ancestor would close a cycle.
             ancestors = tuple(other for other in compress(names, required) if other not in beyond[own])
             groups.setdefault(beyond[own] + ancestors, []).append(name)

@@ -85,20 +85,20 @@ def _ready_to_fit(trial: Trial, sampled: Sampled) -> Callable[[], Any]:
     if method.name != DEFAULT_METHOD:
         sampled = without_time(pooled(sampled))
     settings = Settings(**sampled.options | method.options, method=method.name, seed=seed)
-    return partial(trial.run, sampled.data, settings, ablation=method.ablation or None, explain=False)
+    return partial(trial.run, sampled.data, settings, ablation=method.ablation or None, with_summaries=False)
 
 
 @cache
 def _warm_up(run: Run, method: str, mechanism: str | None) -> None:
     """Import and compile on tiny tables, once a process."""
     if method != DEFAULT_METHOD:
-        run(simulate(nodes=3, rows=100).data, Settings(method=method, time_limit=0.1), explain=False)
+        run(simulate(nodes=3, rows=100).data, Settings(method=method, time_limit=0.1), with_summaries=False)
         return
     for tiny in (
         simulate(nodes=4, rows=200, mechanism="gp"),
         simulate(nodes=4, rows=200, categorical=0.25, missing=0.05),
     ):
-        run(tiny.data, Settings(mechanism=mechanism), explain=False)
+        run(tiny.data, Settings(mechanism=mechanism), with_summaries=False)
 
 
 def _f1_hidden(graph: Any, real: pd.DataFrame) -> float:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from causalvae._graph.dags import Graph, Parents, below, changed
+from causalvae._graph.dags import Graph, Parents, changed, descendants
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 from causalvae._scm.mechanisms.families import fit_category
@@ -43,7 +43,7 @@ def refit_on_all_rows(sampled: Refit, scorer: Scorer, data: Data, monitor: Monit
             break
         monitor.report("Refitting on all rows")
         offered = (gain[:, node] > cost[:, node]) & data.allowed[:, node]
-        offered[list(below(graph, node) | graph[node])] = False
+        offered[list(descendants(graph, node) | graph[node])] = False
         new = sorted(np.flatnonzero(offered).tolist(), key=lambda other: -gain[other, node])[:_MOST_CANDIDATES]
         mechanism = mechanisms[members[node][0]]
         if len(members[node]) > 1:

@@ -100,7 +100,7 @@ for seed in range(100, 100 + DRAWS):
     case = cv.simulate(nodes=8, blocks=8, edges_per_node=1.5, rows=2500, domains=5, modalities=8, absent=0.3, seed=seed)
     old, new, nodes = case.data[case.data.domain != NEW], case.data[case.data.domain == NEW], list(case.codes)
     for name, ablation in MODELS.items():
-        result = run(old, Settings(**case.options), ablation=ablation, explain=False)
+        result = run(old, Settings(**case.options), ablation=ablation, with_summaries=False)
         unseen = result.codes(new, domain="d0" if name == "no adaptation" else NEW)
         figures = {"error": code_error(result.codes(old), case.codes), "unseen": code_error(unseen, case.codes)}
         figures |= filling(result, old[::10], case.complete[: len(old) : 10], nodes)

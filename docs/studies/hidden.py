@@ -32,7 +32,7 @@ def shd(result, truth):
 
 
 def ablated(simulation, **ablation):
-    return run(simulation.data, Settings(**simulation.options), ablation=ablation, explain=False)
+    return run(simulation.data, Settings(**simulation.options), ablation=ablation, with_summaries=False)
 
 
 def invented():

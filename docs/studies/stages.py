@@ -34,7 +34,7 @@ class Changes(logging.Handler):
 
 
 def errors(simulation, without=()):
-    result = run(simulation.data, Settings(**simulation.options), ablation={"without": without}, explain=False)
+    result = run(simulation.data, Settings(**simulation.options), ablation={"without": without}, with_summaries=False)
     return cv.evaluate(result, simulation.truth).shd
 
 

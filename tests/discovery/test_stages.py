@@ -20,7 +20,7 @@ from causalvae._settings import Settings
 def test_every_stage_reports_itself_and_can_be_left_out(rng, caplog):
     chain = rng.normal(size=(500, 3)).cumsum(axis=1)
     caplog.set_level(logging.INFO, "causalvae.stages")
-    run(chain, Settings(), ablation={"without": ("curves",)}, explain=False)
+    run(chain, Settings(), ablation={"without": ("curves",)}, with_summaries=False)
     changed = {record.args[0]: record.args[2] for record in caplog.records}
     assert list(changed) == [stage.name for stage in STAGES if stage.name != "curves"]
     assert changed["lines"] == 2 and changed["prune"] == 0
@@ -46,7 +46,7 @@ SMALL_CHANGES = {
 
 def structure(table):
     """The links among the first eight columns, and the effects of each hidden cause."""
-    result = run(table, Settings(), explain=False)
+    result = run(table, Settings(), with_summaries=False)
     pairs = {"".join(sorted(a[-1] + b[-1])) for a, b in zip(result.edges.source, result.edges.target, strict=True)}
     effects = {name[-1] for name in result.hidden.column}
     return {pair for pair in pairs if "z" not in pair} | effects

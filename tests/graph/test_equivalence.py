@@ -5,7 +5,7 @@ from itertools import combinations, permutations
 import networkx as nx
 import numpy as np
 
-from causalvae._graph.dags import descendants, heaviest_dag, is_dag, topological_order
+from causalvae._graph.dags import heaviest_dag, is_dag, reachable, topological_order
 from causalvae._graph.equivalence import apply_meek_rules, equivalence_class, reversed_within_class, v_structure_edges
 
 
@@ -75,7 +75,7 @@ def test_orders_reachability_and_cycles_agree_with_networkx():
     for dag, rng in random_dags(60, nodes=8):
         place = np.argsort(topological_order(dag))
         assert all(place[a] < place[b] for a, b in np.argwhere(dag))
-        assert np.array_equal(descendants(dag), nx.to_numpy_array(nx.transitive_closure(nx.DiGraph(dag))) > 0)
+        assert np.array_equal(reachable(dag), nx.to_numpy_array(nx.transitive_closure(nx.DiGraph(dag))) > 0)
         graph = rng.random((6, 6)) < 0.15
         assert is_dag(graph) == nx.is_directed_acyclic_graph(nx.DiGraph(graph))
 

@@ -118,18 +118,18 @@ class _Sample:
         fits = [
             self._fitted(own, at, tuple(c for c in columns if c != at)) for own, at in zip(forms, columns, strict=True)
         ]
-        held = [(fit, errors) for fit in fits if fit and (errors := self._errors(fit)) is not None]
-        if any(errors.is_exact and fit.is_linear for fit, errors in held):  # left to `sums`
+        fitting = [(fit, errors) for fit in fits if fit and (errors := self._errors(fit)) is not None]
+        if any(errors.is_exact and fit.is_linear for fit, errors in fitting):  # left to `sums`
             return None
         # A rounding error is uniform, so the finest rounding that covers the error is the likeliest source of it.
-        own = sorted((pair for pair in held if pair[1].is_own), key=lambda pair: pair[1].coarseness)
+        own = sorted((pair for pair in fitting if pair[1].is_own), key=lambda pair: pair[1].coarseness)
         if own and (len(own) == 1 or (own[1][1].coarseness - own[0][1].coarseness) * own[0][1].rows > _DECISIVE):
             return replace(own[0][0], directed=True)
         # With no rounding at all, only the division or product that was really done gives the same bits.
-        if len(same := [fit for fit, errors in held if errors.is_identical]) == 1:
+        if len(same := [fit for fit, errors in fitting if errors.is_identical]) == 1:
             return replace(same[0], directed=True)
         # Coarse columns can agree to within their rounding by no formula at all, so ask more of the fit.
-        close = (fit for fit, errors in held if errors.unexplained < UNEXPLAINED / 5)
+        close = (fit for fit, errors in fitting if errors.unexplained < UNEXPLAINED / 5)
         return min(close, key=lambda fit: (not fit.is_whole, -fit.target), default=None)
 
     def shares(self) -> Iterator[Formula]:

@@ -13,7 +13,7 @@ import numpy as np
 from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.search.state import Problem
 from causalvae._discovery.stages.start import gram_problem, node_lines
-from causalvae._graph.dags import density, descendants
+from causalvae._graph.dags import density, reachable
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 
@@ -97,11 +97,11 @@ def _best_with(problem: Problem, best: Found, source: int, target: int, monitor:
     """The score of the best graph that has this arrow."""
     required = problem.required.copy()
     required[target, source] = True
-    if not problem.width[target, source] or descendants(problem.required.T)[target, source]:
+    if not problem.width[target, source] or reachable(problem.required.T)[target, source]:
         return np.inf
     # The order stays as it was, but for the source and its required causes, which move up to the target.
     place = np.argsort(best.order).astype(float)
-    movers = descendants(required.T)[:, target]
+    movers = reachable(required.T)[:, target]
     place[movers] = np.minimum(place[movers], place[target] - 0.5 + 1e-3 * place[movers])
     links = (best.dag | best.dag.T | required.T) & (place[:, None] < place)
     start = replace(Found.of(links), order=np.argsort(place))

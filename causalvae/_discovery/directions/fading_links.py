@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from causalvae._discovery.directions.turning import by_majority
 from causalvae._discovery.state import State
-from causalvae._graph.dags import below, changed, dag_of, parents_of
+from causalvae._graph.dags import changed, dag_of, descendants, parents_of
 
 _LEAST_SPARSITY = 3.0  # in score: what stays of an edge's cost beyond its parameters, in the smallest tables
 _WORTH_TRYING = 1.0  # the least discount
@@ -38,7 +38,7 @@ def fading_links(state: State) -> State:
         sources, targets = np.array([pair, pair[::-1]])
         odds = evidence.log_odds(sources, targets)
         arrows = [(sources[at], targets[at]) for at in np.argsort(-odds)]
-        possible = [(int(a), int(b)) for a, b in arrows if data.allowed[a, b] and a not in below(graph, int(b))]
+        possible = [(int(a), int(b)) for a, b in arrows if data.allowed[a, b] and a not in descendants(graph, int(b))]
         for source, target in possible[:1]:
             pays = scorer.score(target, graph[target] | {source}) - scorer.score(target, graph[target]) < discount
             if pays and _least_gain(state, source, target) > _SCREENED * least:

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from causalvae._discovery.directions.evidence import SURE, ArrowEvidence, clarity
 from causalvae._discovery.state import State
-from causalvae._graph.dags import dag_of, descendants
+from causalvae._graph.dags import dag_of, reachable
 from causalvae._graph.draws import packed
 from causalvae._graph.equivalence import visible_edges
 from causalvae._scm.all_rows import Refit
@@ -75,7 +75,7 @@ def _oriented_by(dag: np.ndarray, evidence: ArrowEvidence, chance: np.ndarray) -
     for reasons in (("data",), ("data", "knowledge"), ("data", "knowledge", "name")):
         claimed = np.zeros_like(dag)
         claimed[ends] = np.isin(labels, reasons)
-        labels[sure & (labels == "none") & descendants(claimed)[ends]] = reasons[-1]
+        labels[sure & (labels == "none") & reachable(claimed)[ends]] = reasons[-1]
     return labels.tolist()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from causalvae._discovery.directions.evidence import SURE, ArrowEvidence
 from causalvae._discovery.stages.hill_climb import best_parents
 from causalvae._discovery.state import State
-from causalvae._graph.dags import Graph, below, changed, dag_of, heaviest_dag, parents_of
+from causalvae._graph.dags import Graph, changed, dag_of, descendants, heaviest_dag, parents_of
 from causalvae._graph.equivalence import v_structure_edges
 from causalvae._scm.fit import drop_weak
 
@@ -49,6 +49,6 @@ def _with_causes_chosen_again(state: State, graph: Graph, nodes: list[int]) -> G
     for node in nodes:
         if state.monitor.should_stop():
             break
-        pool = set(scorer.allowed_parents[node]) - below(graph, node)
+        pool = set(scorer.allowed_parents[node]) - descendants(graph, node)
         graph = changed(graph, {node: best_parents(scorer, node, graph[node], pool)})
     return drop_weak(scorer, graph, scorer.floor)

@@ -12,7 +12,7 @@ from causalvae._discovery.latent.moves import as_causes, as_usually_told
 from causalvae._discovery.latent.search import HiddenSearch
 from causalvae._discovery.latent.starts import best_start, nearly_determined
 from causalvae._discovery.state import State
-from causalvae._graph.dags import dag_of, descendants
+from causalvae._graph.dags import dag_of, reachable
 from causalvae._scm.latent.graph import LatentGraph
 from causalvae._scm.latent.hidden import FEWEST_NODES, Linearised, curved_pairs, is_bent
 from causalvae._scm.score import Scorer
@@ -113,7 +113,7 @@ def _searched(state: State, judge: Judge, best: LatentGraph) -> tuple[LatentGrap
 def _keeping_order(given: LatentGraph, scorer: Scorer) -> LatentGraph:
     """Mechanisms that are not linear-Gaussian have fixed an order, which the linear score must not undo."""
     ordered = np.isin(range(len(given.parents)), scorer.nonlinear_nodes(given.parents)) & ~scorer.data.coarse
-    against = descendants(dag_of(given.parents)).T & np.outer(ordered, ordered)
+    against = reachable(dag_of(given.parents)).T & np.outer(ordered, ordered)
     return replace(given.score, allowed=given.score.allowed & ~against).graph(given.parents)
 
 

@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from causalvae._graph.dags import Change, Parents, above, dag_of, parents_of, walk
+from causalvae._graph.dags import Change, Parents, ancestors, dag_of, parents_of, walk
 from causalvae._graph.equivalence import apply_meek_rules, reversed_within_class, v_structure_edges
 from causalvae._scm.latent.districts import NOISE
 from causalvae._scm.latent.graph import FEWEST_FOR_CAUSES, LatentGraph
@@ -35,7 +35,7 @@ def confound(graph: LatentGraph, members: Parents) -> Kicked:
         return None
     wider = (h for h in graph.hidden if h not in inner and len(members.intersection(graph.children[h])) > 1)
     hidden = next(wider, graph.spare)
-    if hidden in graph.hidden and members & above(graph.parents, hidden):
+    if hidden in graph.hidden and members & ancestors(graph.parents, hidden):
         return None
     change = {node: graph.parents[node] - {p for p, at in cut if at == node} - inner | {hidden} for node in members}
     return graph.edited(change), frozenset((hidden, node) for node in members if len(members) == 2)
@@ -46,7 +46,7 @@ def unconfound(graph: LatentGraph, hidden: int, flip: bool) -> Kicked:
     nodes = graph.score.nodes
     if hidden not in graph.hidden or max(graph.children[hidden]) >= nodes:
         return None
-    earlier = {child: above(graph.parents, child) for child in graph.children[hidden][:: -1 if flip else 1]}
+    earlier = {child: ancestors(graph.parents, child) for child in graph.children[hidden][:: -1 if flip else 1]}
     change, offered = {}, set(graph.parents[hidden])
     for child in sorted(earlier, key=lambda child: len(earlier[child].intersection(earlier))):
         change[child] = graph.parents[child] - {hidden} | allowed_parents(graph, offered, child)
@@ -134,7 +134,7 @@ def allowed_parents(graph: LatentGraph, parents: Iterable[int], child: int) -> P
 
 def _if_acyclic(graph: LatentGraph, change: Change, ban: Ban) -> Kicked:
     parents = tuple(change.get(node, own) for node, own in enumerate(graph.parents))
-    if any(node in above(parents, parent) for node, own in change.items() for parent in own - graph.parents[node]):
+    if any(node in ancestors(parents, parent) for node, own in change.items() for parent in own - graph.parents[node]):
         return None
     return graph.edited(change), ban
 

@@ -20,7 +20,7 @@ from causalvae._discovery.latent.moves import (
     unconfound,
 )
 from causalvae._discovery.latent.relaxing import relax
-from causalvae._graph.dags import Change, above
+from causalvae._graph.dags import Change, ancestors
 from causalvae._monitor import Monitor
 from causalvae._scm.latent.districts import District
 from causalvae._scm.latent.graph import FEWEST_FOR_CAUSES, MOST_KEPT, TIE, LatentGraph, LatentScore
@@ -228,7 +228,7 @@ class HiddenSearch:
                 for parent, child in edges:
                     change[child] = change.get(child, graph.parents[child]) - {parent}
                 yield graph.edited(change, graph.noisy - {parent for parent, child in edges if parent == child})
-            elif target not in above(graph.parents, source):
+            elif target not in ancestors(graph.parents, source):
                 yield graph.edited({target: graph.parents[target] | {source}})
 
     def _deletions(self, graph: LatentGraph, district: District) -> list[Offer]:

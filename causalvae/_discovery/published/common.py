@@ -4,7 +4,7 @@ import numpy as np
 
 from causalvae._data.table import Column, Table, graph_nodes
 from causalvae._errors import InputError
-from causalvae._graph.dags import descendants, heaviest_dag
+from causalvae._graph.dags import heaviest_dag, reachable
 from causalvae._graph.graph import CausalGraph
 from causalvae._graph.knowledge import Constraints
 from causalvae._scm.record import Fit, Training
@@ -78,7 +78,7 @@ def diverged(method: str, values: np.ndarray, remedy: str = "Add --standardize."
 
 def open_edges(constraints: Constraints) -> np.ndarray:
     """The edges that may get a weight: allowed, and not against a path of required edges."""
-    return constraints.allowed & ~descendants(constraints.required).T
+    return constraints.allowed & ~reachable(constraints.required).T
 
 
 def fit_from_weights(

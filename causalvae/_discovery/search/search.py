@@ -6,7 +6,7 @@ import numpy as np
 
 from causalvae._discovery.search.orders import advance, walk_from
 from causalvae._discovery.search.state import FULL, WORK, Memo, Problem, empty_memo
-from causalvae._graph.dags import descendants, topological_order
+from causalvae._graph.dags import reachable, topological_order
 from causalvae._monitor import Monitor
 
 _SLIDE_WORK_BETWEEN_LOOKS = 100_000  # slides × nodes
@@ -42,8 +42,8 @@ def best_explained_first(problem: Problem, monitor: Monitor) -> np.ndarray:
     """
     covariance = problem.gram[np.ix_(problem.first, problem.first)]
     left, unplaced = np.diag(covariance).copy(), np.arange(len(covariance))
-    below = descendants(problem.required.T)
-    waiting_for = below.sum(axis=0)
+    reach = reachable(problem.required.T)
+    waiting_for = reach.sum(axis=0)
     rank = -np.abs(covariance - np.diag(left)).max(axis=1)
     order = []
     while len(unplaced):
@@ -51,7 +51,7 @@ def best_explained_first(problem: Problem, monitor: Monitor) -> np.ndarray:
         for step in range(len(factor)):
             at = np.argmin(np.where(waiting_for == 0, rank, np.inf))
             order.append(unplaced[at])
-            waiting_for -= below[unplaced[at], unplaced]
+            waiting_for -= reach[unplaced[at], unplaced]
             waiting_for[at] = -1
             factor[step] = (covariance[at] - factor[:step, at] @ factor[:step]) / np.sqrt(max(left[at], 1e-3))
             rank = left = left - factor[step] ** 2

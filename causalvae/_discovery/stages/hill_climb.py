@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from causalvae._graph.dags import Change, Graph, Parents, above, below, changed, dag_of, descendants, is_dag
+from causalvae._graph.dags import Change, Graph, Parents, ancestors, changed, dag_of, descendants, is_dag, reachable
 from causalvae._monitor import Monitor
 from causalvae._scm.mechanisms.terms import product_gains
 from causalvae._scm.score import Scorer
@@ -60,7 +60,7 @@ def reversals(scorer: Scorer, graph: Graph, source: int, target: int, allowance:
     Where other paths join the two, edges of those paths turn too.
     """
     known = scorer.data.constraints
-    earlier, later = above(graph, target), below(graph, source)
+    earlier, later = ancestors(graph, target), descendants(graph, source)
     children = [node for node in sorted(earlier) if source in graph[node]]
     parents = sorted(graph[target] & later)
     # Either the source drops below the target's ancestors,
@@ -96,7 +96,7 @@ def _turn(
 
 def wanting_parents(scorer: Scorer, graph: Graph, monitor: Monitor) -> list[int]:
     """Nodes whose residual depends on a possible parent. A curve with no slope leaves no other trace."""
-    reach = descendants(dag_of(graph))
+    reach = reachable(dag_of(graph))
     return [
         node
         for node, parents in enumerate(graph)
@@ -125,7 +125,7 @@ def add_joint_causes(scorer: Scorer, graph: Graph, work: float, monitor: Monitor
     # Any of three such columns explains the other two, so the best score decides.
     for node, pair in sorted((offer for offer in costs if costs[offer] < -TIE), key=costs.__getitem__):
         change = {node: graph[node] | pair}
-        if not (pair & below(graph, node) or pair | {node} in taken) and cost(scorer, graph, change) < -TIE:
+        if not (pair & descendants(graph, node) or pair | {node} in taken) and cost(scorer, graph, change) < -TIE:
             graph = changed(graph, change)
             taken.add(pair | {node})
     return graph
@@ -149,7 +149,7 @@ def add_unscreened_causes(scorer: Scorer, graph: Graph, work: float, monitor: Mo
         return graph
     limit, touched = scorer.work + work, set[int]()
     for node in sorted(range(len(graph)), key=lambda node: -scorer.family(node, graph[node]).complexity):
-        parents, pool = graph[node], set(scorer.allowed_parents[node]) - below(graph, node)
+        parents, pool = graph[node], set(scorer.allowed_parents[node]) - descendants(graph, node)
         while parents and scorer.work < limit and not monitor.should_stop():
             offers = sorted(pool - parents, key=lambda other: -scorer.gains(node, parents).add[other])[:_MOST_REFITTED]
             wider = sorted((parents | {other} for other in offers), key=partial(scorer.score, node))[:_TRIED_AT_ONCE]
@@ -198,7 +198,7 @@ def _descend(scorer: Scorer, graph: Graph, nodes: set[int], reversing: bool, mon
 
 
 def _new_parents(scorer: Scorer, graph: Graph, node: int, limit: float) -> Change:
-    pool = set(scorer.allowed_parents[node]) - below(graph, node)
+    pool = set(scorer.allowed_parents[node]) - descendants(graph, node)
     parents = best_parents(scorer, node, graph[node], pool, thorough=True, limit=limit)
     for candidate in scorer.promising(node, parents, pool - parents)[:1]:  # a candidate may stand in for a parent
         parents = min(

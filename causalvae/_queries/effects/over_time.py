@@ -10,7 +10,7 @@ import numpy as np
 
 from causalvae._data.time.timeline import Timeline
 from causalvae._errors import InputError, counted
-from causalvae._graph.dags import descendants, steps_to
+from causalvae._graph.dags import reachable, steps_to
 from causalvae._queries.effects import graph_notes
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.impulse_responses import ImpulseResponses, with_edge
@@ -105,9 +105,9 @@ def _sets_within_a_step(query: Query, direct: bool) -> list[list[int] | None]:
     end = outcome if direct else cause
 
     def parents(dag: np.ndarray) -> list[int]:
-        return query.columns(set(np.flatnonzero(dag[:, end] & ~descendants(dag)[outcome]).tolist()) - {cause, outcome})
+        return query.columns(set(np.flatnonzero(dag[:, end] & ~reachable(dag)[outcome]).tolist()) - {cause, outcome})
 
-    dags = [dag for dag in (graph.dag, *graph.others(end)) if not descendants(dag)[outcome, cause]]
+    dags = [dag for dag in (graph.dag, *graph.others(end)) if not reachable(dag)[outcome, cause]]
     barred = any(graph.names[cause] in causes and graph.names[outcome] in effects for causes, effects in record.barred)
     if barred or (record.graph_is_given and not dags):
         return [None]

@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
-from causalvae._graph.dags import Graph, above, below, changed, parents_of, separator
+from causalvae._graph.dags import Graph, ancestors, changed, descendants, parents_of, separator
 from causalvae._graph.equivalence import apply_meek_rules, v_structure_edges
 from causalvae._graph.graph import CausalGraph
 from causalvae._graph.knowledge import Constraints
@@ -98,7 +98,7 @@ class _Judge:
     def implied(self, graph: Graph) -> Iterator[_Test]:
         """Each node against each that is neither its cause nor its descendant: the local Markov condition."""
         for target in self.observed:
-            groups, after = defaultdict(list), below(graph, target)
+            groups, after = defaultdict(list), descendants(graph, target)
             for source in self.observed:
                 wanted = source not in after and self.allowed[source, target]
                 if wanted and (given := separator(graph, target, source, self.hidden)) is not None:
@@ -125,7 +125,7 @@ class _Judge:
 
     def could_turn(self, graph: Graph, source: int, target: int) -> bool:
         """Whether a new edge could as well run from `target` to `source`."""
-        return source not in above(graph, target) and bool(self.allowed[target, source])
+        return source not in ancestors(graph, target) and bool(self.allowed[target, source])
 
     def finding(self, test: _Test, tests: int = 1) -> Finding:
         assert test.found

@@ -32,7 +32,7 @@ def test_stability_follows_what_a_cause_acts_on_and_not_its_name(monkeypatch, tm
 
     monkeypatch.setattr(Learner, "fit", fit)
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 6)), columns=list("abcdef"))
-    run(data, Settings(bootstrap=4, jobs=1, min_stability=0), explain=False).save(tmp_path / "r.json")
+    run(data, Settings(bootstrap=4, jobs=1, min_stability=0), with_summaries=False).save(tmp_path / "r.json")
     result = cv.load(tmp_path / "r.json")
     assert result.hidden.set_index("column").stability.to_dict() == {"a": 0.75, "b": 0.75, "c": 0.5, "d": 0.5, "e": 0.5}
     for a, b in ("ab", "bc", "cf", "de", "ad", "ae"):

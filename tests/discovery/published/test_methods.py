@@ -84,7 +84,7 @@ def test_an_interrupt_keeps_the_graph_so_far(method, chain):
             monitor.interrupt()
 
     monitor = Monitor(progress=interrupt_after_three_solves)
-    result = run(chain, Settings(method=method), monitor, explain=False)
+    result = run(chain, Settings(method=method), monitor, with_summaries=False)
     assert (result.training.ending, len(result.training.history)) == ("stopped", 3)
     assert len(result.edges) >= 2
 
