@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from causalvae._data.time.common_factors import factor_analysis
+from causalvae._discovery.latent.clusters import cluster_factors
 from causalvae._discovery.latent.rotation import best_rotation
 from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.search.state import Problem
@@ -61,12 +62,26 @@ class StructuralEm:
         features, free = self._score.features, self._score.may_be_confounded
         reached, weights = np.flatnonzero(free & among), self._left[(free & among)[free]]
         loadings, noise = factor_analysis(weights @ features.gram @ weights.T, count, _LEAST_NOISE)
-        covariance = np.linalg.inv(np.eye(count) + loadings.T / noise @ loadings)
+        return self._from_loadings(loadings, noise, np.eye(count), reached, order)
+
+    def from_clusters(self, count: int, order: Graph) -> LatentGraph:
+        """From one trait for each of `count` clusters of columns. Traits that are few items each and correlate
+        strongly blur into a few broad factors, from which no search recovers them."""
+        covariance = self._left @ self._score.features.gram @ self._left.T
+        reached = np.flatnonzero(self._score.may_be_confounded)
+        return self._from_loadings(*cluster_factors(covariance, count), reached, order)
+
+    def _from_loadings(
+        self, loadings: np.ndarray, noise: np.ndarray, between: np.ndarray, reached: np.ndarray, order: Graph
+    ) -> LatentGraph:
+        """`between` is the factors' covariance, and `reached` holds the node of each row of `loadings`."""
+        gram, weights = self._score.features.gram, self._left[self._score.may_be_confounded.cumsum()[reached] - 1]
+        covariance = np.linalg.inv(np.linalg.inv(between) + loadings.T / noise @ loadings)
         means = covariance @ (loadings.T / noise) @ weights
-        across = means @ features.gram
-        moments = np.block([[features.gram, across.T], [across, across @ means.T + covariance]])
+        across = means @ gram
+        moments = np.block([[gram, across.T], [across, across @ means.T + covariance]])
         anchors = [reached[np.argsort(-np.abs(own))[:2]].tolist() for own in loadings.T]
-        empty = (frozenset[int](),) * (self._nodes + count)
+        empty = (frozenset[int](),) * (self._nodes + len(between))
         return self.iterated(self._searched(moments, empty, frozenset(), anchors, order))
 
     def rotated(self, graph: LatentGraph) -> LatentGraph:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
+from causalvae._discovery.latent.moves import triangles_at_edges
 from causalvae._discovery.latent.search import HiddenSearch
 from causalvae._graph.dags import dag_of, density
 from causalvae._scm.latent.graph import LatentGraph
@@ -23,6 +24,7 @@ _SIMPLER = 0.75  # curves that passed for hidden causes saved at most 0.5
 _SAVED_BY_MISFIT, _SAVED_BY_CHANCE = 5.0, 0.5
 _COPULA_ERROR = 0.4  # a row; edges beat a true cause that is not normal by up to 0.22, in 30 such causes
 _DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
+_FEW_TRIANGLES = 2
 _FEW_CATEGORIES = 0.15  # of the columns that hidden causes tie together
 
 
@@ -34,6 +36,7 @@ class Evidence(NamedTuple):
     mechanisms: float  # by the score of mechanisms of any shape
     saved: float  # how much simpler the graph is
     exact: bool  # whether the score that proposed it describes the columns as they are
+    triangles: float = np.inf  # in the graph without them; in each, two paths could cancel by accident
 
     def exceeds(self, margin: float) -> bool:
         witness = max(self.mechanisms, self.saved - (_SAVED_BY_CHANCE if self.exact else _SAVED_BY_MISFIT))
@@ -41,7 +44,8 @@ class Evidence(NamedTuple):
 
     @property
     def convinces(self) -> bool:
-        return self.exceeds(_worth(self.causes))
+        is_no_accident = self.triangles <= _FEW_TRIANGLES and self.saved > _SIMPLER and self.gain > _SIMPLER - _TRACE
+        return self.exceeds(_worth(self.causes)) or (self.causes == 1 and is_no_accident)
 
 
 def _worth(causes: int) -> float:
@@ -67,6 +71,7 @@ class Judge:
             mechanisms=self._mechanisms_gain(found),
             saved=min(self.given.links, self.plain.links) - found.links,
             exact=not self.bent and self.scorer.data.is_category[tied].sum() <= _FEW_CATEGORIES * len(tied),
+            triangles=triangles_at_edges(self.given).sum() / 3,
         )
 
     def is_promising(self, found: LatentGraph) -> bool:

@@ -194,6 +194,11 @@ def all_kicks(graph: LatentGraph, rng: np.random.Generator) -> list[partial[Kick
     return [kicks[at] for at in rng.permutation(len(kicks))]
 
 
+def triangles_at_edges(graph: LatentGraph) -> np.ndarray:
+    linked = neighbours(graph)
+    return np.array([len(linked[a] & linked[b]) for a, b in graph.edges()], int)
+
+
 def as_causes(found: LatentGraph) -> LatentGraph:
     """An equivalent graph in which a link between a column and a hidden cause runs to the column if it can."""
     score, dag = found.score, dag_of(found.parents)

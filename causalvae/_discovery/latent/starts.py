@@ -6,7 +6,7 @@ import numpy as np
 
 from causalvae._discovery.latent.factors import StructuralEm
 from causalvae._discovery.latent.judge import WORTH_KEEPING
-from causalvae._discovery.latent.moves import neighbours
+from causalvae._discovery.latent.moves import triangles_at_edges
 from causalvae._discovery.latent.readings import with_noisy_readings
 from causalvae._discovery.latent.search import HiddenSearch
 from causalvae._graph.dags import Graph
@@ -19,6 +19,7 @@ from causalvae._scm.score import Scorer
 _TRIANGLES = 0.2  # of the edges
 _DOMINANT = 0.04  # the share of all variance that one direction holds; sparse graphs of 1000 columns stay under it
 _MOST_WIDE = 12
+_FEWEST_TRAITS, _CLUSTERS_PER_FACTOR = 4, 1.5  # the spectrum counts traits that correlate as one
 _LEAST_COVERAGE = 0.6  # of the columns, for causes to count as wide
 _LEAST_OWN_NOISE = 0.1  # with less beside a hidden cause, that cause may be the column in disguise
 _PRECISE = 0.8  # the share of a column's variance that its parents explain
@@ -62,11 +63,17 @@ def best_start(
         if rivals[-1].total > min(rival.total for rival in rivals[:-1]) - score.unit or not may_go_on():
             break
     limit = max(limit, score.work + work / 2)
-    if _in_triangles(plain) < _TRIANGLES or monitor.should_stop():
+    triangles = triangles_at_edges(plain)  # traits, and noise in every reading, put most edges in one
+    if np.count_nonzero(triangles) < _TRIANGLES * max(len(triangles), 1) or monitor.should_stop():
         return min(rivals, key=lambda rival: rival.total)
     # Several traits may pay only together, so their number is also taken from the spectrum.
     if len(rivals) - 1 < (evident := em.evident_factors()) <= most:
         rivals.append(from_factors(evident))
+    if _FEWEST_TRAITS <= evident <= most:
+        traits = min(round(_CLUSTERS_PER_FACTOR * evident), most)
+        found = StructuralEm(replace(score, wide=traits), seed, monitor).from_clusters(traits, plain.parents)
+        if _reaches_most(found, fewest=2) and not _precise_readings(found):
+            rivals.append(found)
     if precise.any() and may_go_on() and (best_fitting := em.best_fitting_factors(precise, _MOST_WIDE)):
         rivals.append(from_factors(best_fitting, precise))
     if score.may_be_noisy.sum() >= FEWEST_NODES and may_go_on():
@@ -76,12 +83,6 @@ def best_start(
         if len(noisy.noisy) >= FEWEST_NODES or not min(rivals, key=lambda rival: rival.total).score.wide:
             rivals.append(noisy)
     return min(rivals, key=lambda rival: rival.total)
-
-
-def _in_triangles(graph: LatentGraph) -> float:
-    """The share of its edges. Traits, and noise in every reading, put most edges in one."""
-    linked, edges = neighbours(graph), list(graph.edges())
-    return sum(bool(linked[a] & linked[b]) for a, b in edges) / max(len(edges), 1)
 
 
 def find_dominant(scorer: Scorer, everything: Data, seed: int, monitor: Monitor) -> Completed | None:
@@ -107,10 +108,10 @@ def _reached(found: LatentGraph) -> set[int]:
     return {child for place in found.hidden for child in found.children[place] if child < found.score.nodes}
 
 
-def _reaches_most(found: LatentGraph) -> bool:
+def _reaches_most(found: LatentGraph, fewest: int = 3) -> bool:
     """Whether its hidden causes reach most columns, which is what makes each of their edges likely."""
     enough = len(_reached(found)) >= _LEAST_COVERAGE * found.score.may_be_confounded.sum()
-    return enough and min(len(found.children[place]) for place in found.hidden) > 2
+    return enough and min(len(found.children[place]) for place in found.hidden) >= fewest
 
 
 def _precise_readings(found: LatentGraph) -> int:

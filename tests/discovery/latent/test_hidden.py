@@ -71,6 +71,13 @@ def test_a_cause_of_two_columns_that_have_causes_of_their_own(rng, links):
     assert low <= 0 <= high
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_one_cause_of_its_own_at_each_end_is_enough_in_a_small_table(rng, links):
+    p, q, hidden, *noise = rng.uniform(-1, 1, (5, 3000))
+    result = cv.learn(pd.DataFrame({"p": p, "x": p + hidden + noise[0], "y": q + hidden + noise[1], "q": q}))
+    assert links(result.edges) == {"px", "qy"} and effects_of(result) == ["xy"]
+
+
 def test_narrow_causes_are_found_where_they_make_the_graph_dense():
     """Two causes of four columns each, in a chain of twelve."""
     found = 0
@@ -215,3 +222,15 @@ def test_only_an_arrow_with_a_witness_rules_out_confounding():
     visible = visible_edges(dag, dag, np.zeros(5, bool), np.full(dag.shape, 2.0))
     assert np.argwhere(visible).tolist() == [[2, 3]]
     assert not visible_edges(dag, dag, np.zeros(5, bool), np.full(dag.shape, 0.5)).any()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_many_correlated_traits_of_three_items_each(rng):
+    traits = rng.normal(size=(600, 8)) + 0.9 * rng.normal(size=(600, 1)) * rng.uniform(0.5, 1, 8)
+    items = np.repeat(traits, 3, axis=1) + 0.8 * rng.normal(size=(600, 24))
+    result = cv.learn(pd.DataFrame(items, columns=[trait + item for trait in "abcdefgh" for item in "123"]))
+    strongest = result.hidden.sort_values("strength").groupby("hidden").tail(3)
+    assert sorted(strongest.groupby("hidden").column.agg(lambda own: "".join(own.str[0]))) == [
+        3 * t for t in "abcdefgh"
+    ]
+    assert len(result.edges) <= 1
