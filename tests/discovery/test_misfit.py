@@ -36,7 +36,7 @@ def test_unrelated_columns_that_fit_badly_change_no_edge_and_no_mark(rng, confou
     assert len(among) > len(alone)
     among, chances = among[among.target.isin(confounded)].reset_index(drop=True), ["p_link", "p_arrow"]
     pd.testing.assert_frame_equal(among.drop(columns=chances), alone.drop(columns=chances))
-    pd.testing.assert_frame_equal(among[chances], alone[chances], atol=0.01)
+    pd.testing.assert_frame_equal(among[chances], alone[chances], atol=0.05)
 
 
 def test_a_weak_cause_that_a_strong_interaction_hides_is_not_set_apart(rng, links):

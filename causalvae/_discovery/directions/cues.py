@@ -10,7 +10,7 @@ from causalvae._scm.fit import SAMPLE_ROWS
 from causalvae._scm.score import Scorer
 from causalvae._stats.dependence import Blocks
 
-WEIGHTS = np.array([-1.45, -1.6, 1.0, 1.15])  # log odds of coming first, for each of `cues`
+WEIGHTS = np.array([-1.63, -0.63, 0.94, 1.57])  # log odds of coming first, for each of `cues`
 _CLEAR = 3.0  # standard errors
 _BALANCED = (0.53, 0.6)  # the larger group's share: all of the cue, and none
 
@@ -29,6 +29,11 @@ def cues(scorer: Scorer, columns: np.ndarray) -> np.ndarray:
     halves = [np.interp(own.max() / own.sum(), _BALANCED, [1, 0]) if len(own) == 2 else 0 for own in counts]
     groups = [data.variables[own[0]].levels > 2 for own in members]
     return np.column_stack([np.log(correlation), np.minimum(z / _CLEAR, 1).mean(axis=1), halves, groups])
+
+
+def relevance(smooth_share: float) -> float:
+    """The cues were learned on surveys and trials, whose columns are mostly coarse. They say less of measurements."""
+    return 1 - smooth_share / 2
 
 
 def value_counts(values: np.ndarray) -> np.ndarray:

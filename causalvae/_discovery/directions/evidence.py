@@ -21,6 +21,7 @@ NAME = 3.0  # log odds that a hinted column comes before one that is not
 _CLARITIES = (-0.5, 4.0)  # beyond these, a link is no less or more sure
 _NO_COLLIDER = 0.01  # how often a trusted model misses a collider
 _LITTLE_TRUST = -2.0  # log odds; under this the model's say is too small to be worth refitting each reversal
+_OVERRULING_TRUST = 2.0
 _EXPERIMENT = 2.0  # the least log odds of trust at a column that an experiment set
 
 
@@ -46,10 +47,10 @@ class ArrowEvidence:
         strength = strengths(scorer, graph)
         clear = clarity(strength, data, data.rows)
         found = np.full((data.nodes, len(cues.WEIGHTS)), np.nan)
-        found[columns] = cues.cues(scorer, columns)
         names = hinted_nodes(table) if state.settings.name_hints == "on" else ()
         hinted = np.pad(np.isin(table.nodes, names), (0, data.hidden))[list(data.coding.positions)]
         signs = trust.signs_of_fit(scorer, graph, columns, clear)
+        found[columns] = cues.cues(scorer, columns) * cues.relevance(smooth_share=signs[1])
         has_say = signs @ trust.WEIGHTS > _LITTLE_TRUST or data.ever_intervened.any()
         by_model, equivalent, implied = model_odds(state, strength, clear) if has_say else rough_odds(state)
         return cls(signs, found, by_model, equivalent, implied, hinted, np.maximum(clear, clear.T), data)
@@ -72,7 +73,10 @@ class ArrowEvidence:
         return mixed(trusted, self.by_model[sources, targets], np.where(by_cues * by_names < 0, 0, by_cues))
 
     def from_names(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        return NAME * (self.hinted[sources].astype(float) - self.hinted[targets])
+        """A name gives way where a well trusted model is sure of the opposite."""
+        odds = NAME * (self.hinted[sources].astype(float) - self.hinted[targets])
+        opposed = self.by_model[sources, targets] * np.sign(odds) < -NAME
+        return np.asarray(odds * np.where(opposed, expit(2 * (_OVERRULING_TRUST - self.trust)), 1))
 
     def is_ruled(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         known = self.data.constraints

@@ -11,7 +11,8 @@ from causalvae._graph.equivalence import visible_edges
 from causalvae._scm.all_rows import Refit
 from causalvae._scm.checks.residuals import doubtful_edges, lack_of_fit
 
-LINK_WEIGHTS = np.array([1.2, 1.3, -0.6, -1.0, 0.0])  # log odds, for each of `signs_of_links`; see studies/chances.py
+LINK_WEIGHTS = np.array([1.59, 1.33, -0.88])  # log odds, for each of `signs_of_links`; see studies/chances.py
+_DOUBTFUL = -0.6  # not fitted: misfit comes back in every sample, so further rows cannot check it
 _OWN_ODDS = 1.1  # the least that the rows must say for an arrow itself, whatever its neighbours suggest
 _MOVED = 0.1  # in chance; by this much names must raise an arrow that they do not touch, to be credited with it
 _VISIBLE = 20.0  # a χ², about what an edge costs: a witness must be able to show a hidden cause that clearly
@@ -26,7 +27,7 @@ def edge_marks(state: State, refit: Refit) -> dict[str, np.ndarray]:
         doubtful = doubtful_edges(scorer, graph, refit.strength, lack_of_fit(scorer, graph))
     drawn = evidence.orientations(dag)
     labels = _as_matrix(dag, _oriented_by(dag, evidence, drawn.chance), "none")
-    p_link = expit(signs_of_links(state, refit, doubtful, evidence) @ LINK_WEIGHTS)
+    p_link = expit(signs_of_links(state, refit, evidence) @ LINK_WEIGHTS + _DOUBTFUL * doubtful[dag])
     p_link[state.data.constraints.required[dag]] = 1
     hidden = np.arange(len(graph)) >= len(graph) - state.data.hidden
     witnessed = np.sqrt(len(state.table.values) / _VISIBLE) * np.where(doubtful, 0, refit.strength)
@@ -41,17 +42,15 @@ def edge_marks(state: State, refit: Refit) -> dict[str, np.ndarray]:
     }
 
 
-def signs_of_links(state: State, refit: Refit, doubtful: np.ndarray, evidence: ArrowEvidence) -> np.ndarray:
-    """For each edge: 1, its clarity, whether it is doubtful, the share of its source that the target's other causes
-    explain, and the chance that the model is wrong."""
+def signs_of_links(state: State, refit: Refit, evidence: ArrowEvidence) -> np.ndarray:
+    """For each edge: 1, its clarity, and the share of its source that the target's other causes explain."""
     dag = dag_of(refit.graph)
     routes = [
         0.0 if state.monitor.should_stop() else state.scorer.screening(b).explained(a, refit.graph[b] - {a})
         for a, b in np.argwhere(dag).tolist()
     ]
     clear = np.maximum(clarity(refit.strength, state.data, state.everything.rows), evidence.clarity)[dag]
-    ones = np.ones(len(routes))
-    return np.column_stack([ones, clear, doubtful[dag], routes, expit(-evidence.trust) * ones])
+    return np.column_stack([np.ones(len(routes)), clear, routes])
 
 
 def _oriented_by(dag: np.ndarray, evidence: ArrowEvidence, chance: np.ndarray) -> list[str]:

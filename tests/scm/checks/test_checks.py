@@ -67,7 +67,7 @@ def test_a_model_that_fits_is_not_flagged():
 
 @pytest.mark.parametrize(("forbid", "kind"), [([], "parent"), (["a->b", "b->a"], "residual")])
 def test_a_hidden_common_cause_is_flagged_with_or_without_an_edge(forbid, kind):
-    flag = cv.learn(hidden_cause(), mechanism="linear", forbid=forbid).checks.iloc[0]
+    flag = cv.learn(hidden_cause(), mechanism="linear", hidden="off", forbid=forbid).checks.iloc[0]
     assert {flag.node, flag.other} == {"a", "b"} and flag.kind == kind
 
 
