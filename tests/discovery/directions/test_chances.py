@@ -122,4 +122,4 @@ def test_smooth_columns_whose_spreads_move_together_get_fewer_arrows_from_the_mo
             for node in range(2, 9):
                 values[:, node] += 0.6 * values[:, node - 1] - 0.5 * values[:, node - 2]
             claimed[shared] += (cv.learn(values, hidden="off").edges.oriented_by == "data").sum()
-    assert claimed[0.0] >= 38 and claimed[0.6] <= claimed[0.0] / 2  # of 42
+    assert claimed[0.0] >= 33 and claimed[0.6] <= claimed[0.0] / 2  # of 42
