@@ -10,7 +10,6 @@ import numpy as np
 
 from causalvae._data.table import Table
 from causalvae._discovery.methods import DagGnnSettings
-from causalvae._discovery.search.search import Found
 from causalvae._graph.dags import Graph, parents_of
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
@@ -24,6 +23,7 @@ from causalvae._scm.score import Scorer
 
 if TYPE_CHECKING:
     from causalvae._discovery.directions.evidence import ArrowEvidence
+    from causalvae._discovery.search.search import Found  # which loads numba
 
 _log = logging.getLogger("causalvae.stages")
 
@@ -41,7 +41,7 @@ class State:
     scorer: Scorer  # on as many of them as the stages can afford
     graph: Graph
     warped: bool = False  # whether lines fit better on normal scores
-    starts: dict[bool, Found] = field(default_factory=dict)  # the best linear graph on each of the two scales
+    starts: "dict[bool, Found]" = field(default_factory=dict)  # the best linear graph on each of the two scales
     adaptors: Adaptors | None = None
     observed: Scorer | None = None  # the score from before hidden causes or true readings were drawn into it
     contested: frozenset[tuple[int, int]] = frozenset()  # arrows that an equally good graph with a hidden cause lacks
