@@ -129,9 +129,12 @@ def cue_rows(part):
 
 def fitted(parts):
     """The weights of the cues, of trust and of links. The model is right on simulations, and on no real table."""
+    judged_parts = [part for part in parts if len(part.dag) > 2]
+    surveys = [part for part in judged_parts if part.kind == "real" and part.table not in MEASUREMENTS.split()]
+    judged_parts += 2 * surveys  # a table of coarse columns is seldom a simulation
     return (
         logistic([cue_rows(part) for part in parts if part.kind == "real"], pull=0.25),
-        logistic([([part.evidence.signs], [part.kind != "real"]) for part in parts if len(part.dag) > 2], pull=0.05),
+        logistic([([part.evidence.signs], [part.kind != "real"]) for part in judged_parts], pull=0.05),
         logistic([(part.links, part.linked) for part in parts], pull=0.25),
     )
 
