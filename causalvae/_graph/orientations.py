@@ -23,7 +23,7 @@ class Orientations:
 
 
 def draw_orientations(
-    dag: np.ndarray, log_odds: np.ndarray, equivalent: np.ndarray, collider_cost: float
+    dag: np.ndarray, log_odds: np.ndarray, equivalent: np.ndarray, collider_cost: float, hurried: bool = False
 ) -> Orientations:
     """An acyclic graph with the links of `dag` weighs the product of the odds of those edges that it keeps.
 
@@ -32,11 +32,11 @@ def draw_orientations(
     """
     edges = np.argwhere(dag).tolist()
     free = np.flatnonzero(log_odds < _SETTLED).tolist()
-    sweeps = int(np.clip(_UPDATES // max(len(free), 1), *_SWEEPS))
+    sweeps = 1 if hurried else int(np.clip(_UPDATES // max(len(free), 1), *_SWEEPS))
     chain, rng = _Chain(dag, equivalent, collider_cost), np.random.default_rng(0)
     kept, history, odds = np.zeros(len(free)), np.zeros((sweeps, len(edges)), bool), log_odds.tolist()
     turned = [False] * len(edges)
-    for sweep in range(-sweeps // 4, sweeps if free else 0):  # the first are a burn-in
+    for sweep in range(-(sweeps // 4), sweeps if free else 0):  # the first are a burn-in
         stays = []
         for edge, luck in zip(free, rng.random(len(free)).tolist(), strict=True):
             source, target = edges[edge][::-1] if turned[edge] else edges[edge]
@@ -76,16 +76,22 @@ class _Chain:
         return (self._parents[target] & self._equivalent[target] & ~self._linked[source] & ~(1 << source)).bit_count()
 
     def _has_detour(self, source: int, target: int) -> bool:
-        """Whether a longer path also leads there, so that turning the edge would close a cycle."""
-        goals = self._parents[target] & ~(1 << source)
-        seen = frontier = self._children[source] & ~(1 << target) if goals else 0
-        while frontier and not frontier & goals:
+        """Whether a longer path also leads there, so that turning the edge would close a cycle.
+
+        It searches from both ends, and always widens the smaller frontier.
+        """
+        near = frontier = self._children[source] & ~(1 << target)
+        far = other = self._parents[target] & ~(1 << source)
+        steps, other_steps = self._children, self._parents
+        while frontier and other and not near & far:
+            if frontier.bit_count() > other.bit_count():
+                near, frontier, steps, far, other, other_steps = far, other, other_steps, near, frontier, steps
             reached = 0
             for node in _members(frontier):
-                reached |= self._children[node]
-            frontier = reached & ~seen
-            seen |= reached
-        return bool(frontier)
+                reached |= steps[node]
+            frontier = reached & ~near
+            near |= reached
+        return bool(near & far)
 
 
 def _sets(matrix: np.ndarray) -> list[int]:

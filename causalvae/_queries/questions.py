@@ -16,6 +16,7 @@ from causalvae._graph.graph import Edge
 from causalvae._scm.record import Record
 
 _LARGEST_GROUP = 4  # columns that one question may name
+_MOST_COMPARED = 1000  # open edges, each with each
 Statement = tuple[str, str | tuple[str, str]]  # a key of a knowledge file, and a column or an edge
 
 
@@ -55,17 +56,18 @@ def questions(record: Record, among: Sequence[Edge]) -> list[Question]:
 
 def _about_pairs(record: Record, doubts: dict[int, Edge]) -> Iterator[Question]:
     """An answer also settles the edges that then point one way in every likely graph."""
-    places, turned = np.array(list(doubts)), reversals(list(doubts.values()))
-    varies = turned.any(axis=0)
-    for column, (at, edge) in enumerate(doubts.items()):
-        implied = varies & ~turned[~turned[:, column]].any(axis=0)
+    places = np.array(sorted(doubts, key=lambda at: -doubts[at].strength)[:_MOST_COMPARED])
+    turned = reversals([doubts[at] for at in places.tolist()])
+    follows = turned.any(axis=0) & ((~turned).T.astype(np.float32) @ turned.astype(np.float32) == 0)
+    implied = {at: places[own].tolist() for at, own in zip(places.tolist(), follows, strict=True)}
+    for at, edge in doubts.items():
         a, b = edge.source, edge.target
         now = "@0" if record.in_time else ""
         yield Question(
             f"Within one step, does {a} come before {b}?" if record.in_time else f"Does {a} come before {b}?",
             (("forbid", (b + now, a)),),
             (("forbid", (a + now, b)),),
-            frozenset([at, *places[implied].tolist()]),
+            frozenset([at, *implied.get(at, ())]),
             1.0,  # either answer helps
         )
 
@@ -84,11 +86,12 @@ def _about_roles(record: Record, doubts: dict[int, Edge], early: bool) -> Iterat
         return [edge.source if early else edge.target for edge in known[node]]
 
     for node in list(touching):
-        group = list(walk(node, beyond))
+        if len(group := list(walk(node, beyond))) > _LARGEST_GROUP:
+            continue
         crossing = [
             at for own in group for at in touching[own] if not {doubts[at].source, doubts[at].target} <= {*group}
         ]
-        if len(group) > _LARGEST_GROUP or len(crossing) < 2:
+        if len(crossing) < 2:
             continue
         agrees = [(doubts[at].source in group) == early for at in crossing]
         chances = np.array([doubts[at].p_arrow or 0.5 for at in crossing])

@@ -22,6 +22,7 @@ _CLARITIES = (-0.5, 4.0)  # beyond these, a link is no less or more sure
 _NO_COLLIDER = 0.01  # how often a trusted model misses a collider
 _LITTLE_TRUST = -2.0  # log odds; under this the model's say is too small to be worth refitting each reversal
 _OVERRULING_TRUST = 2.0
+_QUICKLY_WEIGHED = 500  # nodes, in about a second
 _EXPERIMENT = 2.0  # the least log odds of trust at a column that an experiment set
 
 
@@ -37,6 +38,7 @@ class ArrowEvidence:
     hinted: np.ndarray
     clarity: np.ndarray  # of each link as the search had it
     data: Data
+    hurried: bool = False  # the time is up, and the table is wide
     _drawn: dict[tuple[bytes, bool], Orientations] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -49,6 +51,9 @@ class ArrowEvidence:
         found = np.full((data.nodes, len(cues.WEIGHTS)), np.nan)
         names = hinted_nodes(table) if state.settings.name_hints == "on" else ()
         hinted = np.pad(np.isin(table.nodes, names), (0, data.hidden))[list(data.coding.positions)]
+        if data.nodes > _QUICKLY_WEIGHED and state.monitor.should_stop():
+            no_signs = np.eye(len(trust.WEIGHTS))[0]
+            return cls(no_signs, found, *rough_odds(state), hinted, np.maximum(clear, clear.T), data, hurried=True)
         signs = trust.signs_of_fit(scorer, graph, columns, clear)
         found[columns] = cues.cues(scorer, columns) * cues.relevance(smooth_share=signs[1])
         has_say = signs @ trust.WEIGHTS > _LITTLE_TRUST or data.ever_intervened.any()
@@ -96,7 +101,7 @@ class ArrowEvidence:
         odds = self.log_odds(*ends) if with_names else self.from_rows(*ends)
         odds[self.is_ruled(*ends) | self.is_loading(*ends)] = np.inf
         collider_cost = -np.log(1 - (1 - _NO_COLLIDER) * expit(self.trust))
-        return draw_orientations(dag, odds, self.equivalent, collider_cost)
+        return draw_orientations(dag, odds, self.equivalent, collider_cost, self.hurried)
 
 
 def mixed(trusted: np.ndarray, by_model: np.ndarray, by_cues: np.ndarray) -> np.ndarray:

@@ -20,6 +20,8 @@ def likelier_arrows(state: State) -> State:
     They do so only where the new direction is sure. Otherwise a guess about an arrow would bring links of its own.
     """
     evidence, before = ArrowEvidence.of(state), dag_of(state.graph)
+    if evidence.hurried:
+        return replace(state, arrows=evidence)
     dag, sure = by_majority(before, evidence)
     if (v_structure_edges(dag) != v_structure_edges(before)).any() and not state.monitor.should_stop():
         ends = np.flatnonzero((sure | sure.T).any(axis=0)).tolist()
