@@ -181,6 +181,9 @@ def _strengths_into(scorer: Scorer, node: int, parents: Parents) -> np.ndarray:
     others = [scorer.family(node, parents - {parent}) for parent in sorted(parents)]
     # Parameters beyond an edge's first gain something by chance, which is taken off.
     lost = [o.deviance - whole.deviance - _OPTIMISM * (whole.complexity - o.complexity - np.log(rows)) for o in others]
+    if len(parents) == 1 and scorer.data.coarse[node] and not coded.levels:
+        # With no parent, a transform can follow the ties of a count so closely that no regression beats it.
+        lost = [max(lost[0], scorer.gains(node, frozenset()).add[min(parents)])]
     return -np.expm1(-np.maximum(lost, 0) / rows)
 
 

@@ -123,8 +123,7 @@ def logistic(blocks, pull):
 def cue_rows(part):
     """The cues must add to what names say, so they are fitted on the arrows that no name speaks of."""
     ends = np.nonzero(part.dag)
-    gaps = np.nan_to_num(part.evidence.cues[ends[0]] - part.evidence.cues[ends[1]])
-    return gaps, np.where(part.evidence.from_names(*ends) == 0, part.right, np.nan)
+    return part.evidence.cues.gaps(*ends), np.where(part.evidence.from_names(*ends) == 0, part.right, np.nan)
 
 
 def fitted(parts):

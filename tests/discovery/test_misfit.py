@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
+from causalvae import datasets
 from causalvae._data.table import Column, Table
 from causalvae._graph.knowledge import Constraints
 from causalvae._scm.checks.residuals import lack_of_fit
@@ -70,3 +71,8 @@ def test_a_shared_code_for_not_measured_opens_an_arrow_until_it_is_declared(rng,
     data = pd.DataFrame({"a": 5 + cause, "b": 5 + cause + noise}).mul(chance > 0.1, axis=0)
     assert arrows(cv.learn(data)) == {"a--b"}
     assert arrows(cv.learn(data, missing="0")) == {"a->b"}
+
+
+def test_the_only_cause_of_a_count_has_a_strength():
+    farmers = datasets.load("insurance").data[["age", "household"]]
+    assert cv.learn(farmers, before="age").edges.strength[0] > 0.03

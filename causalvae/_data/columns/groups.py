@@ -13,6 +13,10 @@ from causalvae._data.table import Table
 SURE = 4.5  # standard errors: by chance, in one table of 3000 with 100 columns
 _MOST_COLUMNS, _MOST_ROWS, _MOST_SUSPECTS = 100, 20_000, 30  # limits on the work
 _SHARED = 0.15  # the share of a column's variance that belongs to the group; with 8 rows each, it halves the evidence
+# Rows of one age are alike wherever people are counted more than once.
+_AMOUNTS = frozenset(
+    ["age", "years", "months", "weeks", "days", "hours", "minutes", "count", "score", "percent", "pct"]
+)
 _FEWEST_GROUPS = 10  # among fewer, one cannot see whether neighbouring numbers are alike, and a curve can follow them
 
 
@@ -31,7 +35,8 @@ def numbered_groups(table: Table, names: Collection[str]) -> list[str]:
     """Those of `names` that hold whole numbers in whose order no other column rises, falls or bends."""
     rows, suspects = sampled_rows(len(table.values), _MOST_ROWS), {}
     for column, cells in zip(table.columns, table.values.T, strict=True):
-        if column.name in names and not (column.levels or column.block or (cells[rows[:200]] % 1 > 0).any()):
+        may_be_label = column.name in names and _AMOUNTS.isdisjoint(words_in(column.name))
+        if may_be_label and not (column.levels or column.block or (cells[rows[:200]] % 1 > 0).any()):
             counts = pd.Series(cells[rows]).value_counts()
             is_few = _FEWEST_GROUPS <= len(counts) <= MOST_LEVELS and counts.median() >= RARE_BELOW
             if is_few and _are_like_labels(counts.index):

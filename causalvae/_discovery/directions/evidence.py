@@ -9,9 +9,11 @@ import numpy as np
 from scipy.special import expit, log_expit
 
 from causalvae._data.columns.names import hinted_nodes
-from causalvae._discovery.directions import cues, trust
+from causalvae._discovery.directions import trust
+from causalvae._discovery.directions.cues import Cues
 from causalvae._discovery.directions.model_odds import model_odds, rough_odds
 from causalvae._discovery.state import State
+from causalvae._graph.dags import dag_of
 from causalvae._graph.orientations import Orientations, draw_orientations
 from causalvae._scm.data import Data
 from causalvae._scm.fit import strengths
@@ -31,7 +33,7 @@ class ArrowEvidence:
     """Matrices and vectors over the score's nodes. It speaks of any pair, so it outlasts changes to the graph."""
 
     signs: np.ndarray  # of fit
-    cues: np.ndarray  # nodes × cues; NaN for a node that the model added
+    cues: Cues
     by_model: np.ndarray  # [source, target]: log odds, if the model is right
     equivalent: np.ndarray  # the links that the model could point either way
     implied: np.ndarray  # the arrows that, if the model is right, follow from knowledge
@@ -48,14 +50,13 @@ class ArrowEvidence:
         columns = np.array([node for node in range(shown) if node not in data.given], int)
         strength = strengths(scorer, graph)
         clear = clarity(strength, data, data.rows)
-        found = np.full((data.nodes, len(cues.WEIGHTS)), np.nan)
         names = hinted_nodes(table) if state.settings.name_hints == "on" else ()
         hinted = np.pad(np.isin(table.nodes, names), (0, data.hidden))[list(data.coding.positions)]
         if data.nodes > _QUICKLY_WEIGHED and state.monitor.should_stop():
-            no_signs = np.eye(len(trust.WEIGHTS))[0]
-            return cls(no_signs, found, *rough_odds(state), hinted, np.maximum(clear, clear.T), data, hurried=True)
+            no_signs, no_cues = np.eye(len(trust.WEIGHTS))[0], Cues.none(data.nodes)
+            return cls(no_signs, no_cues, *rough_odds(state), hinted, np.maximum(clear, clear.T), data, hurried=True)
         signs = trust.signs_of_fit(scorer, graph, columns, clear)
-        found[columns] = cues.cues(scorer, columns) * cues.relevance(smooth_share=signs[1])
+        found = Cues.of(scorer, dag_of(graph), columns, smooth_share=signs[1])
         has_say = signs @ trust.WEIGHTS > _LITTLE_TRUST or data.ever_intervened.any()
         by_model, equivalent, implied = model_odds(state, strength, clear) if has_say else rough_odds(state)
         return cls(signs, found, by_model, equivalent, implied, hinted, np.maximum(clear, clear.T), data)
@@ -74,7 +75,7 @@ class ArrowEvidence:
         """Cues largely guess at what a name says outright, so they do not count against one."""
         set_by_hand = self.data.ever_intervened[sources] | self.data.ever_intervened[targets]
         trusted = np.where(set_by_hand, max(self.trust, _EXPERIMENT), self.trust)
-        by_cues = np.nan_to_num((self.cues[sources] - self.cues[targets]) @ cues.WEIGHTS)
+        by_cues = self.cues.log_odds(sources, targets)
         return mixed(trusted, self.by_model[sources, targets], np.where(by_cues * by_names < 0, 0, by_cues))
 
     def from_names(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from causalvae._graph.equivalence import visible_edges
 from causalvae._scm.all_rows import Refit
 from causalvae._scm.checks.residuals import doubtful_edges, lack_of_fit
 
-LINK_WEIGHTS = np.array([1.59, 1.33, -0.88])  # log odds, for each of `signs_of_links`; see studies/chances.py
+LINK_WEIGHTS = np.array([1.36, 1.3, -0.46])  # log odds, for each of `signs_of_links`; see studies/chances.py
 _DOUBTFUL = -0.6  # not fitted: misfit comes back in every sample, so further rows cannot check it
 _OWN_ODDS = 1.1  # the least that the rows must say for an arrow itself, whatever its neighbours suggest
 _MOVED = 0.1  # in chance; by this much names must raise an arrow that they do not touch, to be credited with it

@@ -8,8 +8,9 @@ from typing import Any
 from numba import njit, typeof
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}
-kernel: Any = njit(no_cpython_wrapper=True, **_OPTIONS)
-inlined: Any = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+_INNER = _OPTIONS | {"no_cpython_wrapper": True}  # Python never calls them, and wrappers take seconds to compile
+kernel: Any = njit(**_INNER)
+inlined: Any = njit(**_INNER | {"forceinline": True})
 
 
 class Entry:

@@ -123,3 +123,10 @@ def test_smooth_columns_whose_spreads_move_together_get_fewer_arrows_from_the_mo
                 values[:, node] += 0.6 * values[:, node - 1] - 0.5 * values[:, node - 2]
             claimed[shared] += (cv.learn(values, hidden="off").edges.oriented_by == "data").sum()
     assert claimed[0.0] >= 33 and claimed[0.6] <= claimed[0.0] / 2  # of 42
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_unrelated_causes_of_one_column_point_at_it_though_the_model_is_not_trusted(rng):
+    a, b = rng.integers(5, size=(2, 2000))
+    edges = by_pair(cv.learn(pd.DataFrame({"a": a, "b": b, "c": a + b + rng.integers(4, size=2000)})))
+    assert edges.oriented_by.to_dict() == {("a", "c"): "data", ("b", "c"): "data"}
