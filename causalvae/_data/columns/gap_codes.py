@@ -7,6 +7,7 @@ import numpy as np
 _CODE = re.compile(r"[89]|9[5-9]|9+9[5-9]|9+\.9+|77+|88+|666+|-[1-9]|-9+[5-9]|-9+\.9+|-(66|77|88)\d*")
 _BY_CHANCE = 1e-3  # that a tail which only falls has all its last cells on codes
 _NEAREST = 6  # values beside the codes, whose spacing the leap is measured in
+_MANY_VALUES = 50
 _FAR = 3  # times the range of the other values: there even a single cell is a code
 _MOST_SHORT = 0.3  # of the rows; a code of one digit that more rows hold is more likely a level of a design
 
@@ -40,7 +41,9 @@ def _codes_at_end(values: np.ndarray, counts: np.ndarray) -> int:
 
 def _stand_apart(codes: np.ndarray, others: np.ndarray, cells: int, rows: int) -> bool:
     leap, spacing = abs(codes[-1] - others[0]), np.abs(np.diff(others[:_NEAREST])).mean()
-    if abs(codes[-1]) < 10:
+    beside_measurements = abs(codes[0]) == 9 and len(others) > _MANY_VALUES and others.min() < 0  # as of z-scores
+    is_short = abs(codes[-1]) < 10 and not beside_measurements
+    if is_short:
         if cells > _MOST_SHORT * rows and codes[0] > 0:
             return False
         if codes[0] < 0:  # below an amount that cannot be negative, and no part of a scale from −2 to 2
@@ -53,7 +56,7 @@ def _stand_apart(codes: np.ndarray, others: np.ndarray, cells: int, rows: int) -
     elif leap > _FAR * np.ptp(others) or (codes[0] < 0 <= others[0] and cells >= 3):
         return True
     empty_places = leap / spacing - 1
-    fewest = 1 if abs(codes[-1]) < 10 else 5  # a score that stops at 99 may lack a few values before it by chance
+    fewest = 1 if is_short else 5  # a score that stops at 99 may lack a few values before it by chance
     return bool(empty_places > fewest - 0.01 and (len(codes) / (len(codes) + empty_places)) ** cells < _BY_CHANCE)
 
 

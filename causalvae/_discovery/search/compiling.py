@@ -8,9 +8,10 @@ from typing import Any
 from numba import njit, typeof
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True}  # Python never calls them, and wrappers take seconds to compile
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}  # wrappers take seconds to compile
+_INLINED: dict[str, Any] = _INNER | {"forceinline": True}
 kernel: Any = njit(**_INNER)
-inlined: Any = njit(**_INNER | {"forceinline": True})
+inlined: Any = njit(**_INLINED)
 
 
 class Entry:

@@ -18,7 +18,7 @@ PAY = np.where(RNG.random(900) < 0.3, 0, RNG.lognormal(10, 0.7, 900).round())
         (RNG.integers(0, 11, 900), (88, 99)),
         (RNG.integers(18, 86, 900), (99,)),
         *((SCORE, codes) for codes in [(-999,), (999.9,), (-99.9,), (99,), (9998, 9999), (-1,)]),
-        (RNG.normal(size=900), (-9999,)),
+        *((RNG.normal(size=900), codes) for codes in [(-9999,), (-9,), (9,)]),
         *((PAY, codes) for codes in [(-2, -1), (9999999,), (-99,)]),
     ],
 )

@@ -112,7 +112,7 @@ def test_what_fills_absent_blocks_does_not_count_against_the_model(seed):
     assert cv.evaluate(turned, found.adjacency).shd_cpdag == 0
 
 
-def test_smooth_columns_whose_spreads_move_together_get_fewer_arrows_from_the_model():
+def test_smooth_columns_whose_spreads_move_together_get_fewer_sure_arrows():
     """As in real measurements, small groups of columns are noisy in the same rows."""
     claimed = {0.0: 0, 0.6: 0}
     for seed in range(3):
@@ -121,8 +121,8 @@ def test_smooth_columns_whose_spreads_move_together_get_fewer_arrows_from_the_mo
             values = rng.laplace(size=(1000, 9)) * np.exp(shared * rng.normal(size=(1000, 3)))[:, np.arange(9) % 3]
             for node in range(2, 9):
                 values[:, node] += 0.6 * values[:, node - 1] - 0.5 * values[:, node - 2]
-            claimed[shared] += (cv.learn(values, hidden="off").edges.oriented_by == "data").sum()
-    assert claimed[0.0] >= 33 and claimed[0.6] <= claimed[0.0] / 2  # of 42
+            claimed[shared] += (cv.learn(values, hidden="off").edges.p_arrow > 0.97).sum()
+    assert claimed[0.0] >= 21 and claimed[0.6] <= claimed[0.0] / 2  # of 42
 
 
 @pytest.mark.parametrize("seed", range(3))
