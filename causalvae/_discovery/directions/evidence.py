@@ -25,6 +25,9 @@ _NO_COLLIDER = 0.01  # how often a trusted model misses a collider
 _LITTLE_TRUST = -2.0  # log odds; under this the model's say is too small to be worth refitting each reversal
 _OVERRULING_TRUST = 2.0
 _QUICKLY_WEIGHED = 500  # nodes, in about a second
+MOSTLY_SMOOTH = 0.5
+# On real measurements, such as the Tübingen pairs, the sure arrows of a model that misfits are right 4 times in 5.
+_SAY_OF_MISFIT, _MOST_SAY_OF_MISFIT = 0.3, 1.2
 _EXPERIMENT = 2.0  # the least log odds of trust at a column that an experiment set
 
 
@@ -57,7 +60,7 @@ class ArrowEvidence:
             return cls(no_signs, no_cues, *rough_odds(state), hinted, np.maximum(clear, clear.T), data, hurried=True)
         signs = trust.signs_of_fit(scorer, graph, columns, clear)
         found = Cues.of(scorer, dag_of(graph), columns, smooth_share=signs[1])
-        has_say = signs @ trust.WEIGHTS > _LITTLE_TRUST or data.ever_intervened.any()
+        has_say = signs @ trust.WEIGHTS > _LITTLE_TRUST or signs[1] > MOSTLY_SMOOTH or data.ever_intervened.any()
         by_model, equivalent, implied = model_odds(state, strength, clear) if has_say else rough_odds(state)
         return cls(signs, found, by_model, equivalent, implied, hinted, np.maximum(clear, clear.T), data)
 
@@ -65,6 +68,10 @@ class ArrowEvidence:
     def trust(self) -> float:
         """As log odds."""
         return float(self.signs @ trust.WEIGHTS)
+
+    @property
+    def smooth_share(self) -> float:
+        return float(self.signs[1])
 
     def log_odds(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Of each of these arrows against its reverse, taken alone."""
@@ -75,8 +82,10 @@ class ArrowEvidence:
         """Cues largely guess at what a name says outright, so they do not count against one."""
         set_by_hand = self.data.ever_intervened[sources] | self.data.ever_intervened[targets]
         trusted = np.where(set_by_hand, max(self.trust, _EXPERIMENT), self.trust)
-        by_cues = self.cues.log_odds(sources, targets)
-        return mixed(trusted, self.by_model[sources, targets], np.where(by_cues * by_names < 0, 0, by_cues))
+        by_model = self.by_model[sources, targets]
+        despite_misfit = np.clip(_SAY_OF_MISFIT * by_model, -_MOST_SAY_OF_MISFIT, _MOST_SAY_OF_MISFIT)
+        by_cues = self.cues.log_odds(sources, targets) + self.smooth_share * despite_misfit
+        return mixed(trusted, by_model, np.where(by_cues * by_names < 0, 0, by_cues))
 
     def from_names(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """A name gives way where a well trusted model is sure of the opposite."""

@@ -39,7 +39,8 @@ def signs_of_fit(scorer: Scorer, graph: Graph, columns: np.ndarray, clarity: np.
     loadings = dag[data.nodes - data.hidden :].astype(np.float32)
     linked = dag | dag.T | (loadings.T @ loadings > 0)  # a hidden cause is fitted to remove its columns' dependence
     # A flexible mechanism can remove every correlation, but seldom the dependence of spread and skew.
-    shapes = {node: _shape(own[:, :1]) for node, own in residuals.items() if not data.coarse[node]}
+    inexact = data.coarse | loadings.any(axis=0)  # ties, or a rough draw of a hidden cause, leave such dependence too
+    shapes = {node: _shape(own[:, :1]) for node, own in residuals.items() if not inexact[node]}
     tests = _dependence(data, residuals, ~linked), _dependence(data, shapes, np.ones_like(dag))
     excess = [_summed(left - even, _MOST_PAIRS) for left, even in zip(tests, _EVEN_ODDS, strict=True)]
     return np.array([1, smooth, _summed(faint, _MOST_LINKS), *excess])

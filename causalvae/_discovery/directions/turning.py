@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from causalvae._discovery.directions.evidence import SURE, ArrowEvidence
+from causalvae._discovery.directions.evidence import MOSTLY_SMOOTH, SURE, ArrowEvidence
 from causalvae._discovery.stages.hill_climb import best_parents
 from causalvae._discovery.state import State
 from causalvae._graph.dags import Graph, changed, dag_of, descendants, heaviest_dag, parents_of
@@ -41,7 +41,8 @@ def by_majority(dag: np.ndarray, evidence: ArrowEvidence) -> tuple[np.ndarray, n
     sure[targets, sources] = 1 - chance >= SURE
     turned = heaviest_dag(weights, certain)
     # Edges that are each a little likelier the other way need not be so together.
-    if evidence.trust > 0 and not sure.any() and (v_structure_edges(turned) != v_structure_edges(dag)).any():
+    keeps_colliders = evidence.trust > 0 or evidence.smooth_share > MOSTLY_SMOOTH
+    if keeps_colliders and not sure.any() and (v_structure_edges(turned) != v_structure_edges(dag)).any():
         return dag, sure
     return turned, sure
 
