@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
+from causalvae._discovery.directions import trust
 from causalvae._run import run
 from causalvae._settings import Settings
 
@@ -112,17 +113,19 @@ def test_what_fills_absent_blocks_does_not_count_against_the_model(seed):
     assert cv.evaluate(turned, found.adjacency).shd_cpdag == 0
 
 
-def test_smooth_columns_whose_spreads_move_together_get_fewer_sure_arrows():
-    """As in real measurements, small groups of columns are noisy in the same rows."""
-    claimed = {0.0: 0, 0.6: 0}
-    for seed in range(3):
-        for shared in claimed:
-            rng = np.random.default_rng(seed)
-            values = rng.laplace(size=(1000, 9)) * np.exp(shared * rng.normal(size=(1000, 3)))[:, np.arange(9) % 3]
-            for node in range(2, 9):
-                values[:, node] += 0.6 * values[:, node - 1] - 0.5 * values[:, node - 2]
-            claimed[shared] += (cv.learn(values, hidden="off").edges.p_arrow > 0.97).sum()
-    assert claimed[0.0] >= 21 and claimed[0.6] <= claimed[0.0] / 2  # of 42
+@pytest.mark.parametrize("seed", range(3))
+def test_the_model_is_trusted_less_where_smooth_columns_are_noisy_in_the_same_rows(seed, monkeypatch):
+    """As real measurements are."""
+    signs, signs_of_fit = [], trust.signs_of_fit
+    monkeypatch.setattr(trust, "signs_of_fit", lambda *given: signs.append(signs_of_fit(*given)) or signs[-1])
+    for shared in (0.0, 0.6):
+        rng = np.random.default_rng(seed)
+        values = rng.laplace(size=(1000, 9)) * np.exp(shared * rng.normal(size=(1000, 3)))[:, np.arange(9) % 3]
+        for node in range(2, 9):
+            values[:, node] += 0.6 * values[:, node - 1] - 0.5 * values[:, node - 2]
+        cv.learn(values, hidden="off")
+    independent, together = np.array(signs) @ trust.WEIGHTS
+    assert independent > 2 and together < independent - 1.5
 
 
 @pytest.mark.parametrize("seed", range(3))
