@@ -13,9 +13,10 @@ CPU_INDEX = https://download.pytorch.org/whl/cpu
 
 demo: install
 	mkdir -p demo
-	$(BIN)/causalvae dataset sachs -o demo/sachs.csv
-	$(BIN)/causalvae learn demo/sachs.csv -o demo/result.json -o demo/report.html -o demo/graph.dot \
-		$(if $(shell command -v dot),-o demo/graph.svg)
+	$(BIN)/causalvae dataset insurance -o demo/farmers.csv
+	$(BIN)/causalvae learn demo/farmers.csv --randomised opt_out --after insured \
+		-o demo/result.json -o demo/report.html -o demo/graph.dot $(if $(shell command -v dot),-o demo/graph.svg)
+	$(BIN)/causalvae effect demo/result.json opt_out insured
 
 install: $(VENV)/.installed
 
