@@ -36,7 +36,7 @@ test-handover: $(VENV)/.dev
 	$(PIP) install -e ".[handover]"
 	$(BIN)/python -c "import causallearn, dowhy, pgmpy"
 	$(BIN)/python -m pytest tests/docs/test_examples.py -k handover
-	$(BIN)/python -m pytest tests/io/test_readers.py tests/lab/test_other_tools.py
+	$(BIN)/python -m pytest tests/io/graphs/test_readers.py tests/lab/test_other_tools.py
 
 pictures: $(VENV)/.dev
 	$(BIN)/python docs/studies/pictures.py
