@@ -59,8 +59,9 @@ class ArrowEvidence:
             no_signs, no_cues = np.eye(len(trust.WEIGHTS))[0], Cues.none(data.nodes)
             return cls(no_signs, no_cues, *rough_odds(state), hinted, np.maximum(clear, clear.T), data, hurried=True)
         signs = trust.signs_of_fit(scorer, graph, columns, clear)
-        found = Cues.of(scorer, dag_of(graph), columns, smooth_share=signs[1])
-        has_say = signs @ trust.WEIGHTS > _LITTLE_TRUST or signs[1] > MOSTLY_SMOOTH or data.ever_intervened.any()
+        found = Cues.of(scorer, dag_of(graph), columns, signs[trust.SMOOTH_SHARE])
+        is_smooth = signs[trust.SMOOTH_SHARE] > MOSTLY_SMOOTH
+        has_say = signs @ trust.WEIGHTS > _LITTLE_TRUST or is_smooth or data.ever_intervened.any()
         by_model, equivalent, implied = model_odds(state, strength, clear) if has_say else rough_odds(state)
         return cls(signs, found, by_model, equivalent, implied, hinted, np.maximum(clear, clear.T), data)
 
@@ -71,7 +72,7 @@ class ArrowEvidence:
 
     @property
     def smooth_share(self) -> float:
-        return float(self.signs[1])
+        return float(self.signs[trust.SMOOTH_SHARE])
 
     def log_odds(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """Of each of these arrows against its reverse, taken alone."""

@@ -16,6 +16,7 @@ from causalvae._stats.bases import rank_basis
 from causalvae._stats.dependence import Blocks
 
 WEIGHTS = np.array([-1.49, 4.54, -0.21, -0.086, -0.135])  # log odds, for each of `signs_of_fit`
+SMOOTH_SHARE = 1  # its place among the signs
 _TIES = np.log([0.0002, 0.002])  # the chance that two rows are equal: as good as none, and plainly rounded
 _EVEN_ODDS = (1.35, 0.9)  # the mean χ² of each test that speaks for neither; real tables give 1.5 to 2
 _MOST_CHI_SQUARE = 6.0  # one missed link says no more than a faint one

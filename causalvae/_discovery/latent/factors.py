@@ -62,20 +62,26 @@ class StructuralEm:
         features, free = self._score.features, self._score.may_be_confounded
         reached, weights = np.flatnonzero(free & among), self._left[(free & among)[free]]
         loadings, noise = factor_analysis(weights @ features.gram @ weights.T, count, _LEAST_NOISE)
-        return self._from_loadings(loadings, noise, np.eye(count), reached, order)
+        return self._from_loadings(loadings, noise, np.eye(count), reached, weights, order)
 
     def from_clusters(self, count: int, order: Graph) -> LatentGraph:
         """From one trait for each of `count` clusters of columns. Traits that are few items each and correlate
         strongly blur into a few broad factors, from which no search recovers them."""
         covariance = self._left @ self._score.features.gram @ self._left.T
         reached = np.flatnonzero(self._score.may_be_confounded)
-        return self._from_loadings(*cluster_factors(covariance, count), reached, order)
+        return self._from_loadings(*cluster_factors(covariance, count), reached, self._left, order)
 
     def _from_loadings(
-        self, loadings: np.ndarray, noise: np.ndarray, between: np.ndarray, reached: np.ndarray, order: Graph
+        self,
+        loadings: np.ndarray,
+        noise: np.ndarray,
+        between: np.ndarray,
+        reached: np.ndarray,
+        weights: np.ndarray,
+        order: Graph,
     ) -> LatentGraph:
-        """`between` is the factors' covariance, and `reached` holds the node of each row of `loadings`."""
-        gram, weights = self._score.features.gram, self._left[self._score.may_be_confounded.cumsum()[reached] - 1]
+        """`between` is the factors' covariance, and each row of `loadings` has its node and its row of `_left`."""
+        gram = self._score.features.gram
         covariance = np.linalg.inv(np.linalg.inv(between) + loadings.T / noise @ loadings)
         means = covariance @ (loadings.T / noise) @ weights
         across = means @ gram

@@ -24,7 +24,7 @@ _SIMPLER = 0.75  # curves that passed for hidden causes saved at most 0.5
 _SAVED_BY_MISFIT, _SAVED_BY_CHANCE = 5.0, 0.5
 _COPULA_ERROR = 0.4  # a row; edges beat a true cause that is not normal by up to 0.22, in 30 such causes
 _DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
-_FEW_TRIANGLES = 2
+_FEW_TRIANGLES, _LONE_GAIN = 2, 0.55  # saving an edge gains 0.9, less what chance lets that edge fit
 _FEW_CATEGORIES = 0.15  # of the columns that hidden causes tie together
 
 
@@ -44,7 +44,7 @@ class Evidence(NamedTuple):
 
     @property
     def convinces(self) -> bool:
-        is_no_accident = self.triangles <= _FEW_TRIANGLES and self.saved > _SIMPLER and self.gain > _SIMPLER - _TRACE
+        is_no_accident = self.triangles <= _FEW_TRIANGLES and self.saved > _SIMPLER and self.gain > _LONE_GAIN
         return self.exceeds(_worth(self.causes)) or (self.causes == 1 and is_no_accident)
 
 
