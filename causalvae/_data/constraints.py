@@ -128,8 +128,9 @@ def resolve(
     required = _required(statements, finder)
     constraints = Constraints(~_matrix(forbidden, len(nodes)) & ~never_together(table), _matrix(required, len(nodes)))
     np.fill_diagonal(constraints.allowed, False)
-    _check_agreement(constraints, forbidden, required, nodes)
-    _check_acyclic(constraints.required, required, nodes)
+    if required:
+        _check_agreement(constraints, forbidden, required, nodes)
+        _check_acyclic(constraints.required, required, nodes)
     notes = _impose_formulas(constraints, table, find_formulas(table) if formulas is None else formulas)
     if members and (free := [node for k, node in enumerate(nodes) if not any(k in tier for tier in members)]):
         notes.append(f"In no tier, so free to cause or follow any column: {listed(free)}.")

@@ -44,7 +44,8 @@ def _by_column(own: np.ndarray, columns: Sequence[Column]) -> list[np.ndarray]:
 
 def labels_in(frame: pd.DataFrame, columns: Sequence[Column]) -> dict[str, Any]:
     """The label in `frame` of each of the user's columns that it has. A near miss is an error, not an absent column."""
-    label_of = dict(zip(column_names(frame.columns, "the table"), frame.columns, strict=True))
+    labels = frame.columns.tolist()
+    label_of = dict(zip(column_names(labels, "the table"), labels, strict=True))
     wanted = [name for column in columns for name in column.own_names]
     found = {name: label_of.pop(name) for name in wanted if name in label_of}
     for name in wanted:
@@ -76,7 +77,7 @@ def encode(frame: pd.DataFrame, columns: Sequence[Column], missing: Sequence[str
 def encode_own(frame: pd.DataFrame, columns: Sequence[Column], missing: Sequence[str] = ()) -> np.ndarray:
     """Like `encode`, in the layout of `own_columns`."""
     label_of, own = labels_in(frame, columns), own_columns(columns)
-    codes = missing_codes(missing, {*label_of, *column_names(frame.columns, "the table")}, strict=False)
+    codes = _gap_codes(frame, label_of, missing)
     values = np.full((len(frame), len(own)), np.nan)
     for position, column in enumerate(own):
         if column.name in label_of:
@@ -92,12 +93,18 @@ def censored_in(
 ) -> tuple[Censored, ...]:
     """The cells beyond a limit. `values` come from `encode`."""
     label_of, found = labels_in(frame, columns), []
-    codes = missing_codes(missing, {*label_of, *column_names(frame.columns, "the table")}, strict=False)
+    codes = _gap_codes(frame, label_of, missing)
+    texts = {label for label, dtype in frame.dtypes.items() if dtype.kind == "O"}
     for at, column in enumerate(columns):
         if column.kind == "number" and column.name in label_of:
-            marks = censoring_marks(frame[label_of[column.name]], codes[column.name])
+            label = label_of[column.name]
+            marks = censoring_marks(frame[label], codes[column.name]) if label in texts else None
             found.append(censored_cells(column, at, values[:, at], marks))
     return tuple(filter(None, found))
+
+
+def _gap_codes(frame: pd.DataFrame, names: Collection[str], missing: Sequence[str]) -> dict[str, set[str]]:
+    return missing_codes(missing, {*names, *column_names(frame.columns.tolist(), "the table")}, strict=False)
 
 
 def _joined(ones: np.ndarray, column: Column) -> np.ndarray:

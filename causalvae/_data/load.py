@@ -41,7 +41,7 @@ def load_table(
         raise InputError(f"Too few rows: {combined.origin} has {rows}. Learning a graph needs at least {FEWEST_ROWS}.")
     domains, domain_of_row, notes_on_domains = find_domains(combined, settings)
     timeline = declared = declared_timeline(frame, settings.time, settings.subject)
-    pairs = declared_pairs(settings.survival, list(frame.columns))
+    pairs = declared_pairs(settings.survival, frame.columns)
     options = ColumnOptions(combined, settings, getattr(data, "ndim", 2) == 3, nodes)
     statuses = {pair.status for pair in pairs}
     table = replace(options.typed({*declared.keys, *statuses}), domains=domains, domain_of_row=domain_of_row)
@@ -85,7 +85,8 @@ def load_table(
         *look_alike_notes(table, pairs),
         *_width_notes(table),
     )
-    unused = [name for name in frame.columns if name not in free and name not in groups]
+    tried = {*free, *groups}
+    unused = [name for name in frame.columns.tolist() if name not in tried]
     table = replace(table, notes=notes, dependent_rows=dependence_note(table, frame, unused))
     return draw_censored(replace(table, intervened=interventions(settings.intervened, table)), settings.seed)
 

@@ -25,7 +25,7 @@ def evenly_spaced(count: int, most: int) -> np.ndarray:
 
 def sampled_rows(count: int, most: int) -> np.ndarray:
     """At most this many rows, at random and in their order, for a look at a table that is not yet typed for good."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
+    return np.arange(count) if count <= most else np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 class Rows:

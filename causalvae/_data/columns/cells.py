@@ -13,6 +13,7 @@ import pandas as pd
 
 from causalvae._errors import InputError, matching, select, splits
 
+NUMERIC = "iufm"  # the kinds of dtype that hold numbers or durations
 _MOST_VOTES = 10_000  # on the decimal mark: a hundred columns of the rows that are sampled, and a tenth of a second
 _SPACES = " '’\u00a0\u202f\u2009"
 _LEDGER_MINUS = re.compile(r"^\((.+)\)$|^(.+)-$")  # (1.5) and 1.5-
@@ -22,6 +23,7 @@ GAP_WORDS = frozenset(
     {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "\\n", ".", "?", "*", "-", "--", "–", "—"}
 )
 _NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.IGNORECASE)
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?")
 _PLAIN_POINT = re.compile(r"-?[0-9]+\.([0-9]{1,2}|[0-9]{4,})")  # three digits could be thousands
 
 _BOUND = re.compile(r"(<=?|≤|less than|>=?|≥|greater than)\s*(.+)", re.IGNORECASE)
@@ -45,7 +47,10 @@ def _bare(text: str) -> str:
 
 
 def could_be_number(text: str) -> bool:
-    return any(notation.fullmatch(_bare(text)) for notation in _NOTATION.values())
+    if _PLAIN_NUMBER.fullmatch(text):  # most cells of most files
+        return True
+    bare = _bare(text)
+    return any(notation.fullmatch(bare) for notation in _NOTATION.values())
 
 
 def settled_mark(cells: Iterable[str]) -> str | None:
@@ -79,7 +84,7 @@ def decimal_mark(cells: Iterable[str], origin: str, doubted: str = ",.") -> str:
 
 def in_plain_notation(column: pd.Series, decimal: str) -> pd.Series:
     """Rewrite the numbers in a text column as Python writes them. A column of words is returned as it is."""
-    cells = column.dropna().unique()
+    cells = column.dropna().unique().tolist()
     texts = [text for text in cells if isinstance(text, str)]
     numbers = sum(isinstance(cell, int | float) for cell in cells)  # a workbook has them beside text
     marks = str.maketrans(decimal, ".", _THOUSANDS[decimal] + _SPACES)
@@ -194,8 +199,13 @@ def is_gap_word(text: str) -> bool:
     return text.casefold() in GAP_WORDS
 
 
+def has_fractions(values: np.ndarray) -> np.ndarray:
+    """For each column, whether any of its numbers is not whole."""
+    return (values > np.floor(values)).any(axis=0)
+
+
 def holds_plain_numbers(column: pd.Series) -> bool:
-    return column.dtype.kind in "iufm"
+    return column.dtype.kind in NUMERIC
 
 
 def plain_numbers(column: pd.Series, missing: Collection[str] = ()) -> np.ndarray:
@@ -203,10 +213,12 @@ def plain_numbers(column: pd.Series, missing: Collection[str] = ()) -> np.ndarra
     if column.dtype.kind == "m":
         column = column.dt.total_seconds()
     numbers = column.to_numpy(dtype=float, na_value=np.nan)
+    if not missing:
+        return numbers
     codes = list(_missing_numbers(missing))
-    if codes and column.dtype == np.float32:  # it rounds a long whole number too
+    if column.dtype == np.float32:  # it rounds a long whole number too
         codes += [float(np.float32(code)) for code in codes if abs(code) < 1e38]
-    return np.where(np.isin(numbers, codes), np.nan, numbers) if codes else numbers
+    return np.where(np.isin(numbers, codes), np.nan, numbers)
 
 
 def has_code(column: pd.Series, codes: Collection[str]) -> bool:

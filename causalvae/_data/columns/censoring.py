@@ -53,32 +53,33 @@ def censored_cells(column: Column, position: int, cells: np.ndarray, marks: np.n
 
 def with_piles(table: Table, names: Collection[str]) -> Table:
     """With a floor or ceiling for each of these columns whose pile of equal values hides further variation."""
+    values, enough = table.values, max(5, _LEAST_PILE * len(table.values))
+    ends = {-1: np.fmin.reduce(values), 1: np.fmax.reduce(values)}
+    piled = {side: (values == end).sum(axis=0) >= enough for side, end in ends.items()}
     suspects = [
         (at, side)
         for at, column in enumerate(table.columns)
-        for side in (-1, 1)
-        if column.name in names and not column.levels and _has_pile(table.values[:, at], side)
+        if column.name in names and not column.levels
+        for side in ends
+        if piled[side][at] and ends[side][at] not in _TRUE_BOUNDS[side] and _has_pile(side * values[:, at])
     ]
     if not suspects:
         return table
     columns, marks = list(table.columns), {own.column: own.sides for own in table.censored}
     scores, owners = _scores(table)
     for at, side in suspects:
-        cells = table.values[:, at]
-        is_cut_off = max(_straightness(cells, side * (side * cells == np.nanmax(side * cells)))) > _STRAIGHT
+        cells, pile = values[:, at], float(ends[side][at])
+        is_cut_off = max(_straightness(cells, side * (cells == pile))) > _STRAIGHT
         if at not in marks and is_cut_off and _lies_beyond(side * cells, scores[:, owners != at]):
-            pile = side * float(np.nanmax(side * cells))
             columns[at] = replace(columns[at], floor=pile) if side < 0 else replace(columns[at], ceiling=pile)
     found = (censored_cells(column, at, table.values[:, at], marks.get(at)) for at, column in enumerate(columns))
     return replace(table, columns=tuple(columns), censored=tuple(filter(None, found)))
 
 
-def _has_pile(cells: np.ndarray, side: int) -> bool:
-    end = side * np.nanmax(side * cells)
-    if end in _TRUE_BOUNDS[side] or (pile := np.sum(cells == end)) < max(5, _LEAST_PILE * len(cells)):
-        return False
-    counts = np.unique(-side * cells[~np.isnan(cells)], return_counts=True)[1]
-    return len(counts) > _FEWEST_READINGS and bool(pile > 3 * counts[1 : _NEAREST + 1].mean() + _SURE * pile**0.5)
+def _has_pile(cells: np.ndarray) -> bool:
+    """Whether the largest value is far commoner than those next to it."""
+    pile, *counts = np.unique(-cells[~np.isnan(cells)], return_counts=True)[1]
+    return len(counts) >= _FEWEST_READINGS and bool(pile > 3 * np.mean(counts[:_NEAREST]) + _SURE * pile**0.5)
 
 
 def _straightness(cells: np.ndarray, sides: np.ndarray) -> tuple[float, float]:

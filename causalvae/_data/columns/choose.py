@@ -16,6 +16,8 @@ from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._errors import InputError, counted, lacking_node, listed, matching, select, spelled_as, unknown_name
 from causalvae._settings import Settings
 
+_OMITTED = "not in the graph"
+
 
 class ColumnOptions:
     """What the options say about each column. Given a graph's `nodes`, other columns are left out."""
@@ -23,7 +25,7 @@ class ColumnOptions:
     def __init__(
         self, combined: Combined, settings: Settings, vector_nodes: bool = False, nodes: Collection[str] | None = None
     ) -> None:
-        self._combined, self._settings, names = combined, settings, list(combined.frame.columns)
+        self._combined, self._settings, names = combined, settings, combined.frame.columns.tolist()
         ignored = {name for pattern in settings.ignore for name in select(pattern, names, "--ignore")}
         self.used = [name for name in names if name not in ignored and name not in (settings.id, settings.domain)]
         self.kinds, self._missing = _asked_kinds(settings, names), missing_codes(settings.missing, names)
@@ -34,24 +36,27 @@ class ColumnOptions:
 
     def typed(self, keys: Collection[str] = (), groups: Collection[str] = ()) -> Table:
         """`keys`, such as the time, are no nodes. `groups` are numbers that only name groups."""
-        frame, names = self._combined.frame, [name for name in self.used if name not in keys]
-        omitted = [name for name in names if self.nodes is not None and self.block_of.get(name, name) not in self.nodes]
-        columns, values = list[Column](), np.empty((len(names) - len(omitted), len(frame)))
-        left_out: dict[str, list[str]] = {"not in the graph": omitted} if omitted else {}
-        for name in (name for name in names if name not in omitted):
-            if isinstance(typed := self._typed_column(name, name in groups), LeftOut):
+        frame, names = self._combined.frame, {name for name in self.used if name not in keys}
+        columns, values, left_out = list[Column](), np.empty((len(names), len(frame))), dict[str, list[str]]()
+        if self.nodes is not None:
+            omitted = [name for name in self.used if name in names and self.block_of.get(name, name) not in self.nodes]
+            names, left_out = names - set(omitted), {_OMITTED: omitted} if omitted else {}
+        for name, cells in frame.items():
+            if name not in names:
+                continue
+            if isinstance(typed := self._typed_column(name, cells, name in groups), LeftOut):
                 left_out.setdefault(typed.reason, []).append(name)
             else:
                 values[len(columns)] = typed[1]
                 columns.append(typed[0])
         kept = {column.name for column in columns}
-        constant = [name for name in omitted if len(Cells.of(frame[name], self._missing[name]).texts) == 1]
+        constant = [n for n in left_out.get(_OMITTED, ()) if len(Cells.of(frame[n], self._missing[n]).texts) == 1]
         constant += left_out.get(CONSTANT.reason, [])
         table = Table(
             tuple(columns),
             np.ascontiguousarray(values[: len(columns)].T),
             notes=(*(f"Left out {listed(own, most=20)}: {why}." for why, own in left_out.items()), *self._idle_codes()),
-            left_out=tuple(name for name in frame.columns if name not in kept),
+            left_out=tuple(name for name in frame.columns.tolist() if name not in kept),
             constants=tuple((name, only_value(frame[name], self._missing[name])) for name in constant),
         )
         _check_blocks(table.columns)
@@ -74,8 +79,7 @@ class ColumnOptions:
                 raise InputError(f"--node: {unknown_name('modality', option, sizes)} Or give it as NAME=PATTERN.")
         return spelled
 
-    def _typed_column(self, name: str, is_group: bool) -> Typed:
-        cells = self._combined.frame[name]
+    def _typed_column(self, name: str, cells: pd.Series, is_group: bool) -> Typed:
         in_block = name in self.block_of and holds_plain_numbers(cells)  # two values there are still coordinates
         kind = self.kinds.get(name, "number" if in_block else None)
         typed = typed_column(name, cells, kind, self._missing[name], self._combined.place)
@@ -85,8 +89,11 @@ class ColumnOptions:
         if is_group:
             column, values = category(name, Cells.of(pd.Series(values)))
             column = replace(column, gap_codes=typed[0].gap_codes)
-        column = replace(column, modality=self._modality_of.get(name), block=self.block_of.get(name))
-        return self._combined.described(column), values
+        label, unit = self._combined.captions(name)
+        modality, block = self._modality_of.get(name), self.block_of.get(name)
+        if label or unit or modality is not None or block is not None:
+            column = replace(column, modality=modality, block=block, label=label, unit=unit)
+        return column, values
 
     def _idle_codes(self) -> Iterator[str]:
         frame = self._combined.frame

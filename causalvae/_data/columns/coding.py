@@ -29,11 +29,13 @@ class Numbers:
 
     @classmethod
     def of(cls, columns: list[int], values: np.ndarray) -> "Numbers":
-        seen = np.maximum((~np.isnan(values)).sum(axis=0), 1)
-        centre = np.nansum(values, axis=0) / seen
-        scale = np.sqrt(np.nansum((values - centre) ** 2, axis=0) / seen)
+        gaps = np.isnan(values)
+        seen = np.maximum(len(values) - gaps.sum(axis=0), 1)
+        centre = np.where(gaps, 0, values).sum(axis=0) / seen
+        centred = np.where(gaps, 0, values - centre)
+        scale = np.sqrt((centred**2).sum(axis=0) / seen)
         scale = np.where(scale > 1e-12 * np.abs(centre), scale, 1)
-        standard = np.nan_to_num((values - centre) / scale)[~np.isnan(values).all(axis=1)]
+        standard = centred[~gaps.all(axis=1)] / scale
         loadings = _components(standard) if len(columns) > 1 else np.ones((1, 1))
         scores = standard @ loadings.T
         lean = (scores * scores * scores).sum(axis=0)
@@ -44,12 +46,13 @@ class Numbers:
         return len(self.loadings)
 
     def encode(self, values: np.ndarray, domain: np.ndarray | None = None) -> np.ndarray:
-        standard = (values[:, self.columns] - self.centre) / self.scale
-        seen = ~np.isnan(standard)
-        weight = self.loadings**2 @ seen.T  # a partly seen block is projected from the columns that it has
-        return (
-            np.round(self.loadings @ np.nan_to_num(standard).T / np.where(weight > 0, weight, np.nan) * _GRID) / _GRID
-        )
+        standard = (values[:, self.columns] - self.centre).T / self.scale[:, None]
+        if self.loadings.size == 1 and abs(self.loadings.item()) == 1:  # a plain column
+            variables = self.loadings * standard + 0.0
+        else:  # a partly seen block is projected from the columns that it has
+            weight = self.loadings**2 @ ~np.isnan(standard)
+            variables = self.loadings @ np.nan_to_num(standard) / np.where(weight > 0, weight, np.nan)
+        return np.round(variables * _GRID) / _GRID
 
     def decode(self, variables: np.ndarray, domain: np.ndarray | None = None) -> np.ndarray:
         return variables.T @ self.loadings * self.scale + self.centre
@@ -134,7 +137,8 @@ class Coding:
         nodes = [nodes[at] for at in order]
         if any(is_category):
             # Levels that are equally common are told apart by the rows that they occur in.
-            company = _fingerprints([_nameless(node, table.values) for node in nodes])
+            encoded = ((node, node.encode(table.values)[0]) for node in nodes)
+            company = _fingerprints([_commonness(cells) if node.levels else cells for node, cells in encoded])
             nodes = [_by_count(table, n.columns[0], company) if isinstance(n, Levels) else n for n in nodes]
         return cls(tuple(nodes), np.array(by_name)[order])
 
@@ -168,12 +172,11 @@ def _order_by_contents(nodes: list[Numbers | Levels], values: np.ndarray) -> np.
 
     The order breaks the ties of every search, so a name may decide only between nodes that nothing else tells apart.
     """
-    company = np.zeros(len(values))
-    for node in nodes:
-        company += np.nan_to_num(_nameless(node, values)) / (len(values) if node.levels else 1)
+    company, encoded = np.zeros(len(values)), [node.encode(values)[0] for node in nodes]
+    for node, cells in zip(nodes, encoded, strict=True):
+        company += _commonness(cells) / len(values) if node.levels else np.where(np.isnan(cells), 0, cells)
 
-    def key(node: Numbers | Levels) -> tuple[float, ...]:
-        cells = node.encode(values)[0]
+    def key(node: Numbers | Levels, cells: np.ndarray) -> tuple[float, ...]:
         seen = ~np.isnan(cells)
         if node.levels:
             codes = cells[seen].astype(np.intp)
@@ -183,7 +186,7 @@ def _order_by_contents(nodes: list[Numbers | Levels], values: np.ndarray) -> np.
             shape, link = np.abs(cells[seen]).sum() / len(values), abs(cells[seen] @ company[seen])
         return -node.levels, round(shape, _KEY_DIGITS), round(link / len(values), _KEY_DIGITS)
 
-    keys = [key(node) for node in nodes]
+    keys = list(map(key, nodes, encoded))
     return np.array(sorted(range(len(nodes)), key=keys.__getitem__), np.intp)
 
 
@@ -194,12 +197,9 @@ def _by_count(table: Table, column: int, company: np.ndarray | None = None) -> L
     return Levels((column,), np.lexsort([tie, -np.bincount(codes, minlength=levels)]))
 
 
-def _nameless(node: Numbers | Levels, values: np.ndarray) -> np.ndarray:
-    """A number's value, or how common a row's level is."""
-    encoded = node.encode(values)[0]
-    if not node.levels:
-        return encoded
-    codes = np.nan_to_num(encoded + 1).astype(np.intp)
+def _commonness(codes: np.ndarray) -> np.ndarray:
+    """How many rows have each row's level, which says nothing of its name."""
+    codes = np.nan_to_num(codes + 1).astype(np.intp)
     return np.bincount(codes)[codes].astype(float)
 
 

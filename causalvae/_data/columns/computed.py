@@ -4,9 +4,9 @@ A formula differs from a tight law in that rounding accounts for all of its erro
 whose own rounding does so alone, since it was worked out from the others as they are written.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from itertools import chain, compress
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from causalvae._data.columns.close_fits import (
     NEIGHBOURS,
     SLIPS,
     UNEXPLAINED,
+    Screen,
     close_fits,
     closest_columns,
     finite_rows,
@@ -24,12 +25,16 @@ from causalvae._data.columns.close_fits import (
 from causalvae._data.columns.formula import Form, Formula
 from causalvae._data.rows import evenly_spaced
 from causalvae._data.table import Table
+from causalvae._stats.gaps import nan_mean
 
 _MOST_ROWS = 600  # a formula holds in every row, so a few hundred show it
 _FEWEST_ROWS = 20
+_SCREENED_ROWS = 8  # nearly every way of rounding is ruled out on these alone
 _MARGIN = 5  # standard errors, within which a fitted number gives way to a simpler one
 _SINGLE = 2e-7  # relative: all that can be asked of a column that may have been held in single precision
 _DECISIVE = np.log(1000)  # the log-likelihood by which one column's rounding must explain the error best
+# Whether each form takes the logarithm of its target, and of its inputs.
+_LOGGED = {"sum": (False, False), "product": (True, True), "log": (False, True), "exp": (True, False)}
 
 
 def find_formulas(table: Table) -> list[Formula]:
@@ -39,7 +44,7 @@ def find_formulas(table: Table) -> list[Formula]:
     if len(numbers) < 2 or len(rows) < _FEWEST_ROWS:
         return []
     with np.errstate(all="ignore"):  # zeros and gaps have no logarithm, and are passed over
-        sample = _Sample(table.values[np.ix_(rows, numbers)])
+        sample = _Sample(table.values[rows].take(numbers, axis=1))
         found = [
             formula for columns, form in dict.fromkeys(sample.suspects()) if (formula := sample.judge(columns, form))
         ]
@@ -76,41 +81,45 @@ class _Sample:
     def __init__(self, values: np.ndarray) -> None:
         self.values = values
         self.logs = np.log(np.abs(np.where(values == 0, np.nan, values)))
-        self.slack = cache(lambda column: _half_step(values[:, column]))
-        self._typical_slack = cache(self._mean_slack)
-        self.spaces: dict[Form, np.ndarray] = {"sum": values, "product": self.logs}
-        self.scores = {form: unit_columns(x) for form, x in self.spaces.items()}
-        self.neighbours = {form: closest_columns(scores) for form, scores in self.scores.items()}
+        plain, logged = unit_columns(values), unit_columns(self.logs)
+        self.sums, self.products = closest_columns(plain), closest_columns(logged)
+        self.logarithms = _closest_logarithms(plain, logged)
+        used = sorted({at for group in (*self.sums, *self.products, *self.logarithms) for at in group})
+        self.slack = np.empty(values.shape)  # it is filled in only where it will be read
+        self.slack[:, used] = _half_steps(values[:, used])
 
     def suspects(self) -> Iterator[tuple[tuple[int, ...], Form]]:
         """Sets of columns in which one is nearly a function of the rest."""
-        for form, x in self.spaces.items():
-            for target, others in self.neighbours[form].items():
-                group = np.array([target, *others])
-                while len(complete := finite_rows(x[:, group])) < len(group) + _FEWEST_ROWS and len(group) > 2:
-                    group = group[:-1]
-                if len(complete) >= _FEWEST_ROWS:
-                    slack = np.array([self._typical_slack(column, form == "product") for column in group.tolist()])
-                    for terms in close_fits(complete, slack):
-                        yield tuple(sorted([target, *group[terms].tolist()])), form
-        plain, logged = self.scores["sum"], self.scores["product"]
-        closeness = np.abs(plain.T @ logged)
-        np.fill_diagonal(closeness, 0)
-        best = closeness.max(axis=1)
-        for target in np.argsort(-best, kind="stable")[:MOST_EXAMINED]:
-            source = int(closeness[target].argmax())
-            both = finite_rows(np.c_[self.values[:, target], self.logs[:, source]])
-            if best[target] > 1 / 2 and len(both) >= _FEWEST_ROWS:  # gaps weaken the correlation
-                slack = np.array([self._typical_slack(int(target), False), self._typical_slack(source, True)])
-                if any(close_fits(both, slack)):
-                    yield (int(target), source), "log"
+        for form, groups in (("sum", self.sums), ("product", self.products), ("log", self.logarithms)):
+            for group, terms in self._close_fits(form, groups):
+                columns = [group[0], *(group[term] for term in terms)]
+                yield tuple(columns if form == "log" else sorted(columns)), form
 
-    def _slack_in(self, column: int, of_log: bool) -> np.ndarray:
-        return self.slack(column) / (np.abs(self.values[:, column]) if of_log else 1)
+    def _close_fits(self, form: Form, groups: list[list[int]]) -> Iterator[tuple[list[int], list[int]]]:
+        """Each group in which some of the other columns explain the first, with their places in it."""
+        if not groups:
+            return
+        is_factor, of_logs = _LOGGED[form]
+        sides = [[(group[0], is_factor), *((at, of_logs) for at in group[1:])] for group in groups]
+        place = {side: at for at, side in enumerate(dict.fromkeys(chain(*sides)))}
+        x, slack = self._scaled(*zip(*place, strict=True))
+        slack = np.sqrt(nan_mean(np.where(np.isfinite(slack), slack, np.nan) ** 2))
+        screen = Screen(x, slack)
+        if screen.rules_out(range(len(place))):
+            return
+        for group, own in zip(groups, sides, strict=True):
+            places = [place[side] for side in own]
+            if screen.rules_out(places):
+                continue
+            while len(complete := finite_rows(x[:, places])) < len(places) + _FEWEST_ROWS and len(places) > 2:
+                places.pop()
+            if len(complete) >= _FEWEST_ROWS:
+                yield from ((group, terms) for terms in close_fits(complete, slack[places]))
 
-    def _mean_slack(self, column: int, of_log: bool) -> float:
-        slack = self._slack_in(column, of_log)
-        return float(np.sqrt(np.mean(slack[np.isfinite(slack)] ** 2)))
+    def _scaled(self, columns: Sequence[int], logged: Sequence[bool]) -> tuple[np.ndarray, np.ndarray]:
+        """These columns, some as logarithms, and how far rounding may have moved each cell."""
+        plain, slack = self.values[:, columns], self.slack[:, columns]
+        return np.where(logged, self.logs[:, columns], plain), np.where(logged, slack / np.abs(plain), slack)
 
     def judge(self, columns: tuple[int, ...], form: Form) -> Formula | None:
         """The formula among `columns`, solved for the computed one if their digits show which that is."""
@@ -134,24 +143,23 @@ class _Sample:
 
     def shares(self) -> Iterator[Formula]:
         """If s is a's share of a total, then a / s is a sum. Only a share has that form, so it gives the direction."""
-        for target, others in self.neighbours["product"].items():
+        for target, *others in self.products:
             x = finite_rows(self.values[:, [target, *others]])
             if len(x) < len(others) + _FEWEST_ROWS or x[:, 0].min() < 0 or not 0 < x[:, 0].max() <= 100:
                 continue
             x = x[x[:, 0] >= np.median(x[x[:, 0] > 0, 0])]  # rounding blurs the small ones
-            for top, weights in enumerate(np.linalg.lstsq(x[:, 1:], x[:, 1:] / x[:, :1], rcond=None)[0].T):
-                rest = [others[k] for k in np.flatnonzero(np.abs(weights / weights[top] - 1) < 1 / 2) if k != top]
-                whole = 1 if x[:, 0].max() <= 1 else 100
+            weights = np.linalg.lstsq(x[:, 1:], x[:, 1:] / x[:, :1], rcond=None)[0]
+            whole = 1 if x[:, 0].max() <= 1 else 100
+            for top, is_alike in enumerate((np.abs(weights / weights.diagonal() - 1) < 1 / 2).T.tolist()):
+                rest = [at for at in compress(others, is_alike) if at != others[top]]
                 share = Formula("share", target, (others[top], *sorted(rest)), (1,) * (len(rest) + 1), whole, True)
                 if rest and self._errors(share):
                     yield share
 
     def _fitted(self, form: Form, target: int, inputs: tuple[int, ...]) -> Formula | None:
         """By least squares, with each number replaced by the simplest one that fits as well."""
-        is_factor, of_logs = form in ("product", "exp"), form in ("product", "log")
-        left, right = (self.logs if logged else self.values for logged in (is_factor, of_logs))
-        both = np.c_[left[:, target], right[:, inputs]]
-        slack = np.column_stack([self._slack_in(target, is_factor), *(self._slack_in(at, of_logs) for at in inputs)])
+        is_factor, of_logs = _LOGGED[form]
+        both, slack = self._scaled([target, *inputs], [is_factor, *[of_logs] * len(inputs)])
         rows = np.flatnonzero(np.isfinite(both).all(axis=1))
         if len(rows) < len(inputs) + _FEWEST_ROWS:
             return None
@@ -178,11 +186,9 @@ class _Sample:
         """None unless the rounding of its columns accounts for the formula's error."""
         y, x = self.values[:, formula.target], self.values[:, formula.inputs]
         made = formula(x)
-        nudges = (
-            self.slack(column)[:, None] * unit for column, unit in zip(formula.inputs, np.eye(x.shape[1]), strict=True)
-        )
-        moves = [np.abs(formula(x + nudge) - made) for nudge in nudges]
-        both = finite_rows(np.c_[np.abs(y - made), y, self.slack(formula.target), *moves])
+        nudges = self.slack[:, formula.inputs] * np.eye(x.shape[1])[:, None]  # one input at a time
+        moves = np.abs(formula((x + nudges).reshape(-1, x.shape[1])).reshape(-1, len(x)) - made)
+        both = finite_rows(np.vstack([np.abs(y - made), y, self.slack[:, formula.target], moves]).T)
         within = both[:, 0] <= 1.1 * both[:, 2:].sum(axis=1)  # a tenth more, for curvature
         if within.sum() < max(_FEWEST_ROWS, (1 - SLIPS) * len(both)):
             return None
@@ -223,13 +229,33 @@ def _simplest(number: float, doubt: float, most_parts: int) -> float:
     return float(next((near for near in (*fractions, *decimals) if abs(near - number) <= doubt), number))
 
 
-def _half_step(cells: np.ndarray) -> np.ndarray:
+def _closest_logarithms(plain: np.ndarray, logged: np.ndarray) -> list[list[int]]:
+    """The columns that are most like the logarithm of another, each with that other."""
+    rough = np.abs(plain.T.astype(np.float32) @ logged.astype(np.float32))  # in half the time, with many columns
+    np.fill_diagonal(rough, 0)
+    targets = np.argsort(-rough.max(axis=1), kind="stable")[:MOST_EXAMINED]
+    closeness = np.abs(plain[:, targets].T @ logged)
+    closeness[np.arange(len(targets)), targets] = 0
+    pairs = np.column_stack([targets, closeness.argmax(axis=1)])
+    return pairs[closeness.max(axis=1) > 1 / 2].tolist()  # gaps weaken the correlation
+
+
+def _half_steps(values: np.ndarray) -> np.ndarray:
     """How far rounding may have moved each cell, be it to so many decimals or to so many significant digits."""
-    size = np.abs(cells)
-    first_digit = 10 ** np.floor(np.log10(size))
-    slack = np.maximum(_SINGLE * size, np.finfo(float).tiny ** 0.5)
-    for unit in (np.ones(len(cells)), first_digit):
-        steps = unit / 10.0 ** np.arange(8)[:, None]
-        holds = ~(np.abs(size - np.round(size / steps) * steps) > 1e-12 * size).any(axis=1)
-        slack = np.fmax(slack, steps[holds.argmax()] / 2) if holds.any() else slack
+    size = np.abs(values)
+    slack, scales = np.maximum(_SINGLE * size, np.finfo(float).tiny ** 0.5), 10.0 ** np.arange(8)
+
+    def units(sizes: np.ndarray) -> np.ndarray:
+        return np.array([np.ones(sizes.shape), 10 ** np.floor(np.log10(sizes))])
+
+    def is_rounded(sizes: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        return ~(np.abs(sizes - np.round(sizes / steps) * steps) > 1e-12 * sizes)
+
+    head = size[:_SCREENED_ROWS]
+    possible = is_rounded(head, units(head)[:, None] / scales[:, None, None]).all(axis=2)  # units × scales × columns
+    for at in np.flatnonzero(possible.any(axis=(0, 1))):
+        for unit, may_hold in zip(units(size[:, at]), possible[..., at], strict=True):
+            steps = (unit / scale for scale in scales[may_hold])
+            if (step := next((step for step in steps if is_rounded(size[:, at], step).all()), None)) is not None:
+                slack[:, at] = np.fmax(slack[:, at], step / 2)
     return slack

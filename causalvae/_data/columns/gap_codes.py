@@ -15,7 +15,7 @@ _MOST_SHORT = 0.3  # of the rows; a code of one digit that more rows hold is mor
 def gap_codes(numbers: np.ndarray) -> tuple[float, ...]:
     """The codes at either end of a column. A heavy tail has other values among and beside them, and is left alone."""
     ends = np.fmin.reduce(numbers, initial=0), np.fmax.reduce(numbers, initial=0)
-    if not any(map(_is_code, ends)):
+    if not any(_is_code(float(end)) for end in ends):
         return ()
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
     high = _codes_at_end(values[::-1], counts[::-1]) if values[-1] > 0 else 0
@@ -62,11 +62,9 @@ def _stand_apart(codes: np.ndarray, others: np.ndarray, cells: int, rows: int) -
 
 def zero_stands_apart(numbers: np.ndarray) -> bool:
     """Whether zeros lie well away from all other values. They may be true, as no dose is, so they stay numbers."""
-    for end, side in ((np.nanmin(numbers), 1), (np.nanmax(numbers), -1)):
-        if end == 0 and (numbers == 0).sum() >= 3:
-            others = numbers[np.abs(numbers) > 0]
-            steps = np.abs(np.diff(np.unique(np.append(others, 0))[::side][:12]))
-            # Values that come down to a tenth of their median, as earnings do, can as well reach zero.
-            if len(steps) > 2 and steps[0] >= max(0.1 * abs(np.median(others)), 4 * np.median(steps[1:])):
-                return True
-    return False
+    if np.count_nonzero(numbers == 0) < 3 or np.nanmin(numbers) < 0 < np.nanmax(numbers):
+        return False
+    sizes = np.abs(numbers)
+    steps = np.diff(np.unique(sizes[sizes >= 0])[:12])
+    # Values that come down to a tenth of their median, as earnings do, can as well reach zero.
+    return bool(len(steps) > 2 and steps[0] >= max(0.1 * np.median(sizes[sizes > 0]), 4 * np.median(steps[1:])))

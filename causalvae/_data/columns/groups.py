@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
+from causalvae._data.columns.cells import has_fractions
 from causalvae._data.columns.kinds import MOST_LEVELS, RARE_BELOW
 from causalvae._data.rows import evenly_spaced, sampled_rows
 from causalvae._data.table import Table
+from causalvae._stats.gaps import nan_mean, nan_variance
+from causalvae._stats.groups import means_by, sums_by
+from causalvae._stats.ranks import mid_ranks
 
 SURE = 4.5  # standard errors: by chance, in one table of 3000 with 100 columns
 _MOST_COLUMNS, _MOST_ROWS, _MOST_SUSPECTS = 100, 20_000, 30  # limits on the work
@@ -24,65 +28,88 @@ def words_in(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
-def ranks_of(table: Table, rows: np.ndarray | slice) -> pd.DataFrame:
+class Ranks(NamedTuple):
     """Of the columns whose values have an order."""
-    ordered = np.flatnonzero([len(column.levels) <= 2 or column.ordered for column in table.columns])
-    chosen = ordered[evenly_spaced(len(ordered), _MOST_COLUMNS)]
-    return pd.DataFrame(table.values[rows][:, chosen], columns=[table.columns[at].name for at in chosen]).rank()
+
+    names: list[str]
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, table: Table, rows: np.ndarray | slice = slice(None)) -> "Ranks":
+        ordered = np.flatnonzero([len(column.levels) <= 2 or column.ordered for column in table.columns])
+        chosen = ordered[evenly_spaced(len(ordered), _MOST_COLUMNS)]
+        return cls([table.columns[at].name for at in chosen], mid_ranks(table.values[:, chosen][rows]))
+
+    def without(self, *names: str) -> np.ndarray:
+        return self.values[:, [name not in names for name in self.names]]
+
+
+def group_sizes(codes: np.ndarray) -> np.ndarray:
+    return np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
+
+
+def by_group(codes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have a code: their groups, numbered from 0 in the codes' order, and their values."""
+    known = ~np.isnan(codes)
+    return np.unique(codes[known], return_inverse=True)[1], values[known]
 
 
 def numbered_groups(table: Table, names: Collection[str]) -> list[str]:
     """Those of `names` that hold whole numbers in whose order no other column rises, falls or bends."""
     rows, suspects = sampled_rows(len(table.values), _MOST_ROWS), {}
-    for column, cells in zip(table.columns, table.values.T, strict=True):
-        may_be_label = column.name in names and _AMOUNTS.isdisjoint(words_in(column.name))
-        if may_be_label and not (column.levels or column.block or (cells[rows[:200]] % 1 > 0).any()):
-            counts = pd.Series(cells[rows]).value_counts()
-            is_few = _FEWEST_GROUPS <= len(counts) <= MOST_LEVELS and counts.median() >= RARE_BELOW
-            if is_few and _are_like_labels(counts.index):
-                suspects[column.name] = cells[rows]
-    ranks = ranks_of(table, rows) if suspects else pd.DataFrame()
-    found = []
-    for name, codes in list(suspects.items())[:_MOST_SUSPECTS]:
-        others = ranks.drop(columns=name, errors="ignore")
-        if alike_within(codes, others, is_amount=True) and not follows_order(codes, others):
-            found.append(name)
-    return found
+    for at in np.flatnonzero(~has_fractions(table.values[rows[:200]])):
+        column, codes = table.columns[at], table.values[rows, at]
+        is_number = column.name in names and not (column.levels or column.block)
+        if is_number and _AMOUNTS.isdisjoint(words_in(column.name)) and _are_like_labels(codes):
+            suspects[column.name] = codes
+    if not suspects:
+        return []
+    ranks = Ranks.of(table, rows)
+    return [
+        name
+        for name, codes in list(suspects.items())[:_MOST_SUSPECTS]
+        if alike_within(codes, others := ranks.without(name), is_amount=True) and not follows_order(codes, others)
+    ]
 
 
-def _are_like_labels(numbers: pd.Index) -> bool:
+def _are_like_labels(codes: np.ndarray) -> bool:
     """They count up with few left out, or are codes of three to six digits. Doses and durations spread out."""
-    if (numbers % 1 > 0).any():
+    numbers, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
+    if not _FEWEST_GROUPS <= len(counts) <= MOST_LEVELS or np.median(counts) < RARE_BELOW or has_fractions(numbers):
         return False
-    low, high = numbers.min(), numbers.max()
+    low, high = numbers[0], numbers[-1]
     same_length = 100 <= low <= high < 1e6 and len(f"{low:.0f}") == len(f"{high:.0f}")
     return bool(same_length or (low >= 0 and high - low < 3 * len(numbers)))
 
 
-def follows_order(codes: np.ndarray, ranks: pd.DataFrame) -> bool:
+def follows_order(codes: np.ndarray, ranks: np.ndarray) -> bool:
     """Whether the groups' means in any column, or their sizes, are like those of the next group."""
-    groups = ranks.groupby(codes)
-    profile = groups.mean().assign(**{"": np.sqrt(groups.size())})[groups.size() >= RARE_BELOW]
-    likeness = 1 - (profile.diff() ** 2).mean() / (2 * profile.var())  # by von Neumann's ratio
+    groups, cells = by_group(codes, ranks)
+    sizes = np.bincount(groups)
+    profile = np.column_stack([means_by(groups, cells), np.sqrt(sizes)])[sizes >= RARE_BELOW]
+    with np.errstate(all="ignore"):
+        likeness = 1 - nan_mean(np.diff(profile, axis=0) ** 2) / (2 * nan_variance(profile))  # von Neumann's ratio
     return bool((likeness * np.sqrt(len(profile)) > 2.5 + np.log(profile.shape[1]) / 4).any())
 
 
-def alike_within(codes: np.ndarray, ranks: pd.DataFrame, is_amount: bool, bar: float = SURE) -> list[str]:
-    """The columns that vary clearly more between the groups than within them, by `bar` standard errors.
+def alike_within(codes: np.ndarray, ranks: np.ndarray, is_amount: bool, bar: float = SURE) -> bool:
+    """Whether any column varies clearly more between the groups than within them, by `bar` standard errors.
 
     If the codes may be an amount, the groups' means must also not follow its order.
     """
-    groups = ranks.groupby(codes)
-    sizes, means = groups.count(), groups.mean()
-    spare = (sizes - 1).clip(lower=0)
-    within = (groups.var() * spare).sum() / spare.sum()
+    groups, cells = by_group(codes, ranks)
+    sizes, means = sums_by(groups, 1.0 * ~np.isnan(cells)), means_by(groups, cells)
     # Each group is compared with the next, so that a smooth effect of a number, such as age, counts for nothing.
-    weights = 1 / (1 / sizes + 1 / sizes.shift())
-    squares = (means.diff() ** 2 * weights).dropna(how="all")
-    between = (squares.sum() - within * squares.count()) / (2 * weights.sum())
-    # The log of an F ratio is about normal. Successive differences overlap, which leaves two thirds of their freedom.
-    doubt = np.sqrt(3 / squares.count() + 2 / spare.sum())
-    found = (squares.mean() > within * np.exp(bar * doubt)) & (between > _SHARED * ranks.var())
+    steps = np.diff(means, axis=0) ** 2
+    pairs, spare = (~np.isnan(steps)).sum(axis=0), np.maximum(sizes - 1, 0).sum(axis=0)
+    with np.errstate(all="ignore"):  # a column with too few cells gets NaN, and is not found
+        within = np.nansum((cells - means[groups]) ** 2, axis=0) / spare
+        weights = 1 / (1 / sizes[1:] + 1 / sizes[:-1])
+        square = nan_mean(steps * weights)
+        between = (square - within) * pairs / (2 * weights.sum(axis=0))
+        # The log of an F ratio is about normal. Successive differences overlap, and keep two thirds of their freedom.
+        found = square > within * np.exp(bar * np.sqrt(3 / pairs + 2 / spare))
+    found &= between > _SHARED * nan_variance(ranks)
     if is_amount:
-        found &= (means.diff() ** 2).mean() > means.var()  # twice the variance if the order means nothing
-    return (between / ranks.var())[found].sort_values(ascending=False, kind="stable").index.tolist()
+        found &= nan_mean(steps) > nan_variance(means)  # twice the variance if the order means nothing
+    return bool(found.any())

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.cells import as_text, is_gap_word
+from causalvae._data.columns.cells import as_text, has_fractions, is_gap_word
 from causalvae._data.columns.gap_codes import zero_stands_apart
 from causalvae._data.read.source import is_unnamed
 from causalvae._data.table import Column, Table, columns_by_node
@@ -28,10 +28,10 @@ _ANY_WEIGHT = re.compile(r"w|wt|weights?")
 
 def typing_notes(table: Table, asked: set[str], groups: list[str]) -> list[str]:
     """`asked` names the columns whose type the user gave, and `groups` the numbers that were found to name groups."""
-    cells_of = dict(zip(table.columns, table.values.T, strict=True))
-    numbers = {own: np.ascontiguousarray(cells) for own, cells in cells_of.items() if not (own.levels or own.block)}
+    cells_of = list(zip(table.columns, np.ascontiguousarray(table.values.T), strict=True))
+    numbers = {own.name: cells for own, cells in cells_of if not (own.levels or own.block)}
     return [
-        *(note for column, cells in cells_of.items() if column.levels for note in _level_notes(column, cells)),
+        *(note for column, cells in cells_of if column.levels for note in _level_notes(column, cells)),
         *_retyping_notes(table.columns, groups),
         *_number_notes(numbers, asked),
         *_other_notes(table),
@@ -51,16 +51,16 @@ def _retyping_notes(columns: tuple[Column, ...], groups: list[str]) -> Iterator[
         )
 
 
-def _number_notes(numbers: dict[Column, np.ndarray], asked: set[str]) -> Iterator[str]:
-    if few := [own.name for own, cells in numbers.items() if own.name not in asked and _has_few_whole_values(cells)]:
+def _number_notes(numbers: dict[str, np.ndarray], asked: set[str]) -> Iterator[str]:
+    if few := [name for name, cells in numbers.items() if name not in asked and _has_few_whole_values(cells)]:
         yield f"Read as counts or ratings: {listed(few, most=20)}. If the numbers only name groups, pass --categorical."
-    if zeros := {own.name: int((cells == 0).sum()) for own, cells in numbers.items() if zero_stands_apart(cells)}:
+    if zeros := {name: int((cells == 0).sum()) for name, cells in numbers.items() if zero_stands_apart(cells)}:
         found = joined([f"0 in {name!r} ({counted(rows, 'row')})" for name, rows in zeros.items()])
         yield (
             f"Read as numbers, though they stand apart from the other values: {found}. If they mean that nothing was "
             f"measured, they can add edges and turn arrows: pass --missing {f'{next(iter(zeros))}=0'!r} for each."
         )
-    if weights := [own.name for own, cells in numbers.items() if _looks_like_weights(own, cells)]:
+    if weights := [name for name, cells in numbers.items() if _looks_like_weights(name, cells)]:
         yield (
             f"These look like sampling weights: {listed(weights)}. The graph takes them as a variable, and weighs all "
             f"rows alike. If they are weights, pass --ignore {weights[0]!r} here, and --weights to effect --data."
@@ -81,9 +81,9 @@ def _other_notes(table: Table) -> Iterator[str]:
         yield f"Columns without a name are called {listed(unnamed)}."
 
 
-def _looks_like_weights(column: Column, cells: np.ndarray) -> bool:
+def _looks_like_weights(name: str, cells: np.ndarray) -> bool:
     """A plain "weight" must also average 1, or spread more widely than bodies do."""
-    name = re.sub(r"[\s_.-]", "", column.name.casefold())
+    name = re.sub(r"[\s_.-]", "", name.casefold())
     named = bool(_SURVEY_WEIGHT.fullmatch(name))
     if not (named or _ANY_WEIGHT.fullmatch(name)) or not (cells >= 0).all():
         return False
@@ -93,12 +93,12 @@ def _looks_like_weights(column: Column, cells: np.ndarray) -> bool:
 def _repeated_rows(values: np.ndarray) -> int:
     """The number of copies, if many are of rows too distinctive to agree by chance, as rows of zeros do."""
     complete = np.flatnonzero(~np.isnan(values).any(axis=1))
-    keys = np.zeros(len(values), dtype=np.uint64)
+    keys = np.zeros(len(complete), dtype=np.uint64)
     for column in values.T:
-        keys = pd.util.hash_array(keys) + pd.util.hash_array(column)
-    if pd.Series(keys[complete]).duplicated().sum() <= len(values) / 50:
-        return 0
-    _, firsts, sizes = np.unique(keys[complete], return_index=True, return_counts=True)
+        keys = pd.util.hash_array(keys) + pd.util.hash_array(column[complete])
+        if len(keys) - len(pd.unique(keys)) <= len(values) / 50:
+            return 0
+    _, firsts, sizes = np.unique(keys, return_index=True, return_counts=True)
     expected, has_rare_value = np.full(len(firsts), float(len(firsts))), np.zeros(len(firsts), dtype=bool)
     for column in values.T:
         codes = pd.factorize(column[complete[firsts]])[0]
@@ -138,8 +138,10 @@ def _plainest(level: str) -> str:
 
 
 def _has_few_whole_values(numbers: np.ndarray) -> bool:
+    if has_fractions(numbers):
+        return False
     seen = numbers[~np.isnan(numbers)]
-    return bool((seen == np.round(seen)).all()) and len(np.unique(seen)) <= min(_MOST_CODES, len(seen) / 4)
+    return len(np.unique(seen)) <= min(_MOST_CODES, len(seen) / 4)
 
 
 def nesting_notes(table: Table) -> list[str]:

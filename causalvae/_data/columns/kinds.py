@@ -13,6 +13,7 @@ from causalvae._data.columns.cells import (
     as_number,
     as_reading,
     could_be_number,
+    has_fractions,
     holds_plain_numbers,
     is_gap_word,
     is_long_integer,
@@ -138,7 +139,8 @@ def _from_written_numbers(name: str, cells: Cells, asked: Kind | None, place: Pl
 def _holds_long_integers(column: pd.Series, missing: Collection[str]) -> bool:
     if column.dtype.kind not in "iuO" or isinstance(column.dtype, pd.CategoricalDtype):
         return False
-    if not any(is_long_integer(str(cell)) for cell in column.dropna().head(100)):  # nearly every column ends here
+    first = column.array[~pd.isna(column.array)][:100]
+    if not any(map(is_long_integer, map(str, first.tolist()))):  # nearly every column ends here
         return False
     return all(map(is_long_integer, _without_gap_words(column, missing).texts))
 
@@ -203,11 +205,7 @@ def _from_numbers(name: str, numbers: np.ndarray, asked: Kind | None, place: Pla
         return Column(name), numbers
     if asked == "category" or (asked is None and ((seen == low) | (seen == high)).all()):
         return _from_words(name, Cells.of(pd.Series(numbers)), "category", ordered=False)
-    if (
-        asked is None
-        and (seen == np.round(seen)).all()
-        and (reason := _label_in_numbers(name, np.unique(seen), len(seen)))
-    ):
+    if asked is None and not has_fractions(seen) and (reason := _label_in_numbers(name, np.unique(seen), len(seen))):
         return reason
     return Column(name), numbers
 

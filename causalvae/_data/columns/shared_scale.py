@@ -63,20 +63,24 @@ def _sharing(table: Table) -> list[int]:
     few = table.take(evenly_spaced(len(table.values), _TESTED_ROWS))
     computed = {formula.target for formula in table.formulas or () if formula.directed}
     own = (at for at, column in enumerate(table.columns) if not (column.levels or column.block or column.added))
-    numbers = [at for at in own if at not in computed and _is_continuous(few.values[:, at])]
+    is_continuous = _continuous(few.values)
+    numbers = [at for at in own if at not in computed and is_continuous[at]]
     if len(numbers) < _FEWEST_COLUMNS or len(few.values) < _FEWEST_ROWS:
         return []
-    cells, design = few.values[:, numbers], _design(few, [at for at in range(len(table.columns)) if at not in numbers])
-    if 3 * design.shape[1] > len(cells):
+    design = _design(few, sorted(set(range(len(table.columns))) - set(numbers)))
+    tested = evenly_spaced(len(numbers), min(_TESTED_COLUMNS, len(design) // 10))
+    if 3 * design.shape[1] > len(design) or not _sizes_agree(few.values[:, np.array(numbers)[tested]], design):
         return []
-    tested = evenly_spaced(len(numbers), min(_TESTED_COLUMNS, len(cells) // 10))
-    if not _sizes_agree(cells[:, tested], design):
-        return []
+    return [numbers[at] for at in _with_one_scale(few.values[:, numbers], tested, design)]
+
+
+def _with_one_scale(cells: np.ndarray, tested: np.ndarray, design: np.ndarray) -> list[int]:
+    """The columns whose size follows that of the `tested` ones, if they look like draws from one elliptical law."""
     fit = _robust_fit(cells[:, tested], design)
     white = _whitened(fit.residuals, fit.correlation)
     sizes = _sizes(white + 0 * cells[:, tested])
     left = least_squares(design, _filled(cells), fit.weights).residuals + 0 * cells
-    others = np.tile(sizes.sum(axis=1, keepdims=True), len(numbers))
+    others = np.tile(sizes.sum(axis=1, keepdims=True), cells.shape[1])
     others[:, tested] -= sizes
     follows = (standardised(others) * _sizes(left)).mean(axis=0)
     chosen = np.flatnonzero(follows > max(np.median(follows) / 2, 0))
@@ -86,7 +90,7 @@ def _sharing(table: Table) -> list[int]:
     is_symmetric = np.median(np.abs(high + low - 2 * middle) / (high - low + 1e-300)) < _MOST_SKEW
     paired = left[:, chosen[evenly_spaced(len(chosen), _PAIRED_COLUMNS)]]
     is_round = _far_rows_point_anywhere(white[:, np.isin(tested, chosen)]) and _same_slopes(fit, design)
-    return [numbers[at] for at in chosen] if is_symmetric and is_round and _all_pairs_share(paired, fit.weights) else []
+    return chosen.tolist() if is_symmetric and is_round and _all_pairs_share(paired, fit.weights) else []
 
 
 def _sizes_agree(cells: np.ndarray, design: np.ndarray) -> bool:
@@ -103,14 +107,18 @@ def _whitened(cells: np.ndarray, correlation: np.ndarray) -> np.ndarray:
     return cells @ (axes / np.sqrt(np.maximum(squares, 1e-6)) @ axes.T)
 
 
-def _is_continuous(cells: np.ndarray) -> bool:
-    counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
-    is_spread = len(counts) >= _FEWEST_VALUES and max(counts[0], counts[-1]) <= max(_LARGEST_PILE * len(cells), 2)
-    return bool(is_spread and 2 * counts.sum() > len(cells))
+def _continuous(values: np.ndarray) -> np.ndarray:
+    """The columns that most rows show, with many values and no pile at either end."""
+    ordered = np.sort(np.ascontiguousarray(values.T))  # gaps come last
+    distinct, seen = 1 + (ordered[:, 1:] > ordered[:, :-1]).sum(axis=1), (~np.isnan(ordered)).sum(axis=1)
+    piles = [(values == end.reduce(values)).sum(axis=0) for end in (np.fmin, np.fmax)]
+    is_spread = (distinct >= _FEWEST_VALUES) & (np.maximum(*piles) <= max(_LARGEST_PILE * len(values), 2))
+    return is_spread & (2 * seen > len(values))
 
 
 def _filled(cells: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(cells), np.nanmedian(cells, axis=0), cells)
+    gaps = np.isnan(cells)
+    return np.where(gaps, np.nanmedian(cells, axis=0), cells) if gaps.any() else np.copy(cells)
 
 
 def _sizes(residuals: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from causalvae._data.columns.close_fits import finite_rows
 from causalvae._data.columns.coding import shuffled_rows
 from causalvae._data.rows import evenly_spaced
 from causalvae._data.table import FEWEST_ROWS, Table
@@ -29,7 +30,8 @@ def with_shares(table: Table, names: Collection[str]) -> Table:
     cells, formulas = table.values[evenly_spaced(len(table.values), _TESTED_ROWS)], table.formulas or []
     computed = {formula.target for formula in formulas if formula.form == "share"}  # their amounts are in the table
     own = (at for at, c in enumerate(table.columns) if c.name in names and not c.levels)
-    wholes = _wholes(cells, [at for at in own if at not in computed and not (cells[:, at] < 0).any()])
+    is_signed = (cells < 0).any(axis=0)
+    wholes = _wholes(cells, [at for at in own if at not in computed and not is_signed[at]])
     formulas = [formula for formula in formulas if not any(set(formula.columns) <= set(whole) for whole in wholes)]
     return replace(table, shares=tuple(map(tuple, wholes)), formulas=formulas)
 
@@ -45,7 +47,7 @@ def _wholes(cells: np.ndarray, columns: list[int]) -> list[list[int]]:
 
 def _one_whole(cells: np.ndarray, columns: list[int]) -> list[int]:
     """All the columns, or those that get about equal weights when they are summed to a constant by least squares."""
-    complete = cells[:, columns][~np.isnan(cells[:, columns]).any(axis=1)]
+    complete = finite_rows(cells[:, columns])
     if len(columns) < _FEWEST_SHARES or len(complete) < FEWEST_ROWS:
         return []
     guesses = [np.ones(len(columns), bool)]

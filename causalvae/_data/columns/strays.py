@@ -13,13 +13,15 @@ _LARGEST_SHARE = 0.005
 def without_strays(table: Table) -> tuple[Table, tuple[str, ...]]:
     """The table with gaps in their place, and a note on each such column."""
     values, notes = table.values, []
+    ordered, counts = np.sort(np.ascontiguousarray(values.T)), (~np.isnan(values)).sum(axis=0)  # gaps sort last
     for position, column in enumerate(table.columns):
-        cells = table.values[:, position]
-        seen = cells[~np.isnan(cells)]
+        cells, seen = table.values[:, position], ordered[position, : counts[position]]
         if column.kind != "number" or len(seen) < 20:
             continue
-        centre, most = np.median(seen), max(1, int(_LARGEST_SHARE * len(seen)))
-        farthest = np.sort(np.partition(np.abs(seen - centre), -most - 1)[-most - 1 :])
+        centre = (seen[(len(seen) - 1) // 2] + seen[len(seen) // 2]) / 2
+        most = max(1, int(_LARGEST_SHARE * len(seen)))
+        ends = np.concatenate([seen[: most + 1], seen[-most - 1 :]])
+        farthest = np.sort(np.abs(ends - centre))[-most - 1 :]
         leaps = np.flatnonzero((farthest[1:] > _LEAP * farthest[:-1]) & (farthest[:-1] > 0))
         if len(leaps):
             stray = np.abs(cells - centre) > farthest[leaps[0]]

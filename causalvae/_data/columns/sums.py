@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causalvae._data.columns.close_fits import ridge_precision
+from causalvae._data.columns.close_fits import MOST_EXAMINED, finite_rows, ridge_precision, unit_columns
 from causalvae._data.columns.computed import find_formulas
 from causalvae._data.columns.cuts import find_cuts
 from causalvae._data.columns.formula import Formula
@@ -18,7 +18,6 @@ _NEARLY_EXACT = 1e-3
 _RIDGE = 1e-12
 _A_FEW = 12  # an exact sum of more terms gets a note
 _MOST_TERMS = 40
-_MOST_EXAMINED = 30
 _SPARE_ROWS = 8  # beyond the number of terms; with fewer, a close fit may be chance
 
 
@@ -107,7 +106,7 @@ def _groups(table: Table, usable: np.ndarray) -> Iterator[np.ndarray]:
         if has_enough_rows(group):
             yield group
     # Each of the best-explained columns with its closest few, judged with gaps at the mean.
-    diagonal, rows = ridge_precision(_standardise(table.values[:, usable]), 0.05, _MOST_EXAMINED)
+    diagonal, rows = ridge_precision(unit_columns(table.values[:, usable]), 0.05, MOST_EXAMINED)
     for row in rows.values():
         group = usable[np.argsort(-np.abs(row) / np.sqrt(diagonal), kind="stable")[: _A_FEW + 1]]
         while len(group) > 1 and seen[:, group].all(axis=1).sum() < len(group) + _SPARE_ROWS:
@@ -115,38 +114,14 @@ def _groups(table: Table, usable: np.ndarray) -> Iterator[np.ndarray]:
         yield np.sort(group)
 
 
-def _standardise(values: np.ndarray) -> np.ndarray:
-    """In place, to columns of mean 0 and length 1."""
-    gaps = np.isnan(values)
-    values[gaps] = 0
-    values -= values.sum(axis=0) / (~gaps).sum(axis=0)
-    values[gaps] = 0
-    lengths = np.sqrt(np.einsum("ij,ij->j", values, values))
-    values /= np.where(lengths > 0, lengths, 1)
-    return values
-
-
-def _correlation(values: np.ndarray) -> np.ndarray:
-    values = _standardise(values)
-    correlation = values.T @ values
-    np.fill_diagonal(correlation, 1)
-    return correlation
-
-
-def _complete(values: np.ndarray, columns: np.ndarray | list[int]) -> np.ndarray:
-    chosen = values[:, columns]
-    complete = ~np.isnan(chosen).any(axis=1)
-    return chosen if complete.all() else chosen[complete]
-
-
 def _sums_within(values: np.ndarray, group: np.ndarray) -> Iterator[_Sum]:
     if len(group) < 2:
         return
-    complete = _complete(values, group)
-    rows = len(complete)
-    correlation = _correlation(complete) + _RIDGE * np.eye(len(group))
+    scores = unit_columns(finite_rows(values[:, group]))
+    rows, correlation = len(scores), scores.T @ scores
+    np.fill_diagonal(correlation, 1 + _RIDGE)
     precision = np.linalg.inv(correlation)
-    for _ in range(_MOST_EXAMINED):
+    for _ in range(MOST_EXAMINED):
         # A total has the largest coefficient in its relation. Of equals, the later column is the likelier copy.
         explained = precision.diagonal() * (1 + 1e-2 * np.arange(len(group)) / len(group))
         total = int(np.argmax(explained))
@@ -178,7 +153,7 @@ def _needed_terms(correlation: np.ndarray, total: int, terms: list[int], rows: i
 
 def _confirmed(values: np.ndarray, total: int, terms: list[int]) -> _Sum | None:
     """Measure the relation on every row that has its columns."""
-    columns = _standardise(_complete(values, [total, *terms]))
+    columns = unit_columns(finite_rows(values[:, [total, *terms]]))
     spare = len(columns) - len(terms) - 1
     residual = columns[:, 0] - columns[:, 1:] @ np.linalg.lstsq(columns[:, 1:], columns[:, 0], rcond=None)[0]
     # A few huge values in the same rows make any columns look alike, so compare with the typical distance.

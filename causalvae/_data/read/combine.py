@@ -14,9 +14,9 @@ import pandas as pd
 from causalvae._data.columns.cells import Cells
 from causalvae._data.read.inputs import check_reading_options, is_path, read_source
 from causalvae._data.read.labelled import in_code_order
-from causalvae._data.read.source import COMPRESSED, Source, is_unnamed, without_empty_rows
-from causalvae._data.table import Column, check_size
-from causalvae._errors import InputError, counted, joined, listed, matching, unknown_name
+from causalvae._data.read.source import COMPRESSED, Source, is_unnamed, matching_any, without_empty_rows
+from causalvae._data.table import check_size
+from causalvae._errors import InputError, counted, joined, listed, unknown_name
 from causalvae._settings import Settings
 
 
@@ -38,11 +38,11 @@ class Combined:
         source, own_row = next((part for part in present if column in part[0].frame), present[0])
         return f"row {source.frame.index[own_row]} of {source.origin}"
 
-    def described(self, column: Column) -> Column:
-        """With the label and the unit that the first file to give them gives."""
-        labels = (source.labels.get(column.name) for source, _ in self.parts)
-        units = (source.units.get(column.name) for source, _ in self.parts)
-        return replace(column, label=next(filter(None, labels), None), unit=next(filter(None, units), None))
+    def captions(self, name: str) -> tuple[str | None, str | None]:
+        """A column's label and unit, from the first file that gives them."""
+        labels = (source.labels.get(name) for source, _ in self.parts)
+        units = (source.units.get(name) for source, _ in self.parts)
+        return next(filter(None, labels), None), next(filter(None, units), None)
 
     def written(self, name: str, shared: bool) -> np.ndarray:
         """A column's cells as their files hold them. Of joined files the first has it, unless it is `shared`."""
@@ -100,7 +100,7 @@ def _inputs(data: Any) -> dict[str, Any]:
 
 def _own_columns(source: Source, settings: Settings) -> set[str]:
     names = list(source.frame.columns)
-    ignored = {name for pattern in settings.ignore for name in matching(pattern, names)}
+    ignored = matching_any(settings.ignore, names)
     return {name for name in names if not is_unnamed(name)} - ignored - {settings.id, settings.domain}
 
 

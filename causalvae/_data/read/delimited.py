@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from causalvae._data.columns.cells import as_number, could_be_number, decimal_mark, is_long_integer, settled_mark
+from causalvae._data.columns.cells import as_number, could_be_number, decimal_mark, settled_mark
 from causalvae._data.read import sheet
 from causalvae._data.read.source import SAMPLED_ROWS, File, Source
 from causalvae._data.table import check_size
@@ -20,18 +20,25 @@ from causalvae._settings import Settings
 
 _SEPARATORS = ("\t", ";", "|", ",")  # the comma comes last, since it may be a decimal mark
 _SPELLED = {"\\t": "\t", "tab": "\t", "space": " "}
+# 001, or a long ID, among cells that are joined by NUL, which no text holds.
+_LOSES_DIGITS = re.compile(r"\0(?:0[0-9]+|[0-9]{16,})\0")
 
 
 def read_delimited(file: File) -> Source:
     with _parsing(file.origin):
-        return _parse(replace(file, content=decoded(file).encode()))
+        return _parse(replace(file, content=_in_utf8(file)))
 
 
 def text_cells(file: File) -> list[list[str]]:
     """Every row of a small file as it stands, for one that is no table of data."""
-    content = decoded(file).encode()
+    content = _in_utf8(file)
     with _parsing(file.origin):
         return list(_rows(content, _separator(content, file.settings)))
+
+
+def _in_utf8(file: File) -> bytes:
+    is_plain = file.settings.encoding is None and file.content.isascii() and b"\0" not in file.content
+    return file.content if is_plain else decoded(file).encode()
 
 
 def decoded(file: File) -> str:
@@ -71,12 +78,12 @@ class _Layout:
         origin, skip_rows, sep = file.origin, file.settings.skip_rows, _separator(file.content, file.settings)
         rows = list(islice(_rows(file.content, sep), (skip_rows or 0) + SAMPLED_ROWS))
         position = sheet.header_position(rows, origin, skip_rows)
-        if not (sample := [row for row in rows[position + 1 :] if sheet.filled(row)]):
+        if not (sample := [row for row in rows[position + 1 :] if sheet.is_filled(row)]):
             raise InputError(f"{origin} has column names but no rows of data. Check that it was saved whole.")
         check_size(origin, file.content.count(b"\n") - position - 1, sheet.usual_width(sample))
         rows[position] = _fitted_header(rows[position], sample, origin, position)
         header = sheet.header_at(rows, position, origin, skip_rows)
-        return cls(file, sep, header, [row for row in rows[header.first_row :] if sheet.filled(row)])
+        return cls(file, sep, header, [row for row in rows[header.first_row :] if sheet.is_filled(row)])
 
     @property
     def width(self) -> int:
@@ -101,12 +108,13 @@ class _Layout:
         except pd.errors.ParserError:
             self.check_row_lengths()
             raise
-        return body.set_axis(body.index + self.header.first_row + 1)
+        # The copy joins columns of one type, which pandas then treats in one step.
+        return body.copy().set_axis(body.index + self.header.first_row + 1)
 
     def check_row_lengths(self) -> None:
         first = self.header.first_row
         for number, row in enumerate(islice(_rows(self.file.content, self.sep), first, None), start=first + 1):
-            if len(row) != self.width and sheet.filled(row):
+            if len(row) != self.width and sheet.is_filled(row):
                 raise InputError(
                     f"Row {number} of {self.file.origin} has {counted(len(row), 'cell')} where the others have "
                     f"{self.width}; it starts with {row[0][:40]!r}. Mend or delete that row, or pass --sep if the "
@@ -121,11 +129,10 @@ def _parse(file: File) -> Source:
     labels = sheet.label_positions(layout.header.names, file.origin, file.settings)
     columns = dict(enumerate(zip(*layout.sample, strict=True)))
     as_text = {at: str for at, cells in columns.items() if at in labels or _would_be_respelled(cells)}
-    sampled = [cell for at, cells in columns.items() if at not in labels for cell in cells]
+    sampled = (cell for at, cells in columns.items() if at not in labels for cell in cells)
     decimal = file.settings.decimal or settled_mark(sampled)
     body = layout.read(decimal=decimal or ".", dtype=as_text)
-    lines = max(content.count(b"\n"), content.count(b"\r")) + (not content.endswith((b"\n", b"\r")))
-    if lines > layout.header.first_row + len(body):
+    if b'"' in content and _line_count(content) > layout.header.first_row + len(body):
         _check_quotes(content, layout.sep, layout.width, layout.sample, file.origin)
     if body[layout.width - 1].isna().any():  # pandas pads short rows without a word
         layout.check_row_lengths()
@@ -150,9 +157,12 @@ def _late_decimal_mark(layout: _Layout, body: pd.DataFrame) -> str:
 
 def _would_be_respelled(cells: tuple[str, ...]) -> bool:
     """Left to itself, pandas respells TRUE, reads 001 as 1, and rounds long IDs in a column with a gap."""
-    is_words = any(cell.strip() for cell in cells) and not any(map(could_be_number, cells))
-    is_padded = any(cell[:1] == "0" and cell[1:].isdigit() for cell in cells)
-    return is_words or is_padded or any(map(is_long_integer, cells))
+    is_words = sheet.is_filled(cells) and not any(map(could_be_number, dict.fromkeys(cells)))
+    return is_words or _LOSES_DIGITS.search("\0".join(["", *cells, ""])) is not None
+
+
+def _line_count(content: bytes) -> int:
+    return max(content.count(b"\n"), content.count(b"\r")) + (not content.endswith((b"\n", b"\r")))
 
 
 def _lines(content: bytes) -> Iterator[str]:
@@ -205,22 +215,23 @@ def _separator(content: bytes, settings: Settings) -> str:
     skipped = settings.skip_rows or 0
 
     def regularity(sep: str) -> tuple[float, bool]:
-        rows = [row for row in islice(_rows(content, sep), skipped, skipped + SAMPLED_ROWS) if sheet.filled(row)]
+        rows = [row for row in islice(_rows(content, sep), skipped, skipped + SAMPLED_ROWS) if sheet.is_filled(row)]
         width = sheet.usual_width(rows)
         if width < 2:
             return 0, sep == ","
         regular = [row for row in rows if len(row) == width]
         return len(regular) / len(rows), any(as_number(cell) is not None for cell in regular[-1]) and sep != ","
 
-    return max(_SEPARATORS, key=regularity)
+    present = [sep for sep in _SEPARATORS if sep == "," or sep.encode() in content]
+    return max(present, key=regularity) if len(present) > 1 else ","
 
 
 def _fitted_header(header: list[str], sample: list[list[str]], origin: str, position: int) -> list[str]:
     """One name for each cell of a row, allowing for a separator at the ends of lines and for R's row names."""
     width = sheet.usual_width(sample)
-    if not sheet.filled(header[width:]) and len(header) >= width:
+    if not sheet.is_filled(header[width:]) and len(header) >= width:
         return header[:width]
-    if len(header) < width and not any(sheet.filled(row[len(header) :]) for row in sample):
+    if len(header) < width and not any(sheet.is_filled(row[len(header) :]) for row in sample):
         return header + [""] * (width - len(header))
     first_cells = {row[0] for row in sample}
     if len(header) == width - 1 and len(first_cells) == len(sample) and _are_row_names(first_cells):

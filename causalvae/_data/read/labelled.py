@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.cells import Labelled, as_text, missing_codes
-from causalvae._data.read.source import File, Source
+from causalvae._data.read.source import File, Source, matching_any
 from causalvae._data.table import check_size
-from causalvae._errors import InputError, joined, matching
+from causalvae._errors import InputError, joined
 
 _NO_ANSWER = re.compile(
     r"\b(refus\w+|declined|do(n.?t|\snot)\sknow|dk|no\s(answer|response)|not\s(answered|asked|stated|reported"
@@ -57,8 +57,7 @@ def _with_labels(
 ) -> Source:
     """A column whose values all have labels is a category. One with a few, such as 0 for "never", holds numbers."""
     settings, names = file.settings, list(frame.columns)
-    numbers = {name for pattern in settings.continuous for name in matching(pattern, names)}
-    categories = {name for pattern in settings.categorical for name in matching(pattern, names)}
+    numbers, categories = matching_any(settings.continuous, names), matching_any(settings.categorical, names)
     missing, unanswered, partly = missing_codes(settings.missing, names, strict=False), [], []
     for name, written in value_labels.items():
         label_of = {code: as_text(label) for code, label in written.items() if label.strip()}

@@ -44,7 +44,7 @@ def from_memory(data: Any, origin: str, settings: Settings) -> Source:
         frame = _frame_of_array(data)
     check_size(origin, *frame.shape)
     frame = with_index(frame, (settings.id, settings.domain, *settings.subject, *settings.time))
-    return Source(origin, frame.set_axis(column_names(frame.columns, origin), axis=1))
+    return Source(origin, frame.set_axis(column_names(frame.columns.tolist(), origin), axis=1))
 
 
 def with_index(frame: pd.DataFrame, keys: Iterable[str | None]) -> pd.DataFrame:

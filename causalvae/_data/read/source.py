@@ -7,7 +7,7 @@ import re
 import sys
 import zlib
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
@@ -16,11 +16,12 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.table import check_bytes, check_size
-from causalvae._errors import InputError, listed
+from causalvae._errors import InputError, listed, matching
 from causalvae._settings import Settings
 
 COMPRESSED: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 SAMPLED_ROWS = 100  # the rows from which a file's layout is judged
+_UNNAMED = re.compile(r"Unnamed: \d+(\.\d+)?")
 _FIRST_CHUNK = 2**24  # bytes; also the longest first line, which leaves each of 5,000 names over 3,000
 _CHUNK = 2**17  # stays in the processor's cache
 
@@ -112,10 +113,14 @@ def column_names(header: Iterable[object], origin: str) -> list[str]:
     return names
 
 
+def matching_any(patterns: Iterable[str], names: Collection[str]) -> set[str]:
+    return {name for pattern in patterns for name in matching(pattern, names)}
+
+
 def is_unnamed(name: str) -> bool:
-    return re.fullmatch(r"Unnamed: \d+(\.\d+)?", name) is not None
+    return _UNNAMED.fullmatch(name) is not None
 
 
 def without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    filled = frame.notna().any(axis=1)
+    filled = frame.notna().to_numpy(bool).any(axis=1)
     return frame if filled.all() else frame[filled]

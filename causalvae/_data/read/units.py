@@ -1,11 +1,12 @@
 """A row of units under the header, and the numbers that a spreadsheet stores for dates."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
+import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.cells import could_be_number, is_gap_word
+from causalvae._data.columns.cells import could_be_number, has_fractions, is_gap_word
 
 _SYMBOL = (
     r"[pnuµμmcdhkMG]?(m|g|s|[lL]|mol|M|Pa|W|Wh|V|A|J|Hz|N|K|S|bar|cal|t|U|IU|Eq|B|Bq|Gy)"
@@ -24,15 +25,17 @@ _FEWEST_MONTHS = 4  # four numbers all fall on the first or last of a month by c
 
 
 def words_above_numbers(row: Sequence[str], below: Sequence[Sequence[str]]) -> list[str]:
-    """The words that a row has in the columns of numbers, if it is no row of data: it has few numbers there."""
-    cells = []
-    for at, cell in enumerate(row):
+    """The words that a row has in the columns of numbers, unless it has a number there too, and so is data."""
+    words = []
+    for at, cell in enumerate(map(str.strip, row)):
         column = [other[at] for other in below[:_ROWS_SEEN] if at < len(other) and other[at].strip()]
-        if 2 * sum(map(could_be_number, column)) > len(column):
-            cells.append(cell.strip())
-    numbers = [cell for cell in cells if could_be_number(cell.lstrip("<>≤≥= "))]
-    words = [cell for cell in cells if cell and cell not in numbers and not is_gap_word(cell)]
-    return words if all(cell.strip("()") in ("1", "1000") for cell in numbers) else []  # a ratio's unit is 1
+        if not cell or is_gap_word(cell) or 2 * sum(map(could_be_number, column)) <= len(column):
+            continue
+        if not could_be_number(cell.lstrip("<>≤≥= ")):
+            words.append(cell)
+        elif cell.strip("()") not in ("1", "1000"):  # a ratio's unit is 1
+            return []
+    return words
 
 
 def is_row_of_units(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
@@ -45,12 +48,16 @@ def unit_in(cell: str) -> str | None:
     return None if unit in ("", "1") or is_gap_word(unit) else unit
 
 
-def serial_dates(name: str, column: pd.Series) -> pd.Series | None:
-    """The dates, if the column counts days as Excel does and is named as a date or holds one day of each month."""
-    if column.dtype.kind not in "if" or not _SERIALS[0] <= column.min() <= column.max() <= _SERIALS[1]:
-        return None
-    dates = pd.to_timedelta((column * 86_400).round(), unit="s") + pd.Timestamp("1899-12-30")
-    seen = dates.dropna().drop_duplicates().dt
-    is_monthly = len(seen.day) >= _FEWEST_MONTHS and (seen.is_month_start.all() or seen.is_month_end.all())
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    return dates if _DATE_NAME.search(words) or (is_monthly and (column.dropna() % 1 == 0).all()) else None
+def serial_dates(frame: pd.DataFrame, exempt: Collection[str]) -> dict[str, pd.Series]:
+    """As dates, each column that counts days as Excel does and is named as a date or holds one day of each month."""
+    numbers, found = frame.select_dtypes("number", exclude="timedelta"), {}
+    days = numbers.to_numpy(dtype=float)
+    low, high = np.fmin.reduce(days, initial=np.nan), np.fmax.reduce(days, initial=np.nan)
+    for name in numbers.columns[(low >= _SERIALS[0]) & (high <= _SERIALS[1])]:
+        dates = pd.to_timedelta((frame[name] * 86_400).round(), unit="s") + pd.Timestamp("1899-12-30")
+        seen = dates.dropna().drop_duplicates().dt
+        is_monthly = len(seen.day) >= _FEWEST_MONTHS and (seen.is_month_start.all() or seen.is_month_end.all())
+        is_named = _DATE_NAME.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+        if name not in exempt and (is_named or (is_monthly and not has_fractions(frame[name].to_numpy()))):
+            found[name] = dates
+    return found

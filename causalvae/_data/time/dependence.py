@@ -1,18 +1,21 @@
 """Whether rows follow from their predecessors: along known steps, or in the order in which they stand."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.cells import Cells, as_number
-from causalvae._data.columns.groups import SURE, ranks_of
+from causalvae._data.columns.groups import SURE, Ranks
 from causalvae._data.table import Table
 from causalvae._data.time.schedules import constant_within
 from causalvae._data.time.stepwise import MOST_ROWS
 from causalvae._data.time.timeline import History
+from causalvae._stats.gaps import nan_mean, nan_variance
 from causalvae._stats.groups import centred
 from causalvae._stats.multiple import critical_z
+from causalvae._stats.ranks import mid_ranks
 
 _RUN_OF_ROWS, _MOST_COLUMNS = 3000, 100  # limits on the work
 _FALSE_ALARMS = 0.005  # for a column's own last step, and again for all other lags
@@ -28,14 +31,14 @@ def serial_in_time(table: Table, beyond_time: bool) -> list[str]:
     table = table.take(np.lexsort([np.asarray(table.step_of_row), np.asarray(table.series_of_row)])[:MOST_ROWS])
     assert table.step_of_row is not None and table.series_of_row is not None
     series, steps = table.series_of_row, table.step_of_row
-    ranks, history = ranks_of(table, slice(None)), History(series, steps)
-    cells = centred(ranks.to_numpy(), series)
+    ranks, history = Ranks.of(table), History(series, steps)
+    cells = centred(ranks.values, series)
     if beyond_time and len(np.unique(series)) > 1:
         cells = centred(centred(cells, np.unique(steps, return_inverse=True)[1]), series)
     cells = np.nan_to_num(cells)
-    clock = centred(pd.Series(steps).rank().to_numpy(), series)
+    clock = centred(mid_ranks(steps), series)
     free = np.abs(clock @ cells) < _LIKE_A_CLOCK * np.linalg.norm(clock) * np.linalg.norm(cells, axis=0) - 1e-6
-    cells, names = cells[:, free], ranks.columns[free]
+    cells, names = cells[:, free], list(compress(ranks.names, free))
     # Taking out a series' mean makes any two of its rows unlike, by this share of the covariance within a row.
     bias = 1 / np.maximum(np.bincount(series)[series] - 1, 1)
     surplus = np.full(len(names), -np.inf)
@@ -79,26 +82,28 @@ def serial_in_order(table: Table, written: pd.DataFrame) -> list[str]:
         table = _within_subjects(table)
     start = max(0, (len(table.values) - _RUN_OF_ROWS) // 2)
     rows = slice(start, start + _RUN_OF_ROWS)
-    ranks = ranks_of(table, rows)
-    x = ranks.to_numpy()
-    near, far = (pd.DataFrame((x[lag:] - x[:-lag]) ** 2) for lag in (1, _FAR))
+    names, ranks = Ranks.of(table, rows)
+    near, far = ((ranks[lag:] - ranks[:-lag]) ** 2 for lag in (1, _FAR))
     if table.domain_of_row is not None:
         domain = table.domain_of_row[rows]
-        near.loc[domain[1:] != domain[:-1]] = far.loc[domain[_FAR:] != domain[:-_FAR]] = np.nan
-    gain, step = far - near, near.mean()
-    found = (gain.mean() > SURE * gain.sem()) & (gain.mean() > (_GROWTH - 1) * step)
+        near[domain[1:] != domain[:-1]] = far[domain[_FAR:] != domain[:-_FAR]] = np.nan
+    gains = far - near[: len(far)]
+    gain, step = nan_mean(gains), nan_mean(near)
+    found = gain > (_GROWTH - 1) * step
+    if found.any():
+        found &= gain > SURE * np.sqrt(nan_variance(gains) / np.maximum((~np.isnan(gains)).sum(axis=0), 1))
     if not found.any():
         return []
-    others = [name for name in written if name not in ranks][:_MOST_COLUMNS]
-    for position, key in enumerate([*x.T, *(ordered_codes(written[name].iloc[rows]) for name in others)]):
+    others = [name for name in written if name not in names][:_MOST_COLUMNS]
+    for position, key in enumerate([*ranks.T, *(ordered_codes(written[name].iloc[rows]) for name in others)]):
         if (restarts := _restarts(key)) is None:
             continue
         # What depends on a sort key, or on a grid's factor, leaps where that starts again. A series goes on.
         if restarts.any():
-            found &= ~(near[restarts].mean() > (1.5 + 3 / np.sqrt(restarts.sum())) * near[~restarts].mean())
+            found &= ~(nan_mean(near[restarts]) > (1.5 + 3 / np.sqrt(restarts.sum())) * nan_mean(near[~restarts]))
         if position < len(found):
             found[position] = False
-    return ranks.columns[(gain.mean() / step)[found].sort_values(ascending=False, kind="stable").index].tolist()
+    return [names[at] for at in sorted(np.flatnonzero(found), key=lambda at: step[at] / gain[at])]
 
 
 def _restarts(key: np.ndarray) -> np.ndarray | None:

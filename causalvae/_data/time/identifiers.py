@@ -7,12 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.groups import SURE, alike_within, follows_order, ranks_of, words_in
+from causalvae._data.columns.cells import has_fractions, plain_numbers
+from causalvae._data.columns.groups import SURE, Ranks, alike_within, follows_order, group_sizes, words_in
 from causalvae._data.columns.kinds import MOST_LEVELS
 from causalvae._data.rows import evenly_spaced, sampled_rows
 from causalvae._data.table import Table
 from causalvae._data.time.dependence import ordered_codes
 from causalvae._data.time.timeline import Timeline
+from causalvae._stats.groups import centred, means_by
 
 _MOST_ROWS, _MOST_IDS, _MOST_SITES = 20_000, 5, 20  # limits on the work
 _FEWEST_SUBJECTS = 5
@@ -36,23 +38,20 @@ class _Suspect(NamedTuple):
 def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Timeline:
     """Among `names`, a column of repeating values whose rows are alike in a way that their order does not explain."""
     rows = sampled_rows(len(frame), _MOST_ROWS)
-    suspects = sorted(_suspects(table, frame.iloc[rows], names))[:_MOST_IDS]
-    ranks = ranks_of(table, rows) if suspects else pd.DataFrame()
+    if not (suspects := sorted(_suspects(table, frame, rows, names))[:_MOST_IDS]):
+        return Timeline()
+    ranks = Ranks.of(table, rows)
     for is_unnamed, unevenness, name in suspects:
         codes = ordered_codes(frame[name])
-        codes, counts = codes[rows], pd.Series(codes).value_counts().to_numpy()
+        codes, counts = codes[rows], group_sizes(codes)
         if counts[counts > 1].sum() <= counts.sum() / 2 or counts.max() >= counts.sum() / 4:
             continue
         if table.domain_of_row is not None and pd.Series(codes).groupby(table.domain_of_row[rows]).nunique().max() < 2:
             continue  # it only names the domains
-        others = ranks.drop(columns=name, errors="ignore")
-        if (
-            is_unnamed
-            and name in ranks
-            and (np.isnan(codes).any() or (unevenness > 0.1 and follows_order(codes, others)))
-        ):
-            continue  # an amount, such as age
-        is_alike = alike_within(codes, others, is_unnamed and name in ranks, SURE if is_unnamed else SURE / 2)
+        others, may_be_amount = ranks.without(name), is_unnamed and name in ranks.names
+        if may_be_amount and (np.isnan(codes).any() or (unevenness > 0.1 and follows_order(codes, others))):
+            continue  # such as age
+        is_alike = alike_within(codes, others, may_be_amount, SURE if is_unnamed else SURE / 2)
         if is_alike or not is_unnamed:
             found = with_sites(Timeline(subject=name), table, frame)
             if is_alike or found.nested_in or found.nested_in_domain:
@@ -60,19 +59,20 @@ def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Tim
     return Timeline()
 
 
-def _suspects(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Iterator[_Suspect]:
+def _suspects(table: Table, frame: pd.DataFrame, rows: np.ndarray, names: Iterable[str]) -> Iterator[_Suspect]:
     """An ordinary category is a cause like any other, and the graph allows for it.
 
     So a column of few values needs an ID's name, or to be whole numbers that each have the same number of rows.
     """
     numbers = {column.name: at for at, column in enumerate(table.columns) if not column.levels}
-    is_measured = (table.values[evenly_spaced(len(table.values), 200)] % 1 > 0).any(axis=0)
+    is_measured = has_fractions(table.values[evenly_spaced(len(table.values), 200)])
     for name in names:
         if name in numbers and (is_measured[numbers[name]] or table.columns[numbers[name]].block):
             continue
-        if (cells := frame[name]).dtype.kind == "f" and (cells.head(200) % 1 > 0).any():
+        cells = frame[name] if len(rows) == len(frame) else frame[name].iloc[rows]
+        if cells.dtype.kind == "f" and has_fractions(plain_numbers(cells)[:200]):
             continue
-        counts = pd.Series(ordered_codes(cells)).value_counts().to_numpy()
+        counts = group_sizes(ordered_codes(cells))
         if (counts > 1).sum() < _FEWEST_SUBJECTS:
             continue
         is_even = len(counts) >= _FEWEST_UNNAMED and np.mean(counts == np.median(counts)) > 0.8
@@ -88,8 +88,8 @@ def with_sites(timeline: Timeline, table: Table, frame: pd.DataFrame) -> Timelin
         return timeline
     ids = ordered_codes(frame[timeline.subject])
     rows = np.flatnonzero(ids < max(_FEWEST_SUBJECTS, np.nanmax(ids, initial=0) * _MOST_ROWS / len(ids) + 1))
-    ranks = ranks_of(table, rows).drop(columns=timeline.subject, errors="ignore")
-    if table.domain_of_row is not None and _restart_evidence(ids[rows], table.domain_of_row[rows], ranks) > SURE:
+    ranks, domains = Ranks.of(table, rows), table.domain_of_row
+    if domains is not None and _restart_evidence(ids[rows], domains[rows], ranks.without(timeline.subject)) > SURE:
         return replace(timeline, nested_in_domain=True)
     sites = {
         column.name: cells
@@ -97,22 +97,24 @@ def with_sites(timeline: Timeline, table: Table, frame: pd.DataFrame) -> Timelin
         if column.name != timeline.subject and not (cells % 1).any() and len(pd.unique(cells)) <= MOST_LEVELS
     }
     evidence = {
-        name: _restart_evidence(ids[rows], cells, ranks.drop(columns=name, errors="ignore"))
+        name: _restart_evidence(ids[rows], cells, ranks.without(timeline.subject, name))
         for name, cells in list(sites.items())[:_MOST_SITES]
     }
     best = max(evidence, key=evidence.__getitem__, default=None)
     return replace(timeline, nested_in=(best,)) if best and evidence[best] > SURE else timeline
 
 
-def _restart_evidence(ids: np.ndarray, sites: np.ndarray, ranks: pd.DataFrame) -> float:
+def _restart_evidence(ids: np.ndarray, sites: np.ndarray, ranks: np.ndarray) -> float:
     """By a two-way analysis of variance: the z of the interaction, or 0 if the ID has an effect of its own."""
-    ranks = ranks - ranks.groupby(sites).transform("mean")
-    cells, subjects = ranks.groupby([ids, sites]), ranks.groupby(ids)
-    if not (subjects.ngroups > 1 and 1.5 * subjects.ngroups <= cells.ngroups <= len(ranks) / 1.5):
+    site, subject = (np.unique(codes, return_inverse=True)[1] for codes in (sites, ids))
+    cell = np.unique(subject * len(site) + site, return_inverse=True)[1]
+    subjects, cells = subject.max(initial=0) + 1, cell.max(initial=0) + 1
+    if not (subjects > 1 and 1.5 * subjects <= cells <= len(ranks) / 1.5):
         return 0.0
-    of_cell, of_id = cells.transform("mean"), subjects.transform("mean")
-    freedom = np.array([len(ranks) - cells.ngroups, cells.ngroups - subjects.ngroups, subjects.ngroups - 1])
-    parts = (ranks - of_cell, of_cell - of_id, of_id.where(ranks.notna()))
-    squares = np.log([(part**2).sum().to_numpy() / own + 1e-9 for part, own in zip(parts, freedom, strict=True)])
+    ranks = centred(ranks, site)
+    of_cell, of_id = means_by(cell, ranks)[cell], means_by(subject, ranks)[subject]
+    freedom = np.array([len(ranks) - cells, cells - subjects, subjects - 1])
+    parts = np.array([ranks - of_cell, of_cell - of_id, of_id + 0 * ranks])
+    squares = np.log(np.nansum(parts**2, axis=1) / freedom[:, None] + 1e-9)
     interaction, own_effect = np.diff(squares, axis=0) / np.sqrt(2 / freedom[:-1] + 2 / freedom[1:])[:, None]
     return float(interaction.max(initial=0)) if own_effect.max(initial=0) < SURE - 1 else 0.0

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import causalvae as cv
-from causalvae._data.columns.close_fits import ridge_precision
+from causalvae._data.columns.close_fits import Screen, close_fits, ridge_precision
 from causalvae._data.columns.computed import find_formulas
 from causalvae._data.columns.cuts import find_cuts
 from causalvae._data.constraints import gather, resolve
@@ -168,3 +168,16 @@ def test_ridge_precision_is_the_inverse(shape):
     diagonal, rows = ridge_precision(scores, 0.05, 5)
     assert diagonal == pytest.approx(inverse.diagonal()) and list(rows) == np.argsort(-diagonal)[:5].tolist()
     assert np.array(list(rows.values())) == pytest.approx(inverse[list(rows)])
+
+
+@pytest.mark.parametrize("rows", [30, 150, 600])
+def test_the_screen_rules_out_only_sets_without_a_close_fit(rows):
+    rng, outcomes = np.random.default_rng(rows), set()
+    for noise in np.tile([0, 1e-3, 3e-3, 1e-2, 1], 10):
+        x = rng.normal(size=(rows, 5))
+        x[:, 0] = x[:, 1] - 2 * x[:, 2] + noise * x[:, 0]
+        x[np.linspace(0, rows - 1, rows // 50).astype(int), 0] += 5  # as many slips as a formula may have
+        x, slack = x.round(2), np.full(5, 0.005)
+        outcomes.add((Screen(x, slack).rules_out(range(5)), any(close_fits(x, slack))))
+    assert (True, True) not in outcomes
+    assert {(True, False), (False, True)} <= outcomes

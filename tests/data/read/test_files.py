@@ -337,3 +337,14 @@ def test_parquet_beyond_the_limits_is_refused_from_its_footer(refusal, save, mon
     path = save(pd.DataFrame(np.zeros((5_000_001, 2), bool), columns=["a", "b"]).to_parquet(), "data.parquet")
     monkeypatch.delattr("pyarrow.parquet.ParquetFile.read")
     assert "5,000,001 rows" in refusal(path)
+
+
+def test_a_workbook_may_hold_durations(load, numbers, tmp_path):
+    from openpyxl import Workbook
+
+    book = Workbook()
+    book.active.append(["a", "b", "wait"])
+    for a, b, wait in numbers[["a", "b", "c"]].to_numpy().tolist():
+        book.active.append([a, b, pd.Timedelta(seconds=round(600 + 100 * wait)).to_pytimedelta()])
+    book.save(tmp_path / "data.xlsx")
+    assert load(tmp_path / "data.xlsx").values[:, 2] == pytest.approx((600 + 100 * numbers["c"]).round())
