@@ -1,14 +1,16 @@
 """The domain of each row, the reference, and what was set by experiment."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from causalvae._data.columns.cells import Cells, as_number, as_text, is_long_integer
+from causalvae._data.columns.cells import Cells, as_number, as_text, check_filled, is_long_integer
 from causalvae._data.read.combine import Combined
 from causalvae._data.table import FEWEST_ROWS, Table
 from causalvae._errors import InputError, counted, joined, listed, select, splits, unknown_name
 from causalvae._settings import Settings
+from causalvae._stats.groups import extremes_by
 
 MOST_DOMAINS = 100
 _SMALL_DOMAIN = 50  # rows
@@ -58,11 +60,7 @@ def _labels(combined: Combined, column: str) -> Cells:
     if column not in combined.frame:
         raise InputError(f"--domain: {unknown_name('column', column, combined.frame.columns)}")
     labels = Cells.of(combined.frame[column])
-    if (empty := labels.codes < 0).any():
-        raise InputError(
-            f"The domain column {column!r} is empty in {counted(empty.sum(), 'row')}, first in "
-            f"{combined.place(column, int(np.argmax(empty)))}. Give each row a domain, or delete those rows."
-        )
+    check_filled(labels.codes < 0, f"The domain column {column!r}", "domain", partial(combined.place, column))
     return labels
 
 
@@ -97,16 +95,16 @@ def interventions(options: Sequence[str], table: Table) -> tuple[tuple[str, str]
 
 def domain_notes(table: Table) -> list[str]:
     """Columns that a domain lacks, and columns that only tell the domains apart."""
-    notes = []
-    varies = np.zeros(len(table.columns), dtype=bool)
+    if table.domain_of_row is None:
+        return []
     names = np.array([column.name for column in table.columns], dtype=object)
-    for position, domain in enumerate(table.domains):
-        values = table.values[table.domain_of_row == position]
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        varies |= high > low
-        if np.isnan(low).any():
-            notes.append(f"Domain {domain!r} lacks {listed(names[np.isnan(low)])}, which counts as a gap there.")
-    if table.domains and not varies.all():
+    low, high = extremes_by(table.domain_of_row, table.values)
+    notes = [
+        f"Domain {domain!r} lacks {listed(names[lacking])}, which counts as a gap there."
+        for domain, lacking in zip(table.domains, np.isnan(low), strict=True)
+        if lacking.any()
+    ]
+    if not (varies := (high > low).any(axis=0)).all():
         notes.append(
             f"Constant within each domain: {listed(names[~varies])}. The effects of such a column cannot be told "
             "from any other difference between the domains."

@@ -46,22 +46,17 @@ def load_table(
     statuses = {pair.status for pair in pairs}
     table = replace(options.typed({*declared.keys, *statuses}), domains=domains, domain_of_row=domain_of_row)
 
-    # What the rows show is used unless an option has spoken. The published methods take the rows as they stand.
-    spoken = {*options.kinds, *options.block_of, *declared.keys, *statuses, *(pair.time for pair in pairs)}
-    spoken |= {column.name for at, column in enumerate(table.columns) if look_alike(table, at)}
-    undecided = [name for name in options.used if name not in spoken and settings.method == DEFAULT_METHOD]
-    knowledge = knowledge or Statements()
-    by_chance = (role.name for role in knowledge.roles if role.kind == "randomised")
-    wanted = {*Statements(required=knowledge.required).names, *by_chance, *(options.nodes or ()), settings.target}
-    free = [name for name in undecided if name not in wanted or name not in table.nodes]
-    if settings.method == DEFAULT_METHOD:
+    undecided, free, knowledge = list[str](), list[str](), knowledge or Statements()
+    if settings.method == DEFAULT_METHOD:  # the published methods take the rows as they stand
+        undecided = _undecided(table, options, {*declared.keys, *statuses, *(pair.time for pair in pairs)})
+        wanted = _wanted_as_nodes(table, options, knowledge, settings.target)
+        free = [name for name in undecided if name not in wanted]
         timeline = Undeclared(table, frame, free, partial(combined.place, "")).completed(declared, knowledge.names)
     # Rows of one stretch of time or of one subject are alike whatever their numbers mean.
-    groups = [] if timeline.keys else numbered_groups(table, undecided)
+    groups = [] if timeline.keys else numbered_groups(table, set(undecided))
     if groups or timeline.keys != declared.keys:
-        table = replace(
-            options.typed({*timeline.keys, *statuses}, groups), domains=domains, domain_of_row=domain_of_row
-        )
+        table = options.typed({*timeline.keys, *statuses}, groups)
+        table = replace(table, domains=domains, domain_of_row=domain_of_row)
 
     if timeline.keys:
         ordering = order_rows(frame, timeline, domain_of_row, partial(combined.place, timeline.keys[-1]))
@@ -76,7 +71,7 @@ def load_table(
         *typing_notes(table, set(options.kinds), groups),
         *censoring_notes(table),
         *indicator_notes(table),
-        *(() if timeline.time else sum_notes(table, formulas=table.formulas, refuse=nodes is None)),
+        *(() if timeline.time else sum_notes(table, table.formulas or [], refuse=nodes is None)),
         *nesting_notes(table),
         *notes_on_domains,
         *domain_notes(table),
@@ -89,6 +84,20 @@ def load_table(
     unused = [name for name in frame.columns.tolist() if name not in tried]
     table = replace(table, notes=notes, dependent_rows=dependence_note(table, frame, unused))
     return draw_censored(replace(table, intervened=interventions(settings.intervened, table)), settings.seed)
+
+
+def _undecided(table: Table, options: ColumnOptions, keys: set[str]) -> list[str]:
+    """The columns on which no option has spoken, so that the rows decide what they are."""
+    durations = (column.name for at, column in enumerate(table.columns) if look_alike(table, at))
+    decided = {*options.kinds, *options.block_of, *keys, *durations}
+    return [name for name in options.used if name not in decided]
+
+
+def _wanted_as_nodes(table: Table, options: ColumnOptions, knowledge: Statements, target: str | None) -> set[str]:
+    """These cannot become the time or the subject."""
+    randomised = (role.name for role in knowledge.roles if role.kind == "randomised")
+    required = Statements(required=knowledge.required).names
+    return set(table.nodes) & {*required, *randomised, *(options.nodes or ()), target}
 
 
 def as_modelled(table: Table, settings: Settings) -> Table:

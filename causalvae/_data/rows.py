@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from causalvae._data.columns.coding import Coding, shuffled_rows
+from causalvae._data.columns.coding import Coding, level_counts, shuffled_rows
 from causalvae._data.table import Table, graph_nodes
-from causalvae._data.time.lags import shared_bursts
+from causalvae._data.time.lags import variance_inflation, within_share
 from causalvae._data.time.timeline import History
 
 LEADING_ROWS = 2000  # of a balanced order, in which every domain has its share
@@ -64,8 +64,7 @@ class Rows:
     def caution(self) -> np.ndarray:
         """Nodes × nodes: by how much an edge must beat the evidence that independent rows would ask of it."""
         nodes, subjects = graph_nodes(self._table.columns), self._table.subject_of_row
-        # Each subject's level uses up one of its rows.
-        share = 1.0 if subjects is None else max(1 - len(np.unique(subjects)) / self._count, 0.5)
+        share = 1.0 if subjects is None else within_share(subjects)
         caution = np.full((len(nodes),) * 2, 1 / share)
         position = {node.name: at for at, node in enumerate(nodes)}
         for at, node in enumerate(nodes):
@@ -77,12 +76,12 @@ class Rows:
         if (steps := self._table.step_of_row) is not None:
             columns = self._table.columns
             numbers = {c.node: at for at, c in enumerate(columns) if not (c.added or c.levels)}
-            bursts = shared_bursts(
+            inflation = variance_inflation(
                 self._table.values[:, list(numbers.values())], History(self._table.series_of_row, steps)
             )
             place = {name: at for at, name in enumerate(numbers)}
             of_node = [place.get(node.of or node.name, -1) for node in nodes]
-            caution *= np.pad(bursts, (0, 1), constant_values=1)[np.ix_(of_node, of_node)]
+            caution *= np.pad(inflation, (0, 1), constant_values=1)[np.ix_(of_node, of_node)]
         return caution
 
     def sample(self, most: int) -> Table:
@@ -123,8 +122,7 @@ class Rows:
         for position in sorted(range(len(table.columns)), key=lambda position: table.columns[position].name):
             key = table.values[:, position]
             if table.columns[position].kind == "category":
-                codes = np.nan_to_num(key + 1).astype(int)
-                key = np.bincount(codes)[codes]
-                last_resort.append(codes)
+                last_resort.append(np.nan_to_num(key + 1))
+                key = level_counts(key)
             keys.append(key)
         return np.lexsort(last_resort + keys)

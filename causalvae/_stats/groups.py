@@ -20,6 +20,13 @@ def means_by(groups: np.ndarray, values: np.ndarray, weights: np.ndarray | None 
         return sums_by(groups, np.where(gaps, 0, values) * shares) / sums_by(groups, shares)
 
 
+def extremes_by(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and the greatest cell, as groups × columns. Any numbers may name the groups, and NaN names none."""
+    order = np.argsort(groups, kind="stable")[: np.count_nonzero(~np.isnan(groups))]
+    starts, cells = np.unique(groups[order], return_index=True)[1], values[order]
+    return np.fmin.reduceat(cells, starts), np.fmax.reduceat(cells, starts)
+
+
 def centred(values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """With each group's own mean taken out: the within transformation. A group of no weight stays as it is."""
     return values - np.nan_to_num(means_by(groups, values, weights))[groups]

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from numbers import Integral, Real
@@ -11,7 +11,7 @@ from numbers import Integral, Real
 import numpy as np
 import pandas as pd
 
-from causalvae._errors import InputError, matching, select, splits
+from causalvae._errors import InputError, counted, matching, select, splits
 
 NUMERIC = "iufm"  # the kinds of dtype that hold numbers or durations
 _MOST_VOTES = 10_000  # on the decimal mark: a hundred columns of the rows that are sampled, and a tenth of a second
@@ -87,19 +87,26 @@ def in_plain_notation(column: pd.Series, decimal: str) -> pd.Series:
     cells = column.dropna().unique().tolist()
     texts = [text for text in cells if isinstance(text, str)]
     numbers = sum(isinstance(cell, int | float) for cell in cells)  # a workbook has them beside text
-    marks = str.maketrans(decimal, ".", _THOUSANDS[decimal] + _SPACES)
-    plain = {text: _bare(text).translate(marks) for text in texts if _NOTATION[decimal].fullmatch(_bare(text))}
-    for text in texts:
-        if (bound := _BOUND.fullmatch(text.strip())) and plain and _NOTATION[decimal].fullmatch(_bare(bound[2])):
-            plain[text] = text if decimal == "." and "," not in text else bound[1] + _bare(bound[2]).translate(marks)
+    if not (plain := _respelled(texts, decimal)):
+        return column
     others = [text.strip() for text in texts if text not in plain and not is_gap_word(text.strip())]
     units = {unit.group().strip() for text in plain if (unit := _UNIT.search(text))}
     # 1.5 beside 1.234 shows that the dot is no thousands mark in this column.
     has_decimal_dots = decimal == "," and any("." in text and as_number(text) is not None for text in others)
     only_in_brackets = not numbers and all(text.startswith("(") or text.endswith("-") for text in plain)  # (1), (2)
-    if not plain or len(plain) + numbers <= len(others) or only_in_brackets or len(units) > 1 or has_decimal_dots:
+    if len(plain) + numbers <= len(others) or only_in_brackets or len(units) > 1 or has_decimal_dots:
         return column
     return column.map(lambda cell: plain.get(cell, cell))
+
+
+def _respelled(texts: list[str], decimal: str) -> dict[str, str]:
+    """Each text that is a number, or a bound such as `<0,5` among numbers, in plain notation."""
+    notation, marks = _NOTATION[decimal], str.maketrans(decimal, ".", _THOUSANDS[decimal] + _SPACES)
+    plain = {text: _bare(text).translate(marks) for text in texts if notation.fullmatch(_bare(text))}
+    for text in texts if plain else ():
+        if (bound := _BOUND.fullmatch(text.strip())) and notation.fullmatch(limit := _bare(bound[2])):
+            plain[text] = text if decimal == "." and "," not in text else bound[1] + limit.translate(marks)
+    return plain
 
 
 class Labelled(str):
@@ -151,6 +158,15 @@ class Cells:
 
     def first_row(self, text: str) -> int:
         return int(np.argmax(self.codes == self.texts.index(text)))
+
+
+def check_filled(empty: np.ndarray, column: str, noun: str, place: Callable[[int], str]) -> None:
+    """For a column that places the rows: their domain, subject or time."""
+    if empty.any():
+        raise InputError(
+            f"{column} is empty in {counted(empty.sum(), 'row')}, first in {place(int(empty.argmax()))}. "
+            f"Give each row a {noun}, or delete those rows."
+        )
 
 
 def as_text(value: object) -> str:

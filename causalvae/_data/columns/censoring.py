@@ -14,6 +14,7 @@ from causalvae._data.columns.coding import shuffled_rows
 from causalvae._data.table import Column, Table
 from causalvae._data.time.timeline import History, features, features_of
 from causalvae._errors import joined
+from causalvae._stats.bases import indicators
 from causalvae._stats.groups import means_by
 from causalvae._stats.ranks import normal_scores, standardised
 from causalvae._stats.regression import least_squares, with_constant
@@ -22,7 +23,7 @@ _FEWEST_READINGS = 15  # distinct values within the limits; with fewer, a cell s
 _LEAST_PILE = 0.02  # of the rows
 _NEAREST = 5  # distinct values, and a pile has three times their mean count
 _SURE = 3.0  # standard errors
-_STRAIGHT = 0.98  # below this, the readings do not look like a bell whose tail is cut off
+_NORMAL_ENOUGH = 0.98  # below this, the readings do not look like a bell whose tail is cut off
 _TRUE_BOUNDS = {-1: (0,), 1: (0, 1, 100)}  # no earnings, or a full score, is the value itself
 _MOST_PREDICTORS = 50
 _SWEEPS = 15
@@ -69,7 +70,7 @@ def with_piles(table: Table, names: Collection[str]) -> Table:
     scores, owners = _scores(table)
     for at, side in suspects:
         cells, pile = values[:, at], float(ends[side][at])
-        is_cut_off = max(_straightness(cells, side * (cells == pile))) > _STRAIGHT
+        is_cut_off = max(_quantile_correlations(cells, side * (cells == pile))) > _NORMAL_ENOUGH
         if at not in marks and is_cut_off and _lies_beyond(side * cells, scores[:, owners != at]):
             columns[at] = replace(columns[at], floor=pile) if side < 0 else replace(columns[at], ceiling=pile)
     found = (censored_cells(column, at, table.values[:, at], marks.get(at)) for at, column in enumerate(columns))
@@ -82,7 +83,7 @@ def _has_pile(cells: np.ndarray) -> bool:
     return len(counts) >= _FEWEST_READINGS and bool(pile > 3 * np.mean(counts[:_NEAREST]) + _SURE * pile**0.5)
 
 
-def _straightness(cells: np.ndarray, sides: np.ndarray) -> tuple[float, float]:
+def _quantile_correlations(cells: np.ndarray, sides: np.ndarray) -> tuple[float, float]:
     """The correlation of the readings with their normal scores: as they are, and as logarithms if they have any."""
     read = (sides == 0) & ~np.isnan(cells)
     scores = normal_scores(np.where(sides, np.copysign(np.inf, sides), cells))[read]
@@ -125,9 +126,9 @@ def draw_censored(table: Table, seed: int = 0) -> Table:
     by_name = sorted(range(len(table.columns)), key=lambda at: table.columns[at].name)
     order = np.argsort(shuffled_rows(values[:, [at for at in by_name if not table.columns[at].levels]].T))
     chains = [_Chain(own) for own in sorted(wanted, key=lambda own: by_name.index(own.column))]
-    context, rng = _Context(table), np.random.default_rng(seed)
+    history, rng = History.of(table), np.random.default_rng(seed)
     for _ in range(_SWEEPS):
-        around = context.around(scores)
+        around = _context(table, history, scores)
         for chain in chains:
             mine = owners == chain.cells.column
             chain.step(np.hstack([scores[:, ~mine], around]), rng.random(len(order))[order])
@@ -137,23 +138,17 @@ def draw_censored(table: Table, seed: int = 0) -> Table:
     return replace(table, values=values)
 
 
-class _Context:
+def _context(table: Table, history: History | None, scores: np.ndarray) -> np.ndarray:
     """What says more about a row than its own cells do: its domain, its subject and the steps around it."""
-
-    def __init__(self, table: Table) -> None:
-        self._table = table
-        self._history = None if table.step_of_row is None else History(table.series_of_row, table.step_of_row)
-
-    def around(self, scores: np.ndarray) -> np.ndarray:
-        table, parts = self._table, [scores[:, :0]]
-        if table.domain_of_row is not None:
-            parts.append(1.0 * (table.domain_of_row[:, None] == np.arange(1, len(table.domains))))
-        if (subjects := table.subject_of_row) is not None:
-            sizes = np.bincount(subjects)[subjects, None]
-            parts.append((means_by(subjects, scores)[subjects] * sizes - scores) / np.maximum(sizes - 1, 1))
-        if self._history:
-            parts += [np.nan_to_num(self._history.earlier(scores, lag)) for lag in _NEIGHBOURING_STEPS]
-        return np.hstack(parts)
+    parts = [scores[:, :0]]
+    if table.domain_of_row is not None:
+        parts.append(indicators(table.domain_of_row, len(table.domains))[:, 1:])
+    if (subjects := table.subject_of_row) is not None:
+        sizes = np.bincount(subjects)[subjects, None]
+        parts.append((means_by(subjects, scores)[subjects] * sizes - scores) / np.maximum(sizes - 1, 1))
+    if history:
+        parts += [np.nan_to_num(history.earlier(scores, lag)) for lag in _NEIGHBOURING_STEPS]
+    return np.hstack(parts)
 
 
 class _Chain:
@@ -161,7 +156,7 @@ class _Chain:
 
     def __init__(self, cells: Censored) -> None:
         self.cells, limits = cells, cells.limits
-        self._logged = bool(np.argmax(_straightness(limits, cells.sides)))
+        self._logged = bool(np.argmax(_quantile_correlations(limits, cells.sides)))
         scaled = np.log(limits) if self._logged else limits
         self._centre, self._spread = np.nanmean(scaled), np.nanstd(scaled)
         self._bounds = (scaled - self._centre) / self._spread

@@ -13,6 +13,7 @@ from causalvae._stats.gram import inverse_root
 MOST_EXAMINED = 30
 NEIGHBOURS = 12
 
+WIDE_RIDGE = 0.05  # on the correlations, where the rows are too few to invert them
 SLIPS = 0.02  # the share of rows that may break a formula, as cells corrected by hand do
 UNEXPLAINED = 0.05  # of a column's variance; rounding to whole numbers leaves that much at a deviation of 1.3
 _EXACT = 1e-10  # a share that the arithmetic itself may leave
@@ -48,13 +49,12 @@ def ridge_precision(scores: np.ndarray, ridge: float, most: int) -> tuple[np.nda
     return diagonal, dict(zip(best.tolist(), own, strict=True))
 
 
-def closest_columns(scores: np.ndarray) -> list[list[int]]:
+def closest_columns(scores: np.ndarray, ridge: float, least_inflation: float = 0) -> list[list[int]]:
     """Each of the best-explained columns, followed by the others with the largest partial correlation."""
-    rows, width = scores.shape
-    diagonal, best = ridge_precision(scores, 1e-4 if rows > 2 * width else 0.05, MOST_EXAMINED)
+    diagonal, best = ridge_precision(scores, ridge, MOST_EXAMINED)
     groups = []
     for column, row in best.items():
-        if diagonal[column] > 2:  # half explained, which a formula still is with a fifth of the cells empty
+        if diagonal[column] > least_inflation:  # the variance inflation factor
             closest = np.argsort(-np.abs(row) / np.sqrt(diagonal), kind="stable")
             groups.append([column, *closest[closest != column][:NEIGHBOURS].tolist()])
     return groups
@@ -69,28 +69,30 @@ class Screen:
 
     def __init__(self, x: np.ndarray, slack: np.ndarray) -> None:
         rows, width = x.shape
-        count = rows - _last_sound(rows)
+        count = rows - _last_inlier(rows)
         blocks = x[: rows // count * count].reshape(count, -1, width)
-        blocks = blocks - blocks.mean(axis=1, keepdims=True)
+        blocks, self._rank = blocks - blocks.mean(axis=1, keepdims=True), blocks.shape[1] - 1
         self._margins = blocks.swapaxes(1, 2) @ blocks - np.diag(rows * (slack**2 + 2 * _EXACT * x.var(axis=0)))
 
     def rules_out(self, columns: Sequence[int]) -> bool:
         """Never for a column with gaps."""
+        if len(columns) > self._rank:
+            return False
         try:
             return bool(np.isfinite(np.linalg.cholesky(self._margins[:, *np.ix_(columns, columns)])).all())
         except np.linalg.LinAlgError:  # they are not positive definite
             return False
 
 
-def _last_sound(rows: int) -> int:
+def _last_inlier(rows: int) -> int:
     return int((1 - SLIPS) * (rows - 1))
 
 
-def sound_rows(both: np.ndarray) -> np.ndarray:
+def inliers(both: np.ndarray) -> np.ndarray:
     """All rows but the few in which the first column lies far from its regression on the others."""
     design, kept = unit_columns(both), np.ones(len(both), dtype=bool)
     target, design[:, 0] = design[:, 0].copy(), len(both) ** -0.5
-    middle, last = len(both) // 2, _last_sound(len(both))
+    middle, last = len(both) // 2, _last_inlier(len(both))
     for _ in range(2):
         gram = design.T @ (used := design * kept[:, None]) + 1e-12 * np.eye(design.shape[1])
         distance = np.abs(target - design @ np.linalg.solve(gram, target @ used))
@@ -102,7 +104,7 @@ def sound_rows(both: np.ndarray) -> np.ndarray:
 
 def close_fits(both: np.ndarray, slack: np.ndarray) -> Iterator[list[int]]:
     """Small sets of the other columns that explain the first: the best of each size, and all that are needed."""
-    both = both[sound_rows(both)]
+    both = both[inliers(both)]
     scores = unit_columns(both)
     gram = scores.T @ scores + 1e-12 * np.eye(scores.shape[1])
 

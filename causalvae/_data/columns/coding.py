@@ -138,7 +138,7 @@ class Coding:
         if any(is_category):
             # Levels that are equally common are told apart by the rows that they occur in.
             encoded = ((node, node.encode(table.values)[0]) for node in nodes)
-            company = _fingerprints([_commonness(cells) if node.levels else cells for node, cells in encoded])
+            company = _fingerprints([level_counts(cells) if node.levels else cells for node, cells in encoded])
             nodes = [_by_count(table, n.columns[0], company) if isinstance(n, Levels) else n for n in nodes]
         return cls(tuple(nodes), np.array(by_name)[order])
 
@@ -174,7 +174,7 @@ def _order_by_contents(nodes: list[Numbers | Levels], values: np.ndarray) -> np.
     """
     company, encoded = np.zeros(len(values)), [node.encode(values)[0] for node in nodes]
     for node, cells in zip(nodes, encoded, strict=True):
-        company += _commonness(cells) / len(values) if node.levels else np.where(np.isnan(cells), 0, cells)
+        company += level_counts(cells) / len(values) if node.levels else np.where(np.isnan(cells), 0, cells)
 
     def key(node: Numbers | Levels, cells: np.ndarray) -> tuple[float, ...]:
         seen = ~np.isnan(cells)
@@ -197,7 +197,7 @@ def _by_count(table: Table, column: int, company: np.ndarray | None = None) -> L
     return Levels((column,), np.lexsort([tie, -np.bincount(codes, minlength=levels)]))
 
 
-def _commonness(codes: np.ndarray) -> np.ndarray:
+def level_counts(codes: np.ndarray) -> np.ndarray:
     """How many rows have each row's level, which says nothing of its name."""
     codes = np.nan_to_num(codes + 1).astype(np.intp)
     return np.bincount(codes)[codes].astype(float)

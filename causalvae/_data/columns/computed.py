@@ -15,11 +15,12 @@ from causalvae._data.columns.close_fits import (
     NEIGHBOURS,
     SLIPS,
     UNEXPLAINED,
+    WIDE_RIDGE,
     Screen,
     close_fits,
     closest_columns,
     finite_rows,
-    sound_rows,
+    inliers,
     unit_columns,
 )
 from causalvae._data.columns.formula import Form, Formula
@@ -82,15 +83,18 @@ class _Sample:
         self.values = values
         self.logs = np.log(np.abs(np.where(values == 0, np.nan, values)))
         plain, logged = unit_columns(values), unit_columns(self.logs)
-        self.sums, self.products = closest_columns(plain), closest_columns(logged)
-        self.logarithms = _closest_logarithms(plain, logged)
-        used = sorted({at for group in (*self.sums, *self.products, *self.logarithms) for at in group})
+        ridge = 1e-4 if len(values) > 2 * values.shape[1] else WIDE_RIDGE
+        # Half explained, which a formula still is with a fifth of the cells empty.
+        sums, products = (closest_columns(own, ridge, least_inflation=2) for own in (plain, logged))
+        logarithms = _closest_logarithms(plain, logged)
+        self.groups: dict[Form, list[list[int]]] = {"sum": sums, "product": products, "log": logarithms}
+        used = sorted(set(chain(*sums, *products, *logarithms)))
         self.slack = np.empty(values.shape)  # it is filled in only where it will be read
         self.slack[:, used] = _half_steps(values[:, used])
 
     def suspects(self) -> Iterator[tuple[tuple[int, ...], Form]]:
         """Sets of columns in which one is nearly a function of the rest."""
-        for form, groups in (("sum", self.sums), ("product", self.products), ("log", self.logarithms)):
+        for form, groups in self.groups.items():
             for group, terms in self._close_fits(form, groups):
                 columns = [group[0], *(group[term] for term in terms)]
                 yield tuple(columns if form == "log" else sorted(columns)), form
@@ -143,7 +147,7 @@ class _Sample:
 
     def shares(self) -> Iterator[Formula]:
         """If s is a's share of a total, then a / s is a sum. Only a share has that form, so it gives the direction."""
-        for target, *others in self.products:
+        for target, *others in self.groups["product"]:
             x = finite_rows(self.values[:, [target, *others]])
             if len(x) < len(others) + _FEWEST_ROWS or x[:, 0].min() < 0 or not 0 < x[:, 0].max() <= 100:
                 continue
@@ -163,7 +167,7 @@ class _Sample:
         rows = np.flatnonzero(np.isfinite(both).all(axis=1))
         if len(rows) < len(inputs) + _FEWEST_ROWS:
             return None
-        rows = rows[sound_rows(both[rows])]
+        rows = rows[inliers(both[rows])]
         y, x = both[rows, 0], both[rows, 1:]
         # Rounding blurs some rows far more than others, above all in the logarithms of small numbers.
         rough = np.linalg.lstsq(x - x.mean(axis=0), y - y.mean(), rcond=None)[0]
@@ -252,7 +256,8 @@ def _half_steps(values: np.ndarray) -> np.ndarray:
         return ~(np.abs(sizes - np.round(sizes / steps) * steps) > 1e-12 * sizes)
 
     head = size[:_SCREENED_ROWS]
-    possible = is_rounded(head, units(head)[:, None] / scales[:, None, None]).all(axis=2)  # units × scales × columns
+    # Units × scales × columns.
+    possible = np.asarray(is_rounded(head, units(head)[:, None] / scales[:, None, None]).all(axis=2))
     for at in np.flatnonzero(possible.any(axis=(0, 1))):
         for unit, may_hold in zip(units(size[:, at]), possible[..., at], strict=True):
             steps = (unit / scale for scale in scales[may_hold])

@@ -8,6 +8,7 @@ from math import lgamma, log
 import numpy as np
 
 from causalvae._data.table import Table
+from causalvae._stats.groups import extremes_by
 
 _SCREENED_ROWS = 200  # nearly every pair is ruled out on these alone
 _FEWEST_ROWS = 150  # in simulations, groups that a category sets apart pass one time in 20 at 60 rows, in 400 at 300
@@ -38,11 +39,8 @@ def find_cuts(table: Table) -> Iterator[Cut]:
     head = table.values[:: max(1, len(table.values) // _SCREENED_ROWS)]
     readings = head[:, numbers]
     for target in categories if len(numbers) else ():
-        levels = [readings[head[:, target] == code] for code in range(len(table.columns[target].levels))]
-        low = np.sort([np.fmin.reduce(level, initial=np.inf) for level in levels], axis=0)
-        high = np.array([np.fmax.reduce(level, initial=-np.inf) for level in levels])
-        high = np.sort(np.where(np.isinf(high), np.inf, high), axis=0)
-        for number in numbers[(high[:-1] <= low[1:]).all(axis=0)].tolist():
+        low, high = np.sort(extremes_by(head[:, target], readings), axis=1)
+        for number in numbers[~(high[:-1] > low[1:]).any(axis=0)].tolist():
             if starts := _starts(table.values[:, target], table.values[:, number], len(numbers) * len(categories)):
                 yield Cut(target, number, starts)
                 break

@@ -43,16 +43,15 @@ def _stand_apart(codes: np.ndarray, others: np.ndarray, cells: int, rows: int) -
     leap, spacing = abs(codes[-1] - others[0]), np.abs(np.diff(others[:_NEAREST])).mean()
     beside_measurements = abs(codes[0]) == 9 and len(others) > _MANY_VALUES and others.min() < 0  # as of z-scores
     is_short = abs(codes[-1]) < 10 and not beside_measurements
-    if is_short:
-        if cells > _MOST_SHORT * rows and codes[0] > 0:
+    if is_short and codes[0] > 0:
+        is_rating = others[-1] in (0, 1) and (np.diff(others) == -1).all()
+        if not is_rating or cells > _MOST_SHORT * rows or (codes[0] == 8 and leap < 3):
             return False
-        if codes[0] < 0:  # below an amount that cannot be negative, and no part of a scale from −2 to 2
-            if others[0] < 0 or set(-codes) == set(others) - {0}:
-                return False
-            if cells >= 3 and not np.array_equal(others[:3], np.arange(len(others[:3]))):
-                return bool(len(others) > _NEAREST or cells <= _MOST_SHORT * rows)
-        elif others[-1] not in (0, 1) or (np.diff(others) != -1).any() or (codes[0] == 8 and leap < 3):
-            return False  # not the scale of a rating
+    elif is_short:  # below an amount that cannot be negative, and no part of a scale from −2 to 2
+        if others[0] < 0 or set(-codes) == set(others) - {0}:
+            return False
+        if cells >= 3 and not np.array_equal(others[:3], np.arange(len(others[:3]))):
+            return bool(len(others) > _NEAREST or cells <= _MOST_SHORT * rows)
     elif leap > _FAR * np.ptp(others) or (codes[0] < 0 <= others[0] and cells >= 3):
         return True
     empty_places = leap / spacing - 1

@@ -48,7 +48,7 @@ def group_sizes(codes: np.ndarray) -> np.ndarray:
     return np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
 
 
-def by_group(codes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _by_group(codes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a code: their groups, numbered from 0 in the codes' order, and their values."""
     known = ~np.isnan(codes)
     return np.unique(codes[known], return_inverse=True)[1], values[known]
@@ -68,7 +68,7 @@ def numbered_groups(table: Table, names: Collection[str]) -> list[str]:
     return [
         name
         for name, codes in list(suspects.items())[:_MOST_SUSPECTS]
-        if alike_within(codes, others := ranks.without(name), is_amount=True) and not follows_order(codes, others)
+        if is_clustered(codes, others := ranks.without(name), is_amount=True) and not follows_order(codes, others)
     ]
 
 
@@ -84,7 +84,7 @@ def _are_like_labels(codes: np.ndarray) -> bool:
 
 def follows_order(codes: np.ndarray, ranks: np.ndarray) -> bool:
     """Whether the groups' means in any column, or their sizes, are like those of the next group."""
-    groups, cells = by_group(codes, ranks)
+    groups, cells = _by_group(codes, ranks)
     sizes = np.bincount(groups)
     profile = np.column_stack([means_by(groups, cells), np.sqrt(sizes)])[sizes >= RARE_BELOW]
     with np.errstate(all="ignore"):
@@ -92,12 +92,12 @@ def follows_order(codes: np.ndarray, ranks: np.ndarray) -> bool:
     return bool((likeness * np.sqrt(len(profile)) > 2.5 + np.log(profile.shape[1]) / 4).any())
 
 
-def alike_within(codes: np.ndarray, ranks: np.ndarray, is_amount: bool, bar: float = SURE) -> bool:
+def is_clustered(codes: np.ndarray, ranks: np.ndarray, is_amount: bool, bar: float = SURE) -> bool:
     """Whether any column varies clearly more between the groups than within them, by `bar` standard errors.
 
     If the codes may be an amount, the groups' means must also not follow its order.
     """
-    groups, cells = by_group(codes, ranks)
+    groups, cells = _by_group(codes, ranks)
     sizes, means = sums_by(groups, 1.0 * ~np.isnan(cells)), means_by(groups, cells)
     # Each group is compared with the next, so that a smooth effect of a number, such as age, counts for nothing.
     steps = np.diff(means, axis=0) ** 2

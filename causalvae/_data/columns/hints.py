@@ -13,6 +13,7 @@ from causalvae._data.columns.gap_codes import zero_stands_apart
 from causalvae._data.read.source import is_unnamed
 from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._errors import counted, joined, listed
+from causalvae._stats.groups import extremes_by
 
 _MOST_CODES = 10
 _BY_CHANCE = 0.01  # the equal rows that a row may expect, and still count as copied if it has one
@@ -171,11 +172,7 @@ def nesting_notes(table: Table) -> list[str]:
 
 def _determined(fine: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Which of `others` have one value within each level of `fine`."""
-    determined = np.ones(others.shape[1], dtype=bool)
-    for level in np.unique(fine[~np.isnan(fine)]):
-        within = others[fine == level]
-        determined &= ~(np.fmax.reduce(within) > np.fmin.reduce(within))
-    return determined
+    return ~np.less(*extremes_by(fine, others)).any(axis=0)
 
 
 def _is_nested(fine: np.ndarray, coarse: np.ndarray) -> bool:

@@ -4,19 +4,20 @@ import math
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import takewhile
+from os.path import commonprefix
 
 import numpy as np
 
-from causalvae._data.columns.kinds import MOST_LEVELS
+from causalvae._data.columns.kinds import MOST_LEVELS, unused_label
 from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._errors import listed, matching
+from causalvae._stats.bases import indicators
 
 _CHANCE = 0.01  # of a note on independent columns, allowing for the number of groups that could have been picked
 _MOST_NOTES = 10
 
 
-def is_indicator(column: Column, values: np.ndarray) -> bool:
+def _is_indicator(column: Column, values: np.ndarray) -> bool:
     if column.kind == "category":
         return tuple(map(str.casefold, column.levels)) in (("0", "1"), ("false", "true")) and not column.indicators
     return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
@@ -36,8 +37,7 @@ def level_codes(ones: np.ndarray, column: Column) -> np.ndarray:
 
 def indicator_values(codes: np.ndarray, column: Column) -> np.ndarray:
     """The inverse of `level_codes`."""
-    levels = np.arange(len(column.levels))[-len(column.indicators) :]
-    return np.where(np.isnan(codes)[:, None], np.nan, codes[:, None] == levels)
+    return indicators(codes, len(column.levels))[:, -len(column.indicators) :]
 
 
 def join_indicators(table: Table, nodes: Collection[str]) -> Table:
@@ -47,16 +47,13 @@ def join_indicators(table: Table, nodes: Collection[str]) -> Table:
         if node not in nodes or not 2 <= len(positions) <= MOST_LEVELS:
             continue
         ones = values[:, positions]
-        if not all(is_indicator(columns[at], own) for at, own in zip(positions, ones.T, strict=True)):
+        if not all(_is_indicator(columns[at], own) for at, own in zip(positions, ones.T, strict=True)):
             continue
         names = tuple(columns[at].name for at in positions)
         if overlaps := int((np.nansum(ones, axis=1) > 1).sum()):
             notes.append(f"--node {node} is a vector, not a category: {overlaps:,} of its rows have several ones.")
             continue
-        none = "(none)"
-        while none in names:
-            none = f"({none})"
-        levels = (none, *names) if (ones == 0).all(axis=1).any() else names
+        levels = (unused_label("none", names), *names) if (ones == 0).all(axis=1).any() else names
         first, *rest = positions
         columns[first] = Column(node, "category", levels, modality=columns[first].modality, indicators=names)
         values = values.copy()
@@ -72,7 +69,7 @@ def indicator_notes(table: Table) -> list[str]:
     positions = [
         at
         for at, column in enumerate(table.columns)
-        if column.levels and column.block is None and is_indicator(column, table.values[:, at])
+        if column.levels and column.block is None and _is_indicator(column, table.values[:, at])
     ]
     names = [table.columns[at].name for at in positions]
     taken = {*table.left_out, *table.nodes, *(name for column in table.columns for name in column.own_names)}
@@ -123,7 +120,7 @@ def _stem(name: str) -> str:
 
 
 def _node_options(members: Sequence[str], taken: set[str]) -> str:
-    prefix = "".join(own[0] for own in takewhile(lambda own: len(set(own)) == 1, zip(*members, strict=False)))
+    prefix = commonprefix(members)  # noqa: RUF071 (these are names, not paths)
     prefix = _stem(prefix) or prefix
     node = re.sub(r"[\W_]+$|=", "", prefix).strip() or "group"
     patterns = [f"{prefix}*"] if set(matching(f"{prefix}*", taken)) == set(members) else members

@@ -43,7 +43,7 @@ _TIME = r"\d\d?:\d\d(:\d\d(\.\d+)?)? ?([a-z]{1,4}|[+-]\d\d:?\d\d)?"
 _DATE = re.compile(rf"({_DAY})([t, ]+{_TIME})?|{_TIME}", re.IGNORECASE)
 
 
-def rare_levels(counts: np.ndarray) -> np.ndarray:
+def _rare_levels(counts: np.ndarray) -> np.ndarray:
     """Which levels to pool. A single rare level has nothing to be pooled with."""
     enough = np.clip(counts.sum() // 20, 2, RARE_BELOW)
     if len(counts) > MOST_LEVELS:
@@ -55,7 +55,7 @@ def rare_levels(counts: np.ndarray) -> np.ndarray:
 def category(name: str, cells: Cells, ordered: bool = False) -> tuple[Column, np.ndarray]:
     """The column and its codes. Ordered levels keep their order, and are pooled only if they are too many."""
     ordered = ordered and len(cells.texts) <= MOST_LEVELS
-    rare = np.zeros(len(cells.texts), dtype=bool) if ordered else rare_levels(cells.counts())
+    rare = np.zeros(len(cells.texts), dtype=bool) if ordered else _rare_levels(cells.counts())
     pooled = sorted((text for text, is_rare in zip(cells.texts, rare, strict=True) if is_rare), key=_natural)
     levels = [text for text, is_rare in zip(cells.texts, rare, strict=True) if not is_rare]
     if not ordered:
@@ -63,11 +63,13 @@ def category(name: str, cells: Cells, ordered: bool = False) -> tuple[Column, np
     code_of = {level: code for code, level in enumerate(levels)}
     codes = cells.per_row([code_of.get(text, len(levels)) for text in cells.texts])
     if pooled:
-        label = "(rare)"
-        while label in code_of:
-            label = f"({label})"
-        levels.append(label)
+        levels.append(unused_label("rare", code_of))
     return Column(name, "category", tuple(levels), ordered, tuple(pooled)), codes
+
+
+def unused_label(word: str, taken: Collection[str]) -> str:
+    """The word in as many brackets as set it apart."""
+    return unused_label(label, taken) if (label := f"({word})") in taken else label
 
 
 def _natural(text: str) -> tuple[bool, float, str]:
@@ -104,6 +106,10 @@ def typed_column(name: str, column: pd.Series, asked: Kind | None, missing: Coll
         return _from_numbers(name, plain_numbers(column), asked, place)
     if column.dtype.kind == "M" and asked is None:
         return _DATES
+    return _from_texts(name, column, asked, missing, place)
+
+
+def _from_texts(name: str, column: pd.Series, asked: Kind | None, missing: Collection[str], place: Place) -> Typed:
     cells = Cells.of(column, missing)
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     if asked == "category" and not is_categorical and not any(map(_is_word, cells.texts)):  # 1.1 and 1.10 are two
@@ -129,7 +135,7 @@ def _from_written_numbers(name: str, cells: Cells, asked: Kind | None, place: Pl
     least = min((number for number in numbers if number is not None), default=None)
     readings = [as_reading(text, least) for text in cells.texts]
     if (is_word := is_word & np.array([reading is None for reading in readings])).any():
-        raise not_a_number(name, cells, is_word, place)
+        raise _not_a_number(name, cells, is_word, place)
     typed = _from_numbers(name, cells.per_row(readings), asked, place, censored=True)
     if isinstance(typed, tuple) and any(side_of(text) and as_reading(text, None) is None for text in cells.texts):
         return replace(typed[0], floor=least), typed[1]
@@ -164,7 +170,7 @@ def _words_are_slips(counts: np.ndarray, values: list[float | None], is_word: np
     return bool(many_numbers_few_words or words <= numbers / 20 or words <= 2 < numbers)
 
 
-def not_a_number(name: str, cells: Cells, is_word: np.ndarray, place: Place) -> InputError:
+def _not_a_number(name: str, cells: Cells, is_word: np.ndarray, place: Place) -> InputError:
     word = cells.texts[int(np.argmax(is_word))]
     row, others = cells.first_row(word), cells.counts()[is_word].sum() - 1
     more = f" (and {counted(others, 'more cell')} like it)" if others else ""
@@ -248,7 +254,7 @@ def _from_words(name: str, cells: Cells, asked: Kind | None, ordered: bool) -> T
         return _SPARSE
     if len(counts) == 1:
         return CONSTANT
-    rare = rare_levels(counts)
+    rare = _rare_levels(counts)
     if asked is None and not (ordered and len(counts) <= MOST_LEVELS):
         if _are_dates(cells.texts):
             return _DATES

@@ -13,9 +13,8 @@ _LARGEST_SHARE = 0.005
 def without_strays(table: Table) -> tuple[Table, tuple[str, ...]]:
     """The table with gaps in their place, and a note on each such column."""
     values, notes = table.values, []
-    ordered, counts = np.sort(np.ascontiguousarray(values.T)), (~np.isnan(values)).sum(axis=0)  # gaps sort last
-    for position, column in enumerate(table.columns):
-        cells, seen = table.values[:, position], ordered[position, : counts[position]]
+    for position, (column, cells) in enumerate(zip(table.columns, table.values.T, strict=True)):
+        seen = np.sort(cells[~np.isnan(cells)])
         if column.kind != "number" or len(seen) < 20:
             continue
         centre = (seen[(len(seen) - 1) // 2] + seen[len(seen) // 2]) / 2

@@ -5,8 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causalvae._data.columns.close_fits import MOST_EXAMINED, finite_rows, ridge_precision, unit_columns
-from causalvae._data.columns.computed import find_formulas
+from causalvae._data.columns.close_fits import (
+    MOST_EXAMINED,
+    WIDE_RIDGE,
+    closest_columns,
+    finite_rows,
+    unit_columns,
+)
 from causalvae._data.columns.cuts import find_cuts
 from causalvae._data.columns.formula import Formula
 from causalvae._data.table import Table
@@ -27,36 +32,44 @@ class _Sum:
     terms: tuple[int, ...]
     exact: bool
 
+    @property
+    def columns(self) -> set[int]:
+        return {self.total, *self.terms}
 
-def sum_notes(
-    table: Table, changes: Table | None = None, formulas: list[Formula] | None = None, refuse: bool = True
-) -> list[str]:
+
+def sum_notes(table: Table, formulas: list[Formula], refuse: bool, changes: Table | None = None) -> list[str]:
     """Notes on computed columns and near-exact sums. To `refuse` an exact one takes more rows than columns.
 
     Sums are looked for among `changes`, if there are any, since any two trends are almost linear in each other.
     """
-    formulas, found = find_formulas(table) if formulas is None else formulas, []
-    shares = {formula.target for formula in formulas if formula.form == "share"}.union(*table.shares)
+    found, refuse = list[str](), refuse and len(table.values) > len(table.columns)
     for relation in _sums(changes or table):
-        members = {relation.total, *relation.terms}
-        if len(members) > 2 and members <= shares:  # their formulas, or the note on shares, say why they add up
-            continue
-        if not relation.exact and any(f.directed and members == set(f.columns) for f in formulas):
-            continue
-        formulas = [f for f in formulas if f.directed or not f.is_linear or members != set(f.columns)]
-        total, terms = table.columns[relation.total], [table.columns[term] for term in relation.terms]
-        names = listed([term.name for term in terms], most=_A_FEW)
-        has_number = any(column.kind == "number" for column in (total, *terms))
-        if refuse and relation.exact and has_number and len(terms) <= _A_FEW and len(table.values) > len(table.columns):
-            raise InputError(
-                f"Column {total.name!r} is an exact linear function of {names}, so one of them only repeats the rest. "
-                f"Leave one out, as with --ignore {total.name!r}."
-            )
-        if has_number or len(terms) > 1:  # two equal categories are noted as nested
-            found.append(f"{total.name!r} is {'' if relation.exact else 'almost '}a linear function of {names}")
+        if not _is_explained(relation, formulas, table):
+            formulas = [f for f in formulas if f.directed or not f.is_linear or relation.columns != set(f.columns)]
+            found += _described(relation, table, refuse)
     advice = "If one is computed from the others, their edges are arithmetic and may hide real ones: --ignore it."
     shown = "; ".join(found[:5]) + ("; and more" if len(found) > 5 else "")
     return [*_formula_notes(formulas, table), *([f"Exact or near-exact sums: {shown}. {advice}"] if found else [])]
+
+
+def _is_explained(relation: _Sum, formulas: list[Formula], table: Table) -> bool:
+    """Whether a formula, or the note on shares, already says why these columns add up."""
+    shares = {formula.target for formula in formulas if formula.form == "share"}.union(*table.shares)
+    if len(relation.terms) > 1 and relation.columns <= shares:
+        return True
+    return not relation.exact and any(f.directed and relation.columns == set(f.columns) for f in formulas)
+
+
+def _described(relation: _Sum, table: Table, refuse: bool) -> Iterator[str]:
+    total, names = table.columns[relation.total].name, listed((table.columns[at].name for at in relation.terms), _A_FEW)
+    has_number = any(table.columns[at].kind == "number" for at in relation.columns)
+    if refuse and relation.exact and has_number and len(relation.terms) <= _A_FEW:
+        raise InputError(
+            f"Column {total!r} is an exact linear function of {names}, so one of them only repeats the rest. "
+            f"Leave one out, as with --ignore {total!r}."
+        )
+    if has_number or len(relation.terms) > 1:  # two equal categories are noted as nested
+        yield f"{total!r} is {'' if relation.exact else 'almost '}a linear function of {names}"
 
 
 def _formula_notes(formulas: list[Formula], table: Table) -> Iterator[str]:
@@ -106,9 +119,8 @@ def _groups(table: Table, usable: np.ndarray) -> Iterator[np.ndarray]:
         if has_enough_rows(group):
             yield group
     # Each of the best-explained columns with its closest few, judged with gaps at the mean.
-    diagonal, rows = ridge_precision(unit_columns(table.values[:, usable]), 0.05, MOST_EXAMINED)
-    for row in rows.values():
-        group = usable[np.argsort(-np.abs(row) / np.sqrt(diagonal), kind="stable")[: _A_FEW + 1]]
+    for closest in closest_columns(unit_columns(table.values[:, usable]), WIDE_RIDGE):
+        group = usable[closest]
         while len(group) > 1 and seen[:, group].all(axis=1).sum() < len(group) + _SPARE_ROWS:
             group = group[:-1]
         yield np.sort(group)
@@ -120,8 +132,8 @@ def _sums_within(values: np.ndarray, group: np.ndarray) -> Iterator[_Sum]:
     scores = unit_columns(finite_rows(values[:, group]))
     rows, correlation = len(scores), scores.T @ scores
     np.fill_diagonal(correlation, 1 + _RIDGE)
-    precision = np.linalg.inv(correlation)
-    for _ in range(MOST_EXAMINED):
+    for _ in range(min(MOST_EXAMINED, len(group) - 1)):
+        precision = np.linalg.inv(correlation)
         # A total has the largest coefficient in its relation. Of equals, the later column is the likelier copy.
         explained = precision.diagonal() * (1 + 1e-2 * np.arange(len(group)) / len(group))
         total = int(np.argmax(explained))
@@ -133,9 +145,6 @@ def _sums_within(values: np.ndarray, group: np.ndarray) -> Iterator[_Sum]:
             yield relation
         kept = np.arange(len(group)) != total
         group, correlation = group[kept], correlation[np.ix_(kept, kept)]
-        if len(group) < 2:
-            return
-        precision = np.linalg.inv(correlation)
 
 
 def _needed_terms(correlation: np.ndarray, total: int, terms: list[int], rows: int) -> list[int]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
@@ -90,6 +90,11 @@ def _inputs(data: Any) -> dict[str, Any]:
         return {"": data[0]}
     if not all(map(is_path, data)):
         return {str(number): item for number, item in enumerate(data, start=1)}
+    return _by_file_name(data)
+
+
+def _by_file_name(data: Sequence[Any]) -> dict[str, Any]:
+    """By their stems, or else their folders, or else their whole paths."""
     paths = [Path(item) for item in data]
     stems = [Path(path.stem).stem if path.suffix.lower() in COMPRESSED else path.stem for path in paths]
     for names in (stems, [path.absolute().parent.name for path in paths], [str(path) for path in paths]):

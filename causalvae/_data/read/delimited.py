@@ -111,6 +111,12 @@ class _Layout:
         # The copy joins columns of one type, which pandas then treats in one step.
         return body.copy().set_axis(body.index + self.header.first_row + 1)
 
+    def read_as_written(self) -> pd.DataFrame:
+        """Spaces at the start of a cell are kept too, unless they are separators or precede a quote."""
+        ends = rb"\r\n" + re.escape(self.sep).encode()
+        padded = self.sep == " " or re.search(rb'[%s] +"(?!"[^"%s])' % (ends, ends), self.file.content) is not None
+        return self.read(padded, dtype=str)
+
     def check_row_lengths(self) -> None:
         first = self.header.first_row
         for number, row in enumerate(islice(_rows(self.file.content, self.sep), first, None), start=first + 1):
@@ -133,16 +139,12 @@ def _parse(file: File) -> Source:
     decimal = file.settings.decimal or settled_mark(sampled)
     body = layout.read(decimal=decimal or ".", dtype=as_text)
     if b'"' in content and _line_count(content) > layout.header.first_row + len(body):
-        _check_quotes(content, layout.sep, layout.width, layout.sample, file.origin)
+        _check_quotes(layout)
     if body[layout.width - 1].isna().any():  # pandas pads short rows without a word
         layout.check_row_lengths()
     if decimal is None and (decimal := _late_decimal_mark(layout, body.drop(columns=labels))) == ",":
         body = layout.read(decimal=decimal, dtype=as_text)
-    written = None
-    if file.keep_written:  # spaces at the start of a cell are copied too, unless they are separators or precede a quote
-        ends = rb"\r\n" + re.escape(layout.sep).encode()
-        padded = layout.sep == " " or re.search(rb'[%s] +"(?!"[^"%s])' % (ends, ends), content) is not None
-        written = layout.read(padded, dtype=str)
+    written = layout.read_as_written() if file.keep_written else None
     return sheet.tidy_source(body, layout.header, file, decimal or ".", written)
 
 
@@ -184,9 +186,10 @@ def _rows_and_lines(content: bytes, sep: str) -> Iterator[tuple[list[str], range
         raise csv.Error(f"{error}, from line {first}") from None
 
 
-def _check_quotes(content: bytes, sep: str, width: int, sample: list[list[str]], origin: str) -> None:
+def _check_quotes(layout: _Layout) -> None:
     """A quoted cell may hold line breaks. If its lines are themselves rows of the table, the quotes are strays."""
-    regular = [row for row in sample if len(row) == width]
+    content, origin, sep, width = layout.file.content, layout.file.origin, layout.sep, layout.width
+    regular = [row for row in layout.sample if len(row) == width]
     numeric = [at for at in range(width) if 2 * sum(could_be_number(row[at]) for row in regular) > len(regular)]
 
     def is_row(line: str) -> bool:

@@ -61,10 +61,7 @@ def _with_labels(
     missing, unanswered, partly = missing_codes(settings.missing, names, strict=False), [], []
     for name, written in value_labels.items():
         label_of = {code: as_text(label) for code, label in written.items() if label.strip()}
-        codes = sorted(code for code in frame[name].dropna().unique().tolist() if code != "")
-        declared = [code for code in codes if {as_text(code), label_of.get(code)} & missing[name]]
-        gaps = _no_answers([code for code in codes if code not in declared], label_of)
-        answers = [code for code in codes if code not in declared and code not in gaps]
+        codes, declared, gaps, answers = _sorted_codes(frame[name], label_of, missing[name])
         named = [code for code in answers if code in label_of]
         if gaps:
             frame[name] = frame[name].mask(frame[name].isin(gaps))
@@ -86,6 +83,14 @@ def _with_labels(
         )
     labels = {name: title.strip() for name, title in titles.items() if title and title.strip() not in ("", name)}
     return Source(file.origin, frame.set_axis(range(1, len(frame) + 1)), tuple(notes), labels=labels)
+
+
+def _sorted_codes(column: pd.Series, label_of: Labels, missing: set[str]) -> tuple[list[Any], ...]:
+    """All codes in use; those that --missing names; those whose label says that there is no answer; and the rest."""
+    codes = sorted(code for code in column.dropna().unique().tolist() if code != "")
+    declared = [code for code in codes if {as_text(code), label_of.get(code)} & missing]
+    gaps = _no_answers([code for code in codes if code not in declared], label_of)
+    return codes, declared, gaps, [code for code in codes if code not in declared and code not in gaps]
 
 
 def _no_answers(codes: list[Any], label_of: Labels) -> list[Any]:

@@ -8,13 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.cells import (
-    NUMERIC,
-    as_number,
-    could_be_number,
-    in_plain_notation,
-    is_gap_word,
-)
+from causalvae._data.columns.cells import NUMERIC, as_number, could_be_number, in_plain_notation, is_gap_word
 from causalvae._data.read.source import File, Source, column_names, is_unnamed, matching_any
 from causalvae._data.read.units import is_row_of_units, serial_dates, unit_in, words_above_numbers
 from causalvae._errors import InputError, counted
@@ -83,10 +77,6 @@ class Header:
     notes: tuple[str, ...]
 
 
-def find_header(rows: Rows, origin: str, skip_rows: int | None) -> Header:
-    return header_at(rows, header_position(rows, origin, skip_rows), origin, skip_rows)
-
-
 def header_at(rows: Rows, header: int, origin: str, skip_rows: int | None) -> Header:
     notes, below = [], rows[header + 1 :]
     if skip_rows is None and (titles := [row for row in rows[:header] if is_filled(row)]):
@@ -102,18 +92,23 @@ def header_at(rows: Rows, header: int, origin: str, skip_rows: int | None) -> He
             f"pass --skip-rows {header + 1}. If the next describes the columns, delete it. "
             f"If it is data, pass --skip-rows {header}."
         )
-    if _reads_as_data(rows[header], rows[header + 1 :]):
-        numbers = np.array([as_number(cell.strip()) for cell in rows[header] if cell.strip()], dtype=float)
-        steps = np.diff(numbers)
-        counts_up = (steps == 1).all() and numbers[0] in (0, 1)
-        if not (counts_up or (len(steps) >= 2 and (steps > 0).all())):  # years and wavelengths rise
-            raise InputError(
-                f"Row {header + 1} of {origin} holds data, not column names. Add a row of names above it"
-                + (", or lower --skip-rows." if skip_rows else ".")
-            )
-        if not counts_up:
-            notes.append(f"The column names in {origin} are numbers. If that row is data, add a row of names above it.")
+    if _reads_as_data(rows[header], below):
+        notes += _numeric_header_notes(rows[header], header, origin, skip_rows)
     return Header(rows[header], header + 1, (), tuple(notes))
+
+
+def _numeric_header_notes(row: Sequence[str], position: int, origin: str, skip_rows: int | None) -> list[str]:
+    """Numbers pass for names if they count the columns, or rise as years and wavelengths do."""
+    numbers = np.array([as_number(cell.strip()) for cell in row if cell.strip()], dtype=float)
+    steps = np.diff(numbers)
+    if (steps == 1).all() and numbers[0] in (0, 1):
+        return []
+    if len(steps) >= 2 and (steps > 0).all():
+        return [f"The column names in {origin} are numbers. If that row is data, add a row of names above it."]
+    remedy = ", or lower --skip-rows" if skip_rows else ""
+    raise InputError(
+        f"Row {position + 1} of {origin} holds data, not column names. Add a row of names above it{remedy}."
+    )
 
 
 def label_positions(header: Sequence[str], origin: str, settings: Settings) -> list[int]:

@@ -123,4 +123,4 @@ def is_unnamed(name: str) -> bool:
 
 def without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
     filled = frame.notna().to_numpy(bool).any(axis=1)
-    return frame if filled.all() else frame[filled]
+    return frame if filled.all() else frame.iloc[np.flatnonzero(filled)]

@@ -23,7 +23,8 @@ _ROOMY = 1_000_000
 def read_workbook(file: File) -> Source:
     origin, settings = file.origin, file.settings
     grid, sheet_notes = sheet_cells(file)
-    header = sheet.find_header(as_texts(grid[: (settings.skip_rows or 0) + SAMPLED_ROWS]), origin, settings.skip_rows)
+    rows = as_texts(grid[: (settings.skip_rows or 0) + SAMPLED_ROWS])
+    header = sheet.header_at(rows, sheet.header_position(rows, origin, settings.skip_rows), origin, settings.skip_rows)
     cells, labels = grid[header.first_row :], sheet.label_positions(header.names, origin, settings)
     texts = (cell for cell in np.delete(cells, labels, axis=1).flat if isinstance(cell, str))
     decimal = settings.decimal or decimal_mark(texts, origin)

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from causalvae._data.time.dates import DAY, YEAR, Spelling
-from causalvae._data.time.times import Place, Times
+from causalvae._data.time.dates import DAY, YEAR, Spelling, Times
+from causalvae._data.time.times import Place
 from causalvae._errors import InputError
 
 _JITTER = 0.25  # of a step: halfway to where rounding could go either way

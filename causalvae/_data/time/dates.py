@@ -26,7 +26,7 @@ _PACKED = {
 _YEARLESS = ("%b %d", "%d %b", "%m %d", "%d %m")
 _PACKED_YEARS = 1700, 2200  # digits that give any other year are more likely a plain number
 _LAST_SHORT_YEAR = 2068  # as in POSIX
-_CLEARLY_FULLER = 1.5
+_CLEARLY_MORE = 1.5
 
 _STAMP = re.compile(
     r"""^(?P<day>.*?)(?:(?:^|[t\s,_]+)
@@ -60,10 +60,17 @@ class Spelling:
     zone: str | None = None  # whose daylight saving time the local times follow
 
 
+NUMBERS = Spelling("number")
+
+
 @dataclass(frozen=True, eq=False)
-class Reading:
-    seconds: np.ndarray  # since 1970, for each text; NaN where it cannot be read
-    spelling: Spelling
+class Times:
+    values: np.ndarray  # seconds since 1970 if `dated`, or else the user's own numbers; NaN where a text is unreadable
+    spelling: Spelling = NUMBERS
+
+    @property
+    def dated(self) -> bool:
+        return self.spelling.order != NUMBERS.order
 
 
 class UnreadableDate(Exception):
@@ -71,33 +78,39 @@ class UnreadableDate(Exception):
         self.text, self.problem, self.ambiguous = text, problem, ambiguous
 
 
-def read_dates(texts: Sequence[str], known: Spelling) -> Reading:
+def read_dates(texts: Sequence[str], known: Spelling) -> Times:
     """Of distinct texts. Times with a zone count by its standard time, which has no repeated hour."""
     stamps = pd.Series(texts, dtype=object).str.casefold().str.extract(_STAMP).astype(object)
     codes, written = pd.factorize(stamps["day"].fillna("?") + stamps["year"].fillna(""))
     days, clock = pd.Series([_tokens(day) for day in written], dtype=object), _time_of_day(stamps)
-    readings = [replace(reading, seconds=reading.seconds[codes] + clock) for reading in _readings(days, known)]
-    whole = [reading for reading in readings if not np.isnan(reading.seconds).any()]
+    readings = [replace(reading, values=reading.values[codes] + clock) for reading in _readings(days, known)]
+    whole = [reading for reading in readings if not np.isnan(reading.values).any()]
     if not whole:
-        unread = min((np.isnan(reading.seconds) for reading in readings), key=np.count_nonzero)
+        unread = min((np.isnan(reading.values) for reading in readings), key=np.count_nonzero)
         raise UnreadableDate(texts[int(unread.argmax())], "cannot be read as the others are")
     if same := [reading for reading in whole if reading.spelling.order == known.order]:
         return same[0]
-    best, *rivals = sorted(whole, key=lambda reading: (-fullness(reading.seconds), bool(reading.spelling.century)))
-    for rival in rivals:
-        if rival.spelling.century and not best.spelling.century:  # 011990 is January 1990 rather than its 19th day
-            continue
-        if (differs := rival.seconds != best.seconds).any() and not _clearly_fuller(best.seconds, rival.seconds):
-            problem = "could have its day, month and year in another order, and no other row settles it"
-            raise UnreadableDate(texts[int(differs.argmax())], problem, ambiguous=True)
+    best = _most_even(whole, texts)
     for form in _YEARLESS:
         seconds = _parsed(days + " 2000", f"{form} %Y")[codes] + clock
-        if not np.isnan(seconds).any() and len(days) > len(MONTHS) and fullness(seconds) >= fullness(best.seconds):
+        if not np.isnan(seconds).any() and len(days) > len(MONTHS) and coverage(seconds) >= coverage(best.values):
             raise UnreadableDate(texts[0], "seems to have no year")
     return best
 
 
-def fullness(times: np.ndarray) -> float:
+def _most_even(readings: list[Times], texts: Sequence[str]) -> Times:
+    """It must clearly beat each reading that gives other times."""
+    best, *rivals = sorted(readings, key=lambda reading: (-coverage(reading.values), bool(reading.spelling.century)))
+    for rival in rivals:
+        if rival.spelling.century and not best.spelling.century:  # 011990 is January 1990 rather than its 19th day
+            continue
+        if (differs := rival.values != best.values).any() and not _covers_more(best.values, rival.values):
+            problem = "could have its day, month and year in another order, and no other row settles it"
+            raise UnreadableDate(texts[int(differs.argmax())], problem, ambiguous=True)
+    return best
+
+
+def coverage(times: np.ndarray) -> float:
     """The share of steps from the first time to the last that are present."""
     intervals = np.diff(np.unique(times))
     if not len(intervals):
@@ -106,9 +119,9 @@ def fullness(times: np.ndarray) -> float:
     return len(intervals) / float(np.maximum(np.round(intervals / step), 1).sum())
 
 
-def _clearly_fuller(best: np.ndarray, rival: np.ndarray) -> bool:
-    own, other = fullness(best), fullness(rival)
-    return own > other if own == 1 else own >= max(0.5, _CLEARLY_FULLER * other)
+def _covers_more(best: np.ndarray, rival: np.ndarray) -> bool:
+    own, other = coverage(best), coverage(rival)
+    return own > other if own == 1 else own >= max(0.5, _CLEARLY_MORE * other)
 
 
 def _tokens(day: str) -> str:
@@ -123,7 +136,7 @@ def _first_month(part: re.Match[str]) -> str:
     return MONTHS[month] if month < len(MONTHS) else part[0]
 
 
-def _readings(days: pd.Series, known: Spelling) -> Iterator[Reading]:
+def _readings(days: pd.Series, known: Spelling) -> Iterator[Times]:
     """By every format that reads one of the first few days."""
     packed, found = bool(days.str.isdigit().all()), False
     for order, forms in (_PACKED if packed else _FORMATS).items():
@@ -138,9 +151,9 @@ def _readings(days: pd.Series, known: Spelling) -> Iterator[Reading]:
                 years = 1970 + seconds / YEAR
                 seconds[~fits | (years < _PACKED_YEARS[0]) | (years > _PACKED_YEARS[1])] = np.nan
             found |= not np.isnan(seconds).any()
-            yield Reading(seconds, Spelling(order, century))
+            yield Times(seconds, Spelling(order, century))
     if not found or known.order == "week":  # 2020-05 is a month unless another row has 2020-13
-        yield Reading(_weeks(days), Spelling("week"))
+        yield Times(_weeks(days), Spelling("week"))
 
 
 def _parsed(days: pd.Series, form: str) -> np.ndarray:
@@ -197,9 +210,14 @@ def to_seconds(dates: pd.Series) -> np.ndarray:
     return (dates.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
 
+def repeated_times(series: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The rows whose time came before in their series."""
+    return pd.DataFrame({"series": series, "time": times}).duplicated().to_numpy()
+
+
 def in_standard_time(seconds: np.ndarray, series: np.ndarray, zone: str | None) -> tuple[np.ndarray, str | None]:
     """Also gives the zone whose change of clocks explains every repeat. The first of two equal times is summer's."""
-    repeated = pd.DataFrame({"series": series, "time": seconds}).duplicated().to_numpy()
+    repeated = repeated_times(series, seconds)
     if zone is None and not repeated.any():
         return seconds, None
     local = pd.DatetimeIndex(np.round(seconds * 1e6).astype("datetime64[us]"))

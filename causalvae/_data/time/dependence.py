@@ -26,7 +26,7 @@ _GROWTH = 1.2  # of the mean squared step from one row to `_FAR`, which an autoc
 _IN_ORDER = 0.7  # the share of steps that go one way in a column sorted within groups of three or four rows
 
 
-def serial_in_time(table: Table, beyond_time: bool) -> list[str]:
+def autocorrelated_in_time(table: Table, beyond_time: bool) -> list[str]:
     """The columns that depend on an earlier step of their series. With `beyond_time`, what all series share is none."""
     table = table.take(np.lexsort([np.asarray(table.step_of_row), np.asarray(table.series_of_row)])[:MOST_ROWS])
     assert table.step_of_row is not None and table.series_of_row is not None
@@ -55,11 +55,9 @@ def serial_in_time(table: Table, beyond_time: bool) -> list[str]:
 
 def _within_subjects(table: Table) -> Table:
     """Neighbours that are alike only because they are one subject's are no series."""
-    numbers = [not column.levels for column in table.columns]
-    values = np.where(numbers, centred(table.values, np.asarray(table.subject_of_row)), np.nan)
-    return replace(
-        table, values=np.where(constant_within(table.values, np.asarray(table.subject_of_row)), np.nan, values)
-    )
+    subjects = np.asarray(table.subject_of_row)
+    varies = ~constant_within(table.values, subjects) & [not column.levels for column in table.columns]
+    return replace(table, values=np.where(varies, centred(table.values, subjects), np.nan))
 
 
 def ordered_codes(cells: pd.Series) -> np.ndarray:
@@ -73,7 +71,7 @@ def ordered_codes(cells: pd.Series) -> np.ndarray:
     return np.where(codes < 0, np.nan, codes)
 
 
-def serial_in_order(table: Table, written: pd.DataFrame) -> list[str]:
+def autocorrelated_in_order(table: Table, written: pd.DataFrame) -> list[str]:
     """Columns in which next rows of the table are closer than rows a little further apart.
 
     Sorting also makes neighbours alike, but it leaves each row its own noise, which is as large at any short distance.

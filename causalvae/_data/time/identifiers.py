@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.cells import has_fractions, plain_numbers
-from causalvae._data.columns.groups import SURE, Ranks, alike_within, follows_order, group_sizes, words_in
+from causalvae._data.columns.groups import SURE, Ranks, follows_order, group_sizes, is_clustered, words_in
 from causalvae._data.columns.kinds import MOST_LEVELS
 from causalvae._data.rows import evenly_spaced, sampled_rows
 from causalvae._data.table import Table
@@ -51,7 +51,7 @@ def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Tim
         others, may_be_amount = ranks.without(name), is_unnamed and name in ranks.names
         if may_be_amount and (np.isnan(codes).any() or (unevenness > 0.1 and follows_order(codes, others))):
             continue  # such as age
-        is_alike = alike_within(codes, others, may_be_amount, SURE if is_unnamed else SURE / 2)
+        is_alike = is_clustered(codes, others, may_be_amount, SURE if is_unnamed else SURE / 2)
         if is_alike or not is_unnamed:
             found = with_sites(Timeline(subject=name), table, frame)
             if is_alike or found.nested_in or found.nested_in_domain:

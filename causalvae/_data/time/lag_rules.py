@@ -80,9 +80,7 @@ def constraints_in_time(
     for node in common:  # it has one value a step, so no subject's row says what causes it
         allowed[:, node] &= np.arange(size) == pasts.get((node, 1))
     for rule in sorted(lagged, key=lambda rule: not rule.required):
-        sources = [
-            at for cause in rule.causes if (at := pasts.get((cause, rule.lag), None if rule.lag else cause)) is not None
-        ]
+        sources = [pasts[at, rule.lag] for at in rule.causes if (at, rule.lag) in pasts] if rule.lag else rule.causes
         cells = np.ix_(sources, rule.effects)
         if not rule.required and required[cells].any():
             raise InputError(

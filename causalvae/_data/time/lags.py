@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from causalvae._data.table import Table
-from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, residuals, stepwise
+from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, carried_forward, residuals, stepwise
 from causalvae._data.time.timeline import History, features, features_of
 from causalvae._data.time.within import lag_correction
 from causalvae._stats.groups import centred
@@ -24,54 +23,53 @@ class LagSearch:
 
     def __init__(self, table: Table, moving: list[int], calendar: np.ndarray, history: History) -> None:
         self._table, self._calendar, self._history = table, np.nan_to_num(calendar), history
+        self._groups = np.zeros(len(calendar), np.intp) if table.subject_of_row is None else table.subject_of_row
         own = features(table.columns, moving)
-        lines = pd.DataFrame(features_of(table.values, own)).ffill().bfill().fillna(0).to_numpy()
-        self._lines = np.clip(standardised(lines), -6, 6)
-        self._offers = np.hstack([self._lines, np.abs(self._lines[:, [level < 0 for _, level in own]])])
+        self._lines = np.clip(standardised(carried_forward(features_of(table.values, own))), -6, 6)
+        self._regressors = np.hstack([self._lines, np.abs(self._lines[:, [level < 0 for _, level in own]])])
         self._owners = [column for column, _ in own] + [column for column, level in own if level < 0]
-        self._bursts = shared_bursts(self._lines, history)
+        self._inflation = variance_inflation(self._lines, history)
 
     def useful(self, deepest: int, farthest: int) -> set[tuple[int, int]]:
         """The (column, lag) pairs that are kept. All are tried up to `deepest`, and promising ones up to `farthest`."""
-        near = [(offer, lag) for lag in range(1, deepest + 1) for offer in range(len(self._owners))]
-        chosen, surprises = self._select(near)
-        if far := self._promising(surprises, range(deepest + 1, farthest + 1)):
+        near = [(regressor, lag) for lag in range(1, deepest + 1) for regressor in range(len(self._owners))]
+        chosen, innovations = self._select(near)
+        if far := self._promising(innovations, range(deepest + 1, farthest + 1)):
             chosen |= self._select([*near, *far])[0] & set(far)
-        return {(self._owners[offer], lag) for offer, lag in chosen}
+        return {(self._owners[regressor], lag) for regressor, lag in chosen}
 
     def _select(self, pasts: Sequence[tuple[int, int]]) -> tuple[set[tuple[int, int]], np.ndarray]:
-        """Those (offer, lag) pairs that any line needs, and what they leave of each line, with 0 in unused rows."""
+        """Those (regressor, lag) pairs that any line needs, and what they leave of each line, with 0 in unused rows."""
         history, subjects, width = self._history, self._table.subject_of_row, self._lines.shape[1]
         rows = np.flatnonzero(history.has(sorted({lag for _, lag in pasts})))[:MOST_ROWS]
-        surprises = np.zeros_like(self._lines)
+        innovations = np.zeros_like(self._lines)
         if not len(rows):
-            return set(), surprises
-        groups = np.zeros(len(rows), np.intp) if subjects is None else subjects[rows]
-        x = np.column_stack([self._offers[history.before(lag)[rows], offer] for offer, lag in pasts])
+            return set(), innovations
+        groups = self._groups[rows]
+        x = np.column_stack([self._regressors[history.before(lag)[rows], regressor] for regressor, lag in pasts])
         y, x, calendar = (centred(part, groups) for part in (self._lines[rows], x, self._calendar[rows]))
         if subjects is not None and self._table.step_of_row is not None:
-            straight = [at for at, (offer, _) in enumerate(pasts) if offer < width]
+            straight = [at for at, (regressor, _) in enumerate(pasts) if regressor < width]
             past_of = np.array([pasts[at] for at in straight] + [(0, 0)] * calendar.shape[1])
             given = np.hstack([x[:, straight], calendar])
             y = y + lag_correction(y, given, past_of, groups, self._table.step_of_row[rows])
         x, y = residuals(x, calendar), residuals(y, calendar)
         gram, freedom = x.T @ x, len(rows) - len(np.unique(groups)) - calendar.shape[1]
-        cost, kept = 2 * np.log(len(gram) * width / FALSE_ALARMS) * _panel_caution(groups), set[int]()
-        for line, (target, burst) in enumerate(zip(y.T, self._bursts.diagonal(), strict=True)):
-            chosen = stepwise(gram, x.T @ target, target @ target, freedom, cost * burst)
-            surprises[rows, line] = residuals(target, x[:, chosen])
+        cost, kept = 2 * np.log(len(gram) * width / FALSE_ALARMS) / within_share(groups) ** 2, set[int]()
+        for line, (target, inflation) in enumerate(zip(y.T, self._inflation.diagonal(), strict=True)):
+            chosen = stepwise(gram, x.T @ target, target @ target, freedom, cost * inflation)
+            innovations[rows, line] = residuals(target, x[:, chosen])
             kept.update(chosen)
-        return {pasts[at] for at in kept}, surprises
+        return {pasts[at] for at in kept}, innovations
 
-    def _promising(self, surprises: np.ndarray, lags: range) -> list[tuple[int, int]]:
-        """For each line, the far lag of each other column that best foretells its surprises, if that is no chance."""
-        rows, width = np.flatnonzero(surprises.any(axis=1)), surprises.shape[1]
+    def _promising(self, innovations: np.ndarray, lags: range) -> list[tuple[int, int]]:
+        """For each line, the far lag of each other column that best foretells its innovations, if that is no chance."""
+        rows, width = np.flatnonzero(innovations.any(axis=1)), innovations.shape[1]
         lags = lags[: int(_SCREENING_WORK / max(2 * len(rows) * width**2, 1))]
         if not (len(lags) and len(rows)):
             return []
-        subjects = self._table.subject_of_row
-        groups = np.zeros(len(surprises), np.intp) if subjects is None else subjects
-        sources, now = residuals(centred(self._lines, groups), centred(self._calendar, groups)), surprises[rows]
+        sources = residuals(centred(self._lines, self._groups), centred(self._calendar, self._groups))
+        now = innovations[rows]
         evidence = np.zeros((len(lags), width, width))  # z², by White's errors, of source × target
         for at, lag in enumerate(lags):
             before = np.nan_to_num(self._history.earlier(sources, lag)[rows])
@@ -82,24 +80,24 @@ class LagSearch:
         return sorted({(int(source), lags[best[source, target]]) for source, target in np.argwhere(strongest > bar)})
 
 
-def _panel_caution(subjects: np.ndarray) -> float:
-    """By how much the correction of a short panel's lags raises their variance: 1 / (1 − 1/T)² at no persistence."""
-    return float(1 - min(len(np.unique(subjects)) / len(subjects), 0.5)) ** -2
+def within_share(subjects: np.ndarray) -> float:
+    """1 − 1/T: the share of rows that each subject's level leaves. Correcting lags for it costs as much again."""
+    return max(1 - len(np.unique(subjects)) / len(subjects), 0.5)
 
 
-def shared_bursts(values: np.ndarray, history: History) -> np.ndarray:
-    """Columns × columns: by how much stormy spells that two columns share raise the variance of a slope between them.
+def variance_inflation(values: np.ndarray, history: History) -> np.ndarray:
+    """Columns × columns: by how much volatility that two columns share raises the variance of a slope between them.
 
-    It is White's correction for one's surprise regressed on the other's last, less what chance could make of it.
+    It is White's correction for one's innovation regressed on the other's last, less what chance could make of it.
     """
     now, before = (part - np.nanmean(values, axis=0) for part in (values, history.earlier(values, 1)))
     now, before = np.nan_to_num(now + 0 * before), np.nan_to_num(before + 0 * now)
-    surprise = now - before * (now * before).sum(axis=0) / ((before**2).sum(axis=0) + 1e-300)
-    limit = np.quantile(np.abs(surprise), 1 - _WILDEST, axis=0)
-    surprise = np.clip(surprise, -limit, limit)
-    surprise /= np.sqrt((surprise**2).mean(axis=0)) + 1e-300
-    last, fourth, rows = np.nan_to_num(history.earlier(surprise, 1)), (surprise**4).mean(axis=0), len(surprise)
-    # Normal surprises with a correlation of ρ have a ratio of 1 + 2ρ² in the calmest weather.
-    ratio = (last**2).T @ surprise**2 / rows / (1 + 2 * (last.T @ surprise / rows) ** 2)
+    innovation = now - before * (now * before).sum(axis=0) / ((before**2).sum(axis=0) + 1e-300)
+    limit = np.quantile(np.abs(innovation), 1 - _WILDEST, axis=0)
+    innovation = np.clip(innovation, -limit, limit)
+    innovation /= np.sqrt((innovation**2).mean(axis=0)) + 1e-300
+    last, fourth, rows = np.nan_to_num(history.earlier(innovation, 1)), (innovation**4).mean(axis=0), len(innovation)
+    # Normal innovations with a correlation of ρ have a ratio of 1 + 2ρ² at constant variance.
+    ratio = (last**2).T @ innovation**2 / rows / (1 + 2 * (last.T @ innovation / rows) ** 2)
     ratio -= 3 * np.sqrt(np.outer(fourth, fourth) / rows)
     return np.maximum(np.maximum(ratio, ratio.T), 1)

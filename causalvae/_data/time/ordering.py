@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.cells import Cells
+from causalvae._data.columns.cells import Cells, check_filled
 from causalvae._data.time.clock import Clock
-from causalvae._data.time.dates import Spelling, in_standard_time
+from causalvae._data.time.dates import Spelling, Times, in_standard_time, repeated_times
 from causalvae._data.time.timeline import Timeline
-from causalvae._data.time.times import Place, Times, part_of_year_beside, read_times
-from causalvae._errors import InputError, counted, listed, unknown_name
+from causalvae._data.time.times import Place, part_of_year_beside, read_times
+from causalvae._errors import InputError, listed, unknown_name
 
 _FEWEST_TO_SHOW_STEP = 4  # intervals among new rows; fewer may all be lost steps
 
@@ -44,7 +44,7 @@ def _names(frame: pd.DataFrame, asked: Sequence[str], flag: str) -> tuple[str, .
 
 def order_rows(frame: pd.DataFrame, timeline: Timeline, domain_of_row: np.ndarray | None, place: Place) -> Ordering:
     """The clock is found from the rows, unless `timeline` has one."""
-    subjects = subjects_of(frame, timeline, domain_of_row, place)
+    subjects = _subjects_of(frame, timeline, domain_of_row, place)
     timeline = replace(timeline, subjects=1 if subjects is None else int(subjects.max()) + 1)
     if not timeline.time:
         usual = 1 if subjects is None else int(np.median(np.bincount(subjects)))
@@ -54,12 +54,12 @@ def order_rows(frame: pd.DataFrame, timeline: Timeline, domain_of_row: np.ndarra
     series = np.zeros(len(frame), np.intp) if subjects is None else subjects
     written = read_times(frame, timeline.time, place, known)
     times = _without_summer_time(written, series, known)
-    if _repeats(series, times).any() and domain_of_row is not None:
+    if repeated_times(series, times.values).any() and domain_of_row is not None:
         if subjects is not None and not timeline.nested_in_domain:  # nobody is in two places at once
             return order_rows(frame, replace(timeline, nested_in_domain=True), domain_of_row, place)
         series = series * (domain_of_row.max() + 1) + domain_of_row
         times = _without_summer_time(written, series, known)
-    if _repeats(series, times).any():
+    if repeated_times(series, times.values).any():
         if len(timeline.time) == 1 and (part := part_of_year_beside(frame, timeline.time[0])):
             return order_rows(frame, replace(timeline, time=(*timeline.time, part)), domain_of_row, place)
         raise _repeated_time(timeline, series, times, place)
@@ -74,12 +74,8 @@ def _without_summer_time(times: Times, series: np.ndarray, known: Spelling) -> T
     return Times(seconds, replace(times.spelling, zone=zone))
 
 
-def _repeats(series: np.ndarray, times: Times) -> np.ndarray:
-    return pd.DataFrame({"series": series, "time": times.values}).duplicated().to_numpy()
-
-
 def _repeated_time(timeline: Timeline, series: np.ndarray, times: Times, place: Place) -> InputError:
-    row = int(_repeats(series, times).argmax())
+    row = int(repeated_times(series, times.values).argmax())
     first = int(((series == series[row]) & (times.values == times.values[row])).argmax())
     within, remedy = "", "If they belong to different subjects, name that column with --subject"
     if timeline.subject is not None:
@@ -110,7 +106,7 @@ def _steps(timeline: Timeline, series: np.ndarray, times: Times, place: Place) -
     return clock, steps[np.argsort(order)]
 
 
-def subjects_of(
+def _subjects_of(
     frame: pd.DataFrame, timeline: Timeline, domain_of_row: np.ndarray | None, place: Place
 ) -> np.ndarray | None:
     """Numbered in the order of their names, so that the order of the rows changes nothing."""
@@ -124,11 +120,7 @@ def subjects_of(
 
 def _codes(column: pd.Series, name: str, place: Place) -> np.ndarray:
     cells = Cells.of(column)
-    if (empty := cells.codes < 0).any():
-        raise InputError(
-            f"The subject {name!r} is empty in {counted(empty.sum(), 'row')}, first in {place(int(empty.argmax()))}. "
-            "Give each row a subject, or delete those rows."
-        )
+    check_filled(cells.codes < 0, f"The subject {name!r}", "subject", place)
     return np.unique(_one_spelling(cells.texts), return_inverse=True)[1][cells.codes]
 
 

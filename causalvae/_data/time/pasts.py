@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable
 
 import numpy as np
-import pandas as pd
 
 from causalvae._data.table import FEWEST_ROWS, Table, columns_by_node
 from causalvae._data.time.added_columns import AddedColumns
@@ -11,7 +10,7 @@ from causalvae._data.time.common_factors import FEWEST_COLUMNS, Factors, wide_fa
 from causalvae._data.time.lag_rules import LaggedRule
 from causalvae._data.time.lags import FARTHEST, LagSearch
 from causalvae._data.time.schedules import calendar_features, scheduled_features, seasons_of
-from causalvae._data.time.stepwise import complete_rows, residuals
+from causalvae._data.time.stepwise import carried_forward, complete_rows, residuals
 from causalvae._data.time.timeline import History, calendar, calendar_levels, features, features_of
 from causalvae._errors import InputError, counted, listed
 
@@ -38,7 +37,7 @@ class Pasts:
         required = [rule for rule in rules if rule.required]
         asked = self._checked(asked, max((rule.lag for rule in required), default=0))
         beside = self._add_calendar(added)
-        pairs = self._offers(beside, asked)
+        pairs = self._candidates(beside, asked)
         pairs |= {(at, rule.lag) for rule in required for cause in rule.causes for at in self._nodes[cause]}
         for source, lag in sorted(pairs, key=lambda pair: pair[::-1]):
             added.add_past(source, lag)
@@ -96,25 +95,31 @@ class Pasts:
             added.add_calendar(term, calendar_levels(term, self._clock), width, followers[term])
         return np.hstack([scheduled, *(terms[term] for term in followers)])
 
-    def _offers(self, beside: np.ndarray, asked: int | None) -> set[tuple[int, int]]:
-        """The (column, lag) pairs that the learner may use."""
-        table, useful = self._table, set[tuple[int, int]]()
+    def _search(self, beside: np.ndarray, asked: int | None) -> tuple[set[tuple[int, int]], int]:
+        """The (column, lag) pairs that matter, and the depth to which all were tried. A note says if more may."""
+        table = self._table
         widest = _MOST_FEATURES // (2 * len(features(table.columns, self._moving)) or 1)
         deepest = max([1, *(lag for lag in range(2, min(_DEEPEST, widest) + 1) if self._affords(lag, 0.5))])
+        if not (self._moving and self._affords(1, 0)):
+            return set(), deepest
         farthest = max(deepest, min(FARTHEST, len(table.values) // self._series // 4))
-        if self._moving and self._affords(1, 0):
-            useful = LagSearch(table, self._moving, beside, self._history).useful(deepest, farthest)
-        found = max((lag for _, lag in useful), default=1)
-        if useful and (found > asked if asked is not None else found == farthest > 1):
+        useful = LagSearch(table, self._moving, beside, self._history).useful(deepest, farthest)
+        found = max((lag for _, lag in useful), default=0)
+        if found > asked if asked is not None else found == farthest > 1:
             names = listed(sorted({table.columns[at].name for at, lag in useful if lag == found}), most=3)
             self.notes.append(
                 f"More lags may be needed: the past of {names} still matters after {counted(found, 'step')}. "
                 f"Try --lags {found if asked is not None else 2 * found}, or average the rows over a longer step."
             )
+        return useful, deepest
+
+    def _candidates(self, beside: np.ndarray, asked: int | None) -> set[tuple[int, int]]:
+        """The (column, lag) pairs that the learner may use."""
+        useful, deepest = self._search(beside, asked)
         if asked is not None:
             return {(at, lag) for at in self._moving for lag in range(1, asked + 1)}
         cheap = (lag for lag in range(2, min(_USUAL_LAGS, deepest) + 1) if self._affords(lag, _CHEAP_ROWS))
-        usual = max([min(found, _USUAL_LAGS), *cheap])
+        usual = max([1, *(min(lag, _USUAL_LAGS) for _, lag in useful), *cheap])
         chosen = {(at, lag) for own in self._nodes for column, lag in useful if column in own for at in own}
         return chosen | {(at, lag) for at in self._moving for lag in range(1, usual + 1)}
 
@@ -125,7 +130,7 @@ class Pasts:
         numbers = sorted({at for at, _ in pasts if not table.columns[at].block})
         if len(numbers) < FEWEST_COLUMNS or len(pasts) > _MOST_FEATURES:
             return None
-        lines = pd.DataFrame(table.values).ffill().bfill().fillna(0).to_numpy()
+        lines = carried_forward(table.values)
         past = np.column_stack([self._history.earlier(lines[:, at], lag) for at, lag in pasts])
         now, before = complete_rows([lines[:, numbers], np.hstack([past, np.nan_to_num(beside)])], table.domain_of_row)
         if (freedom := len(now) - before.shape[1]) < 2 * len(numbers):

@@ -15,16 +15,17 @@ from causalvae._data.time.timeline import (
     features,
     features_of,
 )
+from causalvae._stats.groups import extremes_by
 
 _SEASON_CHANCE = 1e-3
+_FEWEST_REPEATS = 5  # cells beyond the first of each group
 
 
 def constant_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The columns with one value in each group, where that is more than a lack of rows."""
-    by_group = pd.DataFrame(values).groupby(groups)
-    return ((by_group.max() - by_group.min()).max() == 0).to_numpy() & (
-        (by_group.count() - 1).clip(0).sum() >= 5
-    ).to_numpy()
+    low, high = extremes_by(groups, values)
+    repeats = (~np.isnan(values)).sum(axis=0) - (~np.isnan(low)).sum(axis=0)
+    return ~(high > low).any(axis=0) & (repeats >= _FEWEST_REPEATS)
 
 
 def schedules(table: Table, history: History) -> dict[int, Schedule | None]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from causalvae._stats.groups import centred
 from causalvae._stats.regression import least_squares
@@ -17,6 +18,11 @@ def complete_rows(parts: Sequence[np.ndarray], subjects: np.ndarray | None) -> l
     rows = np.flatnonzero(~np.any([np.isnan(part).any(axis=1) for part in parts], axis=0))[:MOST_ROWS]
     groups = np.zeros(len(rows), np.intp) if subjects is None else subjects[rows]
     return [centred(part[rows], groups) if len(rows) else part[rows] for part in parts]
+
+
+def carried_forward(values: np.ndarray) -> np.ndarray:
+    """Each gap gets the last value before it, or else the first after it."""
+    return pd.DataFrame(values).ffill().bfill().fillna(0).to_numpy()
 
 
 def residuals(target: np.ndarray, inputs: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from causalvae._data.table import Column
+from causalvae._data.table import Column, Table
 from causalvae._data.time.clock import Clock
 from causalvae._data.time.common_factors import Factors
 from causalvae._data.time.dates import DAY, YEAR, Spelling
@@ -166,6 +166,10 @@ class History:
         self._keys = self._steps + (0 if series is None else series * (self._steps.max(initial=0) + 1))
         self._order = np.argsort(self._keys, kind="stable")
         self._found: dict[int, np.ndarray] = {}
+
+    @classmethod
+    def of(cls, table: Table) -> "History | None":
+        return None if table.step_of_row is None else cls(table.series_of_row, table.step_of_row)
 
     def before(self, lag: int) -> np.ndarray:
         """For each row, the row `lag` steps earlier, or −1."""

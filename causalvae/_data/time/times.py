@@ -2,14 +2,23 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.cells import Cells, as_number, holds_plain_numbers, plain_numbers
-from causalvae._data.time.dates import MONTHS, YEARS, Spelling, UnreadableDate, fullness, read_dates, to_seconds
-from causalvae._errors import InputError, counted, listed
+from causalvae._data.columns.cells import Cells, as_number, check_filled, holds_plain_numbers, plain_numbers
+from causalvae._data.time.dates import (
+    MONTHS,
+    NUMBERS,
+    YEARS,
+    Spelling,
+    Times,
+    UnreadableDate,
+    coverage,
+    read_dates,
+    to_seconds,
+)
+from causalvae._errors import InputError, listed
 
 Place = Callable[[int], str]  # a row's position, to where the user finds it
 
@@ -18,17 +27,7 @@ _COUNTDOWN = re.compile(r"[a-z]|day", re.IGNORECASE)  # T-3 may be three steps b
 _BACKWARDS = re.compile(r"\b(before|ago|prior|earlier|left|remaining|bce?|bp)\b", re.IGNORECASE)
 _FISCAL_YEAR = re.compile(r"(?:fy ?)?(\d{4}) ?[-–/] ?(?:\d\d)?(\d\d)", re.IGNORECASE)
 _PARTS_OF_YEAR = {"quarter": "q", "qtr": "q", "q": "q", "month": "", "mon": "", "week": "w", "wk": "w"}
-_UNKNOWN, _NUMBERS = Spelling(), Spelling("number")
-
-
-@dataclass(frozen=True, eq=False)
-class Times:
-    values: np.ndarray  # seconds since 1970 if `dated`, and otherwise the user's own numbers
-    spelling: Spelling = _NUMBERS
-
-    @property
-    def dated(self) -> bool:
-        return self.spelling.order != _NUMBERS.order
+_UNKNOWN = Spelling()
 
 
 def part_of_year_beside(frame: pd.DataFrame, name: str) -> str | None:
@@ -39,11 +38,8 @@ def part_of_year_beside(frame: pd.DataFrame, name: str) -> str | None:
 
 def read_times(frame: pd.DataFrame, names: Sequence[str], place: Place, known: Spelling = _UNKNOWN) -> Times:
     for name in names:
-        if (empty := frame[name].isna().to_numpy() | frame[name].eq("").to_numpy(bool, na_value=True)).any():
-            raise InputError(
-                f"The time {name!r} is empty in {counted(empty.sum(), 'row')}, first in {place(int(empty.argmax()))}. "
-                "Give each row a time, or delete those rows."
-            )
+        empty = frame[name].isna().to_numpy() | frame[name].eq("").to_numpy(bool, na_value=True)
+        check_filled(empty, f"The time {name!r}", "time", place)
     column = frame[names[0]] if len(names) == 1 else _joined(frame, names)
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
@@ -70,7 +66,7 @@ def _refusal(error: UnreadableDate, where: str) -> InputError:
 def _from_text(cells: Cells, place: Place, known: Spelling) -> Times:
     if None not in (numbers := [as_number(text) for text in cells.texts]):
         return _from_numbers(cells.per_row(numbers), place, known)
-    if known.order in (None, _NUMBERS.order) and (years := _fiscal_years(cells.texts)):
+    if known.order in (None, NUMBERS.order) and (years := _fiscal_years(cells.texts)):
         return Times(cells.per_row(years))
     try:
         reading = read_dates(cells.texts, known)
@@ -78,7 +74,7 @@ def _from_text(cells: Cells, place: Place, known: Spelling) -> Times:
         if steps := _labelled_steps(cells.texts):
             return Times(cells.per_row(steps))
         raise
-    return Times(cells.per_row(reading.seconds), reading.spelling)
+    return Times(cells.per_row(reading.values), reading.spelling)
 
 
 def _fiscal_years(texts: Sequence[str]) -> list[int] | None:
@@ -106,18 +102,18 @@ def _from_numbers(numbers: np.ndarray, place: Place, known: Spelling) -> Times:
     if np.isinf(numbers).any():
         raise InputError(f"The time in {place(int(np.isinf(numbers).argmax()))} is infinite. Correct it.")
     distinct, position = np.unique(numbers, return_inverse=True)
-    if known.order == _NUMBERS.order or not (texts := _as_dates(distinct)):
+    if known.order == NUMBERS.order or not (texts := _as_dates(distinct)):
         return Times(numbers)
     try:
         reading = read_dates(texts, known)
     except UnreadableDate as error:
-        if error.ambiguous and fullness(distinct) < 1:
+        if error.ambiguous and coverage(distinct) < 1:
             raise _refusal(error, place(int((position == texts.index(error.text)).argmax()))) from None
         return Times(numbers)
-    is_counter = fullness(distinct) == 1 and len(texts[0]) < len("20240331")
-    if known.order is None and (is_counter or fullness(reading.seconds) < fullness(distinct)):
+    is_counter = coverage(distinct) == 1 and len(texts[0]) < len("20240331")
+    if known.order is None and (is_counter or coverage(reading.values) < coverage(distinct)):
         return Times(numbers)
-    return Times(reading.seconds[position], reading.spelling)
+    return Times(reading.values[position], reading.spelling)
 
 
 def _as_dates(numbers: np.ndarray) -> list[str]:

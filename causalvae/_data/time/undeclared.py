@@ -13,7 +13,7 @@ import pandas as pd
 from causalvae._data.columns.groups import words_in
 from causalvae._data.columns.kinds import holds_dates
 from causalvae._data.table import FEWEST_ROWS, Table
-from causalvae._data.time.dependence import ordered_codes, serial_in_order, serial_in_time
+from causalvae._data.time.dependence import autocorrelated_in_order, autocorrelated_in_time, ordered_codes
 from causalvae._data.time.identifiers import is_named_as_id, repeating_id, with_sites
 from causalvae._data.time.ordering import order_rows
 from causalvae._data.time.timeline import History, Timeline
@@ -45,9 +45,8 @@ class Undeclared:
             subjects = repeating_id(self.table, self.frame, self.free)
             # An ID without a telling name may only label stretches of one series, as its months do.
             owners = [subjects] if subjects.subject and is_named_as_id(subjects.subject) else [Timeline(), subjects]
-            found = self._series(owners, self._times(named & set(self.table.nodes))) or _unless_runs(
-                subjects, self.table, self.frame
-            )
+            series = self._series(owners, self._times(named & set(self.table.nodes)))
+            found = series or _unless_runs(subjects, self.table, self.frame)
         return replace(found, undeclared=_announcement(declared, found))
 
     def _series(self, owners: list[Timeline], times: Iterator[tuple[str, ...]]) -> Timeline | None:
@@ -60,7 +59,7 @@ class Undeclared:
             assert table.timeline
             keys = (*table.timeline.time, table.timeline.subject)
             others = np.flatnonzero([node not in keys for node in table.nodes])
-            if serial_in_time(table.only(others), beyond_time=time[0] in table.nodes):
+            if autocorrelated_in_time(table.only(others), beyond_time=time[0] in table.nodes):
                 return replace(table.timeline, clock=None)
         if owners[-1].subject is None:
             for time in uneven:
@@ -119,9 +118,8 @@ class Undeclared:
         except InputError:
             return
         order = dated[np.argsort(times, kind="stable")]
-        if len(np.unique(times)) < len(times) / 2 or not serial_in_order(
-            self.table.take(order), self.frame.iloc[order]
-        ):
+        is_distinct = len(np.unique(times)) >= len(times) / 2
+        if not (is_distinct and autocorrelated_in_order(self.table.take(order), self.frame.iloc[order])):
             return
         try:
             order_rows(self.frame, Timeline(time), self.table.domain_of_row, self.place)
@@ -138,10 +136,10 @@ def _unless_runs(subjects: Timeline, table: Table, frame: pd.DataFrame) -> Timel
     """A number that only counts stretches of one series, as its years do, is no ID."""
     name = subjects.subject
     is_plain = name is not None and not is_named_as_id(name) and frame[name].dtype.kind in "iuf"
-    if not (is_plain and serial_in_order(table, frame)):
+    if not (is_plain and autocorrelated_in_order(table, frame)):
         return subjects
     runs = np.unique(ordered_codes(frame[name]), return_inverse=True)[1]
-    return Timeline() if serial_in_order(replace(table, subject_of_row=runs), frame) else subjects
+    return Timeline() if autocorrelated_in_order(replace(table, subject_of_row=runs), frame) else subjects
 
 
 def _announcement(declared: Timeline, found: Timeline) -> str | None:
@@ -165,7 +163,7 @@ def dependence_note(table: Table, frame: pd.DataFrame, unused: Sequence[str]) ->
     if subjects.subject:
         finding = f"those with the same {subjects.subject!r} are alike"
         remedy = f"Pass --subject {subjects.subject!r}."
-    elif series := serial_in_order(table, frame):
+    elif series := autocorrelated_in_order(table, frame):
         finding = f"each follows from those before it in {listed(series, most=3)}, as in a time series"
         remedy = "Name the column of dates or steps with --time."
     else:

@@ -40,8 +40,7 @@ def unroll(
     table, notes_on_subjects = _with_lasting_columns(table)
     notes += notes_on_subjects
     added, rows, shared = AddedColumns(table), np.ones(len(table.values), bool), list[int]()
-    history = None if table.step_of_row is None else History(table.series_of_row, table.step_of_row)
-    if history:
+    if history := History.of(table):
         table, shared = _with_schedules_and_walks(table, history, formulas)
     timeline = table.timeline
     assert timeline
@@ -49,7 +48,7 @@ def unroll(
         changes = replace(table, values=as_changes(table.values, timeline.walks, history))
         pasts = Pasts(changes, history, computed)
         rows = pasts.add_to(added, rules, lags, common=hidden and table.subject_of_row is None)
-        notes += [*sum_notes(table, changes, formulas, refuse=False), *pasts.notes]
+        notes += [*sum_notes(table, formulas, refuse=False, changes=changes), *pasts.notes]
     _add_levels(added, table, {*timeline.lasting, *timeline.scheduled, *shared, *computed})
     width = len(table.columns) + len(added.columns)
     if width > MOST_COLUMNS or width * len(rows) > MOST_CELLS:

@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from causalvae._data.table import Table
 from causalvae._data.time.dates import YEAR
 from causalvae._data.time.schedules import calendar_features, scheduled_features
-from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, complete_rows, residuals, stepwise
+from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, carried_forward, complete_rows, residuals, stepwise
 from causalvae._data.time.timeline import History, Walk, as_changes, features, features_of
 from causalvae._stats.ranks import standardised
 
@@ -25,7 +24,7 @@ _GROWTH_GAIN = 10.0  # in twice the log-likelihood
 _MOST_COVARIATES = 1500  # for time's sake
 
 
-class Pull(NamedTuple):
+class UnitRootTest(NamedTuple):
     """The slope of a change on the level before it, and its t statistic."""
 
     slope: float
@@ -34,31 +33,35 @@ class Pull(NamedTuple):
 
 def find_walks(table: Table, candidates: list[int], history: History) -> dict[int, Walk]:
     """A column wanders unless the test shows that it returns to a level, a line or a bent trend."""
-    assert table.timeline and table.timeline.clock and table.series_of_row is not None
-    series, terms, scheduled = table.series_of_row, calendar_features(table), scheduled_features(table)
-    count, steps = len(np.unique(series[:MOST_ROWS])), len(series) / len(np.unique(series))
-    if steps < _FEWEST_STEPS:
+    series, terms, scheduled = np.asarray(table.series_of_row), calendar_features(table), scheduled_features(table)
+    if (steps := len(series) / len(np.unique(series))) < _FEWEST_STEPS:
         return {}
     trend, beside = terms.pop("trend"), np.hstack([scheduled, *terms.values()])
-    years = (table.timeline.clock.seconds or 0) * table.timeline.steps / YEAR
-    shift = _PER_SERIES * (count**0.5 - 1)
-    if scheduled.size or 2 <= years < _FEW_CYCLES:
-        shift += _SLOW_TERMS
-    critical = {degree: far + near / steps + shift for degree, (far, near) in _CRITICAL.items()}
+    critical = _critical_values(table, steps)
     walks = {}
     for at in candidates:
         walk = _scale(table.values[:, at], history)
         cells = walk.scaled(table.values[:, at])
-        pulls = [dickey_fuller(cells, np.hstack([trend[:, :degree], beside]), history, series) for degree in critical]
-        if (bent := pulls[-1]) is None:
+        tests = [dickey_fuller(cells, np.hstack([trend[:, :degree], beside]), history, series) for degree in critical]
+        if (bent := tests[-1]) is None:
             continue
-        returns = any(pull and pull.statistic < bar for pull, bar in zip(pulls, critical.values(), strict=True))
+        returns = any(test and test.statistic < bar for test, bar in zip(tests, critical.values(), strict=True))
         if bent.slope > _STILL or not returns:
             walks[at] = walk
     calendar = np.hstack([trend[:, :1], beside])
-    while walks and (steady := _steadied_by_causes(table, walks, calendar, history, critical[1] + _SELECTED)):
+    while walks and (steady := _stationary_given_causes(table, walks, calendar, history, critical[1] + _SELECTED)):
         walks = {at: walk for at, walk in walks.items() if at not in steady}
     return walks
+
+
+def _critical_values(table: Table, steps: float) -> dict[int, float]:
+    """Of the pooled test, by the trend's degree, for series of so many steps."""
+    timeline = table.timeline
+    assert timeline and timeline.clock and table.series_of_row is not None
+    shift = _PER_SERIES * (len(np.unique(table.series_of_row[:MOST_ROWS])) ** 0.5 - 1)
+    if timeline.scheduled or 2 <= (timeline.clock.seconds or 0) * timeline.steps / YEAR < _FEW_CYCLES:
+        shift += _SLOW_TERMS
+    return {degree: far + near / steps + shift for degree, (far, near) in _CRITICAL.items()}
 
 
 def _scale(cells: np.ndarray, history: History) -> Walk:
@@ -72,7 +75,7 @@ def _scale(cells: np.ndarray, history: History) -> Walk:
     return Walk(typical, False)
 
 
-def dickey_fuller(cells: np.ndarray, beside: np.ndarray, history: History, series: np.ndarray) -> Pull | None:
+def dickey_fuller(cells: np.ndarray, beside: np.ndarray, history: History, series: np.ndarray) -> UnitRootTest | None:
     """With as many earlier changes as BIC keeps, and pooled over series. None if the rows are too few."""
     past = np.column_stack([history.earlier(cells, lag) for lag in range(_MOST_CHANGES + 2)])
     parts = complete_rows([past[:, :1] - past[:, 1:2], past[:, 1:2], -np.diff(past[:, 1:]), beside], series)
@@ -83,25 +86,25 @@ def dickey_fuller(cells: np.ndarray, beside: np.ndarray, history: History, serie
     squares = [(residuals(left[:, 0], left[:, 1 : 2 + lags]) ** 2).sum() for lags in range(_MOST_CHANGES + 1)]
     lags = int(np.argmin(rows * np.log(np.add(squares, 1e-300)) + np.log(rows) * np.arange(len(squares))))
     change, level = residuals(left[:, :2], left[:, 2 : 2 + lags]).T
-    return _pull(change, level, freedom - lags)
+    return _slope_test(change, level, freedom - lags)
 
 
-def _pull(change: np.ndarray, level: np.ndarray, freedom: int) -> Pull:
+def _slope_test(change: np.ndarray, level: np.ndarray, freedom: int) -> UnitRootTest:
     size = level @ level + 1e-300
     slope = change @ level / size
-    return Pull(slope, slope / np.sqrt(((change - slope * level) ** 2).sum() / max(freedom, 1) / size + 1e-300))
+    return UnitRootTest(slope, slope / np.sqrt(((change - slope * level) ** 2).sum() / max(freedom, 1) / size + 1e-300))
 
 
-def _steadied_by_causes(
+def _stationary_given_causes(
     table: Table, walks: dict[int, Walk], calendar: np.ndarray, history: History, critical: float
 ) -> list[int]:
     """Those of `walks` that only follow slow causes: beside those, their own level pulls them back (Hansen 1995)."""
     moving = features(table.columns, range(len(table.columns)))
-    values = pd.DataFrame(features_of(as_changes(table.values, walks, history), moving)).ffill().bfill()
-    past = np.hstack([history.earlier(values.fillna(0).to_numpy(), lag) for lag in (1, 2, 3)])
+    values = carried_forward(features_of(as_changes(table.values, walks, history), moving))
+    past = np.hstack([history.earlier(values, lag) for lag in (1, 2, 3)])
     scaled = np.column_stack([walk.scaled(table.values[:, at]) for at, walk in walks.items()])
-    levels = history.earlier(pd.DataFrame(scaled).ffill().bfill().to_numpy(), 1)
-    changes = values.to_numpy()[:, [moving.index((at, -1)) for at in walks]]
+    levels = history.earlier(carried_forward(scaled), 1)
+    changes = values[:, [moving.index((at, -1)) for at in walks]]
     changes, levels, past, calendar = complete_rows([changes, levels, past, calendar], table.series_of_row)
     if past.shape[1] > _MOST_COVARIATES or (rows := len(past)) < calendar.shape[1] + _FEWEST_STEPS:
         return []
@@ -115,6 +118,6 @@ def _steadied_by_causes(
         cost = 2 * np.log(len(gram) / FALSE_ALARMS)
         if chosen := stepwise(gram - rows * np.outer(cross, cross), past.T @ rest, rest @ rest, rows, cost):
             change, level = residuals(np.column_stack([change, level]), past[:, chosen]).T
-            if _pull(change, level, rows - len(chosen) - count).statistic < critical:
+            if _slope_test(change, level, rows - len(chosen) - count).statistic < critical:
                 steady.append(at)
     return steady
