@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -59,7 +60,7 @@ class Result:
         stability."""
         view = self._view
         edges = [edge for name in view.hidden for edge in view.acting_on_columns[name]]
-        names = ("source", "target", "weight", "strength", *["stability"] * bool(view.record.resamples))
+        names = [name for name in ("source", "target", "weight", "strength", "stability") if name in view.edge_columns]
         return _edge_frame(edges, names).rename(columns={"source": "hidden", "target": "column"})
 
     @property
@@ -96,8 +97,7 @@ class Result:
     def shifts(self) -> pd.DataFrame:
         """One row per domain and node that moved against the reference: the kind of shift, its size in standard
         deviations, and whether a shifted reading and shifted noise would look the same there (ambiguous)."""
-        names = ["domain", "node", "kind", "size", "ambiguous"]
-        return pd.DataFrame([[getattr(shift, name) for name in names] for shift in self._record.shifts], columns=names)
+        return _frame(self._record.shifts, ["domain", "node", "kind", "size", "ambiguous"])
 
     @property
     def checks(self) -> pd.DataFrame:
@@ -108,9 +108,8 @@ class Result:
         of parents or of other columns. It uses at most 5000 rows (1000 at 1000 columns), less those where the node was
         set by experiment, and needs 30 without gaps. The 200 most dependent pairs are listed.
         """
-        names = ["node", "other", "kind", "dependence", "p"]
         flags = self._record.checks.flags if self._record.checks else ()
-        return pd.DataFrame([[getattr(flag, name) for name in names] for flag in flags], columns=names)
+        return _frame(flags, ["node", "other", "kind", "dependence", "p"])
 
     @property
     def questions(self) -> pd.DataFrame:
@@ -124,8 +123,7 @@ class Result:
     def experiments(self) -> pd.DataFrame:
         """One row per column worth setting in an experiment, best first: the share of the doubt about directions that
         it would remove (about the target's causes, if there is one), its open edges, and roughly the rows needed."""
-        rows = [astuple(each) for each in experiments(self._record, self._view.target)]
-        return pd.DataFrame(rows, columns=["column", "doubt_removed", "open_edges", "rows"])
+        return _frame(experiments(self._record, self._view.target), ["column", "doubt_removed", "open_edges", "rows"])
 
     @property
     def verdict(self) -> "Verdict | None":
@@ -170,18 +168,10 @@ class Result:
         `depth` is the most steps from the target. An option that is left out keeps its value. Effects, samples and
         a saved `.json` still use the whole graph.
         """
-        view = self._view
-        return Result(
-            view_of(
-                view.record,
-                target=view.target if target is None else target,
-                depth=view.depth if depth is None else depth,
-                min_strength=view.min_strength if min_strength is None else min_strength,
-                min_stability=view.min_stability if min_stability is None else min_stability,
-                hide_doubtful=view.hide_doubtful if hide_doubtful is None else hide_doubtful,
-            ),
-            self._kept,
-        )
+        asked: dict[str, Any] = {"target": target, "depth": depth, "min_strength": min_strength}
+        asked |= {"min_stability": min_stability, "hide_doubtful": hide_doubtful}
+        asked |= {name: getattr(self._view, name) for name, value in asked.items() if value is None}
+        return Result(view_of(self._record, **asked), self._kept)
 
     def effect(
         self,
@@ -220,10 +210,10 @@ class Result:
 
         With `time`, the cause is held there, and the outcome is followed for `horizon` steps or until it settles.
         """
-        from causalvae._data.read.combine import paths_in
         from causalvae._effect import Effect
-        from causalvae._queries.effects.answer import answer, rows_for
-        from causalvae._queries.effects.query import Options, flag
+        from causalvae._queries.effects.answer import answer, query_for
+        from causalvae._queries.effects.query import Options
+        from causalvae._queries.effects.rows import rows_for
 
         options = Options(
             from_=from_,
@@ -243,24 +233,19 @@ class Result:
             cutoff="{}={}".format(*cutoff) if isinstance(cutoff, tuple) else cutoff,
             until=until,
         )
-        found = answer(
-            self._record, cause, outcome, options, rows_for(self._record, data, self._kept, reading, weights)
-        )
-        files, words = () if data is None else tuple(paths_in(data)), found.arguments
-        if data is not None:
-            given = [("data", path) for path in files or ["DATA.csv"]] + list(reading.items())
-            words = words + [word for name, value in given if value is not None for word in (flag(name), str(value))]
-        return Effect(**vars(replace(found, arguments=words)), _record=self._record, _data=files)
+        rows = rows_for(self._record, data, self._kept, reading, weights)
+        found = answer(query_for(self._record, cause, outcome, options, rows))
+        return Effect(**vars(found), _record=self._record, _data=rows.files if rows else ())
 
     def drivers(self, outcome: str, *, data: Any = None, level: float = 0.9, **reading: Any) -> "Drivers":
         """Every column that acts on `outcome`, ranked by the effect of a realistic change."""
-        from causalvae._data.read.combine import paths_in
         from causalvae._io.pages.drivers import Drivers
-        from causalvae._queries.effects.answer import rows_for
         from causalvae._queries.effects.drivers import rank_drivers
+        from causalvae._queries.effects.rows import rows_for
 
-        ranking = rank_drivers(self._record, outcome, level, rows_for(self._record, data, self._kept, reading, None))
-        return Drivers(ranking, [*self._record.inputs, *([] if data is None else paths_in(data))])
+        rows = rows_for(self._record, data, self._kept, reading, None)
+        ranking = rank_drivers(self._record, outcome, level, rows)
+        return Drivers(ranking, [*self._record.inputs, *(rows.files if rows else ())])
 
     def explain(
         self, new: Any, target: str | None = None, *, row: int | None = None, domain: str | None = None
@@ -371,10 +356,13 @@ def _to_add(statements: Sequence[Statement]) -> str:
     return f"add {as_flags(statements)}" if statements else ""
 
 
+def _frame(items: Sequence[Any], names: Sequence[str]) -> pd.DataFrame:
+    return pd.DataFrame(map(attrgetter(*names), items), columns=list(names))
+
+
 def _edge_frame(edges: Sequence[Edge], names: Sequence[str]) -> pd.DataFrame:
-    frame = pd.DataFrame({name: [getattr(edge, name) for edge in edges] for name in names})
     types = {"weight": float, "strength": float, "stability": float, "lag": int, "p_link": float, "p_arrow": float}
-    return frame.astype({name: types.get(name, str) for name in names})
+    return _frame(edges, names).astype({name: types.get(name, str) for name in names})
 
 
 def load(path: str | os.PathLike[str]) -> Result:

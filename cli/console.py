@@ -4,8 +4,9 @@ import json
 import os
 import re
 import signal
+import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import FrameType
@@ -85,14 +86,28 @@ def stopping_on_interrupt(monitor: Monitor) -> Iterator[None]:
 
 def deliver_answer(answer: Any, outputs: Sequence[Path], as_json: bool) -> None:
     """An effect or an explanation. Files come first, so that a closed pipe cannot cost them."""
-    for path in outputs:
+    for path in dict.fromkeys(outputs):
         answer.save(path)
     if as_json:
         print(json.dumps(answer.to_dict(), indent=2))
     else:
         for line in answer._lines():
             out.print(plain(line))
-    for note in answer.notes:
+    print_notes(answer.notes)
+    print_written(outputs)
+
+
+def print_notes(notes: Iterable[str]) -> None:
+    for note in notes:
         err.print(plain(f"Note: {note}"))
-    if outputs:
-        err.print(plain(f"Wrote {', '.join(map(str, outputs))}"))
+
+
+def print_written(paths: Sequence[Path]) -> None:
+    if paths:
+        err.print(plain(f"Wrote {', '.join(map(str, dict.fromkeys(paths)))}"))
+
+
+def write_out(content: bytes) -> None:
+    """A table on standard output, which stays UTF-8 with plain line ends on every system."""
+    sys.stdout.buffer.write(content)
+    sys.stdout.buffer.flush()

@@ -8,7 +8,6 @@ import typer
 from causalvae._settings import READING
 
 from . import options
-from .options import option
 
 EXAMPLES = """
 causalvae drivers result.json churn
@@ -20,15 +19,9 @@ causalvae drivers result.json churn -o drivers.html -o drivers.csv
 def drivers(
     saved: options.SavedResult,
     outcome: Annotated[str, typer.Argument(metavar="OUTCOME", help="The column to change.", show_default=False)],
-    level: Annotated[float, option(metavar="SHARE", help="The level of every interval. Default 0.9.")] = 0.9,
-    data: Annotated[
-        list[str] | None,
-        option("--data", metavar="DATA", help="Use these rows, not those that were learned from. One for each file."),
-    ] = None,
-    outputs: Annotated[
-        list[Path] | None,
-        option("--output", "-o", metavar="FILE", help="Write .html, .csv, .json, .svg, .png or .pdf. Repeatable."),
-    ] = None,
+    level: options.Level = 0.9,
+    data: options.OtherRows = None,
+    outputs: Annotated[list[Path] | None, options.outputs(".html, .csv, .json, .svg, .png or .pdf")] = None,
     as_json: options.AsJson = False,
     **given: Any,
 ) -> None:
@@ -39,7 +32,6 @@ def drivers(
 
     from .console import deliver_answer
 
-    outputs = list(dict.fromkeys(outputs or []))
-    for path in outputs:
+    for path in outputs or ():
         check_output(path, SUFFIXES, [saved, *(data or [])])
-    deliver_answer(load(saved).drivers(outcome, data=data, level=level, **given), outputs, as_json)
+    deliver_answer(load(saved).drivers(outcome, data=data, level=level, **given), outputs or (), as_json)

@@ -1,20 +1,14 @@
 """causalvae effect"""
 
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from causalvae._errors import InputError, splits
 from causalvae._settings import READING
 
 from . import options
 from .options import option
-
-if TYPE_CHECKING:
-    from causalvae._queries.effects.effect import Effect
-    from causalvae._result import Result
 
 EXAMPLES = """
 causalvae effect result.json dose recovery
@@ -34,11 +28,8 @@ def effect(
     from_: Annotated[str | None, option("--from", metavar="A", help="The number or level to start from.")] = None,
     to: Annotated[str | None, option("--to", metavar="B", help="The number or level to change it to.")] = None,
     horizon: Annotated[int | None, option("--horizon", metavar="N", help="With --time, the steps to follow.")] = None,
-    level: Annotated[float, option(metavar="SHARE", help="The level of every interval. Default 0.9.")] = 0.9,
-    data: Annotated[
-        list[str] | None,
-        option("--data", metavar="DATA", help="Use these rows, not those that were learned from. One for each file."),
-    ] = None,
+    level: options.Level = 0.9,
+    data: options.OtherRows = None,
     before: Annotated[Columns, option(metavar="COL", help="It came before the cause. Repeatable.", panel=ORDER)] = None,
     after: Annotated[Columns, option(metavar="COL", help="It came after the cause. Repeatable.", panel=ORDER)] = None,
     adjust: Annotated[
@@ -67,10 +58,7 @@ def effect(
     until: Annotated[
         float | None, option(metavar="TIME", help="For a time to an event, the end of follow-up.", panel=DESIGN)
     ] = None,
-    outputs: Annotated[
-        list[Path] | None,
-        option("--output", "-o", metavar="FILE", help="Write .html (a page), .json, .svg, .png or .pdf. Repeatable."),
-    ] = None,
+    outputs: Annotated[list[Path] | None, options.outputs(".html (a page), .json, .svg, .png or .pdf")] = None,
     as_json: options.AsJson = False,
     **given: Any,
 ) -> None:
@@ -81,8 +69,7 @@ def effect(
 
     from .console import deliver_answer
 
-    outputs = list(dict.fromkeys(outputs or []))
-    for path in outputs:
+    for path in outputs or ():
         check_output(path, SUFFIXES, [saved, *(data or [])])
     result = load(saved)
     if per_row:
@@ -94,24 +81,4 @@ def effect(
     if per_row:
         cells = ("" if effect is None else f"{effect:.6g}" for effect in answer.row_effects)
         write_atomically(per_row, "row,effect\n" + "".join(f"{row},{cell}\n" for row, cell in enumerate(cells, 1)))
-    deliver_answer(answer, outputs, as_json)
-
-
-def with_effects(result: "Result", asked: list[str], outputs: list[Path]) -> "Result":
-    """For `show --effect`: the result, with these effects at the top of its report."""
-    from causalvae._io.pages.effect_page import read_effect
-
-    if not any(path.suffix.lower() == ".html" for path in outputs):
-        raise InputError("--effect puts an effect at the top of the report. Add -o report.html.")
-    effects: list[Effect] = []
-    for text in asked:
-        pairs = [(cause.strip(), outcome.strip()) for cause, outcome in splits(text, "->")]
-        if pairs and not Path(text).is_file():
-            effects.append(result.effect(*max(pairs, key=lambda pair: len(set(pair) & set(result.nodes)))))
-        elif any(path.resolve() == Path(text).resolve() for path in outputs):
-            raise InputError(f"{text} is an input of this command and would be overwritten. Choose another name.")
-        elif text.lower().endswith(".json"):
-            effects.append(read_effect(Path(text), result._record))
-        else:
-            raise InputError(f"--effect takes 'CAUSE->OUTCOME', in quotes, or a .json from effect -o, not {text!r}.")
-    return type(result)(replace(result._view, effects=tuple(effects)))
+    deliver_answer(answer, outputs or (), as_json)

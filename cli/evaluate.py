@@ -29,11 +29,10 @@ def evaluate(
     ] = None,
 ) -> None:
     """Compare an estimated graph with the true one: SHD, FDR, TPR, SID and more."""
+    from causalvae._io.formats import check_outputs
     from causalvae._lab import evaluation
-    from causalvae._lab.evaluation import check_picture
 
-    for picture in pictures or ():
-        check_picture(picture, (estimate, truth))
+    check_outputs(pictures or (), (estimate, truth), evaluation.PICTURES)
     figures = evaluation.evaluate(estimate, truth)
     for picture in pictures or ():
         figures.save_picture(picture)

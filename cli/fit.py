@@ -50,7 +50,7 @@ def fit(
     from .summary import deliver, print_lines
 
     settings = Settings(**given, target=options.one_target(target))
-    outputs = list(dict.fromkeys(outputs or []))
+    outputs = outputs or []
     result = run_for(data, settings, outputs, quiet, Drawing.read(graph, hidden))
     if outputs or not as_json:
         deliver(result, outputs, quiet or as_json)

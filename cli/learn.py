@@ -44,7 +44,7 @@ def learn(
     """
     from .summary import deliver
 
-    outputs = list(dict.fromkeys(outputs or []))
+    outputs = outputs or []
     settings = Settings(**given, target=options.one_target(target))
     learning = partial(run_for, data, outputs=outputs, quiet=quiet)
     if not ask:

@@ -15,6 +15,10 @@ def option(*names: str, metavar: str | None = None, help: str, panel: str | None
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
 
 
+def outputs(formats: str) -> Any:
+    return option("--output", "-o", metavar="FILE", help=f"Write {formats}. Repeatable.")
+
+
 def _flag_of(name: str) -> Any:
     declared = OPTIONS[name]
     help = declared.help if declared.joiner is None else f"{declared.help} Repeatable."
@@ -69,15 +73,15 @@ SavedResult = Annotated[
 ]
 Outputs = Annotated[
     list[Path] | None,
-    option(
-        "--output",
-        "-o",
-        metavar="FILE",
-        help="Write .csv (edges), .json (the whole result), .html (a report), .svg, .png, .pdf, .dot, .graphml "
-        "or .dagitty. Repeatable.",
-    ),
+    outputs(".csv (edges), .json (the whole result), .html (a report), .svg, .png, .pdf, .dot, .graphml or .dagitty"),
 ]
 Target = Annotated[list[str] | None, _flag_of("target")]  # a list only so that a repeat is seen; see `one_target`
+OtherRows = Annotated[
+    list[str] | None,
+    option("--data", metavar="DATA", help="Use these rows, not those that were learned from. One for each file."),
+]
+FromDomain = Annotated[str | None, option(metavar="DOMAIN", help="The domain of every row, if no column names it.")]
+Level = Annotated[float, option(metavar="SHARE", help="The level of every interval. Default 0.9.")]
 Seed = Annotated[int, _flag_of("seed")]
 Quiet = Annotated[bool, option("--quiet", "-q", help="No progress and no summary; warnings still appear.")]
 AsJson = Annotated[bool, option("--json", help="Print JSON.")]

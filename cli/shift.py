@@ -55,7 +55,7 @@ def shift(
     from causalvae._queries.distances import load_domains, pair_distances
     from causalvae._queries.transfer import transfer_labels, with_predictions
 
-    from .console import err, out, plain, progress
+    from .console import out, plain, print_notes, print_written, progress
 
     _check_label_options(label, reference, beta, {"-o": output, "--beta": beta, "--device": device})
     if output:
@@ -74,16 +74,14 @@ def shift(
         pairs = pair_distances(table, label, seed, report)
 
     if as_json:
-        bounds = {"bounds": [_bound_json(transfer, beta) for transfer in transfers]} if transfers else {}
-        print(json.dumps({"pairs": [asdict(pair) for pair in pairs], **bounds, "notes": table.notes}, indent=2))
+        print(json.dumps(_as_json(pairs, transfers, beta) | {"notes": table.notes}, indent=2))
     else:
         lines = [line for transfer in transfers for line in _bound_lines(transfer, table.domains[0], beta)]
         for line in [*_pair_lines(pairs), *lines]:
             out.print(plain(line))
-    for note in table.notes:
-        err.print(plain(f"Note: {note}"))
+    print_notes(table.notes)
     if output and not quiet:
-        err.print(plain(f"Wrote {output}"))
+        print_written([output])
 
 
 def _check_label_options(label: str | None, reference: str | None, beta: float | None, others: dict[str, Any]) -> None:
@@ -132,6 +130,11 @@ def _bound_lines(transfer: "Transfer", reference: str, beta: float | None) -> li
             f"Accuracy on the labels of {transfer.domain}, which training did not use: {transfer.accuracy:.3f}"
         )
     return lines
+
+
+def _as_json(pairs: "list[Pair]", transfers: "list[Transfer]", beta: float | None) -> dict[str, Any]:
+    bounds = {"bounds": [_bound_json(transfer, beta) for transfer in transfers]} if transfers else {}
+    return {"pairs": list(map(asdict, pairs)), **bounds}
 
 
 def _bound_json(transfer: "Transfer", beta: float | None) -> dict[str, Any]:

@@ -1,12 +1,17 @@
 """causalvae show"""
 
-import sys
-from typing import Annotated
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from causalvae._errors import InputError
+from causalvae._errors import InputError, splits
 
 from . import options
 from .options import option
+
+if TYPE_CHECKING:
+    from causalvae._queries.effects.effect import Effect
+    from causalvae._result import Result
 
 EXAMPLES = """
 causalvae show result.json
@@ -48,11 +53,11 @@ def show(
     from causalvae._io.formats import check_outputs, table_to_csv
     from causalvae._result import load
 
-    from .effect import with_effects
+    from .console import write_out
     from .summary import deliver
 
     column = options.one_target(target)
-    outputs = list(dict.fromkeys(outputs or []))
+    outputs = outputs or []
     if table is not None and table not in TABLES:
         raise InputError(f"--table takes one of {', '.join(TABLES)}, not {table!r}.")
     if table and outputs:
@@ -62,9 +67,28 @@ def show(
         target=column, depth=depth, min_strength=min_strength, min_stability=min_stability, hide_doubtful=hide_doubtful
     )
     if effect:
-        result = with_effects(result, effect, outputs)
+        result = _with_effects(result, effect, outputs)
     if table:
-        sys.stdout.buffer.write(table_to_csv(getattr(result, table.replace("-", "_"))).encode())
-        sys.stdout.buffer.flush()
+        write_out(table_to_csv(getattr(result, table.replace("-", "_"))).encode())
     else:
         deliver(result, outputs, quiet, all_edges=True)
+
+
+def _with_effects(result: "Result", asked: list[str], outputs: list[Path]) -> "Result":
+    """The result, with these effects at the top of its report."""
+    from causalvae._io.pages.effect_page import read_effect
+
+    if not any(path.suffix.lower() == ".html" for path in outputs):
+        raise InputError("--effect puts an effect at the top of the report. Add -o report.html.")
+    effects: list[Effect] = []
+    for text in asked:
+        pairs = [(cause.strip(), outcome.strip()) for cause, outcome in splits(text, "->")]
+        if pairs and not Path(text).is_file():
+            effects.append(result.effect(*max(pairs, key=lambda pair: len(set(pair) & set(result.nodes)))))
+        elif any(path.resolve() == Path(text).resolve() for path in outputs):
+            raise InputError(f"{text} is an input of this command and would be overwritten. Choose another name.")
+        elif text.lower().endswith(".json"):
+            effects.append(read_effect(Path(text), result._record))
+        else:
+            raise InputError(f"--effect takes 'CAUSE->OUTCOME', in quotes, or a .json from effect -o, not {text!r}.")
+    return type(result)(replace(result._view, effects=tuple(effects)))

@@ -10,14 +10,16 @@ from rich.table import Table
 from rich.text import Text
 
 from causalvae._errors import counted
+from causalvae._graph.graph import Edge
 from causalvae._io import wording
+from causalvae._io.formats import to_csv
 from causalvae._io.names import column_type, contrast
 from causalvae._io.view import View
-from causalvae._io.wording import listed
+from causalvae._io.wording import comma_list
 from causalvae._queries.questions import as_flags, questions
 from causalvae._scm.record import Record
 
-from .console import err, out, plain, progress
+from .console import err, out, plain, print_written, progress, write_out
 
 if TYPE_CHECKING:
     from causalvae._result import Result
@@ -37,33 +39,29 @@ Line = tuple[str, str]  # a prefix, and the text that hangs from it
 
 def deliver(result: "Result", outputs: list[Path], quiet: bool, all_edges: bool = False) -> None:
     """Standard output gets the summary, unless it is a pipe and no file is named: then it gets the edge list."""
-    from causalvae._io.formats import to_csv
-
-    # Files come before any printing, so that a closed pipe cannot cost the run.
-    with progress(quiet or not outputs) as report:
-        for path in sorted(outputs, key=_least_likely_to_fail_first):
-            report(plain(f"Writing {path}"), None)
-            result.save(path)
-
+    _write(result, outputs, quiet)  # before any printing, so that a closed pipe cannot cost the run
     view, on_terminal = result._view, sys.stdout.isatty()
     piped = not outputs and not on_terminal
     summary, closing = ([], []) if quiet else (summary_lines(view), question_lines(view))
     notes = [("Note: ", note) for note in view.record.notes if quiet or note != view.record.dependent_rows]
     used = print_lines(summary, err if piped else out) + print_lines(notes, err)
     if piped:
-        sys.stdout.buffer.write(to_csv(view).encode())
-        sys.stdout.buffer.flush()
+        write_out(to_csv(view).encode())
     elif not outputs and (quiet or all_edges):
         print_edges(view, out)
     elif on_terminal and not quiet:
         print_edges(view, out, most=max(_FEWEST_EDGES, out.height - used - len(closing) - _AROUND_EDGES))
-    if outputs and not quiet:
-        err.print(plain(f"Wrote {', '.join(map(str, outputs))}"))
+    if not quiet:
+        print_written(outputs)
     print_lines(closing, err if piped else out)
 
 
-def _least_likely_to_fail_first(path: Path) -> bool:
-    return path.suffix.lower() not in (".json", ".csv")
+def _write(result: "Result", outputs: list[Path], quiet: bool) -> None:
+    """Those first that are least likely to fail."""
+    with progress(quiet or not outputs) as report:
+        for path in sorted(dict.fromkeys(outputs), key=lambda path: path.suffix.lower() not in (".json", ".csv")):
+            report(plain(f"Writing {path}"), None)
+            result.save(path)
 
 
 def summary_lines(view: View) -> list[Line]:
@@ -86,7 +84,7 @@ def summary_lines(view: View) -> list[Line]:
 
 
 def question_lines(view: View) -> list[Line]:
-    asked = questions(view.record, view.edges)[:_MOST_QUESTIONS]
+    asked = questions(view.record, view.edges, _MOST_QUESTIONS)
     lines = [("", "To settle open arrows, learn again with your answers, or with --ask:")] if asked else []
     for question in asked:
         answers = f"If so: {as_flags(question.yes)}"
@@ -121,21 +119,21 @@ def print_edges(view: View, console: Console, most: int | None = None) -> None:
         table.add_column(heading, justify="left" if heading in _MARKS else "right", no_wrap=True)
     # A column's own past comes last, since it is strong and no news.
     for edge in sorted(view.edges, key=lambda edge: edge.source == edge.target)[:most]:
-        cells: dict[str, str | Text] = {**wording.figures(view.record, edge), "support": edge.support}
-        cells["oriented_by"] = wording.direction(view.record, edge)
-        cells["weight"] = Text(str(cells["weight"]), "blue" if (edge.weight or 0) > 0 else "red")
-        table.add_row(
-            plain(edge.source),
-            "--" if edge.oriented_by == "none" else "->",
-            plain(edge.target),
-            *(cells[heading] for heading in headings),
-            style="dim" if edge.support == "doubtful" or edge.source == edge.target else None,
-        )
+        style = "dim" if edge.support == "doubtful" or edge.source == edge.target else None
+        table.add_row(*_edge_cells(view.record, edge, headings), style=style)
     console.print()
     console.print(table, soft_wrap=False)
     if most is not None and len(view.edges) > most:
         rest = counted(len(view.edges) - most, "more edge")
         console.print(f"... and {rest}; -o report.html or -o edges.csv has them all.", style="dim")
+
+
+def _edge_cells(record: Record, edge: Edge, headings: list[str]) -> list[str | Text]:
+    cells: dict[str, str | Text] = {**wording.figures(record, edge), "support": edge.support}
+    cells["oriented_by"] = wording.direction(record, edge)
+    cells["weight"] = Text(str(cells["weight"]), "blue" if (edge.weight or 0) > 0 else "red")
+    arrow = "--" if edge.oriented_by == "none" else "->"
+    return [plain(edge.source), arrow, plain(edge.target), *(cells[heading] for heading in headings)]
 
 
 def _capped(lines: list[str]) -> list[str]:
@@ -152,10 +150,12 @@ def _columns(record: Record) -> list[str]:
             by_type[column_type(column)].append(column.name + (f" ({levels})" if levels else ""))
     if blocks:
         by_type["vector"] = [f"{name} ({wording.block_reading(record, name)})" for name in blocks]
-    lines = [f"{kind} ({len(names)}): {listed(names, _MOST_NAMES)}" for kind, names in by_type.items()]
+    lines = [f"{kind} ({len(names)}): {comma_list(names, _MOST_NAMES)}" for kind, names in by_type.items()]
     gaps = sorted(zip(record.gaps, record.columns, strict=True), key=lambda pair: -pair[0])
     if any(record.gaps):
-        lines.append("gaps: " + listed((f"{column.name} ({count:,})" for count, column in gaps if count), _MOST_GAPS))
+        lines.append(
+            "gaps: " + comma_list((f"{column.name} ({count:,})" for count, column in gaps if count), _MOST_GAPS)
+        )
     return lines
 
 
@@ -163,10 +163,10 @@ def _domains(record: Record) -> list[str]:
     if not record.domains:
         return []
     sizes = [f"{name} ({rows:,} rows)" for name, rows in zip(record.domains, record.domain_rows, strict=True)]
-    lines = [f"{sizes[0]} is the reference for {listed(sizes[1:], _MOST_NAMES)}."]
+    lines = [f"{sizes[0]} is the reference for {comma_list(sizes[1:], _MOST_NAMES)}."]
     if record.intervened:
         pairs = (f"{node} in {domain}" for domain, node in record.intervened)
-        lines.append(f"Set by experiment: {listed(pairs, _MOST_NAMES)}.")
+        lines.append(f"Set by experiment: {comma_list(pairs, _MOST_NAMES)}.")
     if distance := wording.a_distance(record):
         lines.append(distance)
     return lines if record.shifts else [*lines, "Nothing shifted between them."]
@@ -176,7 +176,7 @@ def _shifts(record: Record) -> list[str]:
     by_node = defaultdict(list)
     for shift in sorted(record.shifts, key=lambda shift: -abs(shift.size)):
         by_node[shift.node].append(f"{wording.shift_kind(shift)} in {shift.domain} ({shift.size:.2f} sd)")
-    return _capped([f"{node}: {listed(moves, _MOST_DOMAINS)}" for node, moves in by_node.items()])
+    return _capped([f"{node}: {comma_list(moves, _MOST_DOMAINS)}" for node, moves in by_node.items()])
 
 
 def _modalities(record: Record) -> list[str]:
@@ -184,5 +184,5 @@ def _modalities(record: Record) -> list[str]:
         return []
     sizes = [f"{name} ({counted(size, 'column')})" for name, size in wording.modality_sizes(record).items()]
     together = [f"{' + '.join(names) or 'none'}: {counted(rows, 'row')}" for names, rows in record.seen_together]
-    lines = [f"{listed(sizes, _MOST_NAMES)}.", f"Seen together: {listed(together, _MOST_LINES)}."]
+    lines = [f"{comma_list(sizes, _MOST_NAMES)}.", f"Seen together: {comma_list(together, _MOST_LINES)}."]
     return [*lines, *filter(None, [wording.ranking_violations(record)])]

@@ -24,7 +24,7 @@ TYPED_SUFFIXES = (".xlsx", ".parquet")
 
 # Excel's own limits.
 _MOST_ROWS, _MOST_CHARACTERS, _MOST_DIGITS = 1_048_576, 32_767, 15
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def check_output(path: Path, suffixes: Collection[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
@@ -128,8 +128,8 @@ def _workbook(frame: pd.DataFrame, path: Path) -> bytes:
     rows = [[_for_excel(cell) for cell in row] for row in (frame.columns, *frame.astype(object).to_numpy())]
     for number, row in enumerate(rows, start=1):
         for name, cell in zip(frame.columns, row, strict=True):
-            if isinstance(cell, str) and (len(cell) > _MOST_CHARACTERS or _NOT_IN_XML.search(cell)):
-                what = "a control character" if _NOT_IN_XML.search(cell) else f"over {_MOST_CHARACTERS:,} characters"
+            if isinstance(cell, str) and (len(cell) > _MOST_CHARACTERS or NOT_IN_XML.search(cell)):
+                what = "a control character" if NOT_IN_XML.search(cell) else f"over {_MOST_CHARACTERS:,} characters"
                 raise InputError(
                     f"Cannot write {path}: row {number} of column {name!r} has {what}, which a workbook cannot hold. "
                     "Write .csv or .parquet."

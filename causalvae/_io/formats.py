@@ -6,7 +6,9 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,7 +25,7 @@ _SPLITS_A_CELL_SOMEWHERE = set(";\t\r")  # in spreadsheets of other countries, o
 
 
 def to_csv(view: View) -> str:
-    return _csv(view.edge_columns, [[getattr(edge, column) for column in view.edge_columns] for edge in view.edges])
+    return _csv(view.edge_columns, list(map(attrgetter(*view.edge_columns), view.edges)))
 
 
 def table_to_csv(frame: "pd.DataFrame") -> str:
@@ -34,12 +36,13 @@ def table_to_csv(frame: "pd.DataFrame") -> str:
     )
 
 
-def _csv(header: Iterable[str], rows: list[list[object]]) -> str:
-    risky = any(isinstance(cell, str) and _SPLITS_A_CELL_SOMEWHERE.intersection(cell) for row in rows for cell in row)
+def _csv(header: Iterable[str], rows: Sequence[Sequence[object]]) -> str:
+    written = {cell: as_text(cell) for cell in set(chain.from_iterable(rows)) if isinstance(cell, str)}
+    risky = any(map(_SPLITS_A_CELL_SOMEWHERE.intersection, written))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_ALL if risky else csv.QUOTE_MINIMAL)
     writer.writerow(header)
-    writer.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    writer.writerows([written[cell] if isinstance(cell, str) else cell for cell in row] for row in rows)
     return text.getvalue()
 
 
@@ -92,10 +95,12 @@ def to_graphml(view: View) -> bytes:
     return content.getvalue()
 
 
-def check_outputs(paths: Iterable[Path], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
-    inputs = list(inputs)
+def check_outputs(
+    paths: Iterable[Path], inputs: Sequence[str | os.PathLike[str]] = (), suffixes: Collection[str] = ()
+) -> None:
+    """For files that show a graph: in any of the `WRITERS`' formats, unless `suffixes` names fewer."""
     for path in paths:
-        check_output(path, SUFFIXES, inputs)
+        check_output(path, suffixes or WRITERS, inputs)
         if path.suffix.lower() in DRAWINGS:
             require_dot(path)
 
@@ -132,4 +137,3 @@ WRITERS: dict[str, Callable[[View, Path], bytes | str]] = {
     ".dagitty": lambda view, _: to_dagitty(view),
     ".graphml": lambda view, _: to_graphml(view),
 }
-SUFFIXES = tuple(WRITERS)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from causalvae._data.columns.cells import as_number
 from causalvae._data.table import Column, columns_by_node
 from causalvae._errors import counted
-from causalvae._io.view import View
+from causalvae._io.view import View, ends_of
 from causalvae._scm.record import Record
 
 _NO_AND_YES = (("no", "yes"), ("n", "y"), ("false", "true"))
@@ -26,7 +26,7 @@ def describe_nodes(view: View) -> list[Node]:
     """The user's, then the hidden causes."""
     record = view.record
     first_column = {node: record.columns[first] for node, (first, *_) in columns_by_node(record.columns).items()}
-    linked = {name for edge in view.all_edges for name in (edge.source, edge.target)}
+    linked = ends_of(view.all_edges)
     shifted_in: dict[str, dict[str, None]] = defaultdict(dict)
     for shift in record.shifts:
         shifted_in[shift.node][shift.domain] = None

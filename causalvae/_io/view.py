@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING
@@ -75,15 +75,9 @@ def view_of(
     hide_doubtful: bool = False,
 ) -> View:
     """The edges that pass every filter and, given a target, lie on a path into it or out of it, within `depth`."""
-    if depth is not None and (target is None or not isinstance(depth, Integral) or depth < 1):
-        raise InputError("--depth takes a whole number of steps, 1 or more, and needs --target COL to count them from.")
-    for option, floor in (("--min-strength", min_strength), ("--min-stability", min_stability)):
-        if floor is not None and not 0 <= floor <= 1:
-            raise InputError(f"{option} takes a number from 0 to 1, not {floor!r}.")
+    _check_options(record, target, depth, min_strength, min_stability)
     if min_stability is None:
         min_stability = record.settings.get("min_stability")
-    elif not record.resamples:
-        raise InputError("--min-stability needs resamples, and this result has none. Learn it with --bootstrap 20.")
 
     def passes(edge: Edge) -> bool:
         return (
@@ -92,20 +86,43 @@ def view_of(
             and not (hide_doubtful and edge.support == "doubtful")
         )
 
-    nodes, hidden = record.nodes, record.hidden
+    target = None if target is None else _node_named(record, str(target))
     edges, hidden_edges = tuple(filter(passes, record.edges)), tuple(filter(passes, record.hidden_edges))
+    view = View(record, record.nodes, edges, target, min_strength, min_stability, depth, hide_doubtful)
+    view = replace(view, hidden_edges=hidden_edges)
     if target is not None:
-        target = _node_named(record, str(target))
-        steps = depth or len(record.graph.nodes)
-        related = {edge for down in (True, False) for edge in _reached(edges + hidden_edges, target, steps, down)}
-        edges = tuple(edge for edge in edges if edge in related)
-        kept = {target, *(edge.source for edge in related), *(edge.target for edge in related)}
-        nodes, hidden = (tuple(node for node in names if node in kept) for names in (nodes, hidden))
+        view = _around(view, target)
+    linked = {target, *ends_of(view.hidden_edges)}
+    return replace(view, hidden=tuple(cause for cause in record.hidden if cause in linked))
+
+
+def _check_options(
+    record: Record, target: str | None, depth: int | None, min_strength: float | None, min_stability: float | None
+) -> None:
+    if depth is not None and (target is None or not isinstance(depth, Integral) or depth < 1):
+        raise InputError("--depth takes a whole number of steps, 1 or more, and needs --target COL to count them from.")
+    for option, floor in (("--min-strength", min_strength), ("--min-stability", min_stability)):
+        if floor is not None and not 0 <= floor <= 1:
+            raise InputError(f"{option} takes a number from 0 to 1, not {floor!r}.")
+    if min_stability is not None and not record.resamples:
+        raise InputError("--min-stability needs resamples, and this result has none. Learn it with --bootstrap 20.")
+
+
+def _around(view: View, target: str) -> View:
+    depth = view.depth or len(view.record.graph.nodes)
+    related = _reached(view.all_edges, target, depth, True) | _reached(view.all_edges, target, depth, False)
+    kept = {target, *ends_of(related)}
+    return replace(
+        view,
+        nodes=tuple(node for node in view.nodes if node in kept),
+        edges=tuple(edge for edge in view.edges if edge in related),
         # Even off the paths, since a hidden cause of two nodes that are shown confounds them.
-        hidden_edges = tuple(edge for edge in hidden_edges if edge.source in kept and edge.target in kept)
-    linked = {target, *(end for edge in hidden_edges for end in (edge.source, edge.target))}
-    hidden = tuple(cause for cause in hidden if cause in linked)
-    return View(record, nodes, edges, target, min_strength, min_stability, depth, hide_doubtful, hidden, hidden_edges)
+        hidden_edges=tuple(edge for edge in view.hidden_edges if {edge.source, edge.target} <= kept),
+    )
+
+
+def ends_of(edges: Iterable[Edge]) -> set[str]:
+    return {end for edge in edges for end in (edge.source, edge.target)}
 
 
 def _node_named(record: Record, name: str) -> str:

@@ -84,8 +84,8 @@ def hidden_causes(view: View) -> str | None:
 def hidden_cause(view: View, name: str, most: int) -> str:
     """What it acts on, strongest first and up to `most` names, and what else it is linked to."""
     record, shown = view.record, view.acting_on_columns[name]
-    columns = [edge.target for edge in record.hidden_edges if edge.source == name and edge.target in record.nodes]
-    names = listed([edge.target for edge in shown], most)
+    columns = [edge.target for edge in record.hidden_edges if edge.source == name and edge.target not in record.hidden]
+    names = comma_list([edge.target for edge in shown], most)
     if not shown:
         sentences = [f"{name} acts on {counted(len(columns), 'column')}."]
     elif len(shown) < len(columns):
@@ -98,7 +98,7 @@ def hidden_cause(view: View, name: str, most: int) -> str:
             way = "It depends on {}." if edge.target == name else "It acts on {} too."
             way = "It is linked to {}, with the direction open." if edge.oriented_by == "none" else way
             links[way].append(edge.source if edge.target == name else edge.target)
-    sentences += [way.format(listed(others, most)) for way, others in links.items()]
+    sentences += [way.format(comma_list(others, most)) for way, others in links.items()]
     if record.resamples and len(columns) > 1:
         at = [record.graph.position[column] for column in columns]
         pairs = record.hidden_shares[np.ix_(at, at)].sum() / (len(at) * (len(at) - 1))
@@ -119,13 +119,14 @@ def block_reading(record: Record, block: str) -> str:
 
 
 def noisy_readings(view: View, most: int) -> str | None:
-    shown = {column.name for column in view.record.columns if column.node in view.nodes}
+    nodes = set(view.nodes)
+    shown = {column.name for column in view.record.columns if column.node in nodes}
     noisiest = sorted(view.record.reading_noise.items(), key=lambda item: -item[1])
     names = [f"{name} ({share:.0%})" for name, share in noisiest if name in shown]
-    return f"Measured with error, as a share of the column's variance: {listed(names, most)}." if names else None
+    return f"Measured with error, as a share of the column's variance: {comma_list(names, most)}." if names else None
 
 
-def listed(names: Iterable[str], most: int) -> str:
+def comma_list(names: Iterable[str], most: int) -> str:
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 

@@ -28,20 +28,7 @@ _LAST = ("package", "key", "error")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 ALWAYS_SHOWN = ("shd", "shd_half", "shd_cpdag", "f1_links", "backwards", "seconds")
 METRICS = (*MEANINGS, "shd_half")
-_NOT_AVERAGED = (
-    *METRICS,
-    "f1_without_lags",
-    "family",
-    "case",
-    "method",
-    "seed",
-    "rows",
-    "cpu_seconds",
-    "ending",
-    "package",
-    "key",
-    "error",
-)
+_NOT_AVERAGED = (*METRICS, *_NAMES, *_LAST, "f1_without_lags", "seed", "rows", "cpu_seconds", "ending")
 
 LEGEND = (
     "Means over cases and seeds. A true edge left without a direction costs 0 in shd and ½ in shd_half; shd_cpdag "

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from causalvae._stats.bases import orthonormal
+
 _STYLES = 4
 _STYLE_SIZE = 1.5  # against a node of variance 1
 _UNITS = 24
@@ -29,22 +31,23 @@ def as_block(
 
 def first_components(blocks: list[np.ndarray]) -> list[np.ndarray]:
     """Of standardised blocks, with NaN where one is absent."""
-    return [_where_present(block, _whitened(block)[:, 0]) for block in blocks]
+    return [_where_present(block, _leading(np.nan_to_num(block))) for block in blocks]
 
 
 def canonical_variates(blocks: list[np.ndarray]) -> list[np.ndarray]:
     """The direction in each block that has the greatest sum of squared correlations with the other blocks."""
-    whitened, variates = [_whitened(block) for block in blocks], []
+    whitened, variates = [orthonormal(np.nan_to_num(block)) for block in blocks], []
     for at, own in enumerate(whitened):
         across = own.T @ np.hstack([np.zeros((len(own), 1)), *whitened[:at], *whitened[at + 1 :]])
-        variates.append(_where_present(blocks[at], own @ np.linalg.svd(across, full_matrices=False)[0][:, 0]))
+        variates.append(_where_present(blocks[at], own @ _leading(across)))
     return variates
 
 
-def _whitened(block: np.ndarray) -> np.ndarray:
-    scores, sizes, _ = np.linalg.svd(np.nan_to_num(block), full_matrices=False)
-    return scores[:, sizes > 1e-8 * sizes[0]] * np.sqrt(len(block))
+def _leading(matrix: np.ndarray) -> np.ndarray:
+    """The first left singular vector."""
+    return np.linalg.svd(matrix, full_matrices=False)[0][:, 0]
 
 
-def _where_present(block: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.where(np.isnan(block).all(axis=1), np.nan, values)
+def _where_present(block: np.ndarray, direction: np.ndarray) -> np.ndarray:
+    """From a length of 1 to a variance of 1."""
+    return np.where(np.isnan(block).all(axis=1), np.nan, direction * np.sqrt(len(block)))

@@ -15,6 +15,7 @@ from causalvae._data.read.inputs import read_frame
 from causalvae._errors import InputError, unknown_name
 from causalvae._lab.recipe import Recipe
 from causalvae._lab.simulation import DATA, HIDDEN, OPTIONS, SHIFTS, TRUTH, draw, simulate
+from causalvae._queries.new_rows import READING_OPTIONS
 from causalvae._settings import Settings
 
 _PAPER = {"rows": 5000, "edges_per_node": 1.5, "units": "raw"}
@@ -62,7 +63,6 @@ SIMULATIONS: dict[str, dict[str, Any]] = {
     "paper-sin": _PAPER | {"mechanism": "paper-sin"},
 }
 LEARN_OPTIONS = tuple(field.name for field in fields(Settings) if field.name not in ("method", "seed"))
-_READING = ("sep", "decimal", "encoding", "skip_rows", "sheet")
 
 
 def parse_spec(spec: str) -> tuple[str, dict[str, Any]]:
@@ -111,7 +111,7 @@ class Sampled:
 class Case:
     family: str
     name: str
-    origin: str  # changes whenever the sampled does, so that an old result is not taken for it
+    origin: str  # changes whenever the data do, so that an old result is not taken for it
     load: Callable[[], Sampled]  # called in the worker
 
 
@@ -161,7 +161,7 @@ def _folder_case(folder: Path, root: Path, label: str | None, given: dict[str, A
     family = folder if alone and not folder.name.isdigit() else folder.parent
     options = _learn_options(_saved_options(family) | _saved_options(folder) | given, str(folder))
     digest = hashlib.sha256(json.dumps(options, sort_keys=True).encode())
-    for name in (DATA, TRUTH, *[HIDDEN] * (folder / HIDDEN).is_file()):
+    for name in (DATA, TRUTH, *([HIDDEN] if (folder / HIDDEN).is_file() else [])):
         digest.update((folder / name).read_bytes())
     return Case(label or family.name, folder.name, digest.hexdigest(), partial(_from_folder, folder, options))
 
@@ -193,5 +193,5 @@ def _from_folder(folder: Path, options: dict[str, Any]) -> Sampled:
     )
     if hidden is not None and not {"hidden", "column"} <= set(hidden):
         raise InputError(f"{folder / HIDDEN} needs the header hidden,column. Add it, or move the file away.")
-    rest = {key: value for key, value in options.items() if key not in _READING}
+    rest = {key: value for key, value in options.items() if key not in READING_OPTIONS}
     return Sampled(read_frame(folder / DATA, Settings(**options)), folder / TRUTH, rest, shifts, hidden)

@@ -1,7 +1,6 @@
 """`evaluate`: the figures, the conventions behind them, and a drawing of where two graphs differ."""
 
 import os
-from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,14 @@ import numpy as np
 
 from causalvae._graph.dags import is_dag
 from causalvae._graph.equivalence import equivalence_class
-from causalvae._io.files import check_output, write_atomically
-from causalvae._io.graphs.graphviz import DRAWINGS, label, quoted, render, require_dot
-from causalvae._io.graphs.named import NamedGraph, align
+from causalvae._io.files import write_atomically
+from causalvae._io.formats import check_outputs
+from causalvae._io.graphs.graphviz import DRAWINGS, digraph, label, quoted, render
+from causalvae._io.graphs.named import NamedGraph
 from causalvae._io.graphs.read_graph import read_graph
+from causalvae._lab.alignment import align
 
+PICTURES = (*DRAWINGS, ".dot")
 # Colours that colour-blind readers tell apart, each with its own line for print.
 LOOKS = {
     "right": ("#555555", "solid", 1.2),
@@ -71,18 +73,6 @@ def _either_way(matrix: np.ndarray) -> np.ndarray:
     return np.triu(matrix | matrix.T, 1)
 
 
-def check_picture(path: Path, inputs: Iterable[Path] = ()) -> None:
-    check_output(path, (*DRAWINGS, ".dot"), inputs)
-    if path.suffix.lower() in DRAWINGS:
-        require_dot(path)
-
-
-def save_picture(estimate: NamedGraph, truth: NamedGraph, path: Path) -> None:
-    check_picture(path)
-    source = comparison_dot(estimate, truth)
-    write_atomically(path, render(source, path.suffix) if path.suffix.lower() in DRAWINGS else source)
-
-
 def comparison_dot(estimate: NamedGraph, truth: NamedGraph) -> str:
     names, pairs = estimate.names or (), sort_pairs(estimate.marks, truth.marks)
     key = "".join(
@@ -102,7 +92,7 @@ def comparison_dot(estimate: NamedGraph, truth: NamedGraph) -> str:
             head = ", dir=none" if marks[target, source] else ""
             look = f'class={kind}, color="{colour}", style={style}, penwidth={width}{head}'
             lines.append(f"{quoted(names[source])} -> {quoted(names[target])} [{look}]")
-    return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+    return digraph(lines)
 
 
 def _figure(meaning: str) -> Any:
@@ -146,7 +136,9 @@ class Evaluation:
 
     def save_picture(self, path: str | os.PathLike[str]) -> None:
         """Draw the right, missing, extra and reversed edges, as .svg, .png, .pdf or .dot."""
-        save_picture(*self._graphs, Path(path))
+        path, source = Path(path), comparison_dot(*self._graphs)
+        check_outputs([path], suffixes=PICTURES)
+        write_atomically(path, render(source, path.suffix) if path.suffix.lower() in DRAWINGS else source)
 
     def __str__(self) -> str:
         rows = [
@@ -187,14 +179,9 @@ def evaluate(estimate: Any, truth: Any) -> Evaluation:
         plain = _compare(ours, theirs)
         return replace(plain, notes=("Only one graph has lags, so an edge counts whatever its lag.", *plain.notes))
     pasts = [
-        name
-        for own in (ours, theirs)
-        for name in own.unrolled(own_past=False).names or ()
-        if name not in (own.names or ())
+        f"{link.first}@{link.lag}" for link in (*ours.lagged, *theirs.lagged) if link.lag and link.first != link.second
     ]
-    timed = _compare(
-        *(graph.unrolled(pasts, own_past=False) if graph.names is not None else graph for graph in (ours, theirs))
-    )
+    timed = _compare(*(own if own.names is None else own.unrolled(pasts, own_past=False) for own in (ours, theirs)))
     note = "An edge must have the right lag: x@2 is x two steps before. A column's own past is not scored."
     return replace(timed, notes=(note, *timed.notes), without_lags=_compare(ours, theirs))
 

@@ -20,7 +20,7 @@ from causalvae._lab.blocks import canonical_variates, first_components
 from causalvae._lab.cases import LEARN_OPTIONS, Sampled, as_tuple, check_keys, parse_spec
 from causalvae._settings import DEFAULT_METHOD, METHODS, Settings
 from causalvae._stats.groups import centred
-from causalvae._stats.ranks import standardised_with_gaps
+from causalvae._stats.ranks import normal_scores, standardised, standardised_with_gaps
 
 MOST_LASSO_STEPS = 100
 _ABOUT_GROUPS = ("domain", "reference", "intervened", "modality", "cml")
@@ -129,7 +129,7 @@ def var_lingam(x: np.ndarray, seed: int, lags: int = 3) -> np.ndarray:
     """With all of the lags, as PCMCI+ has them, and on standardised columns, since it fits no intercept."""
     from lingam import VARLiNGAM
 
-    fitted = VARLiNGAM(lags, criterion=None, random_state=seed).fit((x - x.mean(axis=0)) / x.std(axis=0))
+    fitted = VARLiNGAM(lags, criterion=None, random_state=seed).fit(standardised(x))
     return np.asarray(fitted.adjacency_matrices_).transpose(0, 2, 1) != 0
 
 
@@ -173,14 +173,15 @@ def as_matrix(sampled: Sampled) -> pd.DataFrame:
     return frame.fillna(frame.mean())
 
 
-def _on_numbers(change: Callable[[pd.DataFrame], pd.DataFrame], within_domains: bool) -> Callable[[Sampled], Sampled]:
+def _on_numbers(change: Callable[[np.ndarray], np.ndarray], within_domains: bool) -> Callable[[Sampled], Sampled]:
     def step(sampled: Sampled) -> Sampled:
         data, domain = sampled.data.copy(), sampled.options.get("domain")
         keys = (domain, sampled.options.get("subject"), *as_tuple(sampled.options.get("time")))
         names = [name for name in data.select_dtypes("number").columns if name not in keys]
-        numbers = data[names].astype(float)
-        parts = [part for _, part in numbers.groupby(data[domain])] if within_domains and domain else [numbers]
-        data[names] = pd.concat(map(change, parts))
+        numbers = data[names].to_numpy(float, na_value=np.nan, copy=True)
+        for rows in data.groupby(domain).indices.values() if within_domains and domain else [slice(None)]:
+            numbers[rows] = change(numbers[rows])
+        data[names] = numbers
         return replace(sampled, data=data)
 
     return step
@@ -200,30 +201,20 @@ def _on_blocks(reduce: Callable[[list[np.ndarray]], list[np.ndarray]]) -> Callab
     return step
 
 
-def _standardised(numbers: pd.DataFrame) -> pd.DataFrame:
-    return (numbers - numbers.mean()) / numbers.std(ddof=0).replace(0, 1)
-
-
-def _normal_scores(numbers: pd.DataFrame) -> pd.DataFrame:
-    from scipy.special import ndtri
-
-    return ndtri((numbers.rank() - 0.5) / numbers.count())
-
-
-def _imputed(numbers: pd.DataFrame) -> pd.DataFrame:
+def _imputed(numbers: np.ndarray) -> np.ndarray:
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
     from sklearn.impute import IterativeImputer
 
-    filled = IterativeImputer(random_state=0, keep_empty_features=True).fit_transform(_standardised(numbers))
-    return numbers.fillna(pd.DataFrame(filled, numbers.index, numbers.columns) * numbers.std(ddof=0) + numbers.mean())
+    filled = IterativeImputer(random_state=0, keep_empty_features=True).fit_transform(standardised_with_gaps(numbers))
+    return np.where(np.isnan(numbers), filled * np.nanstd(numbers, axis=0) + np.nanmean(numbers, axis=0), numbers)
 
 
 STEPS: dict[str, Callable[[Sampled], Sampled]] = {
     "pool": pooled,
-    "standardize": _on_numbers(_standardised, within_domains=False),
-    "ranks": _on_numbers(_normal_scores, within_domains=False),
-    "standardize-within": _on_numbers(_standardised, within_domains=True),
-    "ranks-within": _on_numbers(_normal_scores, within_domains=True),
+    "standardize": _on_numbers(standardised_with_gaps, within_domains=False),
+    "ranks": _on_numbers(normal_scores, within_domains=False),
+    "standardize-within": _on_numbers(standardised_with_gaps, within_domains=True),
+    "ranks-within": _on_numbers(normal_scores, within_domains=True),
     "impute": _on_numbers(_imputed, within_domains=False),
     "components": _on_blocks(first_components),
     "canonical": _on_blocks(canonical_variates),
@@ -308,10 +299,8 @@ def _checked_ablation(ablation: dict[str, Any], spec: str) -> dict[str, Any]:
         from causalvae._discovery.codes import step
         from causalvae._discovery.learner import STAGES
 
-        ablation, names = (
-            ablation | {"without": as_tuple(ablation["without"])},
-            [*step.ABLATIONS, *(one.name for one in STAGES)],
-        )
+        ablation = ablation | {"without": as_tuple(ablation["without"])}
+        names = [*step.ABLATIONS, *(one.name for one in STAGES)]
         for name in ablation["without"]:
             if name not in names:
                 raise InputError(f"In {spec!r}: there is no stage {name!r}. The stages are {', '.join(names)}.")

@@ -146,11 +146,11 @@ def draw(recipe: Recipe) -> Simulation:
     layout = Layout(whole, is_number, is_rating, np.arange(recipe.rows) * recipe.domains // recipe.rows, changes)
     reference, is_noisy = layout.domain_of_row == 0, is_number[seen] & is_plain
     with np.errstate(over="ignore", invalid="ignore"):
-        state, lagged = (
-            run_series(recipe, layout, system_rng)
-            if recipe.in_steps
-            else (run_system(recipe, layout, system_rng), None)
-        )
+        if recipe.in_steps:
+            state, edges = run_series(recipe, layout, system_rng)
+        else:
+            state = run_system(recipe, layout, system_rng)
+            edges = _edges(recipe, dag, state.slopes)
         values, noise = with_reading_noise(state.values[seen], is_noisy, recipe.reading_noise, reference, error_rng)
         readings, units = read_values(values, recipe, layout, reading_rng)
     if not np.isfinite(readings).all():
@@ -165,43 +165,63 @@ def draw(recipe: Recipe) -> Simulation:
     for node in np.flatnonzero(is_rating).tolist():
         complete[names[node]] = as_rating(readings[node], reference, rating_rng)
     codes = pd.DataFrame(values[: recipe.blocks].T, columns=names[: recipe.blocks])
-    rewired = recipe.domains > 1 and "reading" in recipe.shifts
     blocks = [
-        pd.DataFrame(as_block(values[node], recipe.width, layout.domain_of_row, rewired, own)).add_prefix(f"{name}_")
+        pd.DataFrame(as_block(values[node], recipe.width, layout.domain_of_row, _rewired(recipe), own)).add_prefix(
+            f"{name}_"
+        )
         for node, (name, own) in enumerate(zip(codes, block_rng.spawn(recipe.blocks), strict=True))
     ]
     complete = pd.concat([*blocks, complete.drop(columns=codes.columns)], axis=1)
     widths = np.where(np.arange(recipe.nodes) < recipe.blocks, recipe.width, 1)
     data = complete.mask(empty_cells(recipe, modality_of_node.repeat(widths), gap_rng))
 
-    options: dict[str, Any] = {"node": {name: f"{name}_*" for name in codes}} if recipe.blocks else {}
-    if recipe.domains > 1:
-        labels = pd.DataFrame({DOMAIN_COLUMN: np.char.add("d", layout.domain_of_row.astype(str))})
+    labels, options = _labels(recipe, layout, list(codes.columns))
+    if not labels.empty:
         data, complete = pd.concat([data, labels], axis=1), pd.concat([complete, labels], axis=1)
+
+    sources, targets = edges["source"].to_numpy(), edges["target"].to_numpy()
+    truth = edges.assign(
+        source=names[sources], target=names[targets], slope=edges["slope"] * units[targets] / units[sources]
+    )
+    truth = truth if recipe.lags else truth.drop(columns="lag", errors="ignore")
+    shifts = _shifts(recipe, layout, names.tolist())
+    noisy = dict(zip(names[noise > 0].tolist(), noise[noise > 0].tolist(), strict=True))
+    return Simulation(data, truth, shifts, complete, options, *_hidden_truth(whole, names, state.values), noisy, codes)
+
+
+def _rewired(recipe: Recipe) -> bool:
+    """Whether each domain reads the blocks through a network of its own."""
+    return recipe.domains > 1 and "reading" in recipe.shifts
+
+
+def _edges(recipe: Recipe, dag: np.ndarray, slopes: np.ndarray) -> pd.DataFrame:
+    """By position, with the slope of each that is a line between two single columns."""
+    sources, targets = np.nonzero(dag)
+    is_line = (recipe.mechanism == "linear") & (np.minimum(sources, targets) >= recipe.blocks)
+    return pd.DataFrame(
+        {"source": sources, "target": targets, "slope": np.where(is_line, slopes[sources, targets], np.nan)}
+    )
+
+
+def _labels(recipe: Recipe, layout: Layout, blocks: list[str]) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The columns that place each row, and the options that tell `learn` of them and of the groups of columns."""
+    labels, placing = labels_of(recipe)
+    options: dict[str, Any] = {"node": {name: f"{name}_*" for name in blocks}} if blocks else {}
+    if recipe.domains > 1:
+        labels[DOMAIN_COLUMN] = np.char.add("d", layout.domain_of_row.astype(str))
         options |= {"domain": DOMAIN_COLUMN, "reference": "d0"}
     if recipe.modalities > 1:
         options["modality"] = {f"m{modality}": f"m{modality}_*" for modality in range(recipe.modalities)}
+    return labels, options | placing
 
-    sources, targets = np.nonzero(dag)
-    slopes = state.slopes[sources, targets] * units[targets] / units[sources]
-    truth = pd.DataFrame({"source": names[sources], "target": names[targets]})
-    truth["slope"] = slopes if recipe.mechanism == "linear" else np.nan
-    truth.loc[(sources < recipe.blocks) | (targets < recipe.blocks), "slope"] = np.nan
-    if lagged is not None:
-        labels, placing = labels_of(recipe)
-        data, complete = pd.concat([data, labels], axis=1), pd.concat([complete, labels], axis=1)
-        sources, targets, options = lagged["source"].to_numpy(), lagged["target"].to_numpy(), options | placing
-        truth = lagged.assign(source=names[sources], target=names[targets])
-        truth["slope"] *= units[targets] / units[sources]
-        truth = truth if recipe.lags else truth.drop(columns="lag")
-    moved = [(f"d{one.domain}", str(names[one.node]), KIND_OF[one.how], one.how, one.size) for one in changes]
-    moved = [one for one in moved if not (one[1] in codes and one[2] == "reading")]
-    if rewired:
-        wired = names[: recipe.blocks].tolist()
-        moved += [(f"d{at}", name, "reading", "reading", np.nan) for at in range(1, recipe.domains) for name in wired]
-    shifts = pd.DataFrame(moved, columns=["domain", "node", "kind", "how", "size"])
-    noisy = dict(zip(names[noise > 0].tolist(), noise[noise > 0].tolist(), strict=True))
-    return Simulation(data, truth, shifts, complete, options, *_hidden_truth(whole, names, state.values), noisy, codes)
+
+def _shifts(recipe: Recipe, layout: Layout, names: list[str]) -> pd.DataFrame:
+    """A block has no reading to shift but its whole network."""
+    changes = (one for one in layout.changes if one.node >= recipe.blocks or KIND_OF[one.how] != "reading")
+    moved = [(f"d{one.domain}", names[one.node], KIND_OF[one.how], one.how, one.size) for one in changes]
+    for domain in range(1, recipe.domains) if _rewired(recipe) else ():
+        moved += [(f"d{domain}", name, "reading", "reading", np.nan) for name in names[: recipe.blocks]]
+    return pd.DataFrame(moved, columns=["domain", "node", "kind", "how", "size"])
 
 
 def _hidden_truth(

@@ -64,7 +64,7 @@ class State:
     slopes: np.ndarray  # nodes × nodes, in the units of `values`; meaningful for the linear mechanism
 
 
-def run_system(recipe: "Recipe", layout: Layout, rng: np.random.Generator) -> State:
+def run_system(recipe: Recipe, layout: Layout, rng: np.random.Generator) -> State:
     state = State(np.empty((len(layout.dag), recipe.rows)), {}, np.zeros(layout.dag.shape))
     reference = layout.domain_of_row == 0
     streams = rng.spawn(len(layout.dag))
@@ -76,9 +76,8 @@ def run_system(recipe: "Recipe", layout: Layout, rng: np.random.Generator) -> St
         causes, changes = state.values[parents].T, layout.changes_at(node)
         value = _shifted_noise(recipe, changes, noise_rng)
         if len(parents):
-            mechanism = (
-                "linear" if layout.is_rating[node] else recipe.mechanism
-            )  # a rating rises or falls with its trait
+            # A rating rises or falls with its trait.
+            mechanism = "linear" if layout.is_rating[node] else recipe.mechanism
             signal = MECHANISMS[mechanism](causes, weights, _gains(parents, changes), model_rng)
             value = recipe.effect_size * signal + value * _spread(causes, reference, recipe.heteroscedastic, model_rng)
         if not layout.is_number[node]:
@@ -90,7 +89,7 @@ def run_system(recipe: "Recipe", layout: Layout, rng: np.random.Generator) -> St
     return state
 
 
-def _shifted_noise(recipe: "Recipe", changes: list[tuple[Change, np.ndarray]], rng: np.random.Generator) -> np.ndarray:
+def _shifted_noise(recipe: Recipe, changes: list[tuple[Change, np.ndarray]], rng: np.random.Generator) -> np.ndarray:
     noise = NOISES[recipe.noise](recipe.rows, rng)
     offset, scale = np.zeros(recipe.rows), np.ones(recipe.rows)
     for change, rows in changes:

@@ -13,10 +13,12 @@ from causalvae._data.table import Column
 from causalvae._errors import InputError, counted
 from causalvae._graph.dags import steps_to
 from causalvae._queries.explain.changes import Finding, examine
+from causalvae._queries.explain.filling import Filled
 from causalvae._queries.explain.incident import Incident, frame_of, read_incident
 from causalvae._queries.explain.normal import Normal, threshold
-from causalvae._queries.explain.replay import Trace, replay
+from causalvae._queries.explain.replay import Past, Trace, replay
 from causalvae._queries.interventions import by_category, model_of, position_of, value_of, warn_of_setting
+from causalvae._queries.new_rows import missing_in
 from causalvae._scm.mechanisms.mechanism import apply_readings
 from causalvae._scm.record import Record
 
@@ -29,35 +31,21 @@ def counterfactual(record: Record, data: Any, do: Mapping[str, Any], domain: str
     walks = record.timeline.walks if record.timeline else {}
     before = incident.values.copy()
     for position in walks:
-        before[:, position] = encode(incident.frame, [record.columns[position]], record.settings.get("missing", ()))[
-            :, 0
-        ]
+        before[:, position] = encode(incident.frame, [record.columns[position]], missing_in(record))[:, 0]
     wanted, settings = before.copy(), {position_of(name, record): own for name, own in by_category(do, record).items()}
     for position, given in settings.items():
         wanted[:, position] = _values(given, record.columns[position], frame.index)
         warn_of_setting(position, [wanted[:, position].min(), wanted[:, position].max()], record)
     normal = Normal(record, model, incident.domains)
-    rows, pasts, arrows = incident.filled(normal), incident.pasts(normal), record.graph.dag.copy()
-    for past in pasts:
-        arrows[normal.node_of[past.source], normal.node_of[past.variable]] = True
+    rows = incident.filled(normal)
     forced = [normal.variable_of(position) for position in settings]
-    arrows[:, [normal.node_of[v] for v in forced]] = False
-    below = np.any([np.isfinite(steps_to(normal.node_of[v], arrows.T)) for v in forced], axis=0)
-    pasts = [past for past in pasts if below[normal.node_of[past.variable]]]
-    given_variables, traces, least = {*forced, *(past.variable for past in pasts)}, {}, threshold(len(normal.laws))
-    for v, law in normal.laws.items():
-        if below[normal.node_of[v]] and v not in given_variables:
-            # Only outside the data does it matter whether a large residual is the column's own or was passed on.
-            level = examine(law, rows) if law.doubt(rows.values).any() else Finding()
-            traces[v] = Trace.of(law, rows.values, Finding(level.scores, level.level), least)
+    traces, pasts = _abduct(record, normal, rows, incident.pasts(normal), forced)
     values = rows.values.copy()
     values[forced] = apply_readings(model.readings, model.coding.encode(wanted, incident.domains))[forced]
-    for position in settings.keys() & walks.keys():
+    for position in settings.keys() & walks.keys():  # the model holds a walk's steps
         gap = np.nan_to_num(walks[position].scaled(wanted[:, position]) - walks[position].scaled(before[:, position]))
-        step = gap - np.nan_to_num(incident.history.earlier(gap, 1))  # type: ignore[union-attr]
-        values[normal.variable_of(position)] = rows.values[normal.variable_of(position)] + step / normal.unit_of(
-            position
-        )
+        step, v = gap - np.nan_to_num(incident.history.earlier(gap, 1)), normal.variable_of(position)  # type: ignore[union-attr]
+        values[v] = rows.values[v] + step / normal.unit_of(position)
     values = replay(traces, rows.values, pasts, values, {})
     for node, (codec, members) in enumerate(zip(model.coding.nodes, model.coding.members, strict=True)):
         if members[0] in traces:
@@ -69,6 +57,25 @@ def counterfactual(record: Record, data: Any, do: Mapping[str, Any], domain: str
             is_new = incident.new_levels.get(codec.columns[0], np.full(len(own), "")) != ""
             wanted[:, codec.columns] = np.where(np.isnan(own) & ~is_new[:, None], np.nan, now)
     return _in_own_layout(frame, incident.frame, before, wanted, record, set(settings))
+
+
+def _abduct(
+    record: Record, normal: Normal, rows: Filled, pasts: list[Past], forced: list[int]
+) -> tuple[dict[int, Trace], list[Past]]:
+    """Each row's noise in the variables that descend from the `forced` ones, and the earlier steps among those."""
+    arrows = record.graph.dag.copy()
+    for past in pasts:
+        arrows[normal.node_of[past.source], normal.node_of[past.variable]] = True
+    arrows[:, [normal.node_of[v] for v in forced]] = False
+    descends = np.any([np.isfinite(steps_to(normal.node_of[v], arrows.T)) for v in forced], axis=0)
+    pasts = [past for past in pasts if descends[normal.node_of[past.variable]]]
+    given, traces, least = {*forced, *(past.variable for past in pasts)}, {}, threshold(len(normal.laws))
+    for v, law in normal.laws.items():
+        if descends[normal.node_of[v]] and v not in given:
+            # Only outside the data does it matter whether a large residual is the column's own or was passed on.
+            level = examine(law, rows) if law.doubt(rows.values).any() else Finding()
+            traces[v] = Trace.of(law, rows.values, Finding(level.scores, level.level), least)
+    return traces, pasts
 
 
 def _accumulated(steps: np.ndarray, incident: Incident) -> np.ndarray:
@@ -83,12 +90,7 @@ def _values(given: Any, column: Column, index: pd.Index) -> Any:
     """One value for all rows, or one for each."""
     if not np.ndim(given):
         return value_of(given, column)
-    if (
-        isinstance(given, pd.Series)
-        and not given.index.equals(index)
-        and given.index.is_unique
-        and index.isin(given.index).all()
-    ):
+    if isinstance(given, pd.Series) and given.index.is_unique and index.isin(given.index).all():
         given = given.reindex(index)
     if np.ndim(given) > 1 or len(given) != len(index):
         counts = f"{counted(len(given), 'value')} for {counted(len(index), 'row')}"

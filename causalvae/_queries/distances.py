@@ -18,15 +18,15 @@ from causalvae._errors import InputError, unknown_name
 from causalvae._monitor import Monitor, Progress
 from causalvae._scm.model import SCM
 from causalvae._settings import Settings
-from causalvae._stats.bases import rank_basis
+from causalvae._stats.bases import indicators, rank_basis
 from causalvae._stats.multiple import critical_z
 from causalvae.dann._theory import FEWEST_ROWS, proxy_a_distance
 
 MOST_ROWS = 1000  # of each domain
 MOST_COLUMNS = 10
 FALSE_ALARMS = 0.01  # the chance that any column is named for two domains that are alike
-_ROWS = 400  # of each domain
-_MOST_ROWS = 20_000
+_SUMMARY_ROWS = 400  # of each domain, for the two figures in the summary of a run
+_SAMPLED_ROWS = 20_000  # in all, from which those are taken
 
 
 def load_domains(data: Any, settings: Settings, label: str | None) -> tuple[Table, pd.DataFrame]:
@@ -54,10 +54,10 @@ def load_domains(data: Any, settings: Settings, label: str | None) -> tuple[Tabl
 def as_numbers(table: Table, leaving_out: str | None) -> tuple[np.ndarray, np.ndarray]:
     """Numbers as they are and an indicator for each level, with NaN in gaps; and the column that each came from."""
     parts, origins = [], []
-    for position, (column, values) in enumerate(zip(table.columns, table.values.T[:, :, None], strict=True)):
+    for position, (column, values) in enumerate(zip(table.columns, table.values.T, strict=True)):
         if column.name != leaving_out:
-            levels = np.arange(len(column.levels) == 2, len(column.levels))
-            parts.append(np.where(np.isnan(values), np.nan, values == levels) if column.levels else values)
+            count = len(column.levels)
+            parts.append(indicators(values, count)[:, int(count == 2) :] if count else values[:, None])
             origins += [position] * parts[-1].shape[1]
     return np.hstack(parts), np.array(origins)
 
@@ -127,7 +127,7 @@ def a_distances(table: Table, model: SCM, monitor: Monitor) -> dict[str, float]:
     if monitor.should_stop():
         return {}
     monitor.report("Comparing the domains")
-    table = Rows(table).sample(_MOST_ROWS)
+    table = Rows(table).sample(_SAMPLED_ROWS)
     values = model.completed(table.values, table.domain_of_row)
     as_read = model.coding.encode(np.pad(table.values, ((0, 0), (0, model.width - len(table.columns)))))[:-1]
     latent = model.residuals(values, table.domain_of_row).T[[node.columns[0] for node in model.coding.nodes]]
@@ -140,7 +140,9 @@ def a_distances(table: Table, model: SCM, monitor: Monitor) -> dict[str, float]:
     for rows in others:
         if monitor.should_stop():
             return {}
-        distances.append([proxy_a_distance(view[:, reference].T, view[:, rows].T, max_rows=_ROWS) for view in views])
+        distances.append(
+            [proxy_a_distance(view[:, reference].T, view[:, rows].T, max_rows=_SUMMARY_ROWS) for view in views]
+        )
     if not distances:
         return {}
     before, after = np.mean(distances, axis=0).tolist()

@@ -70,9 +70,8 @@ def value_of(given: Any, column: Column) -> float:
 def beyond_the_data(value: float, column: Column, record: Record) -> str | None:
     """A warning, if the model has seen nothing like this value."""
     spread = record.summaries.spreads.get(column.name) if record.summaries else None
-    walks = (
-        [record.columns[at] for at in record.timeline.walks] if record.timeline else []
-    )  # their spread is of changes
+    # The spread of a random walk is that of its changes.
+    walks = [record.columns[at] for at in record.timeline.walks] if record.timeline else []
     if spread is None or spread.low <= value <= spread.high or column in walks:
         return None
     where = "the reference domain" if record.domains else "the data"

@@ -5,7 +5,9 @@ import json
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from itertools import islice
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +22,7 @@ _MOST_COMPARED = 1000  # open edges, each with each
 Statement = tuple[str, str | tuple[str, str]]  # a key of a knowledge file, and a column or an edge
 
 
-@dataclass(frozen=True)
-class Question:
+class Question(NamedTuple):
     text: str
     yes: tuple[Statement, ...]
     no: tuple[Statement, ...]  # empty if a no settles nothing
@@ -29,29 +30,33 @@ class Question:
     likelihood: float  # roughly, of a yes
 
 
-def questions(record: Record, among: Sequence[Edge]) -> list[Question]:
+def questions(record: Record, among: Sequence[Edge], most: int | None = None) -> list[Question]:
     """About the open edges `among` those shown. Each next question settles the most that those before it leave."""
-    shown = set(among)
-    doubts = {at: edge for at, edge in enumerate(record.edges) if edge.oriented_by == "none" and edge in shown}
+    shown = {(edge.source, edge.target, edge.lag) for edge in among if edge.oriented_by == "none"}
+    doubts = {at: edge for at, edge in enumerate(record.edges) if (edge.source, edge.target, edge.lag) in shown}
     if record.graph_is_given or not doubts:
         return []
     candidates = list(_about_pairs(record, doubts))
     if not record.in_time:  # there, a role would also rule out the past of every other column
-        candidates += [question for early in (True, False) for question in _about_roles(record, doubts, early)]
-    waiting = [(-len(own.edges), -own.likelihood, at) for at, own in enumerate(candidates)]
+        candidates += [*_about_roles(record, doubts, early=True), *_about_roles(record, doubts, early=False)]
+    return list(islice(_best_first(candidates, set(doubts)), most))
+
+
+def _best_first(candidates: list[Question], left: set[int]) -> Iterator[Question]:
+    """Greedy set cover. A gain can only fall, so it is counted again only when it comes to the top."""
+    waiting, spent = [(-len(own.edges), -own.likelihood, at) for at, own in enumerate(candidates)], []
     heapq.heapify(waiting)
-    ranked, left, spent = [], set(doubts), []
     while waiting:
         promised, tie, at = heapq.heappop(waiting)
         gain = len(candidates[at].edges & left)
         if gain == -promised:
-            ranked.append(candidates[at])
+            yield candidates[at]
             left -= candidates[at].edges
         elif gain:
             heapq.heappush(waiting, (-gain, tie, at))
         else:
             spent.append(candidates[at])
-    return ranked + sorted(spent, key=lambda question: -len(question.edges))
+    yield from sorted(spent, key=lambda question: -len(question.edges))
 
 
 def _about_pairs(record: Record, doubts: dict[int, Edge]) -> Iterator[Question]:
@@ -88,20 +93,24 @@ def _about_roles(record: Record, doubts: dict[int, Edge], early: bool) -> Iterat
     for node in list(touching):
         if len(group := list(walk(node, beyond))) > _LARGEST_GROUP:
             continue
-        crossing = [
-            at for own in group for at in touching[own] if not {doubts[at].source, doubts[at].target} <= {*group}
-        ]
-        if len(crossing) < 2:
-            continue
-        agrees = [(doubts[at].source in group) == early for at in crossing]
-        chances = np.array([doubts[at].p_arrow or 0.5 for at in crossing])
-        # A group has no order within it, so what was already known there is said again.
-        told = [edge for own in group for edge in known[own] if edge.oriented_by == "knowledge"]
-        yes: list[Statement] = [("before" if early else "after", own) for own in group]
-        yes += [("forbid", (edge.target, edge.source)) for edge in told]
-        subject = f"Were {joined(group)}" if len(group) > 1 else f"Was {node}"
-        text = f"{subject} {'fixed before' if early else 'measured after'} all the other columns?"
-        yield Question(text, tuple(yes), (), frozenset(crossing), float(np.where(agrees, chances, 1 - chances).mean()))
+        edges = {at: doubts[at] for own in group for at in touching[own]}
+        crossing = {at: edge for at, edge in edges.items() if (edge.source in group) != (edge.target in group)}
+        if len(crossing) > 1:
+            yield _about_group(group, early, crossing, [edge for own in group for edge in known[own]])
+
+
+def _about_group(group: list[str], early: bool, crossing: dict[int, Edge], within: list[Edge]) -> Question:
+    """A group has no order `within` it, so what the user said of that is said again."""
+    yes: list[Statement] = [("before" if early else "after", own) for own in group]
+    yes += [("forbid", (edge.target, edge.source)) for edge in within if edge.oriented_by == "knowledge"]
+    subject = f"Were {joined(group)}" if len(group) > 1 else f"Was {group[0]}"
+    text = f"{subject} {'fixed before' if early else 'measured after'} all the other columns?"
+
+    def agrees(edge: Edge) -> float:
+        chance = edge.p_arrow or 0.5
+        return chance if (edge.source in group) == early else 1 - chance
+
+    return Question(text, tuple(yes), (), frozenset(crossing), fmean(map(agrees, crossing.values())))
 
 
 def as_flags(statements: Iterable[Statement]) -> str:

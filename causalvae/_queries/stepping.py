@@ -51,13 +51,11 @@ class Paths:
             elif given.kind == "common" and timeline.factors and given.lag <= len(past):
                 known[at] = timeline.factors.scores(self._untouched[-given.lag])[:, given.source]
             elif given.kind == "calendar" and clock:
-                known[at] = calendar(given.term, clock, within if given.term == "trend" else self.steps)[
-                    :, given.source
-                ]
+                steps = within if given.term == "trend" else self.steps
+                known[at] = calendar(given.term, clock, steps)[:, given.source]
         known |= {column: own.at(clock, self.steps) for column, own in timeline.scheduled.items() if own and clock}
-        return self._model.sample(
-            len(self.steps), np.random.default_rng([self._seed, 1 + self._made]), known | dict(do)
-        )
+        rng = np.random.default_rng([self._seed, 1 + self._made])
+        return self._model.sample(len(self.steps), rng, known | dict(do))
 
 
 def draw_series(record: Record, model: SCM, n: int, do: Mapping[int, float], seed: int) -> pd.DataFrame:
@@ -70,10 +68,8 @@ def draw_series(record: Record, model: SCM, n: int, do: Mapping[int, float], see
     values = np.stack([paths.advance(held)[:, : len(record.columns)] for _ in range(length)], axis=1)
     for column, walk in timeline.walks.items():
         values[..., column] = walk.unscaled(walk.scaled(do.get(column, walk.typical)) + values[..., column].cumsum(1))
-    frame, (subject, step) = (
-        decode(values.reshape(-1, values.shape[2])[:n], record.columns),
-        divmod(np.arange(n), length),
-    )
+    frame = decode(values.reshape(-1, values.shape[2])[:n], record.columns)
+    subject, step = divmod(np.arange(n), length)
     if timeline.clock:
         frame.insert(0, "_".join(timeline.time), timeline.clock.times(step))
     if timeline.subject is not None:

@@ -4,15 +4,15 @@ import html
 import math
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from statistics import fmean
 
 from causalvae._graph.dags import walk
 from causalvae._graph.graph import Edge
-from causalvae._io import wording
+from causalvae._io import verdict, wording
 from causalvae._io.graphs import looks
-from causalvae._io.graphs.graphviz import label, printable, quoted, render
+from causalvae._io.graphs.graphviz import digraph, label, printable, quoted, render
 from causalvae._io.graphs.tags import Tags, no_tags, tags_of
 from causalvae._io.names import Node, describe_nodes
 from causalvae._io.view import View
@@ -43,10 +43,6 @@ def draw(view: View, suffix: str, *, key: bool = True) -> bytes:
 def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture: bool) -> str:
     """Only a `picture` may leave edges out, or add invisible ones."""
     nodes, tags = describe_nodes(view), tags_of(view) if picture else no_tags(view)
-    groups, members = defaultdict(list), Counter(node.modality for node in nodes)
-    for node in nodes:
-        if node.modality and (node.modality != node.name or members[node.modality] > 1):  # else it names itself
-            groups[node.modality].append(identifier(node.name))
     size = round(13 * _enlargement(nodes))
     lines = [
         f"graph {_attributes(_layout(view, len(tags.drawn)) | (_caption(view, nodes, tags) if key else {}))}",
@@ -56,29 +52,36 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture:
     # Every node is declared outside the clusters, since networkx's pydot reader does not look inside them.
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
         lines.append(f"{identifier(node.name)} {_attributes(_node(number, node, look, tags, size))}")
-    for number, (modality, inside) in enumerate(groups.items()):
-        frame = {
-            "label": label(modality),
-            "labelloc": "t",
-            "labeljust": "l",
-            "fontsize": size + 3,
-            "style": "rounded",
-        }
-        frame |= {"color": f'"{looks.OUTLINE}"', "class": "modality"}
-        lines += [f"subgraph cluster_{number} {{", f"  graph {_attributes(frame)}", *(f"  {m}" for m in inside), "}"]
+    lines += _clusters(nodes, identifier, size)
     labelled = len(tags.drawn) <= _MOST_LABELLED_EDGES
     for number, edge in tags.drawn.items():
         own = _edge(number, edge, labelled, tags.lags.get(number)) | ({"lag": edge.lag} if view.record.in_time else {})
         attributes = _attributes(own | (_drawn_only(view, edge) if picture else {}))
         lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
     if picture:
-        for finding in looks.missing_edges(view):
-            marks = f'color="{looks.MISSING}", fontcolor="{looks.MISSING}", style=dotted, penwidth=2.4, class=missing'
-            marks += f', label=" {finding.strength:.2f}"' + (", dir=none" if finding.either_way else "")
-            lines.append(f"{identifier(finding.source)} -> {identifier(finding.target)} [{marks}]")
-        stacked = _stacked(nodes, list(tags.drawn.values()), _runs_downwards(view.nodes))
-        lines += [f"{identifier(a)} -> {identifier(b)} [style=invis]" for a, b in stacked]
-    return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"  # DoWhy refuses a graph with a name
+        lines += [f"{identifier(a)} -> {identifier(b)} [{marks}]" for a, b, marks in _added_edges(view, nodes, tags)]
+    return digraph(lines)
+
+
+def _clusters(nodes: list[Node], identifier: Callable[[str], str], size: int) -> Iterator[str]:
+    """A frame around each modality."""
+    groups, members = defaultdict(list), Counter(node.modality for node in nodes)
+    for node in nodes:
+        if node.modality and (node.modality != node.name or members[node.modality] > 1):  # else it names itself
+            groups[node.modality].append(f"  {identifier(node.name)}")
+    look = f'labelloc=t, labeljust=l, fontsize={size + 3}, style=rounded, color="{looks.OUTLINE}", class=modality'
+    for number, (modality, inside) in enumerate(groups.items()):
+        yield from [f"subgraph cluster_{number} {{", f"  graph [label={label(modality)}, {look}]", *inside, "}"]
+
+
+def _added_edges(view: View, nodes: list[Node], tags: Tags) -> Iterator[tuple[str, str, str]]:
+    """Those that a given graph lacks, and invisible ones for the layout, each with its attributes."""
+    for finding in looks.missing_edges(view):
+        marks = f'color="{looks.MISSING}", fontcolor="{looks.MISSING}", style=dotted, penwidth=2.4, class=missing'
+        marks += f', label=" {finding.strength:.2f}"' + (", dir=none" if finding.either_way else "")
+        yield finding.source, finding.target, marks
+    for upper, lower in _stacked(nodes, list(tags.drawn.values()), _runs_downwards(view.nodes)):
+        yield upper, lower, "style=invis"
 
 
 def _drawn_only(view: View, edge: Edge) -> dict[str, object]:
@@ -121,7 +124,7 @@ def _caption(view: View, nodes: list[Node], tags: Tags) -> dict[str, object]:
     if caveat := wording.caveat(view):
         rows.append(f'<font color="{looks.CAUTION}">{_markup(caveat)}</font>')
     if view.record.verdict and not view.record.verdict.contradicted:
-        rows.append(_markup((wording.verdict.outcome(view.record) or "").partition(":")[0].rstrip(".") + "."))
+        rows.append(_markup((verdict.outcome(view.record) or "").partition(":")[0].rstrip(".") + "."))
     if remark := wording.narrowing(view) if view.record.graph.edges else "No edges were found.":
         rows.append(_markup(remark))
     phrases = [f'<font color="{colour}">{_markup(phrase)}</font>' for colour, phrase in looks.key(view, nodes, tags)]
@@ -200,15 +203,17 @@ def _stacked(nodes: list[Node], edges: list[Edge], downwards: bool) -> list[tupl
             piece = sorted(walk(node.name, neighbours.__getitem__), key=layer.__getitem__)
             if len({left.pop(name) for name in piece}) == 1:
                 pieces[node.modality].append(piece)
-    pairs = []
-    for own in pieces.values():
-        room = max(math.sqrt(sum(map(len, own))) / (1 if downwards else 1.3), *(layer[piece[-1]] for piece in own))
-        bottom, used = "", math.inf
-        for piece in sorted(own, key=lambda piece: -len(piece)):
-            used += layer[piece[-1]]
-            if used > room:
-                used = layer[piece[-1]]
-            else:
-                pairs += [(bottom, name) for name in piece if layer[name] == 1]
-            bottom = piece[-1]
-    return pairs
+    return [pair for own in pieces.values() for pair in _in_columns(own, layer, downwards)]
+
+
+def _in_columns(pieces: list[list[str]], layer: dict[str, int], downwards: bool) -> Iterator[tuple[str, str]]:
+    """Each piece hangs from the one before it, until a column is full."""
+    room = max(math.sqrt(sum(map(len, pieces))) / (1 if downwards else 1.3), *(layer[piece[-1]] for piece in pieces))
+    bottom, used = "", math.inf
+    for piece in sorted(pieces, key=lambda piece: -len(piece)):
+        used += layer[piece[-1]]
+        if used > room:
+            used = layer[piece[-1]]
+        else:
+            yield from ((bottom, name) for name in piece if layer[name] == 1)
+        bottom = piece[-1]

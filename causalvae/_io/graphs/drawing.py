@@ -15,6 +15,7 @@ from causalvae._graph.equivalence import extension
 from causalvae._graph.graph import CausalGraph, Edge, Node
 from causalvae._graph.knowledge import Constraints
 from causalvae._io.graphs.ancestral import possibly_confounded
+from causalvae._io.graphs.named import NamedGraph
 from causalvae._io.graphs.read_graph import read_graph
 
 _PAST = re.compile(r"(.+)@[1-9]\d*")  # as in rain@2
@@ -35,30 +36,10 @@ class Drawing:
         read = read.unrolled() if read.lagged else read
         names = list(read.names or (f"x{at}" for at in range(len(read.arcs))))
         declared = tuple(map(str, [hidden] if isinstance(hidden, str) else hidden or ()))
-        if strangers := [name for name in declared if name not in names]:
-            raise InputError(f"--hidden: {unknown_name('node', strangers[0], names)}")
         unseen, count = read.latent | set(declared), len(names)
-        if count - len(unseen) < 2:
-            raise InputError(f"There is nothing to fit: {side} has fewer than 2 observed nodes. Add an edge to it.")
-        if read.selected:
-            raise InputError(
-                f"{side} marks {listed(sorted(read.selected))} as selected. Selection is not modelled, and it can link "
-                "columns and bias effects. If the rows were not selected by it, remove the mark."
-            )
+        _check_nodes(read, names, declared, side)
         unsure = possibly_confounded(read, names, side) if read.ancestral else []
-
-        undirected = read.left_open & read.left_open.T
-        if cycle := find_cycle(read.arcs & ~undirected):
-            steps = " -> ".join(names[at] for at in [*cycle, cycle[0]])
-            message = f"There is a cycle in {side}: {steps}. Remove or reverse one of these edges."
-            if len(cycle) == 2:
-                message += " For an edge whose direction you do not know, write a -- b."
-            raise InputError(message)
-        if (dag := extension(read.arcs & ~undirected, undirected)) is None:
-            raise InputError(
-                f"The undirected edges of {side} cannot be directed without a cycle or a new collider. "
-                "Give some of them a direction."
-            )
+        dag = _directed(read, names, side)
         confounded = [*read.bidirected, *unsure]
         is_open, dag = (np.pad(matrix, (0, len(confounded))) for matrix in (read.left_open, dag))
         for at, (a, b) in enumerate(confounded, count):
@@ -110,6 +91,35 @@ class Drawing:
         built_in = (Edge(a, b, oriented_by="knowledge") for a, b in pairs if a not in graph.names)
         nodes = (*graph_nodes(table.columns), *(node for node in graph.nodes if node.hidden))
         return CausalGraph(nodes, (*graph.edges, *built_in))
+
+
+def _check_nodes(read: NamedGraph, names: list[str], declared: tuple[str, ...], side: str) -> None:
+    if strangers := [name for name in declared if name not in names]:
+        raise InputError(f"--hidden: {unknown_name('node', strangers[0], names)}")
+    if len(names) - len(read.latent | set(declared)) < 2:
+        raise InputError(f"There is nothing to fit: {side} has fewer than 2 observed nodes. Add an edge to it.")
+    if read.selected:
+        raise InputError(
+            f"{side} marks {listed(sorted(read.selected))} as selected. Selection is not modelled, and it can link "
+            "columns and bias effects. If the rows were not selected by it, remove the mark."
+        )
+
+
+def _directed(read: NamedGraph, names: list[str], side: str) -> np.ndarray:
+    """With a direction for each edge that has none."""
+    undirected = read.left_open & read.left_open.T
+    if cycle := find_cycle(read.arcs & ~undirected):
+        steps = " -> ".join(names[at] for at in [*cycle, cycle[0]])
+        message = f"There is a cycle in {side}: {steps}. Remove or reverse one of these edges."
+        if len(cycle) == 2:
+            message += " For an edge whose direction you do not know, write a -- b."
+        raise InputError(message)
+    if (dag := extension(read.arcs & ~undirected, undirected)) is None:
+        raise InputError(
+            f"The undirected edges of {side} cannot be directed without a cycle or a new collider. "
+            "Give some of them a direction."
+        )
+    return dag
 
 
 def _respelled(graph: CausalGraph, table: Table) -> CausalGraph:

@@ -1,7 +1,7 @@
 """Graphs written one edge a line: as Tetrad saves them, or as people type them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import product
 
@@ -75,8 +75,14 @@ def read_tetrad(text: str, side: str) -> NamedGraph:
     separator = "[;\n]" if ";" in listing else "[,\n]"  # older releases wrote commas
     written = [name.strip() for name in re.split(separator, listing) if name.strip()]
     nodes = [name[1:-1] if name.startswith("(") and name.endswith(")") else name for name in written]
-    longest_first, links = sorted(nodes, key=len, reverse=True), []
-    for line in filter(None, map(str.strip, rest[0].splitlines())):
+    links = list(_tetrad_links(rest[0], nodes, side))
+    graph = from_links(links, nodes, side, [node for node, name in zip(nodes, written, strict=True) if node != name])
+    return replace(graph, ancestral=graph.ancestral or bool(graph.bidirected))  # as FCI writes
+
+
+def _tetrad_links(text: str, nodes: list[str], side: str) -> Iterator[Link]:
+    longest_first = sorted(nodes, key=len, reverse=True)
+    for line in filter(None, map(str.strip, text.splitlines())):
         edge = _TETRAD_EDGE.fullmatch(line)
         if edge is None and re.search(r":$|^(Graph|Ambiguous|Underline|Dotted) ", line):  # scores and triples
             break
@@ -88,6 +94,4 @@ def read_tetrad(text: str, side: str) -> NamedGraph:
             raise InputError(
                 f"Cannot read {line!r} in {side}. Write an edge as '1. a --> b', with names from 'Graph Nodes:'."
             )
-        links.append(Link(edge[1], second, MARKS[edge[2]], MARKS[edge[3]]))
-    graph = from_links(links, nodes, side, [node for node, name in zip(nodes, written, strict=True) if node != name])
-    return replace(graph, ancestral=graph.ancestral or bool(graph.bidirected))  # as FCI writes
+        yield Link(edge[1], second, MARKS[edge[2]], MARKS[edge[3]])

@@ -2,18 +2,18 @@
 
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from causalvae._errors import InputError
+from causalvae._io.files import NOT_IN_XML
 
 DRAWINGS = (".svg", ".png", ".pdf")
-
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
     """Text without the control characters that XML, and so SVG and GraphML, cannot hold."""
-    return _NOT_IN_XML.sub(lambda match: f"<U+{ord(match[0]):04X}>", text)
+    return NOT_IN_XML.sub(lambda match: f"<U+{ord(match[0]):04X}>", text)
 
 
 def quoted(text: str) -> str:
@@ -36,6 +36,10 @@ def label(text: str) -> str:
     """A DOT label that is drawn as it stands: no escapes, entities or markup."""
     escaped = printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
     return '"' + re.sub(r"\r\n?|\n", r"\\n", escaped) + '"'
+
+
+def digraph(statements: Iterable[str]) -> str:
+    return "digraph {\n" + "".join(f"  {line}\n" for line in statements) + "}\n"  # DoWhy refuses a graph with a name
 
 
 def has_dot() -> bool:

@@ -1,4 +1,4 @@
-"""Graphs with named nodes, and putting two of them on the same nodes."""
+"""A graph with named nodes, as any reader hands it over."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from causalvae._errors import InputError, listed, spelled_as
+from causalvae._errors import InputError
 
 TAIL, ARROW, CIRCLE = "tail", "arrow", "circle"
 MARKS = {"<": ARROW, ">": ARROW, "-": TAIL, "@": CIRCLE, "o": CIRCLE}  # by the character at an edge's end
@@ -99,96 +99,3 @@ def distinct(names: Iterable[str], side: str) -> tuple[str, ...]:
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise InputError(f"The name {repeated[0]!r} is on two nodes of {side}. Rename one.")
     return tuple(counts)
-
-
-def align(estimate: NamedGraph, truth: NamedGraph) -> tuple[NamedGraph, NamedGraph, list[str]]:
-    """Both graphs on the union of their nodes, without self-loops, and notes on what did not match."""
-    if estimate.names is None and truth.names is None and estimate.arcs.shape != truth.arcs.shape:
-        raise InputError(
-            f"The estimate has {len(estimate.arcs)} nodes and the truth has {len(truth.arcs)}, and neither names "
-            "them. Give matrices of one size, or label their rows and columns."
-        )
-    estimate, truth = _named(estimate, truth, "estimate"), _named(truth, estimate, "truth")
-    spelling = spelled_as(truth.names or (), estimate.names or ())
-    truth = replace(truth, names=tuple(spelling.values()), latent=frozenset(map(spelling.__getitem__, truth.latent)))
-    estimate, truth = _among_columns(estimate), _among_columns(truth)
-    notes = [*_reading_notes(estimate, truth, "estimate"), *_reading_notes(truth, estimate, "truth")]
-    estimate, truth = _without(estimate, _unmatched(estimate, truth)), _without(truth, _unmatched(truth, estimate))
-    ours, theirs = estimate.names or (), truth.names or ()
-    shared = set(ours) & set(theirs)
-    if ours and theirs and not shared:
-        raise InputError(
-            f"The two graphs have no node name in common: the estimate has {listed(ours)}, and the truth has "
-            f"{listed(theirs)}. Nodes are matched by name, so rename them to agree."
-        )
-    for side, graph, other_side, other in (
-        ("estimate", estimate, "truth", truth),
-        ("truth", truth, "estimate", estimate),
-    ):
-        alone = tuple(name for name in graph.names or () if name not in shared)
-        if alone and (other.lists_every_node or 2 * len(shared) < len(other.names or ())):
-            notes.append(f"The {other_side} lacks {listed(alone)}; there they count as unlinked nodes.")
-        if loops := int(graph.arcs.trace()):
-            notes.append(f"The {side}'s edges from a node to itself are not counted: {loops} in all.")
-    names = tuple(dict.fromkeys((*ours, *theirs)))
-    estimate, truth = estimate.on(names), truth.on(names)
-    for matrix in (estimate.arcs, estimate.left_open, truth.arcs, truth.left_open):
-        np.fill_diagonal(matrix, False)
-    return estimate, truth, notes
-
-
-def _among_columns(graph: NamedGraph) -> NamedGraph:
-    """A result's drawing is scored as its edge list is: without its hidden causes, or paths through them."""
-    if not graph.inferred:
-        return graph
-    names = tuple(name for name in graph.names or () if name not in graph.inferred)
-    kept = np.ix_(*2 * [[name not in graph.inferred for name in graph.names or ()]])
-    return replace(graph, names=names, arcs=graph.arcs[kept], left_open=graph.left_open[kept])
-
-
-def _reading_notes(graph: NamedGraph, other: NamedGraph, side: str) -> list[str]:
-    notes = list(graph.notes)
-    if graph.bidirected:
-        notes.append(
-            f"The {side}'s bidirected edges stand for hidden causes, and are not counted: "
-            f"{len(graph.bidirected)} in all."
-        )
-    if graph.circled:
-        notes.append(f"In the {side}, o-> counts as an arrow and o-o as an edge with no direction.")
-    if hidden := _unmatched(graph, other):
-        notes.append(
-            f"The {side} marks {listed(hidden)} as latent. Such nodes are left out, and a path through them is an edge."
-        )
-    return notes
-
-
-def _unmatched(graph: NamedGraph, other: NamedGraph) -> tuple[str, ...]:
-    """The latent nodes that the other graph does not have."""
-    return tuple(name for name in graph.names or () if name in graph.latent and name not in (other.names or ()))
-
-
-def _without(graph: NamedGraph, hidden: tuple[str, ...]) -> NamedGraph:
-    """The arcs among the other nodes, with one more for each directed path through hidden ones."""
-    names, arcs = graph.names or (), graph.arcs.copy()
-    directed = graph.marks & ~graph.marks.T
-    for node in map(names.index, hidden):
-        through = np.outer(directed[:, node], directed[node])
-        directed |= through
-        arcs |= through
-    kept = [k for k, name in enumerate(names) if name not in hidden]
-    places = np.ix_(kept, kept)
-    return NamedGraph(tuple(names[k] for k in kept), arcs[places], graph.left_open[places], graph.lists_every_node)
-
-
-def _named(graph: NamedGraph, other: NamedGraph, side: str) -> NamedGraph:
-    """A bare array's nodes are its positions, which the other graph may spell x0, x1, … or 0, 1, …."""
-    if graph.names is not None:
-        return graph
-    for prefix in ("x", ""):
-        names = tuple(f"{prefix}{position}" for position in range(len(graph.arcs)))
-        if set(other.names or ()) <= set(names):
-            return replace(graph, names=names)
-    raise InputError(
-        f"The {side} has {len(graph.arcs)} unnamed nodes, and the other graph has {listed(other.names or ())}. "
-        "Label the matrix's rows and columns, as in pandas.DataFrame(matrix, index=names, columns=names)."
-    )

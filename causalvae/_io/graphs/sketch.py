@@ -1,4 +1,4 @@
-"""A plain layered SVG for reports and notebooks where Graphviz is not installed."""
+"""SVG that needs no Graphviz: a plain layered drawing for where it is not installed, and a series step by step."""
 
 import html
 import math
@@ -10,11 +10,13 @@ from causalvae._io.graphs import looks
 from causalvae._io.graphs.graphviz import printable
 from causalvae._io.graphs.tags import Tags, tags_of
 from causalvae._io.names import Node, describe_nodes
-from causalvae._io.view import View
+from causalvae._io.view import View, ends_of
 
 _ROW, _GAP, _HEIGHT, _LETTER, _PADDING = 46, 70, 26, 7.5, 24
 _TAG_SIZE, _TAG_LETTER, _TAG_LINE = 10, 6, 11
 _GOLDEN = 0.618
+_MOST_UNROLLED = 60  # nodes; beyond that no line can be followed by eye
+_STEP_ROW, _STEP_COLUMN, _DOT = 34, 110, 6
 
 
 def sketch(view: View) -> str:
@@ -43,10 +45,43 @@ def sketch(view: View) -> str:
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
         box = _box(node, centre[node.name], width[node.name], look, tags)
         parts.append(f'<g id="node{number}" class="node">{box}</g>')
+    return _svg(parts, round(left), height)
+
+
+def unrolled_svg(view: View) -> str | None:
+    """A row for each node and a column for each step, with the edges into the present."""
+    linked = ends_of(view.edges)
+    names = [name for name in view.nodes if name in linked]
+    if not view.record.in_time or not 0 < len(names) <= _MOST_UNROLLED:
+        return None
+    lags, left = sorted({0, *(edge.lag for edge in view.edges)}, reverse=True), _LETTER * max(map(len, names)) + 30
+    x = {lag: left + _STEP_COLUMN * at for at, lag in enumerate(lags)}
+    y = {name: _STEP_ROW * (at + 1.3) for at, name in enumerate(names)}
+    parts = [_text(x[lag], 16, f"t − {lag}" if lag else "t", "middle", looks.FAINT_INK) for lag in lags]
+    ring = f'r="{_DOT}" fill="none" stroke="{looks.OUTLINE}"'
+    for name in names:
+        parts.append(_text(left - 18, y[name] + 4, name, "end", looks.INK))
+        parts += [f'<circle cx="{x[lag]}" cy="{y[name]}" {ring}/>' for lag in lags]
+    widest = 0.0
+    for number, edge in reversed(list(enumerate(view.edges))):
+        start, end = complex(x[edge.lag], y[edge.source]), complex(x[0], y[edge.target])
+        # Within a step a line bows out to the right, and along a row it bows over the steps between.
+        over = -0.5j * _STEP_ROW if x[0] - x[edge.lag] > _STEP_COLUMN else 0
+        bow = over if edge.lag else 30 + 0.45 * abs(end - start)
+        widest = max(widest, bow.real / 2)
+        parts.append(f'<g data-edge="{number}">{_bowed_arrow(start, end, bow, looks.edge_look(edge))}</g>')
+    return _svg(parts, round(x[0] + widest + 30), round(_STEP_ROW * (len(names) + 1)), ' role="img"')
+
+
+def _svg(parts: list[str], width: int, height: int, more: str = "") -> str:
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{left:.0f}" height="{height}" font-size="13"'
-        f' viewBox="0 0 {left:.0f} {height}" font-family="Helvetica,Arial,sans-serif">{"".join(parts)}</svg>'
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
+        f' font-size="13" font-family="Helvetica,Arial,sans-serif"{more}>{"".join(parts)}</svg>'
     )
+
+
+def _text(x: float, y: float, text: str, anchor: str, colour: str) -> str:
+    return f'<text x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}" fill="{colour}">{html.escape(printable(text))}</text>'
 
 
 def _width(node: Node, tags: Tags) -> float:
@@ -78,7 +113,7 @@ def _points(*points: complex) -> str:
     return " ".join(f"{point.real:.1f},{point.imag:.1f}" for point in points)
 
 
-def _arrow(start: complex, end: complex, look: looks.EdgeLook, lags: str | None = None) -> str:
+def _arrow(start: complex, end: complex, look: looks.EdgeLook, lags: str | None) -> str:
     heading = (end - start) / abs(end - start)
     base = end - heading * (7 + look.width) if look.arrowhead else end
     wing = 1j * heading * (3 + look.width / 2)
@@ -86,6 +121,15 @@ def _arrow(start: complex, end: complex, look: looks.EdgeLook, lags: str | None 
     at = 0.6 * start + 0.4 * end
     label = f'<text x="{at.real:.1f}" y="{at.imag - 4:.1f}" font-size="{_TAG_SIZE}" fill="{look.colour}">{lags}</text>'
     return line + label if lags else line
+
+
+def _bowed_arrow(start: complex, end: complex, bow: complex, look: looks.EdgeLook) -> str:
+    """From the rim of one dot to that of another."""
+    via = (start + end) / 2 + bow
+    heading = (end - via) / abs(end - via)
+    start, tip = start + _DOT * (via - start) / abs(via - start), end - _DOT * heading
+    base, wing = tip - heading * (6 + look.width if look.arrowhead else 0), 1j * heading * (2.5 + look.width / 2)
+    return look.as_svg(f"M{_points(start)}Q{_points(via, base)}", _points(tip, base + wing, base - wing))
 
 
 def _box(node: Node, centre: complex, width: float, look: looks.NodeLook, tags: Tags) -> str:
@@ -104,6 +148,5 @@ def _box(node: Node, centre: complex, width: float, look: looks.NodeLook, tags: 
     return (
         f'<rect x="{centre.real - width / 2:.1f}" y="{top:.1f}" width="{width}"'
         f' height="{height}" rx="{width / 2 if look.oval else 6}" fill="{look.fill}" stroke="{look.outline}"'
-        f' stroke-width="{look.width}"{dashes}/><text x="{centre.real:.1f}" y="{top + 17.5:.1f}" text-anchor="middle"'
-        f' fill="{look.ink}">{html.escape(printable(node.name))}</text>{below}'
+        f' stroke-width="{look.width}"{dashes}/>{_text(centre.real, top + 17.5, node.name, "middle", look.ink)}{below}'
     )

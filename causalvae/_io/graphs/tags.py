@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from causalvae._data.table import Column
 from causalvae._graph.graph import Edge
 from causalvae._io.graphs.lags import OWN_PAST, merged, under_names
 from causalvae._io.names import contrast
@@ -46,37 +47,36 @@ class Tags:
 
 
 def tags_of(view: View) -> Tags:
-    """A trait keeps the arrows to its own items: a few that are their strongest edges, and most of its strength."""
     strongest: dict[str, float] = defaultdict(float)
     for edge in view.all_edges:
         for end in (edge.source, edge.target):
             strongest[end] = max(strongest[end], edge.strength)
-    of_cause, on_column, reach = {}, defaultdict(list), {}
+    of_cause, on_column, reach, tagged = {}, defaultdict(list), {}, set()
     for cause, edges in view.acting_on_columns.items():
-        if len(edges) <= _MOST_ARROWS or cause == view.target:
-            continue
-        own = [edge for edge in edges if edge.strength == strongest[edge.target]]
-        is_trait = len(own) <= _MOST_ITEMS and sum(e.strength for e in own) > _OWN * sum(e.strength for e in edges)
-        of_cause[cause], reach[cause] = cause, len(edges)
-        for edge in edges:
-            if not (is_trait and edge in own):
+        if len(edges) > _MOST_ARROWS and cause != view.target:
+            of_cause[cause], reach[cause] = cause, len(edges)
+            for edge in _without_items(edges, strongest):
                 on_column[edge.target].append(edge)
+                tagged.add(edge)
     if any(len(cause) > _SHORT_NAME for cause in of_cause):
         of_cause = {cause: f"H{view.record.hidden.index(cause) + 1}" for cause in of_cause}
-    tagged = {edge for edges in on_column.values() for edge in edges}
     drawn = {number: edge for number, edge in enumerate(view.all_edges) if edge not in tagged}
     line_of, lags = merged(drawn)
     drawn = {number: edge for number, edge in drawn.items() if line_of.get(number) == number}
-    captions = {
-        column.name: [_shortened(text) for text in (column.label, contrast(column)) if text]
-        for column in view.record.columns
-        if column.name in strongest
-    }
+    captions = {column.name: _captions(column) for column in view.record.columns if column.name in strongest}
     return Tags(drawn, of_cause, dict(on_column), reach, lags, under_names(view), captions, line_of)
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
+def _without_items(edges: list[Edge], strongest: dict[str, float]) -> list[Edge]:
+    """A trait keeps the arrows to its own items: a few that are their strongest edges, and most of its strength."""
+    own = [edge for edge in edges if edge.strength == strongest[edge.target]]
+    is_trait = len(own) <= _MOST_ITEMS and sum(e.strength for e in own) > _OWN * sum(e.strength for e in edges)
+    return [edge for edge in edges if edge not in own] if is_trait else edges
+
+
+def _captions(column: Column) -> list[str]:
+    texts = filter(None, (column.label, contrast(column)))
+    return [text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…" for text in texts]
 
 
 def no_tags(view: View) -> Tags:

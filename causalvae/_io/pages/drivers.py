@@ -9,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from causalvae._errors import joined
-from causalvae._io.files import as_text, check_output, write_atomically, write_table
+from causalvae._io.files import check_output, write_atomically
+from causalvae._io.formats import table_to_csv
 from causalvae._queries.effects.drivers import Driver, Ranking
 from causalvae._queries.effects.effect import signed, spelled
 
@@ -29,8 +30,8 @@ class Drivers:
         `high`, the chance `p_acts` that it has a path to the outcome, and whether that may be the reverse (`open`).
         For an outcome that is a category, the figures are of the chance of `level`."""
         rows = [
-            (e.cause, e.from_, e.to, d.level, d.told(e.total), *d.told(e.total_interval), d.p_acts, d.is_open)
-            for d, e in ((driver, driver.effect) for driver in self._ranking.drivers)
+            (d.effect.cause, d.effect.from_, d.effect.to, d.level, d.total, *d.interval, d.p_acts, d.is_open)
+            for d in self._ranking.drivers
         ]
         return pd.DataFrame(rows, columns=_COLUMNS)
 
@@ -65,7 +66,7 @@ class Drivers:
         path = Path(path)
         check_output(path, SUFFIXES, self._inputs)
         if (suffix := path.suffix.lower()) == ".csv":
-            write_table(self.table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell), path)
+            write_atomically(path, table_to_csv(self.table))
         elif suffix == ".json":
             write_atomically(path, json.dumps(self.to_dict(), indent=2, ensure_ascii=False) + "\n")
         else:
@@ -85,7 +86,7 @@ class Drivers:
         def row(driver: Driver) -> list[str]:
             effect, of = driver.effect, "" if driver.level is None else f" in the chance of {driver.level}"
             change = f"{spelled(effect.from_)} to {spelled(effect.to)}"
-            figures = signed(driver.told(effect.total)) + of, signed(driver.told(effect.total_interval))
+            figures = signed(driver.total) + of, signed(driver.interval)
             return [effect.cause + (" ?" if driver.is_open else ""), change, *figures]
 
         header = ["column", "change", f"effect on {self._ranking.outcome}", f"{100 * self._ranking.level:g}% interval"]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from causalvae._errors import counted
 from causalvae._graph.graph import Edge
 from causalvae._io import wording
 from causalvae._io.graphs.looks import edge_look, sign_of
@@ -93,7 +94,7 @@ def sentence(record: Record, edge: Edge) -> str:
         if edge_look(edge).leaning:
             sentences.append(f"It is more likely to be {source}.")
     else:
-        later = f" {wording.counted(edge.lag, 'step')} later" if edge.lag else ""
+        later = f" {counted(edge.lag, 'step')} later" if edge.lag else ""
         how = {1: "raises", -1: "lowers", 0: "changes"}[sign]
         why = wording.DIRECTIONS[wording.direction(record, edge)]
         sentences = [f"In this graph, {source} {how} {target}{later}. The direction is {why}."]

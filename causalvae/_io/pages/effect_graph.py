@@ -6,7 +6,7 @@ from dataclasses import replace
 from causalvae._data.table import Column
 from causalvae._graph.graph import Edge
 from causalvae._io.view import View
-from causalvae._io.wording import listed
+from causalvae._io.wording import comma_list
 from causalvae._queries.effects.effect import Effect
 from causalvae._scm.record import Record
 
@@ -43,7 +43,7 @@ def _grouped(view: View, adjusted: list[str], cause: str) -> View:
     by_role = defaultdict(list)
     for name, own in ties.items():
         by_role[frozenset(edge.target == cause for edge in own)].append(name)
-    boxes = {f"adjusted for: {listed(members, _MOST_NAMED)}": members for members in by_role.values()}
+    boxes = {f"adjusted for: {comma_list(members, _MOST_NAMED)}": members for members in by_role.values()}
     edges = [edge for edge in view.edges if edge.source not in ties and edge.target not in ties]
     for box, members in boxes.items():
         edges += _merged(box, [edge for name in members for edge in ties[name]])

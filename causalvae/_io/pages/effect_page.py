@@ -4,15 +4,14 @@ import json
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 from causalvae._errors import InputError
 from causalvae._io.files import check_output, write_atomically
 from causalvae._io.names import title_of
 from causalvae._io.reproduce import effect_commands
 from causalvae._queries.effects import text
-from causalvae._queries.effects.answer import fingerprint
-from causalvae._queries.effects.effect import Effect, Reported, signed
+from causalvae._queries.effects.effect import Effect, Reported
+from causalvae._queries.effects.reporting import fingerprint
 from causalvae._scm.record import Record
 
 SUFFIXES = (".html", ".json", ".svg", ".png", ".pdf")
@@ -62,14 +61,13 @@ def facts(record: Record | None, effect: Effect) -> dict[str, list[str]]:
             effect, Reported(effect.total, effect.total_interval, 0)
         )
     if effect.risk_ratio:
-        interval = " ({:.3g} to {:.3g})".format(*effect.risk_ratio_interval) if effect.risk_ratio_interval else ""
-        found["Risk ratio"] = [f"{effect.risk_ratio:.3g}{interval}"]
+        found["Risk ratio"] = text.risk_ratio(effect)
     if effect.total_range:
-        found["Range that the graph allows"] = [_amounts(effect, effect.total_range)]
+        found["Range that the graph allows"] = [text.amounts(effect, effect.total_range)]
     if effect.undecided:
         found["Still to settle"] = [
-            f"If {own.column} came before {effect.cause}, the change is about {_amounts(effect, own.if_before)}; "
-            f"if after, about {_amounts(effect, own.if_after)}."
+            f"If {own.column} came before {effect.cause}, the change is about "
+            f"{text.amounts(effect, own.if_before)}; if after, about {text.amounts(effect, own.if_after)}."
             for own in effect.undecided
         ]
     if effect.assumption:
@@ -78,12 +76,6 @@ def facts(record: Record | None, effect: Effect) -> dict[str, list[str]]:
     if titles or "charts" not in effect.series:
         found["Adjusted for"] = [", ".join(titles) or "nothing"]
     return found
-
-
-def _amounts(effect: Effect, figure: Any) -> str:
-    if isinstance(figure := text.told(effect, figure), dict):
-        return ", ".join(f"{level}: {signed(own)}" for level, own in figure.items())
-    return signed(figure)
 
 
 def estimates(effect: Effect) -> dict[str, Reported]:

@@ -1,9 +1,10 @@
 """The pictures of an effect: its estimates, its curve, overlap and balance."""
 
-import io
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +14,7 @@ from causalvae._io.graphs.looks import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
 from causalvae._io.pages.design_plots import design_panels
 from causalvae._io.pages.effect_page import estimates
 from causalvae._io.pages.panels import Panel, figure_for
-from causalvae._io.pages.plots import LEVEL_COLOURS, axis_name
+from causalvae._io.pages.plots import LEVEL_COLOURS, as_file, axis_name, label_rows
 from causalvae._queries.effects import text
 from causalvae._queries.effects.effect import UNBALANCED, Effect, Reported, signed, spelled
 
@@ -50,12 +51,10 @@ def panels_of(effect: Effect) -> list[Panel]:
 
 
 def summary_plot(effect: Effect, suffix: str) -> bytes:
-    shown, content = panels_of(effect)[:2], io.BytesIO()
+    shown = panels_of(effect)[:2]
     with figure_for(*shown) as figure:
         figure.suptitle(textwrap.fill(printable(text.heading(effect)), 60 * len(shown)), color=INK)
-        undated = {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}.get(suffix)
-        figure.savefig(content, format=suffix[1:], dpi=160, metadata=undated)
-    return content.getvalue()
+        return as_file(figure, suffix)
 
 
 def _forest(effect: Effect) -> list[tuple[str, float | None, tuple[float, float], bool]]:
@@ -66,7 +65,7 @@ def _forest(effect: Effect) -> list[tuple[str, float | None, tuple[float, float]
         shown = {"the answer": own} | shown
     for label, estimate in shown.items():
         is_answer = estimate.interval == own.interval or estimate not in effect.estimates.values()
-        total, interval = text.told(effect, estimate.total), text.told(effect, estimate.interval)
+        total, interval = text.as_risk(effect, estimate.total), text.as_risk(effect, estimate.interval)
         if isinstance(interval, dict):
             lines += [(f"{label}, {k}", total and total[k], span, is_answer) for k, span in interval.items()]
         elif interval is not None or isinstance(total, float):
@@ -87,8 +86,7 @@ def _plot_estimates(axes: Axes, effect: Effect) -> None:
             axes.plot(total, place, "o", color=colour)
         figure = "open" if total is None else signed(total)
         axes.annotate(figure, (1.02, place), xycoords=("axes fraction", "data"), va="center", color=colour)
-    axes.set_yticks(range(len(lines)), [axis_name(label) for label, *_ in lines])
-    axes.set(ylim=(len(lines) - 0.4, -0.6), xlabel=f"change in {_outcome(effect)}")
+    label_rows(axes, [axis_name(label) for label, *_ in lines], f"change in {_outcome(effect)}")
     axes.locator_params("x", nbins=5)
     axes.spines["left"].set_visible(False)
 
@@ -103,37 +101,29 @@ def _outcome(effect: Effect) -> str:
     return f"the chance of {name}" if isinstance(effect.total_interval, dict) else name
 
 
-def _plot_curve(axes: Axes, effect: Effect) -> None:
-    settings = [setting for setting, _ in effect.curve]
-    means, spans = (
-        [text.told(effect, mean) for _, mean in effect.curve],
-        list(map(partial(text.told, effect), effect.curve_interval)),
-    )
-    levels = list(means[0]) if isinstance(means[0], dict) else [None]
-    for number, level in enumerate(levels):
-        mean, span = ([own if level is None else own[level] for own in values] for values in (means, spans))
-        colour = LEVEL_COLOURS[number % len(LEVEL_COLOURS)]
-        axes.plot(settings, mean, "o-", color=colour, markersize=3, label=level and f" {axis_name(level)}")
+def _plot_bands(axes: Axes, effect: Effect, x: Sequence[Any], values: Sequence[Any], spans: Sequence[Any]) -> None:
+    """A line within its interval, or one for each level of the outcome."""
+    values, spans = ([text.as_risk(effect, own) for own in figures] for figures in (values, spans))
+    levels = next((list(own) for own in (*values, *spans) if isinstance(own, dict)), [None])
+    for level, colour in zip(levels, cycle(LEVEL_COLOURS)):
+        y, span = ([own[level] if isinstance(own, dict) else own for own in part] for part in (values, spans))
+        label = level and f" {axis_name(level)}"
+        axes.plot(x, np.array(y, float), "o-", color=colour, markersize=3 if len(x) < 50 else 0, label=label)
         if span:
-            axes.fill_between(settings, *np.transpose(span), color=colour, alpha=0.15, linewidth=0)
+            axes.fill_between(x, *np.transpose(span), color=colour, alpha=0.15, linewidth=0)
     if len(levels) > 1:
         axes.legend(frameon=False)
+
+
+def _plot_curve(axes: Axes, effect: Effect) -> None:
+    settings, means = zip(*effect.curve, strict=True)
+    _plot_bands(axes, effect, settings, means, effect.curve_interval)
     axes.set(xlabel=f"if {_titled(effect, effect.cause)} were set to", ylabel=f"average of {_outcome(effect)}")
 
 
 def _plot_course(axes: Axes, effect: Effect) -> None:
-    totals, spans = (
-        list(map(partial(text.told, effect), figures)) for figures in (effect.course, effect.course_interval)
-    )
-    levels, steps = list(spans[0]) if isinstance(spans[0], dict) else [None], range(len(spans))
     axes.axhline(0, color=OUTLINE, linewidth=0.8)
-    for number, level in enumerate(levels):
-        total, span = ([own[level] if level and own else own for own in part] for part in (totals, spans))
-        colour, label = LEVEL_COLOURS[number % len(LEVEL_COLOURS)], level and f" {axis_name(level)}"
-        axes.plot(steps, np.array(total, float), "o-", color=colour, markersize=3 * (len(steps) < 50), label=label)
-        axes.fill_between(steps, *np.transpose(span), color=colour, alpha=0.15, linewidth=0)
-    if len(levels) > 1:
-        axes.legend(frameon=False)
+    _plot_bands(axes, effect, range(len(effect.course)), effect.course, effect.course_interval)
     axes.set(xlabel=f"steps since the change, with {effect.percent} intervals", ylabel=f"change in {_outcome(effect)}")
     axes.locator_params("x", integer=True)
 
@@ -162,6 +152,5 @@ def _plot_balance(axes: Axes, effect: Effect) -> None:
     axes.axvspan(-UNBALANCED, UNBALANCED, color=OUTLINE, alpha=0.2, linewidth=0)
     axes.plot([line.before for line in lines], places, "o", color=FAINT_INK, fillstyle="none", label="before")
     axes.plot([line.after for line in lines], places, "o", color=RAISES, label="after adjusting")
-    axes.set_yticks(places, [axis_name(line.column) for line in lines])
-    axes.set(ylim=(len(lines) - 0.4, -0.6), xlabel=text.imbalance(effect))
+    label_rows(axes, [axis_name(line.column) for line in lines], text.imbalance(effect))
     axes.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), borderaxespad=0)

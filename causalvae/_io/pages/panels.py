@@ -1,16 +1,14 @@
 """A captioned plot on a page. A module of plots has a function that lists its panels, named in a page's `PANELS`."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from causalvae._io.pages.plots import STYLE, embedded
+from causalvae._io.pages.plots import embedded, styled
 
 _WIDTH, _HEIGHT, _LINE = 4.8, 2.8, 0.24  # inches
 
@@ -27,8 +25,7 @@ class Panel:
 def figure_for(*panels: Panel) -> Iterator[Figure]:
     """With the panels drawn side by side."""
     height = max(1.2 + _LINE * panel.lines if panel.lines else _HEIGHT for panel in panels)
-    with matplotlib.style.context(["default", STYLE, {"font.size": 9}]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+    with styled(9):
         figure = Figure(figsize=(_WIDTH * len(panels), height), layout="constrained")
         for panel, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
             panel.draw(axes)

@@ -20,11 +20,11 @@ from causalvae._io.graphs.looks import FAINT_INK, INK, OUTLINE, RAISES
 from causalvae._scm.summaries import Curve
 
 LEVEL_COLOURS = (RAISES, "#d97706", "#15803d", "#9333ea")
-STYLE: dict[str, Any] = {
+DPI = 160
+_STYLE: dict[str, Any] = {
     "svg.fonttype": "none",  # text stays text, and the browser finds a font for any script
     "svg.hashsalt": "causalvae",  # the same bytes every time
     "text.parse_math": False,
-    "font.size": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": OUTLINE,
@@ -77,9 +77,16 @@ def history_images(history: Sequence[dict[str, float]]) -> list[tuple[str, str]]
 
 
 @contextmanager
-def _axes() -> Iterator[Axes]:
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+def styled(font_size: float) -> Iterator[None]:
+    """Whatever style the user's own plots have."""
+    with matplotlib.style.context(["default", _STYLE, {"font.size": font_size}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+@contextmanager
+def _axes() -> Iterator[Axes]:
+    with styled(8):
         axes = Figure(figsize=(3.2, 2.4)).add_axes((0.22, 0.26, 0.75, 0.68))
         axes.xaxis.set_label_coords(0.5, -0.16)
         axes.yaxis.set_label_coords(-0.225, 0.42)
@@ -135,7 +142,24 @@ def embedded(axes: Axes) -> str:
     text = io.StringIO()
     no_metadata = dict.fromkeys(("Date", "Creator", "Format", "Type"))
     axes.figure.savefig(text, format="svg", transparent=True, metadata=no_metadata)  # type: ignore[union-attr]
-    return "data:image/svg+xml;base64," + base64.b64encode(_slimmed(text.getvalue()).encode()).decode()
+    return data_uri(_slimmed(text.getvalue()).encode())
+
+
+def data_uri(svg: bytes) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+
+
+def as_file(figure: Figure, suffix: str) -> bytes:
+    """With no date in it, so that the same answer gives the same bytes."""
+    content, undated = io.BytesIO(), {".svg": {"Date": None}, ".pdf": {"CreationDate": None}}.get(suffix)
+    figure.savefig(content, format=suffix[1:], dpi=DPI, metadata=undated)
+    return content.getvalue()
+
+
+def label_rows(axes: Axes, labels: Sequence[str], x_label: str, **style: Any) -> None:
+    """For a plot with a row for each item, from the top down."""
+    axes.set_yticks(range(len(labels)), labels, **style)
+    axes.set(ylim=(len(labels) - 0.4, -0.6), xlabel=x_label)
 
 
 def _slimmed(svg: str) -> str:

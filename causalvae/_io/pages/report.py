@@ -8,8 +8,8 @@ from typing import Any
 from causalvae._errors import InputError, counted
 from causalvae._graph.graph import Edge
 from causalvae._io import names, wording
-from causalvae._io.graphs.lags import unrolled_svg
 from causalvae._io.graphs.looks import edge_look
+from causalvae._io.graphs.sketch import unrolled_svg
 from causalvae._io.graphs.tags import Tags, tags_of
 from causalvae._io.names import Node, describe_nodes
 from causalvae._io.pages import block_plots
@@ -58,7 +58,7 @@ def to_html(view: View) -> str:
     for effect in view.effects:
         if not is_from(effect, record):
             raise InputError(f"The effect of {effect.cause!r} on {effect.outcome!r} is from another result.")
-    asked = [_for_reader(question) for question in questions(record, view.edges)[:_MOST_ADVICE]]
+    asked = [_for_reader(question) for question in questions(record, view.edges, _MOST_ADVICE)]
     context = {
         "view": view,
         "record": record,

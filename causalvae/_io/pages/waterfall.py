@@ -1,33 +1,31 @@
 """An explanation's pictures: a waterfall of the shares, the paths from the causes to the target, and a page of both."""
 
-import base64
 import io
 import re
 import textwrap
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import matplotlib.image
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from causalvae._graph.dags import steps_to
-from causalvae._io.graphs.graphviz import has_dot, label, printable, render
+from causalvae._graph.graph import CausalGraph
+from causalvae._io.graphs.graphviz import digraph, has_dot, label, printable, render
 from causalvae._io.graphs.looks import FAINT_INK, INK, LOWERS, OUTLINE, RAISES
 from causalvae._io.pages.explanation import CAUSES_SHOWN, signed, title
-from causalvae._io.pages.plots import STYLE
+from causalvae._io.pages.plots import DPI, as_file, data_uri, label_rows, styled
+from causalvae._queries.explain.attribution import Cause
 
 if TYPE_CHECKING:
     from causalvae._io.pages.explanation import Explanation
 
 _MOST_NODES = 18  # beyond which only the paths are drawn
 _LETTERS = 30  # in a line of a name
-_WIDTH, _BAR, _DPI = 8.0, 0.48, 160  # inches, inches, dots
+_WIDTH, _BAR = 8.0, 0.48  # inches
 _NODES = 'node [shape=box, style="rounded,filled", fontname="Helvetica,Arial,sans-serif", fontsize=11, height=0.35]'
 _EDGES = 'edge [arrowsize=0.7, fontname="Helvetica,Arial,sans-serif"]'
 _CAUSE_FILL, _TARGET_FILL, _PLAIN_FILL, _PALE = "#fde3d3", "#ffe9a3", "#f6f7f9", "#cfd4dc"
@@ -41,30 +39,20 @@ def content(explanation: "Explanation", suffix: str) -> bytes | str:
         return _picture(explanation, suffix, whole=True)
     from causalvae._io.pages.rendering import render as page
 
-    def embedded(svg: bytes) -> str:
-        return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
-
-    graph = embedded(render(paths_dot(explanation), ".svg")) if has_dot() and account.causes else None
-    bars = embedded(_picture(explanation, ".svg", whole=False))
+    graph = data_uri(render(paths_dot(explanation), ".svg")) if has_dot() and account.causes else None
+    bars = data_uri(_picture(explanation, ".svg", whole=False))
     return page("explanation.html", explanation=explanation, account=account, bars=bars, graph=graph)
-
-
-@contextmanager
-def _styled() -> Iterator[None]:
-    with matplotlib.style.context(["default", STYLE, {"font.size": 9.5}]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        yield
 
 
 def _picture(explanation: "Explanation", suffix: str, whole: bool) -> bytes:
     """A `whole` one has the headline above the bars and, where Graphviz is installed, the paths below."""
-    account, file = explanation._account, io.BytesIO()
+    account = explanation._account
     drawn = whole and has_dot() and bool(account.causes)
-    source = paths_dot(explanation).replace("graph [", f'graph [dpi={_DPI}, size="{2 * _WIDTH},{_WIDTH}", ', 1)
+    source = paths_dot(explanation).replace("graph [", f'graph [dpi={DPI}, size="{2 * _WIDTH},{_WIDTH}", ', 1)
     graph = matplotlib.image.imread(io.BytesIO(render(source, ".png"))) if drawn else None
-    with _styled():
+    with styled(9.5):
         figure = Figure(layout="constrained")
-        heights = [0.0] if graph is None else [0.0, graph.shape[0] * min(1 / _DPI, _WIDTH / graph.shape[1])]
+        heights = [0.0] if graph is None else [0.0, graph.shape[0] * min(1 / DPI, _WIDTH / graph.shape[1])]
         upper, *lower = figure.subfigures(len(heights), 1, squeeze=False)[:, 0]
         axes = upper.subplots()
         (_waterfall if account.change_interval else _ranking)(axes, explanation)
@@ -76,11 +64,11 @@ def _picture(explanation: "Explanation", suffix: str, whole: bool) -> bytes:
             upper.suptitle("\n".join(textwrap.fill(printable(line), 95) for line in lines), color=INK, fontsize=10.5)
         for part in lower:
             part.subplots().imshow(graph, interpolation="none").axes.set_axis_off()
-        figure.savefig(file, format=suffix[1:], dpi=_DPI, metadata={"Date": None} if suffix == ".svg" else None)
-    return file.getvalue()
+        return as_file(figure, suffix)
 
 
-def _waterfall(axes: Axes, explanation: "Explanation") -> None:
+def _bars(explanation: "Explanation") -> list[tuple[str, float, tuple[float, float] | None]]:
+    """Each one's name, amount and interval."""
     account = explanation._account
     causes = [cause for cause in account.causes if cause.interval]
     bars = [
@@ -92,7 +80,11 @@ def _waterfall(axes: Axes, explanation: "Explanation") -> None:
         ("left over", explanation.leftover or 0.0, None),
         ("whole change", account.change or 0.0, account.change_interval),
     ]
-    start = 0.0
+    return bars
+
+
+def _waterfall(axes: Axes, explanation: "Explanation") -> None:
+    account, bars, start = explanation._account, _bars(explanation), 0.0
     for place, (_, amount, interval) in enumerate(bars):
         from_end = len(bars) - 1 - place
         start = start if from_end else 0.0
@@ -129,13 +121,11 @@ def _ranking(axes: Axes, explanation: "Explanation") -> None:
 
 
 def _finish(axes: Axes, names: list[str], legend: str) -> None:
-    axes.set_yticks(range(len(names)), [_wrapped(name, 3) for name in names], color=INK)
-    axes.set_ylim(len(names) - 0.4, -0.6)
+    label_rows(axes, [_wrapped(name, 3) for name in names], textwrap.fill(printable(legend), 80), color=INK)
     low, high = axes.get_xlim()
     axes.set_xlim(low, high + 0.14 * (high - low))  # room for the figures
     axes.xaxis.set_major_locator(MaxNLocator(6))
     axes.ticklabel_format(axis="x", scilimits=(-4, 7))
-    axes.set_xlabel(textwrap.fill(printable(legend), 80))
     axes.spines["left"].set_visible(False)
 
 
@@ -153,38 +143,51 @@ def paths_dot(explanation: "Explanation") -> str:
     """The causes and what lies between them and the target. Where there is room, its other causes are drawn faintly."""
     account = explanation._account
     graph, causes = account.graph, {cause.column: cause for cause in account.causes[:CAUSES_SHOWN]}
-    names = list(dict.fromkeys([*graph.names, *causes]))
     candidates = {name for cause in causes.values() for name in cause.candidates}
-    pasts = [(graph.position[str(node.of)], at) for at, node in enumerate(graph.nodes) if node.lag]
-    arrows = graph.dag.copy()
-    for pair in pasts:
-        arrows[pair] = True
-    target = graph.position.get(account.target or "")
-    above = np.ones(len(graph.names), bool) if target is None else np.isfinite(steps_to(target, arrows))
-    below = np.zeros(len(graph.names), bool)
-    for name in {step for cause in causes.values() for step in (cause.column, *cause.path)} & set(graph.names):
-        below |= np.isfinite(steps_to(graph.position[name], arrows.T))
-    reached, everything = ({graph.names[at] for at in np.flatnonzero(mask)} for mask in (above & below, above))
-    least = {*causes, *candidates, *(step for cause in causes.values() for step in cause.path)}
-    shown = next((own | least for own in (everything, reached) if len(own | least) <= _MOST_NODES), least)
+    on_paths = {*causes, *(step for cause in causes.values() for step in cause.path)}
+    ancestors, between = _ancestors_and_between(graph, on_paths, account.target)
+    least = on_paths | candidates
+    shown = next((own | least for own in (ancestors, between) if len(own | least) <= _MOST_NODES), least)
     direction = "TB" if np.mean([len(name) for name in shown or [""]]) > _LETTERS / 2 else "LR"
     lines = [f"graph [rankdir={direction}, nodesep=0.2, ranksep=0.35, pad=0.1]", _NODES, _EDGES]
-    for number, name in enumerate(names):
+    for number, name in enumerate(dict.fromkeys([*graph.names, *causes])):
         if name in shown:
-            cause, lit = causes.get(name), name in reached | least
-            share = f"\n{signed(cause.contribution)}" if cause and cause.interval else ""
-            text = label(_wrapped(explanation._named(title(cause) if cause else name), 4) + share)
-            fill = _TARGET_FILL if name == account.target else _CAUSE_FILL if cause else _PLAIN_FILL
-            outline = LOWERS if cause or name in candidates else OUTLINE if lit else _PALE
-            dashed = ', style="rounded,filled,dashed"' if name in candidates and not cause else ""
-            colours = f'fillcolor="{fill}", color="{outline}", fontcolor="{INK if lit else FAINT_INK}"'
-            lines.append(f"n{number} [label={text}, {colours}, penwidth={1 + bool(cause)}{dashed}]")
+            look = _node(explanation, name, causes.get(name), name in candidates, name in between | least)
+            lines.append(f"n{number} [{look}]")
+    return digraph([*lines, *_edges(graph, shown, between)])
+
+
+def _pasts(graph: CausalGraph) -> list[tuple[int, int]]:
+    """Each node with each of its earlier steps, through which it acts later."""
+    return [(graph.position[str(node.of)], at) for at, node in enumerate(graph.nodes) if node.lag]
+
+
+def _ancestors_and_between(graph: CausalGraph, origins: set[str], target: str | None) -> tuple[set[str], set[str]]:
+    """The target's ancestors, or all nodes if there is none; and those of them that descend from the `origins`."""
+    arrows, names = graph.dag.copy(), np.array(graph.names, object)
+    for pair in _pasts(graph):
+        arrows[pair] = True
+    ancestors = set(names[np.isfinite(steps_to(graph.position[target], arrows))] if target in graph.position else names)
+    reached = (names[np.isfinite(steps_to(graph.position[name], arrows.T))] for name in origins & set(names))
+    return ancestors, ancestors & set().union(*reached)
+
+
+def _node(explanation: "Explanation", name: str, cause: Cause | None, is_candidate: bool, lit: bool) -> str:
+    share = f"\n{signed(cause.contribution)}" if cause and cause.interval else ""
+    text = label(_wrapped(explanation._named(title(cause) if cause else name), 4) + share)
+    fill = _TARGET_FILL if name == explanation.target else _CAUSE_FILL if cause else _PLAIN_FILL
+    outline = LOWERS if cause or is_candidate else OUTLINE if lit else _PALE
+    dashed = ', style="rounded,filled,dashed"' if is_candidate and not cause else ""
+    colours = f'fillcolor="{fill}", color="{outline}", fontcolor="{INK if lit else FAINT_INK}"'
+    return f"label={text}, {colours}, penwidth={1 + bool(cause)}{dashed}"
+
+
+def _edges(graph: CausalGraph, shown: set[str], between: set[str]) -> Iterator[str]:
     for edge in graph.edges:
         if {edge.source, edge.target} <= shown:
-            carries, head = {edge.source, edge.target} <= reached, ", dir=none" if edge.oriented_by == "none" else ""
+            carries, head = {edge.source, edge.target} <= between, ", dir=none" if edge.oriented_by == "none" else ""
             look = f'color="{LOWERS if carries else _PALE}", penwidth={1 + carries}{head}'
-            lines.append(f"n{graph.position[edge.source]} -> n{graph.position[edge.target]} [{look}]")
-    for present, past in pasts:
-        if {names[present], names[past]} <= shown & reached:
-            lines.append(f'n{present} -> n{past} [color="{LOWERS}", style=dashed, label=" later", fontsize=9]')
-    return "digraph {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+            yield f"n{graph.position[edge.source]} -> n{graph.position[edge.target]} [{look}]"
+    for present, past in _pasts(graph):
+        if {graph.names[present], graph.names[past]} <= shown & between:
+            yield f'n{present} -> n{past} [color="{LOWERS}", style=dashed, label=" later", fontsize=9]'

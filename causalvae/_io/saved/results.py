@@ -20,6 +20,7 @@ from causalvae._scm.block_links import BlockLink
 from causalvae._scm.record import Record, Shift, Training
 
 FORMAT_VERSION = 3
+_compact = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 def to_json(record: Record, folder: Path) -> str:
@@ -64,17 +65,15 @@ def read_record(path: Path) -> Record:
     return record
 
 
-def _compact(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-
-
 def _finite(figures: dict[str, float]) -> dict[str, float]:
     return {name: float(value) for name, value in figures.items() if math.isfinite(value)}
 
 
 def _plain(edge: Edge, with_lag: bool = False) -> dict[str, Any]:
-    plain = asdict(edge) | {"reversed_in": f"{edge.reversed_in:x}"}  # too long for the numbers of most JSON readers
-    return {key: value for key, value in plain.items() if with_lag or key != "lag"}
+    plain = vars(edge) | {"reversed_in": f"{edge.reversed_in:x}"}  # too long for the numbers of most JSON readers
+    if not with_lag:
+        del plain["lag"]
+    return plain
 
 
 def _relative(path: str, folder: Path) -> str:
@@ -96,9 +95,9 @@ def _to_dict(record: Record, folder: Path) -> dict[str, Any]:
         ],
         "settings": record.settings,
         "rows": record.rows,
-        "columns": [{**asdict(column), "gaps": gaps} for column, gaps in zip(record.columns, record.gaps, strict=True)],
+        "columns": [vars(column) | {"gaps": gaps} for column, gaps in zip(record.columns, record.gaps, strict=True)],
         "edges": [_plain(edge, record.in_time) for edge in record.edges],
-        "added_columns": [asdict(column) for column in record.added],
+        "added_columns": list(map(vars, record.added)),
         "model_edges": [_plain(edge) for edge in record.graph.edges] if record.added else None,
         "reading_noise": record.reading_noise,
         "barred": record.barred,
@@ -115,7 +114,7 @@ def _to_dict(record: Record, folder: Path) -> dict[str, Any]:
         "domains": [{"name": name, "rows": n} for name, n in zip(record.domains, record.domain_rows, strict=True)],
         "intervened": [{"domain": domain, "node": node} for domain, node in record.intervened],
         "shifts": [
-            {**asdict(shift), "size": float(shift.size), "ambiguous": bool(shift.ambiguous)} for shift in record.shifts
+            vars(shift) | {"size": float(shift.size), "ambiguous": bool(shift.ambiguous)} for shift in record.shifts
         ],
         "seen_together": [{"modalities": names, "rows": int(rows)} for names, rows in record.seen_together],
         "block_links": [asdict(link) for link in record.block_links],
@@ -146,7 +145,7 @@ def _from_dict(saved: dict[str, Any], folder: Path) -> Record:
 
     columns, added = (tuple(map(_column, saved[key])) for key in ("columns", "added_columns"))
     edges = tuple(map(_edge, saved["model_edges" if added else "edges"]))
-    training, bootstrap = saved["training"], saved["bootstrap"]
+    training = saved["training"]
     return Record(
         columns=columns,
         rows=int(saved["rows"]),
@@ -172,15 +171,11 @@ def _from_dict(saved: dict[str, Any], folder: Path) -> Record:
         seen_together=tuple((tuple(group["modalities"]), int(group["rows"])) for group in saved["seen_together"]),
         block_links=tuple(map(BlockLink.from_dict, saved["block_links"])),
         figures=dict(saved["figures"]),
-        resamples=int(bootstrap["resamples"]) if bootstrap else 0,
-        resampled_hidden=bootstrap["hidden"] if bootstrap else (),
-        shares=_shares(bootstrap["shares"], columns + tuple(c for c in added if c.added == "given"))
-        if bootstrap
-        else None,
         model=saved["model"] and SCM.from_dict(saved["model"]),
         summaries=saved["summaries"] and Summaries.from_dict(saved["summaries"]),
         verdict=Verdict.from_dict(saved["verdict"]) if saved["verdict"] else None,
         checks=saved["checks"] and Checks.from_dict(saved["checks"]),
+        **_bootstrap_from_dict(saved["bootstrap"], columns + added),
     )
 
 
@@ -196,9 +191,11 @@ def _edge(saved: dict[str, Any]) -> Edge:
     return Edge(**saved | figures)
 
 
-def _shares(arrows: list[dict[str, Any]], columns: tuple[Column, ...]) -> np.ndarray:
-    position = {node: k for k, node in enumerate(dict.fromkeys(column.node for column in columns))}
+def _bootstrap_from_dict(saved: dict[str, Any] | None, columns: tuple[Column, ...]) -> dict[str, Any]:
+    if not saved:
+        return {}
+    position = {node.name: at for at, node in enumerate(graph_nodes(columns)) if not node.hidden}
     shares = np.zeros((len(position), len(position)))
-    for arrow in arrows:
+    for arrow in saved["shares"]:
         shares[position[arrow["source"]], position[arrow["target"]]] = arrow["share"]
-    return shares
+    return {"resamples": int(saved["resamples"]), "resampled_hidden": saved["hidden"], "shares": shares}

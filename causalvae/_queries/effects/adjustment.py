@@ -42,10 +42,8 @@ class Adjustment:
         query, patterns = self.query, self.query.options.adjust
         if patterns is None:
             return self.columns(self._main(self.roles))
-        columns, ends = (
-            query.required_rows.positions(patterns, "--adjust"),
-            {query.estimand.cause, query.estimand.outcome},
-        )
+        columns = query.required_rows.positions(patterns, "--adjust")
+        ends = {query.estimand.cause, query.estimand.outcome}
         if named := [name for name in query.names(ends.intersection(columns)) if name in patterns]:
             raise InputError(f"--adjust names {listed(named)}, which is part of the question. Leave it out.")
         return sorted({*columns, *self._always} - ends)
@@ -59,9 +57,9 @@ class Adjustment:
         if self.query.options.adjust is not None:
             return self.chosen
         nodes = self._main(self.roles)
-        own, harmless = self.rough(nodes), nodes.copy()
+        own, harmless = self.by_regression(nodes), nodes.copy()
         for node in np.flatnonzero(self.candidates & ~nodes):
-            moved = self.rough(nodes | (np.arange(len(nodes)) == node)).value - own.value
+            moved = self.by_regression(nodes | (np.arange(len(nodes)) == node)).value - own.value
             harmless[node] = (np.abs(moved) < _CLEAR_MOVE * own.error).all()
         return self.columns(harmless)
 
@@ -96,7 +94,7 @@ class Adjustment:
             return []
         level, found = self.query.options.level, {}
         for draws in (own & self.candidates for own in (self.roles.draws, self.roles.resampled) if len(own)):
-            low, high = np.transpose([self.rough(own).interval(level) for own in draws], (1, 2, 0))
+            low, high = np.transpose([self.by_regression(own).interval(level) for own in draws], (1, 2, 0))
             widest_first = np.argsort(low.min(axis=1) - high.max(axis=1), kind="stable")
             measures = [own for output in widest_first for own in (-low[output], high[output])]
             measures.insert(2, draws.sum(axis=1))
@@ -111,13 +109,13 @@ class Adjustment:
             return []
         roles, main, users = self.roles, self._main(self.roles), len(self.query.record.nodes)
         chance = np.vstack([roles.draws, roles.resampled]).mean(axis=0)
-        own = self.rough(main)
+        own = self.by_regression(main)
         sets = [main, *(np.isin(np.arange(len(main)), self.query.nodes(a.adjustment_set)) for a in self.alternatives)]
 
         def sway(node: int) -> float:
             """The most that adding or dropping the node moves any of these estimates, in standard errors."""
             turn = np.arange(len(main)) == node
-            moves = [self.rough(nodes ^ turn).value - self.rough(nodes).value for nodes in sets]
+            moves = [self.by_regression(nodes ^ turn).value - self.by_regression(nodes).value for nodes in sets]
             return float((np.abs(moves) / (own.error + 1e-300)).max())
 
         in_doubt = self.candidates & (np.abs(2 * chance - 1) <= self.query.options.level)
@@ -125,7 +123,8 @@ class Adjustment:
         ranked = sorted(sways, key=lambda node: -sways[node] * np.sqrt(chance[node] * (1 - chance[node])))
         named = []
         for node in [node for node in ranked if sways[node] > _MATTERS][:_MOST_NAMED]:
-            moves = (self.rough(self._main(roles.telling(node, before))).value - own.value for before in (True, False))
+            sides = (self._main(roles.telling(node, before)) for before in (True, False))
+            moves = (self.by_regression(nodes).value - own.value for nodes in sides)
             named.append(Doubt(self.query.record.nodes[node], float(chance[node]), tuple(moves)))
         return named
 
@@ -140,15 +139,15 @@ class Adjustment:
         return sum(self.roles.known.get(node, True) for node in range(len(record.nodes))) > 1
 
     @property
-    def main_rough(self) -> Estimate:
-        return self.rough(self._main(self.roles))
+    def main_estimate(self) -> Estimate:
+        return self.by_regression(self._main(self.roles))
 
     def _shift(self, nodes: np.ndarray) -> Estimate:
         """Its error is whatever this set's estimate has beyond the main one's."""
-        own, main = self.rough(nodes), self.main_rough
+        own, main = self.by_regression(nodes), self.main_estimate
         return Estimate.from_error(own.value - main.value, np.sqrt(np.maximum(own.error**2 - main.error**2, 0)))
 
-    def rough(self, nodes: np.ndarray) -> Estimate:
+    def by_regression(self, nodes: np.ndarray) -> Estimate:
         """The effect by a regression on the saved moments, which is quick enough to try every set."""
         if (key := nodes.tobytes()) not in self._estimates:
             curve = self._regression.only(self.query.columns(np.flatnonzero(nodes))).curve()
@@ -161,11 +160,12 @@ class Adjustment:
 
     def _main(self, roles: Roles) -> np.ndarray:
         """Without the causes of the cause alone, if they leave it no room to vary."""
-        doors, nodes = roles.doors, roles.likeliest & self.candidates
-        if not doors.graph.reaches(doors.cause, doors.outcome) or not nodes.any():
+        criteria, nodes = roles.criteria, roles.likeliest & self.candidates
+        if not criteria.graph.reaches(criteria.cause, criteria.outcome) or not nodes.any():
             return nodes
-        fewer = nodes & np.isin(np.arange(len(nodes)), doors.adjustment_set(double=False))
-        return fewer if self.rough(nodes).error.max() > _NO_OVERLAP * self.rough(fewer).error.max() else nodes
+        fewer = nodes & np.isin(np.arange(len(nodes)), criteria.adjustment_set(double=False))
+        no_room = self.by_regression(nodes).error.max() > _NO_OVERLAP * self.by_regression(fewer).error.max()
+        return fewer if no_room else nodes
 
     @cached_property
     def _always(self) -> list[int]:

@@ -13,24 +13,24 @@ from causalvae._queries.effects import diagnostics, estimation, graph_notes
 from causalvae._queries.effects.adjustment import Adjustment
 from causalvae._queries.effects.effect import signed
 from causalvae._queries.effects.estimate import Estimate
-from causalvae._queries.effects.identification import Findings, Identification
+from causalvae._queries.effects.identification import Findings, Identification, direct_fields
 from causalvae._queries.effects.per_row import with_effect_of_each_row
-from causalvae._queries.effects.query import Query
+from causalvae._queries.effects.query import Query, is_barred
 
-_HONOURS = ("before", "after", "adjust", "on", "by", "weights", "per_row", "horizon")
+_ACCEPTED = ("before", "after", "adjust", "on", "by", "weights", "per_row", "horizon")
 _FEW_ROWS = 0.2  # of all
 
 
 def ruled_out(query: Query) -> Identification | None:
     """Only the user can rule an effect out. A learned arrow never does."""
-    record, doors, options = query.record, query.doors, query.options
+    record, criteria, options = query.record, query.criteria, query.options
     if record.in_time or options.adjust is not None:
         return None
     cause, outcome = query.estimand.source.node, query.estimand.target.node
     if record.graph_is_given:
-        barred = bool(np.isinf(steps_to(doors.outcome, record.graph.possible)[doors.cause]))
+        barred = bool(np.isinf(steps_to(criteria.outcome, record.graph.possible)[criteria.cause]))
     else:
-        barred = any(cause in causes and outcome in effects for causes, effects in record.barred)
+        barred = is_barred(record, cause, outcome)
     if not barred:
         return None
     note = (
@@ -41,7 +41,7 @@ def ruled_out(query: Query) -> Identification | None:
     assumption = f"It assumes that you are right that {cause} cannot act on {outcome}."
     notes = [note, *graph_notes.on_missing_edges(query, None)]
     return Identification(
-        "knowledge", assumption, lambda *_: zero, honours=("before", "after", "on", "weights"), notes=notes
+        "knowledge", assumption, lambda *_: zero, accepts=("before", "after", "on", "weights"), notes=notes
     )
 
 
@@ -58,7 +58,7 @@ def identify(query: Query) -> Identification:
         assumption,
         partial(_estimate, adjustment),
         adjustment.chosen,
-        _HONOURS,
+        _ACCEPTED,
         _rule(query),
         adjustment.alternatives,
         adjustment.undecided,
@@ -78,7 +78,7 @@ def _check_subgroups(adjustment: Adjustment) -> None:
     query, by = adjustment.query, adjustment.query.options.by
     if by is None or query.options.adjust is not None:
         return
-    for node in query.doors.after_the_cause(query.nodes([query.other_column("by", by)])):
+    for node in query.criteria.after_the_cause(query.nodes([query.other_column("by", by)])):
         if not adjustment.roles.known.get(node, not query.record.graph_is_given):
             raise InputError(
                 f"--by: {by!r} follows from {query.estimand.source.name!r} or {query.estimand.target.name!r}, so its "
@@ -88,29 +88,29 @@ def _check_subgroups(adjustment: Adjustment) -> None:
 
 
 def _estimate(adjustment: Adjustment, query: Query, identification: Identification) -> Findings:
-    columns, saved = identification.adjustment_set, adjustment.saved
-    if query.rows is None:
-        findings = _without_rows(adjustment, columns)
-    else:
-        fit = estimation.fit(query, columns)
-        findings = estimation.described(query, fit)
-        if not query.brief:
-            sensitivity = diagnostics.sensitivity(query, fit.estimator, findings.total, fit.adjusted)
-            comparisons = {"crude": findings.comparisons["crude"]}
-            if not query.record.timeline:  # the moments take every row as independent
-                comparisons["model"] = _without_rows(adjustment, query.columns(query.nodes(columns)))
-            comparisons["robust"] = fit.findings
-            findings = replace(findings, comparisons=comparisons, fields=findings.fields | {"sensitivity": sensitivity})
-        if query.options.per_row and not query.brief:
-            findings = with_effect_of_each_row(query, estimation.fit(query, adjustment.modifiers), findings)
-    if not query.brief and any(len(path) > 2 for path in graph_notes.paths(query)):
-        directs, estimand = saved.directs(), query.estimand
-        known = not np.ptp(directs, axis=0).any()
-        direct = {"direct": estimand.amount(directs[0])} if known else {"direct_range": estimand.span(directs)}
-        findings = replace(findings, fields=findings.fields | {"direct": None, "direct_range": None} | direct)
+    columns = identification.adjustment_set
+    findings = _on_rows(adjustment, query, columns) if query.rows else _without_rows(adjustment, columns)
+    if not query.brief and query.is_mediated:
+        findings = replace(findings, fields=findings.fields | direct_fields(query.estimand, adjustment.saved.directs()))
     if columns != adjustment.chosen or query.options.adjust is not None or query.estimand.source.randomised:
         return findings
     return _allowing_for_the_unmeasured(adjustment, findings)
+
+
+def _on_rows(adjustment: Adjustment, query: Query, columns: Sequence[int]) -> Findings:
+    fit = estimation.fit(query, columns)
+    if query.brief:
+        return fit.findings
+    findings = estimation.with_diagnostics(query, fit)
+    sensitivity = diagnostics.sensitivity(query, fit.estimator, findings.total, fit.adjusted)
+    comparisons = {"crude": findings.comparisons["crude"]}
+    if not query.record.timeline:  # the moments take every row as independent
+        comparisons["model"] = _without_rows(adjustment, query.columns(query.nodes(columns)))
+    comparisons["robust"] = fit.findings
+    findings = replace(findings, comparisons=comparisons, fields=findings.fields | {"sensitivity": sensitivity})
+    if query.options.per_row:
+        return with_effect_of_each_row(query, estimation.fit(query, adjustment.modifiers), findings)
+    return findings
 
 
 def _without_rows(adjustment: Adjustment, columns: Sequence[int]) -> Findings:
@@ -138,35 +138,27 @@ def _allowing_for_the_unmeasured(adjustment: Adjustment, findings: Findings) -> 
 
     What the learner only inferred is in doubt, so the interval then spans the estimate with and without it.
     """
-    query, doors = adjustment.query, adjustment.query.doors
-    chosen = (node for node in query.nodes(adjustment.chosen) if doors.usable[node])
-    nodes = sorted({*doors.adjustment_set(), *chosen})
-    hidden, noisy = doors.confounders(nodes), adjustment.saved.noisy(nodes)
-    if not (hidden or noisy) or doors.graph.reaches(doors.outcome, doors.cause):
+    query, criteria = adjustment.query, adjustment.query.criteria
+    chosen = (node for node in query.nodes(adjustment.chosen) if criteria.usable[node])
+    nodes = sorted({*criteria.adjustment_set(), *chosen})
+    hidden, noisy = criteria.confounders(nodes), adjustment.saved.noisy(nodes)
+    if not (hidden or noisy) or criteria.graph.reaches(criteria.outcome, criteria.cause):
         return findings
-    curve = adjustment.saved.correction(nodes)
-    shift = curve.weighted(query.estimand.contrast)
-    corrected = replace(
-        findings,
-        total=findings.total + shift,
-        curve=findings.curve and findings.curve + curve,
-        subgroups={name: own + shift for name, own in findings.subgroups.items()},
-    )
-    given, unidentified = query.record.graph_is_given, bool(doors.unidentified(nodes))
+    corrected = _corrected(query, findings, adjustment.saved.correction(nodes))
+    given, unidentified = query.record.graph_is_given, bool(criteria.unidentified(nodes))
     if unidentified:  # the hidden cause may account for none of the association, or for all of it
-        zero = Findings(Estimate.from_error(0 * shift.value, 0), "graph")
+        zero = Findings(Estimate.from_error(0 * corrected.total.value, 0), "graph")
         answer = replace(findings, rivals=[corrected, zero], identified=not given)
     elif given:
         answer = corrected
-    elif doors.graph.reaches(doors.cause, doors.outcome) and all(len(doors.proxies(node)) > 1 for node in hidden):
+    elif criteria.graph.reaches(criteria.cause, criteria.outcome) and all(
+        len(criteria.proxies(node)) > 1 for node in hidden
+    ):
         answer = replace(corrected, rivals=[findings])
     else:  # the correction would echo the missing path, or rest on the shapes of the noise alone
         answer = replace(findings, rivals=[corrected])
-    plain, mended = (signed(float(own.total.value[-1])) for own in (findings, corrected))
-    reported = "second" if answer.total is corrected.total else "first"
-    both = f"Adjusting alone gives {plain}, and with the model's correction {mended}; the {reported} is reported."
-    both = "" if unidentified else both
-    names = [doors.graph.names[node] for node in hidden]
+    both = "" if unidentified else _with_and_without(findings, corrected, answer)
+    names = [criteria.graph.names[node] for node in hidden]
     fields: dict[str, Any] = {"hidden": names}
     if hidden:
         fields["assumption"] = "It assumes that the model has the hidden causes right, and that there are no others."
@@ -178,6 +170,20 @@ def _allowing_for_the_unmeasured(adjustment: Adjustment, findings: Findings) -> 
     )
 
 
+def _corrected(query: Query, findings: Findings, curve: Estimate) -> Findings:
+    shift = curve.weighted(query.estimand.contrast)
+    subgroups = {name: own + shift for name, own in findings.subgroups.items()}
+    return replace(
+        findings, total=findings.total + shift, curve=findings.curve and findings.curve + curve, subgroups=subgroups
+    )
+
+
+def _with_and_without(plain: Findings, corrected: Findings, answer: Findings) -> str:
+    first, second = (signed(float(own.total.value[-1])) for own in (plain, corrected))
+    reported = "second" if answer.total is corrected.total else "first"
+    return f"Adjusting alone gives {first}, and with the model's correction {second}; the {reported} is reported."
+
+
 def _unmeasured_notes(query: Query, hidden: list[str], noisy: list[str], unidentified: bool) -> Iterator[str]:
     pair = f"{query.estimand.source.name} and {query.estimand.target.name}"
     if unidentified:
@@ -187,7 +193,7 @@ def _unmeasured_notes(query: Query, hidden: list[str], noisy: list[str], unident
             "outside it. An experiment or an instrument would tell."
         )
     elif hidden:
-        yield (f"The graph has a hidden cause of {pair} ({joined(hidden)}), which no set of columns fully adjusts for.")
+        yield f"The graph has a hidden cause of {pair} ({joined(hidden)}), which no set of columns fully adjusts for."
     if noisy:
         shares = joined([f"{name} ({query.record.reading_noise[name]:.0%} noise)" for name in noisy])
         yield f"The model takes {shares} as measured with error."

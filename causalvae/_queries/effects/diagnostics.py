@@ -7,10 +7,11 @@ import numpy as np
 from causalvae._queries.effects.effect import Balance, Overlap, Sensitivity
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.aipw import AIPW
-from causalvae._queries.effects.estimators.estimator import Estimator, shares_of, variance
+from causalvae._queries.effects.estimators.estimator import Estimator, normalised, variance
 from causalvae._queries.effects.query import Query
 from causalvae._queries.effects.rows import UserRows
 from causalvae._scm.moments import Basis
+from causalvae._stats.bases import indicators
 from causalvae._stats.gram import partial_r_squared
 from causalvae._stats.groups import centred, effective_rows
 
@@ -45,8 +46,9 @@ def _named_lines(rows: UserRows, adjusted: Sequence[int]) -> Iterator[tuple[str,
         column, cells = rows.columns[at], rows.cells[at]
         if len(column.levels) <= 2:
             yield column.name, cells
-        for code, level in enumerate(column.levels if len(column.levels) > 2 else ()):
-            yield f"{column.name} = {level}", np.where(np.isnan(cells), np.nan, cells == code)
+        else:
+            names = (f"{column.name} = {level}" for level in column.levels)
+            yield from zip(names, indicators(cells, len(column.levels)).T, strict=True)
 
 
 def balance(
@@ -64,7 +66,7 @@ def balance(
                 gaps = ((_mean(cells, own[1]) - _mean(cells, own[0])) / spread for own in (arms, estimator.balancing))
                 found.append(Balance(name, *map(float, gaps)))
         return found
-    sides = sides or (estimator.cause, estimator.cause_left)
+    sides = sides or (estimator.cause, estimator.cause_residuals)
     sides = [(side - _mean(side, weights)) / (variance(side, weights) ** 0.5 or 1) for side in sides]
     for name, cells in _named_lines(rows, adjusted):
         if spread := variance(cells, weights) ** 0.5:
@@ -80,8 +82,9 @@ def robustness_value(partial_f: float) -> float:
 
 def sensitivity(query: Query, estimator: Estimator, total: Estimate, adjusted: Sequence[int]) -> Sensitivity:
     """After Cinelli and Hazlett (2020)."""
-    shares, output = shares_of(estimator.weights * estimator.kept), np.argmax(abs(total.value) / (total.error + 1e-300))
-    cause, noise = estimator.within(np.array([estimator.cause_left, estimator.outcomes_left[output]]), shares)
+    shares = normalised(estimator.weights * estimator.kept)
+    output = np.argmax(abs(total.value) / (total.error + 1e-300))
+    cause, noise = estimator.within(np.array([estimator.cause_residuals, estimator.outcome_residuals[output]]), shares)
     noise = noise - cause * (shares @ (cause * noise)) / (shares @ cause**2)
     step = 1.0 if isinstance(estimator, AIPW) or query.estimand.source.levels else abs(query.estimand.step)
     scale = min(np.sqrt(shares @ cause**2 / (shares @ noise**2 + 1e-300)) / step, 1e100)

@@ -10,13 +10,15 @@ from causalvae._errors import InputError
 from causalvae._graph.dags import steps_to
 from causalvae._graph.draws import drawn_dag
 from causalvae._graph.graph import DRAWS
-from causalvae._queries.effects import back_door, graph_notes
+from causalvae._queries.effects import back_door
 from causalvae._queries.effects.adjustment import Adjustment
-from causalvae._queries.effects.answer import answered, why_no_rows
+from causalvae._queries.effects.answer import answer
 from causalvae._queries.effects.effect import Effect
 from causalvae._queries.effects.estimators.estimator import FEWEST
+from causalvae._queries.effects.graph_criteria import at_any_lag
 from causalvae._queries.effects.query import Estimand, Options, Query
-from causalvae._queries.effects.rows import UserRows
+from causalvae._queries.effects.rows import UserRows, why_no_rows
+from causalvae._queries.effects.text import at_main_level, main_level
 from causalvae._queries.interventions import outcome_position
 from causalvae._scm.record import Record
 from causalvae._stats.dependence import dependence_test
@@ -29,19 +31,23 @@ _FALSE_ALARM = 0.05  # over all columns
 
 @dataclass(frozen=True)
 class Driver:
+    """For an outcome that is a category, its figures are of one `level`."""
+
     effect: Effect
     p_acts: float | None  # the chance that the graph has a path from it to the outcome; None if it needs none
     is_open: bool  # the path may also point the other way
 
     @property
     def level(self) -> str | None:
-        """Of an outcome that is a category, the level that is told: the second of two, or the most changed."""
-        if not isinstance(totals := self.effect.total, dict):
-            return None
-        return list(totals)[1] if len(totals) == 2 else max(totals, key=lambda level: abs(totals[level]))
+        return main_level(self.effect)
 
-    def told(self, figure: Any) -> Any:
-        return figure[self.level] if isinstance(figure, dict) else figure
+    @property
+    def total(self) -> float:
+        return at_main_level(self.effect, self.effect.total)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return at_main_level(self.effect, self.effect.total_interval)
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,7 @@ def rank_drivers(record: Record, outcome: Any, level: float, rows: UserRows | No
             continue
         try:
             query = _realistic_query(record, at, target, options, rows)
-            effect = answered(query) if has_path or _seems_clear(query, count) else None
+            effect = answer(query) if has_path or _seems_clear(query, count) else None
         except InputError as error:
             if has_path:
                 notes.append(f"{column.node} may act on {name}, but has no estimate. {error}")
@@ -80,11 +86,11 @@ def rank_drivers(record: Record, outcome: Any, level: float, rows: UserRows | No
         driver = effect and Driver(effect, chance, bool(follows[node] >= _LIKELY_ENOUGH))
         if effect and effect.total is None:
             notes.append(f"The effect of {column.name} cannot be told from that of a hidden cause.")
-        elif driver and (has_path or np.prod(driver.told(driver.effect.total_interval)) > 0):
+        elif driver and (has_path or np.prod(driver.interval) > 0):
             drivers.append(driver)
         elif not has_path and bonferroni(_association(rows, at, target), count) < _FALSE_ALARM:
             correlates.append(column.node)
-    drivers.sort(key=lambda driver: -abs(driver.told(driver.effect.total)))
+    drivers.sort(key=lambda driver: -abs(driver.total))
     apart = list(dict.fromkeys(effects)), list(dict.fromkeys(correlates))
     return Ranking(name, level, drivers, *apart, list(dict.fromkeys([*rows.notes, *notes])))
 
@@ -94,7 +100,7 @@ def _seems_clear(query: Query, tests: int) -> bool:
     if back_door.ruled_out(query):
         return False
     adjustment = Adjustment.of(query)
-    main = adjustment.main_rough
+    main = adjustment.main_estimate
     estimates = [main, *(main + own.shift for own in adjustment.alternatives if own.shift)]
     low, high = np.swapaxes([own.interval(1 - _FALSE_ALARM / tests) for own in estimates], 0, 1)
     return bool(((low > 0).all(axis=0) | (high < 0).all(axis=0)).any())
@@ -102,7 +108,7 @@ def _seems_clear(query: Query, tests: int) -> bool:
 
 def _chances_of_paths(record: Record, outcome: int) -> tuple[np.ndarray, np.ndarray]:
     """For each node, that it has a path to the outcome, and that the outcome has one to it."""
-    graphs = [graph_notes.at_any_lag(record.graph).possible]
+    graphs = [at_any_lag(record.graph).possible]
     if record.has_chances and not record.in_time:
         graphs = [drawn_dag(record.graph, draw) for draw in range(DRAWS)]
     paths = [[np.isfinite(steps_to(outcome, arrows)) for arrows in (graph, graph.T)] for graph in graphs]

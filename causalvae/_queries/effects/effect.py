@@ -10,6 +10,7 @@ Amount = float | dict[str, float]
 Span = tuple[float, float] | dict[str, tuple[float, float]]
 
 UNBALANCED = 0.1  # the usual limit of a standardised difference (Austin 2009)
+WEAK_F = 10  # of a first stage (Staiger and Stock 1997)
 ESTIMATORS = {
     "graph": "the graph alone",
     "model": "the fitted model alone",
@@ -95,7 +96,7 @@ class Undecided:
 
 @dataclass(frozen=True)
 class Effect:
-    """The change in `outcome` when `cause` is set to `to` instead of `from_`, or per unit of it if those are None."""
+    """The figures alone. The public `causalvae.Effect` adds the words and the files, which lie above this package."""
 
     cause: str
     outcome: str

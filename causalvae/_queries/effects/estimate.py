@@ -66,9 +66,8 @@ class Estimate:
         within += [own.outside / np.sqrt(count) for own in estimates]
         between = [(own.value - value)[..., None] * np.sqrt((1 + 1 / count) / (count - 1)) for own in estimates]
         terms = np.concatenate(within + between, axis=-1).reshape(value.size, -1)
-        outside = np.transpose(np.linalg.qr(terms.T, mode="r")).reshape(
-            *value.shape, -1
-        )  # the same covariance, in few terms
+        # The same covariance, in few terms.
+        outside = np.transpose(np.linalg.qr(terms.T, mode="r")).reshape(*value.shape, -1)
         return cls(value, influence, outside, min(own.unit_freedom for own in estimates), count - 1)
 
     @property

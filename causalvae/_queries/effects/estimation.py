@@ -64,15 +64,13 @@ def fit(
     within: bool | None = None,
 ) -> Estimation:
     """Unless told otherwise, a cause that changes within subjects is compared within them."""
-    estimand, by = query.estimand, query.options.by
+    estimand, rows = query.estimand, query.required_rows
     adjusted = [at for at in adjustment_set if at not in query.subject_levels]
-    query.required_rows.check([estimand.cause, estimand.outcome, *adjusted])
-    rows = query.required_rows.among(
-        ~query.required_rows.gaps_in([at for at in adjusted if query.required_rows.columns[at].lag])
-    )
+    rows.check([estimand.cause, estimand.outcome, *adjusted])
+    rows = rows.among(~rows.gaps_in([at for at in adjusted if rows.columns[at].lag]))
     if reason := _shortage(query, rows.used & ~np.isnan(rows.cells[estimand.outcome])):
         raise InputError(f"There is no estimate from the rows that show {estimand.target.name!r}: {reason}.")
-    groups = {} if by is None else rows.groups(query.other_column("by", by))
+    groups = query.subgroups
     within = rows.changes_within_subjects(estimand.cause) if within is None else within
     totals, curves, by_group = [], list[Estimate](), {name: list[Estimate]() for name in groups}
     for sample in rows.samples(estimand.cause, estimand.outcome, adjusted, within):
@@ -85,13 +83,11 @@ def fit(
             if not _shortage(query, among & usable):
                 by_group[name].append(estimator.total(among))
     complete = {name: own for name, own in by_group.items() if len(own) == len(totals)}
-    notes = [
-        f"No estimate where {by} is {name}: {_shortage(query, among & usable) or 'too few of its rows overlap'}."
+    reasons = {
+        name: _shortage(query, among & usable) or "too few of its rows overlap"
         for name, among in groups.items()
         if name not in complete
-    ]
-    if groups and not complete:
-        raise InputError(f"--by: no subgroup can be used. {notes[-1]} Name a column with larger groups.")
+    }
     findings = Findings(
         estimator.finished(Estimate.pooled(totals)),
         estimator.name,
@@ -100,9 +96,17 @@ def fit(
         curve=Estimate.pooled(curves) if curves else None,
         subgroups={name: estimator.finished(Estimate.pooled(own)) for name, own in complete.items()},
         subgroup_rows={name: int((among & usable).sum()) for name, among in groups.items()},
-        notes=notes,
+        notes=subgroup_notes(query, reasons),
     )
     return Estimation(rows, adjusted, estimator, findings)
+
+
+def subgroup_notes(query: Query, reasons: dict[str, str]) -> list[str]:
+    """Given why each subgroup that has no estimate has none."""
+    notes = [f"No estimate where {query.options.by} is {name}: {reason}." for name, reason in reasons.items()]
+    if notes and len(notes) == len(query.subgroups):
+        raise InputError(f"--by: no subgroup can be used. {notes[-1]} Name a column with larger groups.")
+    return notes
 
 
 def _shortage(query: Query, usable: np.ndarray) -> str | None:
@@ -134,7 +138,7 @@ def _check_overlap(query: Query, estimator: Estimator, adjusted: Sequence[int]) 
     )
 
 
-def described(query: Query, found: Estimation, sides: Sequence[np.ndarray] = ()) -> Findings:
+def with_diagnostics(query: Query, found: Estimation, sides: Sequence[np.ndarray] = ()) -> Findings:
     """The findings with their checks, the crude estimate, notes and methods. `sides` is as for `balance`."""
     findings, estimator = found.findings, found.estimator
     if query.brief:

@@ -9,17 +9,16 @@ from causalvae._errors import joined
 from causalvae._queries.effects import estimation
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.estimator import Estimator, Sample
-from causalvae._queries.effects.estimators.partially_linear import PartiallyLinear
 from causalvae._queries.effects.identification import Findings, Identification
 from causalvae._queries.effects.query import Query
 
 
 def identify(query: Query) -> Identification | None:
     """Only in a graph that the user gave: a learned one may lack the direct edge only because it was weak."""
-    doors, options = query.doors, query.options
+    criteria, options = query.criteria, query.options
     if query.rows is None or not query.record.graph_is_given or options.adjust is not None:
         return None
-    if doors.closed_by(doors.adjustment_set()) or not (found := doors.front_door()):
+    if criteria.closed_by(criteria.adjustment_set()) or not (found := criteria.front_door()):
         return None
     mediators, given = map(query.columns, found)
     cause, outcome, names = query.estimand.source.name, query.estimand.target.name, joined(query.names(mediators))
@@ -42,30 +41,31 @@ class FrontDoor(Estimator):
     def __init__(self, query: Query, sample: Sample, mediators: np.ndarray) -> None:
         super().__init__(sample, ~np.isnan(sample.cause + mediators.sum(axis=0)))
         causes = query.required_rows.lines(query.estimand.cause)
-        self.cause, self.cause_left = sample.cause, self.residuals(sample.cause)
+        self.cause, self.cause_residuals = sample.cause, self.residuals(sample.cause)
         mediators = np.where(self.usable, mediators, np.nan)
 
         def given(*more: np.ndarray) -> Sample:
             inputs = [np.nan_to_num((own - np.nanmean(own)) / (np.nanstd(own) or 1)) for own in np.vstack(more)]
             return replace(sample, inputs=np.vstack([sample.inputs, inputs]), outcomes=self._seen(sample.outcomes))
 
-        # With the cause as the model's lead at its expected value, the prediction is averaged over the cause.
-        own, averaged = Estimator(given(mediators), self.usable).expected(self.cause, [self.cause - self.cause_left])
-        self.outcomes_left = sample.outcomes - own
+        # With the cause as the model's treatment, at its expected value, the prediction is averaged over the cause.
+        model = Estimator(given(mediators), self.usable)
+        own, averaged = model.expected(self.cause, [self.cause - self.cause_residuals])
+        self.outcome_residuals = sample.outcomes - own
 
         def effect_on(outcomes: np.ndarray) -> Estimator:
             return estimation.default_estimator(query, replace(sample, outcomes=self._seen(outcomes)))
 
         self._on_prediction, self._on_mediators = effect_on(averaged), [effect_on(own[None]) for own in mediators]
-        self._onwards = PartiallyLinear(replace(given(causes), cause=mediators[0]), np.empty(0))
-        self._mediators_left = np.array([self._onwards.residuals(own) for own in mediators])
+        self._onwards = Estimator(replace(given(causes), cause=mediators[0]), self.usable)
+        self._mediator_residuals = np.array([self._onwards.residuals(own) for own in mediators])
 
     def _seen(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.usable, values, np.nan)
 
     def total(self, among: np.ndarray) -> Estimate:
         moves = np.array([own.total(among).value[0] for own in self._on_mediators])
-        slopes = self._onwards.slopes(self._mediators_left, self.outcomes_left, among)
+        slopes = self._onwards.slopes(self._mediator_residuals, self.outcome_residuals, among)
         return self._on_prediction.total(among) + slopes.weighted(moves)
 
 
@@ -74,6 +74,6 @@ def _estimate(mediators: list[int], query: Query, identification: Identification
     rows.check(mediators)
     lines = np.vstack([rows.lines(at) for at in mediators])
     fit = estimation.fit(query, identification.adjustment_set, partial(FrontDoor, mediators=lines))
-    findings = estimation.described(query, fit)
-    hidden = query.doors.confounders(query.nodes(identification.adjustment_set))
+    findings = estimation.with_diagnostics(query, fit)
+    hidden = query.criteria.confounders(query.nodes(identification.adjustment_set))
     return replace(findings, fields={"hidden": [query.record.graph.names[node] for node in hidden]})

@@ -13,7 +13,7 @@ _MOST_PROXIES = 20  # of each hidden cause; the strongest leave little of it
 
 
 @dataclass(frozen=True, eq=False)
-class BackDoors:
+class GraphCriteria:
     """Nodes go by their positions in the graph."""
 
     graph: CausalGraph
@@ -28,25 +28,35 @@ class BackDoors:
         """The node and its descendants."""
         return np.isfinite(steps_to(node, (self.graph.dag if arrows is None else arrows).T))
 
-    @cached_property
-    def on_the_way(self) -> np.ndarray:
-        """The outcome, and the nodes between the cause and it."""
-        between = self.descendants(self.cause) & np.isfinite(steps_to(self.outcome, self.graph.dag))
+    def before_either(self, arrows: np.ndarray) -> np.ndarray:
+        """The cause, the outcome and their ancestors."""
+        return self.after_either(arrows.T)
+
+    def after_either(self, arrows: np.ndarray) -> np.ndarray:
+        return self.descendants(self.cause, arrows) | self.descendants(self.outcome, arrows)
+
+    def between(self, arrows: np.ndarray) -> np.ndarray:
+        """The outcome, and the nodes on a path to it from the cause."""
+        between = self.descendants(self.cause, arrows) & self.descendants(self.outcome, arrows.T)
         between[self.cause], between[self.outcome] = False, True
         return between
 
     @cached_property
-    def _cut(self) -> np.ndarray:
+    def causal_nodes(self) -> np.ndarray:
+        return self.between(self.graph.dag)
+
+    @cached_property
+    def _back_door_graph(self) -> np.ndarray:
         """The graph without the first step of each causal path, so that the paths left are back doors."""
         dag = self.graph.dag.copy()
-        dag[self.cause, self.on_the_way] = False
+        dag[self.cause, self.causal_nodes] = False
         return dag
 
     def _mask(self, nodes: Iterable[int]) -> np.ndarray:
         return np.isin(np.arange(len(self.graph.nodes)), list(nodes))
 
     def closed_by(self, adjusted: Iterable[int]) -> bool:
-        return not d_connected(self._cut, self.cause, self._mask(adjusted))[self.outcome]
+        return not d_connected(self._back_door_graph, self.cause, self._mask(adjusted))[self.outcome]
 
     def adjustment_set(self, double: bool = True) -> list[int]:
         """Seen nodes that close the back doors. If none can, those that say most about the hidden causes."""
@@ -55,7 +65,7 @@ class BackDoors:
         if len(seen) == len(adjusted) or self.closed_by(seen):
             return seen
         # If any set of seen nodes closes them, the seen ancestors do (van der Zander, Liśkiewicz and Textor 2019).
-        ancestors = np.flatnonzero(self._ancestors(self.graph.dag) & self.usable).tolist()
+        ancestors = np.flatnonzero(self.before_either(self.graph.dag) & self.usable).tolist()
         if self.closed_by(wider := sorted({*seen, *ancestors})):
             return wider
         proxies = (proxy for node in self.confounders(seen) for proxy in self.proxies(node)[:_MOST_PROXIES])
@@ -64,23 +74,17 @@ class BackDoors:
     @cached_property
     def usable(self) -> np.ndarray:
         """The nodes that are seen, and follow from neither end."""
-        return ~(self.hidden | self.descendants(self.cause) | self.descendants(self.outcome))
+        return ~(self.hidden | self.after_either(self.graph.dag))
 
     def confounders(self, adjusted: Iterable[int]) -> list[int]:
         """The hidden causes on a back door that `adjusted` leaves open."""
         given = self._mask(adjusted)
         if not self.hidden.any() or self.closed_by(np.flatnonzero(given)):
             return []
-        ends = self._mask([self.cause, self.outcome])
-        to_cause, to_outcome = (
-            d_connected(self._cut, end, given | ends & ~self._mask([end])) for end in (self.cause, self.outcome)
-        )
-        earlier = self._ancestors(self._cut) & ~self.descendants(self.cause)
+        to_cause = d_connected(self._back_door_graph, self.cause, given | self._mask([self.outcome]))
+        to_outcome = d_connected(self._back_door_graph, self.outcome, given | self._mask([self.cause]))
+        earlier = self.before_either(self._back_door_graph) & ~self.descendants(self.cause)
         return np.flatnonzero(self.hidden & earlier & to_cause & to_outcome).tolist()
-
-    def _ancestors(self, dag: np.ndarray) -> np.ndarray:
-        """Of either end."""
-        return np.isfinite(np.minimum(steps_to(self.cause, dag), steps_to(self.outcome, dag)))
 
     def proxies(self, hidden: int) -> list[int]:
         """A hidden cause's other seen effects, strongest first."""
@@ -97,9 +101,9 @@ class BackDoors:
         dag, confounders = self.graph.dag, self.confounders(adjusted)
         if not confounders or self.instruments():
             return []
-        steps = dag[self.cause] & self.on_the_way
+        steps = dag[self.cause] & self.causal_nodes
         front_door = steps.any() and not steps[self.outcome]
-        ends = self.on_the_way | self._mask([self.cause])
+        ends = self.causal_nodes | self._mask([self.cause])
         return [
             node
             for node in confounders
@@ -108,7 +112,7 @@ class BackDoors:
 
     def after_the_cause(self, nodes: Iterable[int]) -> list[int]:
         """Those of `nodes` that the cause or the outcome acts on."""
-        later = self.descendants(self.cause) | self.descendants(self.outcome)
+        later = self.after_either(self.graph.dag)
         return [node for node in nodes if later[node]]
 
     def is_valid(self, adjusted: Iterable[int]) -> bool:
@@ -119,10 +123,10 @@ class BackDoors:
     def front_door(self) -> tuple[list[int], list[int]] | None:
         """The mediators and an adjustment set that meet Pearl's front-door criterion, if the first steps do."""
         dag = self.graph.dag
-        steps = dag[self.cause] & self.on_the_way
+        steps = dag[self.cause] & self.causal_nodes
         if not steps.any() or steps[self.outcome] or (steps & self.hidden).any() or self.graph.loose[steps].any():
             return None
-        mediators, given = np.flatnonzero(steps).tolist(), self._ancestors(dag) & self.usable
+        mediators, given = np.flatnonzero(steps).tolist(), self.before_either(dag) & self.usable
         onto = dag & ~self._mask([self.cause])[:, None]
         onwards = dag & ~steps[:, None]
         if d_connected(onto, self.cause, given)[mediators].any():
@@ -145,15 +149,26 @@ class BackDoors:
         adjusted = self._mask(self.graph.adjustment_set(self.cause, self.outcome))
         if instrument is not None:
             adjusted |= self.graph.possible[:, instrument]
-            adjusted &= ~self.descendants(instrument, self.graph.dag & ~self.graph.undirected)
+            adjusted &= ~self.moved_by(instrument)
         return np.flatnonzero(adjusted & self.usable).tolist()
+
+    def moved_by(self, instrument: int) -> np.ndarray:
+        """Its descendants along the arrows that are not open."""
+        return self.descendants(instrument, self.graph.dag & ~self.graph.undirected)
 
     def excludes(self, instrument: int, adjusted: Iterable[int]) -> bool:
         """Whether the instrument's only link with the outcome is through the cause."""
-        return not d_connected(self._cut, instrument, self._mask(adjusted))[self.outcome]
+        return not d_connected(self._back_door_graph, instrument, self._mask(adjusted))[self.outcome]
 
     def instruments(self) -> list[int]:
         """The cause's own causes that the graph offers as instruments."""
         graph = self.graph
         causes = np.flatnonzero((graph.dag & ~graph.undirected)[:, self.cause] & self.usable).tolist()
         return [node for node in causes if self.excludes(node, self.beside_instrument(node))]
+
+
+def at_any_lag(graph: CausalGraph) -> CausalGraph:
+    """Which nodes act on which. In time it may have cycles, so only its paths are asked for."""
+    open_last = sorted(graph.folded, key=lambda edge: edge.oriented_by == "none")
+    edges = {(edge.source, edge.target): edge for edge in open_last if edge.source != edge.target}
+    return CausalGraph(graph.nodes, tuple(edges.values()))

@@ -8,7 +8,7 @@ import numpy as np
 
 from causalvae._queries.effects.effect import Amount
 from causalvae._queries.effects.estimate import Estimate
-from causalvae._queries.effects.query import Query
+from causalvae._queries.effects.query import Estimand, Query
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Identification:
     assumption: str  # one plain sentence
     estimator: Callable[[Query, "Identification"], "Findings"]
     adjustment_set: Sequence[int] = ()  # columns
-    honours: Sequence[str] = ()  # the options that it uses; any other is refused
+    accepts: Sequence[str] = ()  # the options that it uses; any other is refused
     rule: str = ""  # how the adjustment set was chosen, for the methods paragraph; empty if no graph was used
     alternatives: Sequence[Alternative] = ()  # every interval spans them
     undecided: Sequence[Doubt] = ()
@@ -43,6 +43,8 @@ class Identification:
 
 @dataclass(frozen=True, eq=False)
 class Findings:
+    """What an estimator hands back. `reporting.py` turns its estimates into figures and intervals."""
+
     total: Estimate
     estimator: str  # a key of ESTIMATORS
     rows: int = 0
@@ -61,4 +63,15 @@ class Findings:
     series: dict[str, Any] = field(default_factory=dict)  # what a plot of the design needs, as JSON holds it
     notes: Sequence[str] = ()
     methods: Sequence[str] = ()  # sentences
-    fields: dict[str, Any] = field(default_factory=dict)  # any other of `Effect`
+    fields: dict[str, Any] = field(default_factory=dict)  # of `Effect`, which go in as they are and overrule the rest
+
+    @property
+    def with_rivals(self) -> list["Findings"]:
+        return [self, *self.rivals]
+
+
+def direct_fields(estimand: Estimand, directs: np.ndarray) -> dict[str, Any]:
+    """From the direct effect in each equivalent graph: one figure if they agree, and else their range."""
+    if np.allclose(directs, directs[0], rtol=1e-4, atol=0):
+        return {"direct": estimand.amount(directs[0]), "direct_range": None}
+    return {"direct": None, "direct_range": estimand.span(directs)}

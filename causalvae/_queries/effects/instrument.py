@@ -1,6 +1,6 @@
 """Identification by an instrument: a column that moves the outcome only through the cause."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,19 +8,18 @@ import numpy as np
 from causalvae._errors import InputError
 from causalvae._queries.effects import estimation
 from causalvae._queries.effects.adjustment import Adjustment
-from causalvae._queries.effects.effect import FirstStage
+from causalvae._queries.effects.effect import WEAK_F, FirstStage
 from causalvae._queries.effects.estimators.estimator import Estimator, Sample
 from causalvae._queries.effects.estimators.instrumental import InstrumentalVariable
 from causalvae._queries.effects.identification import Findings, Identification
 from causalvae._queries.effects.query import Query
 
-_WEAK = 10  # a first stage's F (Staiger and Stock 1997)
-
 
 def identify(query: Query) -> Identification | None:
     if query.options.instrument is None:
         return None
-    at, source, doors = query.other_column("instrument", query.options.instrument), query.estimand.source, query.doors
+    at = query.other_column("instrument", query.options.instrument)
+    source, criteria = query.estimand.source, query.criteria
     name, outcome = query.required_rows.columns[at].name, query.estimand.target.name
     if len(source.levels) > 2:
         raise InputError(f"--instrument needs a numeric or yes/no cause, and {source.name!r} has more levels.")
@@ -30,10 +29,8 @@ def identify(query: Query) -> Identification | None:
     adjustment, node = Adjustment.of(query), next(iter(query.nodes([at])), None)
     columns, rule = set(adjustment.chosen), "columns of our own choice"
     if query.options.adjust is None:
-        beside = [own for own in doors.beside_instrument(node) if adjustment.roles.known.get(own, True)]
-        moved: Iterable[int] = (
-            [] if node is None else np.flatnonzero(doors.descendants(node, doors.graph.dag & ~doors.graph.undirected))
-        )
+        beside = [own for own in criteria.beside_instrument(node) if adjustment.roles.known.get(own, True)]
+        moved = [] if node is None else np.flatnonzero(criteria.moved_by(node)).tolist()
         columns = columns.difference(query.columns(moved)).union(query.columns(beside))
         rule = "the columns that come before the treatment and do not follow from the instrument"
     elif name in query.options.adjust:
@@ -43,18 +40,18 @@ def identify(query: Query) -> Identification | None:
         f"{source.name}."
     )
     notes = [] if node is None else list(_contradictions(query, node, query.nodes([*columns, *query.subject_levels])))
-    honours = "instrument", "adjust", "before", "after", "by", "weights", "horizon"
-    return Identification("instrument", assumption, _estimate, sorted(columns - {at}), honours, rule, notes=notes)
+    accepts = "instrument", "adjust", "before", "after", "by", "weights", "horizon"
+    return Identification("instrument", assumption, _estimate, sorted(columns - {at}), accepts, rule, notes=notes)
 
 
 def _contradictions(query: Query, node: int, nodes: list[int]) -> Iterator[str]:
     name, cause, outcome = query.record.graph.names[node], query.estimand.source.name, query.estimand.target.name
-    if not query.doors.excludes(node, set(nodes) - {node}):
+    if not query.criteria.excludes(node, set(nodes) - {node}):
         yield (
             f"The graph contradicts the instrument: it links {name} with {outcome} other than through {cause}. Unless "
             f"that link is the trace of a hidden cause of {cause} and {outcome}, this is biased."
         )
-    if query.record.graph.must_reach(query.doors.cause, node):
+    if query.record.graph.must_reach(query.criteria.cause, node):
         yield f"The graph contradicts the instrument: it has {cause} acting on {name}."
 
 
@@ -69,16 +66,16 @@ def _estimate(query: Query, identification: Identification) -> Findings:
     within = rows.changes_within_subjects(estimand.cause) and rows.changes_within_subjects(at)
     fit = estimation.fit(query, identification.adjustment_set, make, within)
     assert isinstance(fit.estimator, InstrumentalVariable)
-    findings = estimation.described(query, fit, (lines[-1], fit.estimator.instruments_left[-1]))
+    findings = estimation.with_diagnostics(query, fit, (lines[-1], fit.estimator.instrument_residuals[-1]))
     (f, slope), notes = fit.estimator.first_stage(), []
-    if f < _WEAK:
+    if f < WEAK_F:
         notes.append(
-            f"{column.name} is a weak instrument: it barely moves {estimand.source.name} (F = {f:.1f}, under {_WEAK}). "
-            "The estimate leans towards the confounded one, so read the interval."
+            f"{column.name} is a weak instrument: it barely moves {estimand.source.name} (F = {f:.1f}, under "
+            f"{WEAK_F}). The estimate leans towards the confounded one, so read the interval."
         )
     if np.isinf(findings.total.interval(query.options.level)).any():
         notes.append("The interval has no ends: with this instrument, the rows rule out no effect, however large.")
-    stage = FirstStage(column.name, f, slope if len(lines) == 1 else None, f < _WEAK)
+    stage = FirstStage(column.name, f, slope if len(lines) == 1 else None, f < WEAK_F)
     method = f"The instrument was {column.name}, with a first-stage F of {f:,.1f} and Anderson and Rubin's interval."
     return replace(
         findings,

@@ -25,23 +25,14 @@ _MOST_CAUSES = 4  # whose 16 combinations each need rows
 def identify(query: Query) -> Identification | None:
     if not query.options.also:
         return None
-    record, outcome = query.record, query.estimand.target.name
-    for column in (record.columns[position_of(name, record)] for name in query.options.also):
-        if len(column.levels) > 2 and not column.ordered:
-            raise InputError(
-                f"--also: {column.name!r} has more than two levels. Make it the cause, with --from and --to."
-            )
-    others = [Estimand.of(record, name, outcome, Options(), query.required_rows) for name in query.options.also]
-    estimands = [query.estimand, *others]
+    estimands, outcome = _estimands(query), query.estimand.target.name
     causes, names = {own.cause for own in estimands}, [own.source.name for own in estimands]
-    if len(causes) < len(estimands) or len(causes) > _MOST_CAUSES:
-        raise InputError(f"--also takes up to {_MOST_CAUSES - 1} further causes, each of them once.")
     each = [Adjustment.of(replace(query, estimand=own)) for own in estimands]
     # What comes before one cause is adjusted for, unless it follows from another.
     later = {
         at
         for own in each
-        for at in query.columns(own.query.doors.after_the_cause(np.flatnonzero(~own.roles.likeliest)))
+        for at in query.columns(own.query.criteria.after_the_cause(np.flatnonzero(~own.roles.likeliest)))
         if query.options.adjust is None
     }
     wanted = {at for own in each for at in own.chosen} - causes
@@ -66,6 +57,21 @@ def identify(query: Query) -> Identification | None:
     )
 
 
+def _estimands(query: Query) -> list[Estimand]:
+    """One for each cause."""
+    estimands, record = [query.estimand], query.record
+    for name in query.options.also:
+        column = record.columns[position_of(name, record)]
+        if len(column.levels) > 2 and not column.ordered:
+            raise InputError(
+                f"--also: {column.name!r} has more than two levels. Make it the cause, with --from and --to."
+            )
+        estimands.append(Estimand.of(record, name, query.estimand.target.name, Options(), query.required_rows))
+    if len({own.cause for own in estimands}) < len(estimands) or len(estimands) > _MOST_CAUSES:
+        raise InputError(f"--also takes up to {_MOST_CAUSES - 1} further causes, each of them once.")
+    return estimands
+
+
 class Factorial(Estimator):
     """Its total is the effect of each combination of changes against none, in the order of `product`.
 
@@ -79,7 +85,7 @@ class Factorial(Estimator):
         self._arms: list[Estimator] = []
         coded = np.array([_coded(own, line) for own, line in zip(estimands, cells, strict=True)])
         super().__init__(sample, ~np.isnan(coded.sum(axis=0)))
-        self.cause, self.cause_left = coded[0], self.residuals(coded[0])
+        self.cause, self.cause_residuals = coded[0], self.residuals(coded[0])
         if all(own.source.levels for own in estimands) and sample.subjects is None:
             self.name = AIPW.name
             for others in product((0, 1), repeat=len(cells) - 1):
@@ -90,9 +96,8 @@ class Factorial(Estimator):
             self.kept = np.all([own.kept for own in self._arms], axis=0)
         else:
             self.name = PartiallyLinear.name
-            self._lines = PartiallyLinear(replace(sample, cause=np.where(self.usable, coded[0], np.nan)), np.empty(0))
-            self._terms_left = np.array([self.residuals(own) for own in _with_products(coded)])
-            self.outcomes_left = sample.outcomes - self.expected(None)[0]
+            self._term_residuals = np.array([self.residuals(own) for own in _with_products(coded)])
+            self.outcome_residuals = sample.outcomes - self.expected(None)[0]
 
     @property
     def overlaps(self) -> bool:
@@ -100,7 +105,7 @@ class Factorial(Estimator):
 
     def total(self, among: np.ndarray) -> Estimate:
         if not self._arms:
-            slopes = self._lines.slopes(self._terms_left, self.outcomes_left, among)
+            slopes = self.slopes(self._term_residuals, self.outcome_residuals, among)
             return slopes.weighted(_with_products(self._changes.T).T)
         cells, curves = np.eye(len(self._changes)), (own.curve(among & self.kept) for own in self._arms)
         placed = (curve.weighted(cells[:, at :: len(self._arms)]) for at, curve in enumerate(curves) if curve)
@@ -122,7 +127,7 @@ def _with_products(lines: np.ndarray) -> np.ndarray:
 def _estimate(estimands: list[Estimand], query: Query, identification: Identification) -> Findings:
     query.required_rows.check([own.cause for own in estimands])
     fit = estimation.fit(query, identification.adjustment_set, partial(Factorial, estimands=estimands))
-    findings, cells = estimation.described(query, fit), np.eye(2 ** len(estimands))
+    findings, cells = estimation.with_diagnostics(query, fit), np.eye(2 ** len(estimands))
     alone = {f"{own.source.name} alone": cells[len(cells) >> place] for place, own in enumerate(estimands, start=1)}
     contrasts = alone | {"interaction": cells[-1] - sum(alone.values())}
     changes = [

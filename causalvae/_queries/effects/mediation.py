@@ -8,7 +8,7 @@ import numpy as np
 from causalvae._errors import InputError, joined
 from causalvae._queries.effects import back_door, estimation
 from causalvae._queries.effects.identification import Findings, Identification
-from causalvae._queries.effects.query import Query
+from causalvae._queries.effects.query import Query, is_barred
 from causalvae._stats.bases import regressors
 from causalvae._stats.regression import least_squares, with_constant
 
@@ -23,23 +23,23 @@ def identify(query: Query) -> Identification | None:
         for name in query.options.through
         for at in query.required_rows.mediators(str(name)) or [query.other_column("through", name)]
     ]
-    names, doors = query.names(mediators), query.doors
+    names, criteria = query.names(mediators), query.criteria
     cause, outcome = query.estimand.source.name, query.estimand.target.name
     known = [name for name in names if name in query.record.nodes]
-    if any(cause in causes and not set(known).isdisjoint(effects) for causes, effects in query.record.barred):
+    if any(is_barred(query.record, cause, name) for name in known):
         raise InputError(f"--through: by what you gave as known, {cause!r} cannot act on {joined(names)}. Drop it.")
-    nodes = [doors.graph.position[name] for name in known]
-    if doors.outcome in nodes:
+    nodes = [criteria.graph.position[name] for name in known]
+    if criteria.outcome in nodes:
         raise InputError(f"--through names the block that holds {outcome!r}. Name another mediator.")
     options = replace(query.options, through=(), after=(*query.options.after, *known))
     total = back_door.identify(replace(query, options=options))
     # Common causes of a mediator and the outcome need not come before the cause, but must not follow from it.
-    causes = doors.graph.possible[:, nodes].any(axis=1) | doors.graph.dag[:, doors.outcome]
-    causes[[doors.cause, doors.outcome, *nodes]] = False
-    beside = query.columns(np.flatnonzero(causes & doors.usable)) if options.adjust is None else []
-    both = causes & doors.graph.dag[:, nodes].any(axis=1) & doors.on_the_way
+    causes = criteria.graph.possible[:, nodes].any(axis=1) | criteria.graph.dag[:, criteria.outcome]
+    causes[[criteria.cause, criteria.outcome, *nodes]] = False
+    beside = query.columns(np.flatnonzero(causes & criteria.usable)) if options.adjust is None else []
+    both = causes & criteria.graph.dag[:, nodes].any(axis=1) & criteria.causal_nodes
     notes = list(total.notes)
-    if tangled := [doors.graph.names[node] for node in np.flatnonzero(both)]:
+    if tangled := [criteria.graph.names[node] for node in np.flatnonzero(both)]:
         notes.append(
             f"{joined(tangled)} lies between {cause} and a mediator, which blurs the split. Add it to --through."
         )
@@ -47,7 +47,7 @@ def identify(query: Query) -> Identification | None:
         total,
         assumption=f"{total.assumption[:-1]}, and that no common cause of {joined(names)} and {outcome} is unmeasured.",
         estimator=partial(_estimate, total, mediators, beside),
-        honours=("through", "before", "after", "adjust", "weights", "horizon"),
+        accepts=("through", "before", "after", "adjust", "weights", "horizon"),
         notes=notes,
     )
 

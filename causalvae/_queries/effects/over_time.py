@@ -10,15 +10,17 @@ import numpy as np
 
 from causalvae._data.time.timeline import Timeline
 from causalvae._errors import InputError, counted
-from causalvae._graph.dags import reachable, steps_to
+from causalvae._graph.dags import reachable
 from causalvae._queries.effects import graph_notes
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.impulse_responses import ImpulseResponses, with_edge
-from causalvae._queries.effects.identification import Findings, Identification
-from causalvae._queries.effects.query import Estimand, Query
+from causalvae._queries.effects.graph_criteria import at_any_lag
+from causalvae._queries.effects.identification import Findings, Identification, direct_fields
+from causalvae._queries.effects.query import Estimand, Query, is_barred
 from causalvae._queries.interventions import model_of
 from causalvae._queries.stepping import Paths
-from causalvae._scm.mechanisms.mechanism import LevelTable, NumberMechanism
+from causalvae._scm.mechanisms.mechanism import LevelTable, Mechanism, NumberMechanism
+from causalvae._scm.model import SCM
 from causalvae._scm.record import Record
 
 _USUAL_STEPS = 48  # the furthest that the response is followed unasked
@@ -33,20 +35,20 @@ def identify(query: Query) -> Identification | None:
         return None
     if rows and not (record.in_time and rows.remembered and _ON_ROWS.isdisjoint(query.options.given())):
         return None
-    paths = graph_notes.paths(query) or [[query.estimand.source.name, query.estimand.target.name]]
+    paths = query.paths or [[query.estimand.source.name, query.estimand.target.name]]
     return Identification(
         "model",
         "It assumes that the graph omits no common cause.",
         _estimate,
         _adjusted_for(query, paths),
-        honours=("horizon",),
+        accepts=("horizon",),
         rule="the other causes of each column that the change passes through",
         notes=list(graph_notes.on_missing_edges(query, None)),
     )
 
 
 def _estimate(query: Query, _: Identification) -> Findings:
-    record, estimand, timeline, paths = query.record, query.estimand, query.record.timeline, graph_notes.paths(query)
+    record, estimand, timeline, paths = query.record, query.estimand, query.record.timeline, query.paths
     assert timeline
     sets = _sets_within_a_step(query, direct=False)
     responses, guess = _responses(query, try_an_edge=not paths and sets == [None])
@@ -61,19 +63,17 @@ def _estimate(query: Query, _: Identification) -> Findings:
         steps = _settling(follow(_USUAL_STEPS, sets[0])[0]) if timeline.lags else 0
     own, *others = (follow(steps, adjusted) for adjusted in sets)
     others = [other for other in others if not np.allclose(other[0], own[0], rtol=1e-4, atol=1e-6 * abs(own[0]).max())]
-    directs = np.array([follow(steps, adjusted, True)[0, -1] for adjusted in _sets_within_a_step(query, direct=True)])
     curve, simulated = None, False
     if paths and sets[0] is None and not others and not _lines_suffice(record, paths, estimand.per_unit):
         course, means = _simulate(record, estimand, steps)
         # Over a single edge, the line's slope is the average of any curve's.
-        simulated = not estimand.per_unit or steps > 0 or max(map(len, paths)) > 2 or _has_hidden_cause(record, paths)
+        simulated = not estimand.per_unit or steps > 0 or query.is_mediated or _has_hidden_cause(record, paths)
         own = own + (course - own[0]) if simulated else own
         curve = None if timeline.walks.keys() & {estimand.cause, estimand.outcome} else Estimate.from_error(means, 0)
     fields: dict[str, Any] = {"horizon": steps} if timeline.clock else {}
-    if any(len(path) > 2 for path in paths):
-        agree = np.allclose(directs, directs[0], rtol=1e-4)
-        direct = {"direct": estimand.amount(directs[0])} if agree else {"direct_range": estimand.span(directs)}
-        fields |= {"direct": None, "direct_range": None} | direct
+    if query.is_mediated:
+        directs = [follow(steps, adjusted, True)[0, -1] for adjusted in _sets_within_a_step(query, direct=True)]
+        fields |= direct_fields(estimand, np.array(directs))
     return replace(
         _findings(own, "model" if simulated else "lines", record.in_time),
         rows=record.rows,
@@ -81,7 +81,7 @@ def _estimate(query: Query, _: Identification) -> Findings:
         rivals=[_findings(other, "lines", record.in_time) for other in others],
         has_interval=record.in_time or len(record.nodes) <= 3,
         fields=fields,
-        notes=list(_notes(query, paths, guess, own[0], bool(others))),
+        notes=list(_notes(query, guess, own[0], bool(others))),
         methods=list(_methods(timeline, steps)),
     )
 
@@ -101,15 +101,14 @@ def _findings(draws: np.ndarray, estimator: str, in_time: bool) -> Findings:
 
 def _sets_within_a_step(query: Query, direct: bool) -> list[list[int] | None]:
     """What to adjust for in each equivalent graph that agrees with the question; None in the model's own."""
-    record, graph, cause, outcome = query.record, query.record.graph, query.doors.cause, query.doors.outcome
+    record, graph, cause, outcome = query.record, query.record.graph, query.criteria.cause, query.criteria.outcome
     end = outcome if direct else cause
 
     def parents(dag: np.ndarray) -> list[int]:
         return query.columns(set(np.flatnonzero(dag[:, end] & ~reachable(dag)[outcome]).tolist()) - {cause, outcome})
 
     dags = [dag for dag in (graph.dag, *graph.others(end)) if not reachable(dag)[outcome, cause]]
-    barred = any(graph.names[cause] in causes and graph.names[outcome] in effects for causes, effects in record.barred)
-    if barred or (record.graph_is_given and not dags):
+    if is_barred(record, graph.names[cause], graph.names[outcome]) or (record.graph_is_given and not dags):
         return [None]
     sets = [None if dag is graph.dag or (direct and not dag[cause, outcome]) else parents(dag) for dag in dags]
     return sets or [parents(graph.dag)]
@@ -119,9 +118,7 @@ def _responses(query: Query, try_an_edge: bool) -> tuple[ImpulseResponses, int |
     """Of the columns that feed either end, and the column of the cause whose edge was added to them, if any was."""
     record, estimand, timeline = query.record, query.estimand, query.record.timeline
     assert timeline
-    arrows = graph_notes.at_any_lag(record.graph).possible
-    feeding = np.isfinite([steps_to(end, arrows) for end in (query.doors.cause, query.doors.outcome)]).any(axis=0)
-    involved = query.columns(np.flatnonzero(feeding))
+    involved = query.columns(np.flatnonzero(query.criteria.before_either(at_any_lag(record.graph).possible)))
     lines = [line for line in timeline.lines if line.target[0] in involved]
     guess = _absent_edge(record, estimand.cause, estimand.outcome) if try_an_edge else None
     if guess is not None:
@@ -142,10 +139,8 @@ def _absent_edge(record: Record, cause: int, outcome: int) -> int | None:
     hidden = [{edge.source for edge in record.hidden_edges if edge.target == name} for name in (source, target)]
     # Within a step, a line would take a hidden cause of both for the effect.
     within = not (hidden[0] & hidden[1] or graph.must_reach(graph.position[target], graph.position[source]))
-    for column in (*[cause] * within, *pasts):
-        if not any(record.model_columns[column].name in causes and target in ends for causes, ends in record.barred):
-            return column
-    return None
+    columns = [cause, *pasts] if within else pasts
+    return next((at for at in columns if not is_barred(record, record.model_columns[at].name, target)), None)
 
 
 def _change(timeline: Timeline, estimand: Estimand) -> np.ndarray:
@@ -156,8 +151,7 @@ def _change(timeline: Timeline, estimand: Estimand) -> np.ndarray:
         return np.ones(1)
     walk = timeline.walks.get(estimand.cause)
     if walk and walk.grows and estimand.settings.min() <= 0:
-        name = estimand.source.name
-        raise InputError(f"{name!r} grows by percentages, so --from and --to must be above 0.")
+        raise InputError(f"{estimand.source.name!r} grows by percentages, so --from and --to must be above 0.")
     return np.diff(walk.scaled(estimand.settings) if walk else estimand.settings)
 
 
@@ -183,16 +177,17 @@ def _lines_suffice(record: Record, paths: list[list[str]], per_unit: bool) -> bo
         return {member for at in columns for member in model.coding.members[model.coding.node_of_column[at]]}
 
     moved, children = variables(after | {paths[0][0]}), variables(after)
-    for mechanism in (mechanism for mechanism in model.mechanisms if mechanism.child in children):
-        mean = mechanism.mean if isinstance(mechanism, NumberMechanism) else mechanism.logits
-        if isinstance(mean, LevelTable):
-            continue
-        bends = any(term.kind != "line" and moved.intersection(term.inputs) for term in mean.terms)
-        has_numbers = any(not model.variables[parent].levels for parent in moved.intersection(mechanism.parents))
-        curved_scale = mean.terms[0].warped or not isinstance(mechanism, NumberMechanism)
-        if has_numbers and (bends or (curved_scale and not per_unit)):
-            return False
-    return True
+    return not any(_bends(model, own, moved, per_unit) for own in model.mechanisms if own.child in children)
+
+
+def _bends(model: SCM, mechanism: Mechanism, moved: set[int], per_unit: bool) -> bool:
+    """Whether a line would misstate its response to the `moved` variables."""
+    mean = mechanism.mean if isinstance(mechanism, NumberMechanism) else mechanism.logits
+    if isinstance(mean, LevelTable) or all(model.variables[at].levels for at in moved.intersection(mechanism.parents)):
+        return False
+    curved_scale = mean.terms[0].warped or not isinstance(mechanism, NumberMechanism)
+    has_curve = any(term.kind != "line" and moved.intersection(term.inputs) for term in mean.terms)
+    return has_curve or (curved_scale and not per_unit)
 
 
 def _simulate(record: Record, estimand: Estimand, steps: int) -> tuple[np.ndarray, np.ndarray]:
@@ -234,13 +229,13 @@ def _methods(timeline: Timeline, steps: int) -> Iterator[str]:
     yield f"Standard errors are clustered in {timeline.units:,} {units}."
 
 
-def _notes(query: Query, paths: list[list[str]], guess: int | None, course: np.ndarray, open_: bool) -> Iterator[str]:
+def _notes(query: Query, guess: int | None, course: np.ndarray, open_: bool) -> Iterator[str]:
     record, estimand, timeline = query.record, query.estimand, query.record.timeline
     assert timeline
     source, target = estimand.source.name, estimand.target.name
     if guess is not None and guess != estimand.cause:
         yield f"This is what an edge from {source} to {target}, one step later, would be if it were added."
-    elif not course.any() and paths:
+    elif not course.any() and query.paths:
         yield f"Every path from {source} to {target} ends after step {len(course) - 1}. Raise --horizon."
     elif not course.any():
         yield f"The rows cannot measure an edge from {source} to {target}, or you ruled it out, so the model has zero."

@@ -10,7 +10,7 @@ from causalvae._queries.effects.effect import signed
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimation import Estimation
 from causalvae._queries.effects.estimators.aipw import AIPW
-from causalvae._queries.effects.estimators.estimator import shares_of
+from causalvae._queries.effects.estimators.estimator import normalised
 from causalvae._queries.effects.estimators.nuisance import CrossFit
 from causalvae._queries.effects.estimators.partially_linear import PartiallyLinear
 from causalvae._queries.effects.identification import Findings
@@ -30,7 +30,7 @@ def with_effect_of_each_row(query: Query, fit: Estimation, findings: Findings) -
     else:
         assert isinstance(estimator, PartiallyLinear)
         effects, scores, weights = _slopes(estimator, query.estimand.step)
-    shares, average = shares_of(weights), float(findings.total.value[-1])
+    shares, average = normalised(weights), float(findings.total.value[-1])
     varying, surplus = effects - shares @ effects, scores - shares @ scores
     terms = shares * varying * surplus
     agreement = Estimate.from_rows(terms.sum(), terms - shares * terms.sum(), units)
@@ -77,11 +77,11 @@ def _between_arms(estimator: AIPW) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _slopes(estimator: PartiallyLinear, step: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The same for a numeric cause, from how the inputs change the slope between the residuals."""
-    sample, shares = estimator.sample, shares_of(estimator.weights)
-    cause, outcome = (estimator.within(own, shares) for own in (estimator.cause_left, estimator.unexplained[-1]))
+    sample, shares = estimator.sample, normalised(estimator.weights)
+    cause, outcome = (estimator.within(own, shares) for own in (estimator.cause_residuals, estimator.unexplained[-1]))
     weights = estimator.weights * cause**2
     scores = step * np.divide(outcome, cause, out=np.zeros(len(cause)), where=weights > 0)
-    average = shares_of(weights) @ scores
+    average = normalised(weights) @ scores
     expected = CrossFit(sample.inputs, estimator.weights, sample.folds).given(
         np.where(estimator.usable, step * outcome - average * cause, np.nan), cause, [0.0, 1.0]
     )

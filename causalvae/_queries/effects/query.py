@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,12 +12,13 @@ import numpy as np
 from causalvae._data.table import Column, columns_by_node
 from causalvae._errors import InputError, counted, listed
 from causalvae._queries.effects.effect import Amount, Span, spelled
-from causalvae._queries.effects.graph_criteria import BackDoors
+from causalvae._queries.effects.graph_criteria import GraphCriteria, at_any_lag
 from causalvae._queries.effects.rows import UserRows
 from causalvae._queries.interventions import outcome_position, position_of, value_of
 from causalvae._scm.record import Record
 
 MOST_STEPS = 1000
+_MOST_PATHS = 100
 _ADDED = {"calendar": "the calendar", "level": "each subject's level", "common": "what moves all columns"}
 _DECILES = (np.arange(10) + 0.5) / 10
 
@@ -55,6 +57,11 @@ class Options:
     def given(self) -> dict[str, Any]:
         """Those that are not at their defaults."""
         return {own.name: value for own in fields(self) if (value := getattr(self, own.name)) != own.default}
+
+
+def is_barred(record: Record, cause: str, effect: str) -> bool:
+    """Whether the user's knowledge leaves no path from one node to the other."""
+    return any(cause in causes and effect in effects for causes, effects in record.barred)
 
 
 def flag(option: str) -> str:
@@ -166,15 +173,34 @@ class Query:
         return self.rows
 
     @cached_property
-    def doors(self) -> BackDoors:
+    def criteria(self) -> GraphCriteria:
         position = self.record.graph.position
-        return BackDoors(self.record.graph, position[self.estimand.source.node], position[self.estimand.target.node])
+        return GraphCriteria(
+            self.record.graph, position[self.estimand.source.node], position[self.estimand.target.node]
+        )
+
+    @cached_property
+    def paths(self) -> list[list[str]]:
+        """The possibly causal paths, at any lag and shortest first."""
+        graph = at_any_lag(self.record.graph)
+        found = islice(graph.paths(self.criteria.cause, self.criteria.outcome), _MOST_PATHS)
+        return [[graph.names[node] for node in path] for path in found]
+
+    @property
+    def is_mediated(self) -> bool:
+        return any(len(path) > 2 for path in self.paths)
 
     @cached_property
     def subject_levels(self) -> list[int]:
         """The columns of subjects' levels. They are made from the outcome, so comparing within stands in for them."""
         given = self.record.timeline.given if self.record.timeline else ()
         return [len(self.record.columns) + at for at, own in enumerate(given) if own.kind == "level"]
+
+    @cached_property
+    def subgroups(self) -> dict[str, np.ndarray]:
+        """The rows of each group of --by."""
+        by = self.options.by
+        return {} if by is None else self.required_rows.groups(self.other_column("by", by))
 
     def briefly(self) -> "Query":
         return replace(self, brief=True, rows=self.rows and self.rows.briefly())

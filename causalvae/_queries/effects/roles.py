@@ -11,7 +11,7 @@ import numpy as np
 
 from causalvae._errors import InputError, listed, select
 from causalvae._graph.graph import CausalGraph, Edge, Node
-from causalvae._queries.effects.graph_criteria import BackDoors
+from causalvae._queries.effects.graph_criteria import GraphCriteria
 from causalvae._queries.effects.query import Query
 from causalvae._scm.record import Record
 from causalvae._scm.summaries import Resample
@@ -26,22 +26,22 @@ class Roles:
     """Masks run over the nodes of the graph."""
 
     record: Record
-    doors: BackDoors
+    criteria: GraphCriteria
     told: dict[int, bool]  # by --before (true) and --after
 
     @classmethod
     def of(cls, query: Query) -> "Roles":
-        record, options, doors = query.record, query.options, query.doors
+        record, options, criteria = query.record, query.options, query.criteria
         before, after = (
             {record.graph.position[name] for pattern in patterns for name in select(pattern, record.nodes, flag)}
             for flag, patterns in (("--before", options.before), ("--after", options.after))
         )
-        ends = {doors.cause, doors.outcome}
+        ends = {criteria.cause, criteria.outcome}
         if both := (before & after) - ends:
             raise InputError(f"--before and --after both name {listed(record.nodes[at] for at in both)}. Drop one.")
-        if doors.outcome in before and record.nodes[doors.outcome] in options.before:
+        if criteria.outcome in before and record.nodes[criteria.outcome] in options.before:
             raise InputError("--before names the outcome, which must come after the cause. Drop it.")
-        return cls(record, doors, {node: node in before for node in (before | after) - ends})
+        return cls(record, criteria, {node: node in before for node in (before | after) - ends})
 
     def telling(self, node: int, before: bool) -> "Roles":
         return replace(self, told=self.told | {node: before})
@@ -52,7 +52,7 @@ class Roles:
 
         One that the cause cannot reach is safe. Of the rest, one that cannot reach the cause confounds nothing.
         """
-        record, cause = self.record, self.record.nodes[self.doors.cause]
+        record, cause = self.record, self.record.nodes[self.criteria.cause]
         barred = () if record.graph_is_given else record.barred  # a given graph says more
         safe = {name for causes, effects in barred if cause in causes for name in effects}
         needless = {name for causes, effects in barred if cause in effects for name in causes}
@@ -61,7 +61,7 @@ class Roles:
         safe |= self._first_by_name() - said_later
         placed = safe | needless
         known = {node: name in safe for node, name in enumerate(record.nodes) if name in placed} | self.told
-        return known | {self.doors.cause: False, self.doors.outcome: False}
+        return known | {self.criteria.cause: False, self.criteria.outcome: False}
 
     @cached_property
     def draws(self) -> np.ndarray:
@@ -72,9 +72,9 @@ class Roles:
             draws = np.tile(draws[0], (len(earlier), 1))  # for the calendar and earlier steps, which orders omit
             draws[:, : earlier.shape[1]] = earlier
         elif not self.record.graph_is_given:  # an edge may have been missed, into the cause or out of it
-            usable = self.doors.usable & (np.arange(draws.shape[1]) < len(self.record.nodes))
+            usable = self.criteria.usable & (np.arange(draws.shape[1]) < len(self.record.nodes))
             draws = np.vstack(
-                [draws, draws[0] | usable, draws[0] & (~usable | self.record.graph.dag[:, self.doors.cause])]
+                [draws, draws[0] | usable, draws[0] & (~usable | self.record.graph.dag[:, self.criteria.cause])]
             )
         return self._with_knowledge(draws)
 
@@ -101,21 +101,21 @@ class Roles:
         if self.record.orders is None:
             return self.draws[0]
         dag, own = self.record.graph.dag, self.by_graph[0]
-        linked = dag[self.doors.cause] | dag[:, self.doors.cause]
+        linked = dag[self.criteria.cause] | dag[:, self.criteria.cause]
         chosen = self.chance > np.where(linked, 0.5, _UNLINKED_CHANCE)
-        if self.doors.confounders(np.flatnonzero(chosen)):  # a hidden cause's other effects stand in for it
+        if self.criteria.confounders(np.flatnonzero(chosen)):  # a hidden cause's other effects stand in for it
             chosen |= own
         return self._with_knowledge(chosen[None])[0]
 
     def _first_by_name(self) -> set[str]:
         """The columns whose names say that they come first, unless the graph has either end acting on them."""
-        graph, doors = self.record.graph, self.doors
-        later = doors.descendants(doors.cause, graph.possible) | doors.descendants(doors.outcome, graph.possible)
+        graph = self.record.graph
+        later = self.criteria.after_either(graph.possible)
         return {name for name in self.record.hinted if not later[graph.position[name]]}
 
     def _earlier(self, orders: np.ndarray) -> np.ndarray:
         """Draws × the user's nodes: those before the cause, in the orders that agree best with what the user said."""
-        cause, outcome = orders[:, [self.doors.cause]], orders[:, [self.doors.outcome]]
+        cause, outcome = orders[:, [self.criteria.cause]], orders[:, [self.criteria.outcome]]
         earlier, backwards = orders < cause, (outcome < cause)[:, 0]
         # An order with the outcome first is mended in turn by moving the cause forward and by moving the outcome back.
         earlier[::2] &= (orders < outcome)[::2]
@@ -123,12 +123,12 @@ class Roles:
         return earlier[faults <= np.sort(faults)[:_FEWEST_ORDERS][-1]]
 
     def _sets_in(self, graph: CausalGraph) -> list[list[int]]:
-        ends = self.doors.cause, self.doors.outcome
+        ends = self.criteria.cause, self.criteria.outcome
         others = graph.others(ends[0]) if graph.total_is_open(*ends) else []
         graphs = [graph, *(CausalGraph.of(graph.nodes, dag) for dag in others)]
         graphs = [own for own in graphs if not own.reaches(*ends[::-1])] or graphs[:1]
-        each = [BackDoors(own, *ends) for own in sorted(graphs, key=lambda own: not own.reaches(*ends))]
-        return [[node for node in doors.adjustment_set() if doors.usable[node]] for doors in each]
+        each = [GraphCriteria(own, *ends) for own in sorted(graphs, key=lambda own: not own.reaches(*ends))]
+        return [[node for node in criteria.adjustment_set() if criteria.usable[node]] for criteria in each]
 
     def _masks(self, sets: list[list[int]]) -> np.ndarray:
         count = len(self.record.graph.nodes)

@@ -15,18 +15,18 @@ from causalvae._data.columns.kinds import Kind, LeftOut, typed_column
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.frames import encode, labels_in
 from causalvae._data.read.checksum import checksum
+from causalvae._data.read.combine import paths_in
 from causalvae._data.rows import Rows
 from causalvae._data.table import FEWEST_ROWS, Column
-from causalvae._errors import InputError, counted, listed, matching, select, unknown_name
+from causalvae._errors import InputError, counted, joined, listed, matching, select, unknown_name
 from causalvae._queries.effects.estimators.estimator import Sample
-from causalvae._queries.impute.fill import domain_of_rows, read_like_learned
-from causalvae._queries.new_rows import model_table
+from causalvae._queries.new_rows import READING_OPTIONS, domain_of_rows, missing_in, model_table, read_like_learned
 from causalvae._scm.latent.gaps import Gaussian
 from causalvae._scm.record import Record
+from causalvae._settings import flag
 from causalvae._stats.bases import indicators
 from causalvae._stats.groups import centred, means_by
 
-READING = ("sep", "decimal", "encoding", "skip_rows", "sheet")
 # By the most rows: the folds, and the most imputations. A longer table needs fewer of both.
 _EFFORT = ((5000, 10, 10), (100_000, 5, 5), (np.inf, 2, 2))
 _BRIEF_EFFORT = ((2000, 5, 3), (np.inf, 2, 2))  # for the many fits of alternative sets and of drivers
@@ -44,7 +44,11 @@ class UserRows:
         self, record: Record, data: Any, reading: Mapping[str, Any], weights: str | None, remembered: bool = False
     ) -> None:
         self._record, self.notes, self.remembered = record, list[str](), remembered
-        reading = {option: record.settings.get(option) if remembered else None for option in READING} | dict(reading)
+        self.files = () if remembered else tuple(paths_in(data))  # those of --data
+        self.options = {} if remembered else {"data": self.files or "DATA.csv", **reading}  # which ask for them again
+        reading = {option: record.settings.get(option) if remembered else None for option in READING_OPTIONS} | dict(
+            reading
+        )
         self._combined, _, domains = read_like_learned(record, data, reading, None)
         self.frame = frame = self._combined.frame.reset_index(drop=True)
         if len(frame) < FEWEST_ROWS:
@@ -85,19 +89,19 @@ class UserRows:
         self.cells.append(cells)
         return len(self.cells) - 1
 
-    def _typed(self, name: str, flag: str, kind: Kind | None) -> tuple[Column, np.ndarray]:
+    def _typed(self, name: str, option: str, kind: Kind | None) -> tuple[Column, np.ndarray]:
         if name not in self.frame:
-            raise InputError(f"{flag}: {unknown_name('column', name, self.frame.columns)}")
-        missing = missing_codes(self._record.settings.get("missing", ()), list(self.frame.columns), strict=False)
+            raise InputError(f"{option}: {unknown_name('column', name, self.frame.columns)}")
+        missing = missing_codes(missing_in(self._record), list(self.frame.columns), strict=False)
         typed = typed_column(name, self._combined.frame[name], kind, missing[name], self._combined.place)
         if isinstance(typed, LeftOut):
-            raise InputError(f"{flag}: column {name!r} cannot be used: {typed.reason}. Name another.")
+            raise InputError(f"{option}: column {name!r} cannot be used: {typed.reason}. Name another.")
         return typed
 
     def _weights(self, name: str) -> np.ndarray:
         if name not in self.frame:
             raise InputError(f"--weights: {unknown_name('column', name, self.frame.columns)}")
-        weights = encode(self.frame[[name]], [Column(name)], self._record.settings.get("missing", ()))[:, 0]
+        weights = encode(self.frame[[name]], [Column(name)], missing_in(self._record))[:, 0]
         for wrong, what in ((weights < 0, "negative"), (np.isnan(weights), "empty")):
             if wrong.any():
                 raise InputError(
@@ -108,22 +112,22 @@ class UserRows:
             raise InputError(f"--weights: {name!r} is 0 in nearly every row. An effect needs {FEWEST_ROWS} others.")
         return weights / weights.mean()
 
-    def position(self, name: str, flag: str) -> int:
+    def position(self, name: str, option: str) -> int:
         """Of a column of the result, or of the table alone."""
         for at, column in enumerate(self.columns):
             if name in (column.name, *column.indicators):
                 if column.added == "hidden":
-                    raise InputError(f"{flag}: {name!r} is a hidden cause, which no row shows. Name a column.")
+                    raise InputError(f"{option}: {name!r} is a hidden cause, which no row shows. Name a column.")
                 return at
         asked = any(matching(pattern, [name]) for pattern in self._record.settings.get("categorical", ()))
-        return self._add(*self._typed(name, flag, "category" if asked else None))
+        return self._add(*self._typed(name, option, "category" if asked else None))
 
-    def positions(self, patterns: Sequence[str], flag: str) -> list[int]:
+    def positions(self, patterns: Sequence[str], option: str) -> list[int]:
         """A vector-valued node stands for its columns."""
         known = dict.fromkeys([*self.frame.columns, *(n for own in self.columns for n in (own.name, own.node))])
-        names = [name for pattern in patterns if pattern for name in select(pattern, known, flag)]
+        names = [name for pattern in patterns if pattern for name in select(pattern, known, option)]
         members = ([column.name for column in self.columns if column.block == name] or [name] for name in names)
-        return sorted({self.position(name, flag) for own in members for name in own})
+        return sorted({self.position(name, option) for own in members for name in own})
 
     def mediators(self, name: str) -> list[int]:
         """A coded block stands for its code, and any other block for its columns."""
@@ -131,10 +135,8 @@ class UserRows:
         codec = model.coding.nodes[model.coding.node_of_column[members[0]]] if members and model else None
         if not isinstance(codec, Codes):
             return members
-        codes = zip(
-            code_names(name, codec.size), codec.encode(self.table.values, self.table.domain_of_row), strict=True
-        )
-        return [self._add(Column(own, block=name), code) for own, code in codes]
+        codes = codec.encode(self.table.values, self.table.domain_of_row)
+        return [self._add(Column(own, block=name), codes[at]) for at, own in enumerate(code_names(name, codec.size))]
 
     def check(self, needed: Sequence[int]) -> None:
         """That the table has these columns, and that they are like those that the result was learned from."""
@@ -151,13 +153,9 @@ class UserRows:
             if np.isnan(cells).all():
                 raise InputError(f"Column {name!r} is empty in {origin}, and this effect needs it. Check the file.")
             self.notes += [note for note in self._strays if note.startswith(f"Column {name!r}")]
-            spread = record.summaries.spreads.get(name) if record.summaries and not record.domains else None
-            if (
-                spread
-                and not self.remembered
-                and at < len(record.columns)
-                and not spread.deciles[0] <= np.nanmedian(cells) <= spread.deciles[-1]
-            ):
+            is_new = not (self.remembered or record.domains) and at < len(record.columns)
+            spread = record.summaries.spreads.get(name) if record.summaries and is_new else None
+            if spread and not spread.deciles[0] <= np.nanmedian(cells) <= spread.deciles[-1]:
                 self.notes.append(
                     f"The data do not match the result: {name} has the median {np.nanmedian(cells):g} in {origin}, "
                     f"and lay mostly from {spread.deciles[0]:g} to {spread.deciles[-1]:g} in the rows that were "
@@ -239,15 +237,34 @@ class UserRows:
         return drawn
 
 
-def remembered_files(record: Record) -> list[str] | None:
+def rows_for(record: Record, data: Any, kept: Any, reading: Mapping[str, Any], weights: str | None) -> UserRows | None:
+    """`data` if it is given. Else the table that was learned from: as a live result `kept` it, or from its files."""
+    for name in reading.keys() - set(READING_OPTIONS):
+        raise TypeError(f"got an unexpected keyword argument {name!r}")
+    reading = {name: value for name, value in reading.items() if value is not None}
+    if data is not None:
+        return UserRows(record, data, reading, weights)
+    if reading:
+        raise InputError(f"{flag(next(iter(reading)))} says how to read --data. Add that, or drop it.")
+    data = kept if kept is not None and _files_unchanged(record) else _remembered_files(record)
+    return None if data is None else UserRows(record, data, {}, weights, remembered=True)
+
+
+def why_no_rows(record: Record) -> str:
+    if record.inputs and not _files_unchanged(record):
+        return f"{joined(record.sources)} is gone or has changed since it was learned from"
+    return "this result does not know where its table is"
+
+
+def _remembered_files(record: Record) -> list[str] | None:
     """The files that were learned from, if they are unchanged and their paths say all that was said of them."""
     named_apart = record.domains and "domain" not in record.settings
     if named_apart and {Path(path).stem for path in record.inputs} != set(record.domains):
         return None
-    return list(record.inputs) if record.inputs and files_unchanged(record) else None
+    return list(record.inputs) if record.inputs and _files_unchanged(record) else None
 
 
-def files_unchanged(record: Record) -> bool:
+def _files_unchanged(record: Record) -> bool:
     return all(
         digest and checksum(path) == digest for path, digest in zip(record.inputs, record.checksums, strict=True)
     )

@@ -11,14 +11,29 @@ _PATHS_SHOWN = 4
 _COLUMNS_SHOWN = 20
 
 
-def told_level(effect: Effect) -> str | None:
-    """Of a yes/no outcome, the level that is told."""
+def risk_level(effect: Effect) -> str | None:
+    """Of a yes/no outcome, the level whose risk is reported: the second."""
     figure = effect.total_range or effect.total
     return list(figure)[1] if isinstance(figure, dict) and len(figure) == 2 else None
 
 
-def told(effect: Effect, figure: Any) -> Any:
-    level = told_level(effect)
+def as_risk(effect: Effect, figure: Any) -> Any:
+    """A yes/no outcome's figure for its second level alone. Any other stays as it is."""
+    return _at(figure, risk_level(effect))
+
+
+def main_level(effect: Effect) -> str | None:
+    """Of an outcome that is a category, the one level to report: the second of two, or else the most changed."""
+    if not isinstance(totals := effect.total, dict):
+        return None
+    return risk_level(effect) or max(totals, key=lambda level: abs(totals[level]))
+
+
+def at_main_level(effect: Effect, figure: Any) -> Any:
+    return _at(figure, main_level(effect))
+
+
+def _at(figure: Any, level: str | None) -> Any:
     return figure[level] if level is not None and isinstance(figure, dict) else figure
 
 
@@ -31,7 +46,7 @@ def _change(effect: Effect) -> str:
 
 def heading(effect: Effect) -> str:
     what = effect.outcome
-    if (level := told_level(effect)) is not None:
+    if (level := risk_level(effect)) is not None:
         what = f"the risk that {effect.outcome} is {level}"
     elif isinstance(effect.total_range or effect.total, dict):
         what = f"the probability of each level of {effect.outcome}"
@@ -43,39 +58,41 @@ def heading(effect: Effect) -> str:
 
 
 def sentence(effect: Effect) -> str:
-    """How much, from what level, for whom and how sure. Of an outcome with many levels, it tells the most changed."""
+    """How much, from what level, for whom and how sure."""
     change, outcome = _change(effect), effect.labels.get(effect.outcome, effect.outcome)
     if effect.total is None or _is_endless(effect.total_interval):
         return f"These data cannot tell what {change} does to {outcome}."
     if effect.estimator == "graph":
         return f"By what you gave as known, {change} does not change {outcome}."
-    level, unit = told_level(effect), f" {effect.units[effect.outcome]}" if effect.outcome in effect.units else ""
-    if isinstance(totals := effect.total, dict):
-        level = level or max(totals, key=lambda own: abs(totals[own]))
+    unit = f" {effect.units[effect.outcome]}" if effect.outcome in effect.units else ""
+    if (level := main_level(effect)) is not None:
         outcome, unit = f"the chance that {outcome} is {level}", " percentage points"
-
-    def pick(figure: Any) -> Any:
-        return figure[level] if isinstance(figure, dict) else figure
-
-    def number(value: float) -> str:
-        return _rounded(value if level is None else 100 * value)
-
-    total, interval, baseline = map(pick, (effect.total, effect.total_interval, effect.baseline))
-    is_clear = interval is None or not interval[0] <= 0 <= interval[1]
-    verb = "changes" if not is_clear else "raises" if total > 0 else "lowers"
-    text = f"{change[0].upper()}{change[1:]} {verb} {outcome} by {number(abs(total) if is_clear else total)}{unit}"
+    total, interval = at_main_level(effect, effect.total), at_main_level(effect, effect.total_interval)
+    if interval is not None and interval[0] <= 0 <= interval[1]:
+        verb, caveat = "changes", " There may be no effect at all."
+    else:  # the verb carries the sign
+        verb, caveat = "raises" if total > 0 else "lowers", ""
+        total, interval = abs(total), interval and sorted(map(abs, interval))
+    text = f"{change[0].upper()}{change[1:]} {verb} {outcome} by {_number(effect, total)}{unit}"
     if interval is not None:
-        low, high = sorted(map(abs, interval)) if is_clear else interval
-        text += f" ({effect.percent} interval {number(low)} to {number(high)})"
-    if effect.horizon and effect.course and effect.course[0] is not None:
-        when = "after" if "--horizon" in effect.arguments else "in the long run, after"
-        text += f" {when} {_duration(effect.horizon, effect.step or '')}; the change at once is"
-        text += f" {number(pick(effect.course[0]))}"
-    if baseline is not None:
-        text += f", from an average of {number(baseline)}{unit}" if level is None else f", from {number(baseline)}%"
-    if effect.scope:
-        text += f", {effect.scope}"
-    return f"{text}." if is_clear else f"{text}. There may be no effect at all."
+        text += f" ({effect.percent} interval {_number(effect, interval[0])} to {_number(effect, interval[1])})"
+    clauses = [text + _when(effect), _from_baseline(effect, unit), effect.scope]
+    return f"{', '.join(filter(None, clauses))}.{caveat}"
+
+
+def _when(effect: Effect) -> str:
+    if not (effect.horizon and effect.course and effect.course[0] is not None):
+        return ""
+    when = "after" if "--horizon" in effect.arguments else "in the long run, after"
+    at_once = _number(effect, effect.course[0])
+    return f" {when} {_duration(effect.horizon, effect.step or '')}; the change at once is {at_once}"
+
+
+def _from_baseline(effect: Effect, unit: str) -> str:
+    if effect.baseline is None:
+        return ""
+    baseline = _number(effect, effect.baseline)
+    return f"from an average of {baseline}{unit}" if main_level(effect) is None else f"from {baseline}%"
 
 
 def _is_endless(interval: Span | None) -> bool:
@@ -91,20 +108,22 @@ def _duration(steps: int, step: str) -> str:
     return f"{counted(steps, 'step')} of {step}"
 
 
-def _rounded(value: float) -> str:
+def _number(effect: Effect, figure: Any) -> str:
+    """For a sentence, in which a chance is in percent."""
+    value = figure if main_level(effect) is None else 100 * at_main_level(effect, figure)
     return f"{value:,.0f}" if 99.5 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def lines(effect: Effect) -> list[str]:
     parts = {
-        "total" if told_level(effect) is None else "risk difference": _figures(effect, effect.total),
+        "total" if risk_level(effect) is None else "risk difference": _figures(effect, effect.total),
         "range": _figures(effect, effect.total_range) if effect.undecided or effect.total is None else [],
         f"{effect.percent} interval": _figures(effect, effect.total_interval),
-        "risk ratio": [_ratio(effect.risk_ratio, effect.risk_ratio_interval)] if effect.risk_ratio else [],
+        "risk ratio": risk_ratio(effect),
         **{name: with_interval(effect, part) for name, part in effect.parts.items()},
         "design": [f"{effect.design}. {effect.assumption}"] if effect.design else [],
-        "adjusted for": [_shortened(effect.adjusted_for, _COLUMNS_SHOWN, ", ") or "nothing"],
-        "undecided": undecided(effect),
+        "adjusted for": [", ".join(_shortened(effect.adjusted_for, _COLUMNS_SHOWN)) or "nothing"],
+        "undecided": _undecided(effect),
         **_on_paths(effect),
         "mean outcome": [f"at {spelled(at)}: {spelled(mean)}" for at, mean in effect.curve],
         **_over_time(effect),
@@ -117,12 +136,10 @@ def lines(effect: Effect) -> list[str]:
     return [sentence(effect), *(f"  {label:<15} {text}" for label, text in labelled)]
 
 
-def undecided(effect: Effect) -> list[str]:
-    def about(figure: Any) -> str:
-        return ", ".join(_figures(effect, figure))
-
+def _undecided(effect: Effect) -> list[str]:
     texts = [
-        f"{own.column}: about {about(own.if_before)} if it came before {effect.cause}, {about(own.if_after)} if after"
+        f"{own.column}: about {amounts(effect, own.if_before)} if it came before {effect.cause}, "
+        f"{amounts(effect, own.if_after)} if after"
         for own in effect.undecided
     ]
     return [*texts, "say which with --before COL or --after COL"] if texts else []
@@ -132,9 +149,9 @@ def _on_paths(effect: Effect) -> dict[str, list[str]]:
     direct = _figures(effect, effect.direct_range or effect.direct)
     if effect.direct_range is None and all(len(path) > 2 for path in effect.paths):
         direct = ["no such edge was kept"]
-    paths = _shortened([path_text(effect, path) for path in effect.paths], _PATHS_SHOWN, "\0").split("\0")
+    paths = _shortened([path_text(effect, path) for path in effect.paths], _PATHS_SHOWN)
     is_mediated = any(len(path) > 2 for path in effect.paths) and not effect.parts
-    return ({"direct": direct} if is_mediated else {}) | ({"paths": paths} if effect.paths else {})
+    return {"direct": direct, "paths": paths} if is_mediated else {"paths": paths}
 
 
 def _over_time(effect: Effect) -> dict[str, list[str]]:
@@ -165,7 +182,7 @@ def with_interval(effect: Effect, reported: Reported) -> list[str]:
             return "no estimate" if total is None else signed(total)
         return f"{'open' if total is None else signed(total)} ({signed(interval)})"
 
-    total, interval = told(effect, reported.total), told(effect, reported.interval)
+    total, interval = as_risk(effect, reported.total), as_risk(effect, reported.interval)
     if isinstance(levels := total or interval, dict):
         return [f"{level}: {text(total and total[level], interval and interval[level])}" for level in levels]
     return [text(total, interval)]
@@ -207,15 +224,22 @@ def path_text(effect: Effect, path: list[str]) -> str:
     return path[0] + "".join(f" {'--' if [a, b] in effect.open_steps else '->'} {b}" for a, b in pairwise(path))
 
 
-def _ratio(ratio: float, interval: tuple[float, float] | None) -> str:
-    return f"{ratio:.3g}" if interval is None else "{:.3g} ({:.3g} to {:.3g})".format(ratio, *interval)
+def risk_ratio(effect: Effect) -> list[str]:
+    if not effect.risk_ratio:
+        return []
+    interval = " ({:.3g} to {:.3g})".format(*effect.risk_ratio_interval) if effect.risk_ratio_interval else ""
+    return [f"{effect.risk_ratio:.3g}{interval}"]
 
 
-def _shortened(texts: list[str], most: int, joiner: str) -> str:
-    return joiner.join(texts if len(texts) <= most + 1 else [*texts[:most], f"and {len(texts) - most} more"])
+def _shortened(texts: list[str], most: int) -> list[str]:
+    return texts if len(texts) <= most + 1 else [*texts[:most], f"and {len(texts) - most} more"]
+
+
+def amounts(effect: Effect, figure: Any) -> str:
+    return ", ".join(_figures(effect, figure))
 
 
 def _figures(effect: Effect, figure: Any) -> list[str]:
-    if isinstance(figure := told(effect, figure), dict):
+    if isinstance(figure := as_risk(effect, figure), dict):
         return [f"{level}: {signed(value)}" for level, value in figure.items()]
     return [] if figure is None else [signed(figure)]

@@ -1,21 +1,19 @@
 """Filling a table's gaps from a fitted model."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import PurePath
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.cells import as_number, as_text, censoring_marks, holds_plain_numbers
-from causalvae._data.frames import encode, encode_domains, encode_own, fill, in_own_layout, labels_in, own_columns
-from causalvae._data.read.combine import Combined, combine, paths_in
-from causalvae._data.read.inputs import is_path, read_source
-from causalvae._errors import InputError, matching, unknown_name
+from causalvae._data.columns.cells import as_text, censoring_marks, holds_plain_numbers
+from causalvae._data.frames import encode, encode_own, fill, in_own_layout, labels_in, own_columns
+from causalvae._data.read.combine import Combined
+from causalvae._data.read.inputs import read_source
+from causalvae._errors import InputError
 from causalvae._queries.impute.smoothing import fill_in_time
-from causalvae._queries.new_rows import model_table
+from causalvae._queries.new_rows import READING_OPTIONS, domain_of_rows, missing_in, model_table, read_like_learned
 from causalvae._scm.record import Record
 from causalvae._settings import Settings
 
@@ -34,7 +32,7 @@ class Filled:
 def impute(record: Record, data: Any, domain: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The filled table, and the uncertainty of each cell of the model's columns."""
     if not isinstance(data, pd.DataFrame | pd.Series | np.ndarray) and not hasattr(data, "to_pandas"):
-        filled = impute_files(record, data, dict.fromkeys(("sep", "decimal", "encoding", "skip_rows", "sheet")), domain)
+        filled = impute_files(record, data, dict.fromkeys(READING_OPTIONS), domain)
         return filled.table, filled.spread
     frame = data if isinstance(data, pd.DataFrame) else read_source(data, Settings()).frame
     needed = {record.settings.get("domain"), *(column.name for column in own_columns(record.columns))} - {None}
@@ -55,7 +53,7 @@ def hidden_scores(record: Record, frame: pd.DataFrame, domain: str | None) -> pd
 def _filled(record: Record, frame: pd.DataFrame, domain: str | list[str] | None) -> Filled:
     if record.model is None:
         raise InputError("This result holds no fitted model, so it cannot fill gaps. Learn it again, to the end.")
-    columns, missing = record.columns, tuple(record.settings.get("missing", ()))
+    columns, missing = record.columns, missing_in(record)
     names, label_of = [column.name for column in own_columns(columns)], labels_in(frame, columns)
     seen = encode_own(frame, columns, missing)
     coded, domain_of_row = encode(frame, columns, missing), domain_of_rows(record, frame, domain)
@@ -81,45 +79,6 @@ def impute_files(record: Record, data: Any, reading: dict[str, Any], domain: str
     return _as_written(filled, combined, settings, text)
 
 
-def read_like_learned(
-    record: Record, data: Any, reading: Mapping[str, Any], domain: str | None, keep_written: bool = False
-) -> tuple[Combined, Settings, str | list[str] | None]:
-    """The rows, how they were read, and their domains if files name them.
-
-    Files are joined or stacked as for learning, and those that were learned from are read the same way again.
-    """
-    paths = paths_in(data)
-    if paths and set(paths) <= set(record.sources):
-        reading = {option: record.settings.get(option) if given is None else given for option, given in reading.items()}
-    several = not is_path(data) and hasattr(data, "__len__") and len(data) > 1
-    keys = {key: record.settings[key] for key in ("id", "domain", "ignore") if several and key in record.settings}
-    numbers = tuple(column.name for column in record.columns if column.kind == "number")
-    settings = Settings(
-        **reading,
-        **keys,
-        missing=tuple(record.settings.get("missing", ())),
-        categorical=_kept_as_text(record),
-        continuous=numbers,
-    )
-    combined = combine(data, settings, keep_written)
-    domains: str | list[str] | None = domain
-    if domain is None and record.domains and "domain" not in record.settings:  # domains are named after their files
-        if combined.files is not None:
-            domains = [combined.files.texts[code] for code in combined.files.codes]
-        elif paths and PurePath(paths[0]).stem in record.domains:
-            domains = PurePath(paths[0]).stem
-    return combined, settings, domains
-
-
-def _kept_as_text(record: Record) -> tuple[str, ...]:
-    """The domain column and the declared categories, unless their levels are numbers as Python spells them."""
-    levels_of = {column.name: (*column.levels, *column.pooled) for column in record.columns if column.levels}
-    declared = [name for pattern in record.settings.get("categorical", ()) for name in matching(pattern, levels_of)]
-    if domain := record.settings.get("domain"):
-        declared, levels_of = [*declared, domain], levels_of | {domain: record.domains}
-    return tuple(name for name in declared if any(as_text(as_number(level)) != level for level in levels_of[name]))
-
-
 def _as_written(filled: Filled, combined: Combined, settings: Settings, text: bool) -> Filled:
     marks = {source.decimal for source, _ in combined.parts}
     decimal, columns = "," if marks == {","} else ".", {}
@@ -132,12 +91,12 @@ def _as_written(filled: Filled, combined: Combined, settings: Settings, text: bo
         if (not text or len(marks) > 1) and not shared and _loses_nothing(parsed[~gaps], cells[~gaps], is_number):
             columns[name] = parsed
             continue
-        spelling = {} if is_number else dict(zip(parsed[~gaps], cells[~gaps], strict=True)) if gaps.any() else {}
+        spelling = dict(zip(parsed[~gaps], cells[~gaps], strict=True)) if gaps.any() and not is_number else {}
         cells[gaps] = [spelling.get(value, _spelled(value, decimal)) for value in parsed[gaps].tolist()]
         if not text and shared and all(re.fullmatch(r"0|[1-9][0-9]{0,14}", str(cell)) for cell in cells):
             cells = cells.astype(int)
         columns[name] = pd.Series(cells, dtype=object) if text else pd.Series(cells).infer_objects()
-    return Filled(pd.DataFrame(columns), filled.spread, filled.gaps, filled.added, decimal)
+    return replace(filled, table=pd.DataFrame(columns), decimal=decimal)
 
 
 def _loses_nothing(parsed: pd.Series, cells: np.ndarray, is_number: bool) -> bool:
@@ -150,25 +109,3 @@ def _loses_nothing(parsed: pd.Series, cells: np.ndarray, is_number: bool) -> boo
 
 def _spelled(value: Any, decimal: str) -> Any:
     return as_text(value).replace(".", decimal) if isinstance(value, float) else value
-
-
-def domain_of_rows(record: Record, frame: pd.DataFrame, domain: str | list[str] | None) -> np.ndarray | None:
-    if not record.domains:
-        if domain is not None:
-            raise InputError("This result was learned without domains. Drop the domain.")
-        return None
-    if domain is not None:
-        names = list(domain) if isinstance(domain, list) else [str(domain)] * len(frame)
-        position = {name: k for k, name in enumerate(record.domains)}
-        for name in dict.fromkeys(names):
-            if name not in position:
-                raise unknown_name("domain", name, record.domains)
-        return np.array([position[name] for name in names], dtype=int)
-    column = record.settings.get("domain")
-    if column is None or column not in map(str, frame.columns):
-        keep = f"Keep the column {column!r} in the table, or name" if column else "Name"
-        raise InputError(
-            f"Domains differ, so filling needs to know where the rows come from. {keep} their domain with "
-            f"--from-domain (domain= in Python): {', '.join(record.domains)}."
-        )
-    return encode_domains(frame, column, record.domains)

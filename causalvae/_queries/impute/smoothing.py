@@ -26,13 +26,9 @@ def fill_in_time(
     """
     timeline, own = record.timeline, values.shape[1]
     assert timeline
-    placed, values = ordering_of(timeline, frame, domain_of_row), values.copy()
-    if (subjects := placed.subject_of_row) is not None and (lasting := list(timeline.lasting)):
-        values[:, lasting] = pd.DataFrame(values[:, lasting]).groupby(subjects).transform("first")
-    for column, schedule in timeline.scheduled.items():
-        if schedule and timeline.clock and placed.step_of_row is not None:
-            planned = schedule.at(timeline.clock, placed.step_of_row)
-            values[:, column] = np.where(np.isnan(values[:, column]), planned, values[:, column])
+    placed = ordering_of(timeline, frame, domain_of_row)
+    values = _per_subject(timeline, values, placed)
+    _fill_scheduled(timeline, values, placed)
     gaps = np.isnan(values)
     history = None if placed.step_of_row is None else History(placed.series_of_row, placed.step_of_row)
     rough = _rough(record, values, placed)
@@ -46,8 +42,7 @@ def fill_in_time(
     wide[near], spread[near] = model.impute(wide[near], None if domain_of_row is None else domain_of_row[near])
     guessed = gaps & ~np.isin(np.arange(own), list(timeline.walks))
     filled, spread = np.where(guessed, wide[:, :own], rough), spread[:, :own] * gaps
-    for column in timeline.lasting if subjects is not None else ():
-        filled[:, column] = pd.Series(filled[:, column]).groupby(np.asarray(subjects)).transform("first")
+    filled = _per_subject(timeline, filled, placed)
     moved = gaps & [not (c.levels or c.block or at in timeline.lasting) for at, c in enumerate(record.columns)]
     if history and moved.any():
         smoother = _Smoother(timeline, moved, history)
@@ -57,6 +52,22 @@ def fill_in_time(
             smoother.improve(filled, _noise(timeline, model, now, near, gaps, domain_of_row))
         spread[moved] = smoother.deviations(filled)
     return filled, spread
+
+
+def _per_subject(timeline: Timeline, values: np.ndarray, placed: Ordering) -> np.ndarray:
+    """A copy in which each column that never changes within a subject has the subject's first value throughout."""
+    values, lasting = values.copy(), list(timeline.lasting)
+    if placed.subject_of_row is not None and lasting:
+        values[:, lasting] = pd.DataFrame(values[:, lasting]).groupby(placed.subject_of_row).transform("first")
+    return values
+
+
+def _fill_scheduled(timeline: Timeline, values: np.ndarray, placed: Ordering) -> None:
+    """Fills, in place, the gaps of the columns that follow the calendar."""
+    for column, schedule in timeline.scheduled.items():
+        if schedule and timeline.clock and placed.step_of_row is not None:
+            planned = schedule.at(timeline.clock, placed.step_of_row)
+            values[:, column] = np.where(np.isnan(values[:, column]), planned, values[:, column])
 
 
 def _rough(record: Record, values: np.ndarray, placed: Ordering) -> np.ndarray:
@@ -88,9 +99,7 @@ def _wide(
     for line in record.timeline.lines:
         if line.level is not None and (subjects := placed.subject_of_row) is not None:
             left = features_of(wide, [line.target, *line.inputs]) @ np.append(1, np.negative(line.slopes))
-            wide[:, line.level] = means_by(subjects, np.where(gaps[:, line.target[0]], np.nan, left)[:, None])[
-                subjects, 0
-            ]
+            wide[:, line.level] = means_by(subjects, np.where(gaps[:, line.target[0]], np.nan, left))[subjects]
     return np.hstack([wide, np.full((len(wide), len(record.model_columns) - wide.shape[1]), np.nan)])
 
 
@@ -105,7 +114,7 @@ def _noise(
             left = np.full(len(wide), np.nan)
             left[rows] = wide[rows, column] - model.expected(column, wide[rows])
             if domain is not None:  # the model expects what the reference domain would show
-                left -= np.nan_to_num(means_by(domain, np.where(gaps[:, column], np.nan, left)[:, None]))[domain, 0]
+                left -= np.nan_to_num(means_by(domain, np.where(gaps[:, column], np.nan, left)))[domain]
             noise[at] = np.nan_to_num(left) / np.sqrt(line.noise + 1e-300)
     return noise
 

@@ -16,7 +16,7 @@ from causalvae._queries.effects.estimators.aipw import AIPW
 from causalvae._queries.effects.estimators.estimator import Sample
 from causalvae._queries.effects.estimators.nuisance import CrossFit
 from causalvae._queries.effects.estimators.partially_linear import PartiallyLinear
-from causalvae._queries.effects.graph_criteria import BackDoors
+from causalvae._queries.effects.graph_criteria import GraphCriteria
 
 ROWS = 1500
 
@@ -213,7 +213,7 @@ def test_a_given_graph_with_no_path_is_no_finding_unless_it_is_overruled(study):
 def test_what_hidden_causes_leave_of_a_back_door(edges, held, confounders, untold):
     names = list(dict.fromkeys("ty" + edges.replace(">", "").replace(" ", "")))
     nodes = tuple(Node(name, hidden=name == "H") for name in names)
-    doors = BackDoors(CausalGraph(nodes, tuple(Edge(*edge.split(">")) for edge in edges.split())), 0, 1)
+    doors = GraphCriteria(CausalGraph(nodes, tuple(Edge(*edge.split(">")) for edge in edges.split())), 0, 1)
     found = doors.adjustment_set()
     answers = ["".join(names[at] for at in own) for own in (found, doors.confounders(found), doors.unidentified(found))]
     assert answers == [held, confounders, untold]

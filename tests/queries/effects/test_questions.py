@@ -44,6 +44,7 @@ def test_direct_and_indirect_effects_match_the_product_of_slopes(fitted):
     assert effect.parts["direct"].total == pytest.approx(b.params.x, abs=0.4 * b.bse.x)
     assert effect.parts["indirect"].total == pytest.approx(a.params.x * b.params.m, abs=0.4 * sobel)
     assert np.ptp(effect.parts["indirect"].interval) == pytest.approx(2 * 1.645 * sobel, rel=0.15)
+    assert {"direct", "indirect"} <= {line.split()[0] for line in str(effect).splitlines()}
 
 
 @pytest.mark.parametrize("numeric", [False, True])

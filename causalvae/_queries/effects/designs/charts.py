@@ -18,15 +18,8 @@ def line(
     interval: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """`role` is "treated", "comparison" or "placebo". `x` holds numbers, or dates as ISO text."""
-    ends = None if interval is None else [_short(own) for own in interval]
-    return {
-        "role": role,
-        "label": label,
-        "points": points,
-        "x": np.asarray(x).tolist(),
-        "y": _short(y),
-        "interval": ends,
-    }
+    x, ends = np.asarray(x).tolist(), None if interval is None else [_short(own) for own in interval]
+    return {"role": role, "label": label, "points": points, "x": x, "y": _short(y), "interval": ends}
 
 
 def chart(

@@ -8,10 +8,10 @@ import numpy as np
 from causalvae._data.columns.cells import as_number
 from causalvae._errors import InputError
 from causalvae._queries.effects.designs.charts import Chart, chart, line
-from causalvae._queries.effects.designs.common import (
-    HONOURS,
+from causalvae._queries.effects.designs.fitting import (
+    ACCEPTED,
     covariates,
-    findings_of,
+    design_estimator,
     measured,
     named_columns,
     outcome_name,
@@ -19,14 +19,13 @@ from causalvae._queries.effects.designs.common import (
 )
 from causalvae._queries.effects.designs.local_lines import FEWEST_VALUES, Jump, Sides
 from causalvae._queries.effects.designs.threshold import Threshold, find_threshold, given_threshold, has_two_sides
-from causalvae._queries.effects.effect import signed
+from causalvae._queries.effects.effect import WEAK_F, signed
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.identification import Findings, Identification
 from causalvae._queries.effects.query import Query
 from causalvae._stats.groups import means_by
 from causalvae._stats.regression import least_squares, with_constant
 
-_WEAK = 10  # a first stage's F (Staiger and Stock 1997)
 _BUNCHED = 0.01  # a p-value
 _BINS = 15  # on each side of the plot
 
@@ -51,11 +50,8 @@ def identify(query: Query) -> Identification | None:
         f"It assumes that of all that acts on {query.estimand.target.name}, only {query.estimand.source.name} jumps at "
         f"{cutoff}."
     )
-
-    def estimator(query: Query, _: Identification) -> Findings:
-        return findings_of(query, partial(_fit, query, cutoff, adjusted), query.estimand.step)
-
-    return Identification("regression discontinuity", assumption, estimator, adjusted, (*HONOURS, "cutoff"))
+    estimator = design_estimator(partial(_fit, cutoff, adjusted))
+    return Identification("regression discontinuity", assumption, estimator, adjusted, (*ACCEPTED, "cutoff"))
 
 
 def _found(query: Query) -> Cutoff | None:
@@ -87,11 +83,10 @@ def _given(query: Query, option: str) -> Cutoff:
     return Cutoff(query.required_rows.columns[at].name, running, given_threshold(cause, running, value), cause)
 
 
-def _fit(query: Query, cutoff: Cutoff, adjusted: list[int], outcome: np.ndarray, weights: np.ndarray) -> Findings:
+def _fit(cutoff: Cutoff, adjusted: list[int], query: Query, outcome: np.ndarray, weights: np.ndarray) -> Findings:
     used = (weights > 0) & ~np.isnan(cutoff.running + cutoff.cause)
-    running, above, cause, outcome = (
-        own[used] for own in (cutoff.running, cutoff.threshold.above, cutoff.cause, outcome)
-    )
+    running, above = cutoff.running[used], cutoff.threshold.above[used]
+    cause, outcome = cutoff.cause[used], outcome[used]
     if not has_two_sides(running, above):
         raise InputError(
             f"Too few rows lie on one side of {cutoff}: {(~above).sum():,} are below and {above.sum():,} above. Each "
@@ -104,17 +99,15 @@ def _fit(query: Query, cutoff: Cutoff, adjusted: list[int], outcome: np.ndarray,
         jump = sides.jump(outcome)
     first_stage = _jump_in(sides, jump, cause)
     step, name = float(first_stage.value[0]), query.estimand.source.name
-    if (
-        not np.ptp(cause[np.abs(sides.distance) < jump.bandwidth])
-        or np.prod(first_stage.interval(query.options.level)) <= 0
-    ):
+    near = np.abs(sides.distance) < jump.bandwidth
+    if not np.ptp(cause[near]) or np.prod(first_stage.interval(query.options.level)) <= 0:
         raise InputError(
             f"{name!r} does not clearly jump at {cutoff}, so the cutoff cannot show its effect. Check the value."
         )
     effect = float(jump.on_outcome @ outcome) / step
     left = _jump_in(sides, jump, outcome - effect * cause)
     total = Estimate.from_error(effect, left.error / abs(step), left.freedom)
-    near, (ratio, p) = np.abs(sides.distance) < jump.bandwidth, sides.bunching(jump.bias_bandwidth)
+    ratio, p = sides.bunching(jump.bias_bandwidth)
     checks = {
         "bandwidth": f"{jump.bandwidth:.3g} each way, with {(near & ~above).sum():,} and {(near & above).sum():,} rows",
         "bunching": f"rows are {ratio:.2f} times as dense just above as just below: p = {p:.2g}",
@@ -125,7 +118,7 @@ def _fit(query: Query, cutoff: Cutoff, adjusted: list[int], outcome: np.ndarray,
     if fuzzy := any(np.ptp(cause[side]) for side in (above, ~above)):
         checks["first stage"] = f"{name} jumps by {signed(step)} (standard error {first_stage.error[0]:.2g})"
         charts.append(_chart(cutoff, sides, jump, cause, name))
-        if step**2 < _WEAK * first_stage.error[0] ** 2:
+        if step**2 < WEAK_F * first_stage.error[0] ** 2:
             notes.append(f"{name} jumps only weakly at the cutoff, so the interval may be too narrow.")
     off = cause.min() if query.estimand.source.levels else cause[near].mean()
     return Findings(

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array, hstack
 from scipy.special import stdtr
 
 from causalvae._stats.gram import pseudo_inverse
-from causalvae._stats.groups import centred, sums_by
+from causalvae._stats.groups import centred, effective_rows, sums_by
 from causalvae._stats.multiple import bonferroni
 from causalvae._stats.ranks import standardised
 
@@ -109,9 +109,9 @@ def event_study(panel: Panel, covariates: np.ndarray, clusters: np.ndarray) -> E
     noise = _noise(panel, gaps, since, weights, clusters)
 
     def figure(on_outcome: np.ndarray) -> Figure:
-        influence, sizes = sums_by(clusters, on_outcome * noise), sums_by(clusters, on_outcome**2)
-        freedom = sizes.sum() ** 2 / (sizes @ sizes) - 1  # Satterthwaite's, were the rows equally noisy
-        return Figure(float(on_outcome @ outcome), float(np.linalg.norm(influence)), max(float(freedom), 1.0))
+        error = np.linalg.norm(sums_by(clusters, on_outcome * noise))
+        freedom = effective_rows(sums_by(clusters, on_outcome**2)) - 1  # Satterthwaite's, were the rows equally noisy
+        return Figure(float(on_outcome @ outcome), float(error), max(freedom, 1.0))
 
     def coefficient(regressor: np.ndarray) -> np.ndarray | None:
         """Of one more regressor among the untreated rows (Frisch and Waugh), unless the others determine it."""
@@ -126,12 +126,8 @@ def event_study(panel: Panel, covariates: np.ndarray, clusters: np.ndarray) -> E
     for among in _bins(since, after > 0):
         by_time[float(since[among].mean())] = figure(fit.gap(after * among / (after @ among)))
     effect = figure(total)
-    found = (
-        effect,
-        float(np.average(panel.outcome, weights=after)) - effect.value,
-        int(np.count_nonzero(after)),
-        by_time,
-    )
+    baseline = float(np.average(panel.outcome, weights=after)) - effect.value
+    found = effect, baseline, int(np.count_nonzero(after)), by_time
     if (slope := coefficient(since)) is None or not placebos:
         return EventStudy(*found, None, None, None)
     # The slope sees a slow drift, and the placebos a sudden dip. With two periods they are one test.

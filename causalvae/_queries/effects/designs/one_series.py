@@ -9,7 +9,7 @@ import numpy as np
 from causalvae._data.time.timeline import calendar, calendar_levels, calendar_terms
 from causalvae._errors import InputError, counted, joined
 from causalvae._queries.effects.designs.charts import chart, line
-from causalvae._queries.effects.designs.common import HONOURS, findings_of, measured, named_columns, outcome_name
+from causalvae._queries.effects.designs.fitting import ACCEPTED, design_estimator, measured, named_columns, outcome_name
 from causalvae._queries.effects.designs.forecast import forecast, shift
 from causalvae._queries.effects.designs.rollout import Rollout, without_gaps
 from causalvae._queries.effects.estimate import Estimate
@@ -39,11 +39,8 @@ def identification(query: Query, rollout: Rollout) -> Identification:
         f"It assumes that nothing else changed {outcome} when {cause} began, and that {cause} did not act on the "
         "series that foretell it."
     )
-
-    def estimator(query: Query, _: Identification) -> Findings:
-        return findings_of(query, partial(_fit, query, rollout), query.estimand.step / rollout.change)
-
-    return Identification("interrupted series", assumption, estimator, honours=(*HONOURS, "on", "horizon"))
+    estimator = design_estimator(partial(_fit, rollout), rollout.change)
+    return Identification("interrupted series", assumption, estimator, accepts=(*ACCEPTED, "on", "horizon"))
 
 
 def _series(rollout: Rollout, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -96,12 +93,11 @@ def _controls(
     shifts = [0.0 if own.unmoved else shift(own.values, steps, start, [*seasons.values()]) for own in candidates]
     limit = _MOVED if max(shifts, default=0) < _MOVED else _MAY_HAVE_MOVED
     controls = [own for own, size in zip(candidates, shifts, strict=True) if size < limit]
-    return controls, list(
-        dict.fromkeys(own.name for own, size in zip(candidates, shifts, strict=True) if size >= limit)
-    )
+    moved = [own.name for own, size in zip(candidates, shifts, strict=True) if size >= limit]
+    return controls, list(dict.fromkeys(moved))
 
 
-def _fit(query: Query, rollout: Rollout, outcome: np.ndarray, weights: np.ndarray) -> Findings:
+def _fit(rollout: Rollout, query: Query, outcome: np.ndarray, weights: np.ndarray) -> Findings:
     whole = _series(rollout, outcome, weights)
     periods = np.flatnonzero(~np.isnan(whole))
     series, start = whole[periods], int(np.searchsorted(periods, np.nanmin(rollout.starts)))

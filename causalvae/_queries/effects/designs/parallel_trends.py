@@ -8,8 +8,14 @@ import numpy as np
 
 from causalvae._errors import InputError, counted, joined
 from causalvae._queries.effects.designs.charts import Chart, chart, line
-from causalvae._queries.effects.designs.common import HONOURS, covariates, findings_of, named_columns, outcome_name
-from causalvae._queries.effects.designs.imputation import EventStudy, Figure, Panel, event_study
+from causalvae._queries.effects.designs.fitting import (
+    ACCEPTED,
+    covariates,
+    design_estimator,
+    named_columns,
+    outcome_name,
+)
+from causalvae._queries.effects.designs.imputation import EventStudy, Panel, event_study
 from causalvae._queries.effects.designs.rollout import MANY_CLUSTERS, Grouping, Rollout
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.identification import Findings, Identification
@@ -29,13 +35,8 @@ def identification(query: Query, rollout: Rollout) -> Identification:
             f"values of {rollout.periods.name}."
         )
     adjusted, undecided = _covariates(query, rollout)
-
-    def estimator(query: Query, _: Identification) -> Findings:
-        return findings_of(
-            query, partial(_fit, query, rollout, adjusted, undecided), query.estimand.step / rollout.change
-        )
-
-    return Identification("difference in differences", assumption, estimator, adjusted, (*HONOURS, "on", "horizon"))
+    estimator = design_estimator(partial(_fit, rollout, adjusted, undecided), rollout.change)
+    return Identification("difference in differences", assumption, estimator, adjusted, (*ACCEPTED, "on", "horizon"))
 
 
 def without_clusters(query: Query, rollout: Rollout) -> Identification:
@@ -55,7 +56,7 @@ def _covariates(query: Query, rollout: Rollout) -> tuple[list[int], list[int]]:
     if (named := named_columns(query)) is not None:
         return named, []
     roles, used = Roles.of(query), rollout.used
-    linked = query.record.graph.dag[:, query.doors.cause]
+    linked = query.record.graph.dag[:, query.criteria.cause]
     known, guessed = list[int](), list[int]()
     for node, name in enumerate(query.record.nodes):
         if name in (rollout.units.name, rollout.periods.name) or not roles.known.get(node, linked[node]):
@@ -68,12 +69,8 @@ def _covariates(query: Query, rollout: Rollout) -> tuple[list[int], list[int]]:
     return known, guessed
 
 
-def _estimate(figure: Figure) -> Estimate:
-    return Estimate.from_error(*figure)
-
-
 def _fit(
-    query: Query, rollout: Rollout, adjusted: list[int], undecided: list[int], outcome: np.ndarray, weights: np.ndarray
+    rollout: Rollout, adjusted: list[int], undecided: list[int], query: Query, outcome: np.ndarray, weights: np.ndarray
 ) -> Findings:
     used = rollout.used & (weights > 0)
     panel = Panel(
@@ -104,12 +101,12 @@ def _fit(
         )
     clustered = f", clustered by {rollout.clusters.name}" if rollout.clusters.name else ""
     return Findings(
-        _estimate(found.total),
+        Estimate.from_error(*found.total),
         "imputation",
         rows=len(panel.outcome),
         baseline=found.baseline,
         scope=f"in the {counted(found.rows, 'treated row')}",
-        rivals=[Findings(_estimate(figure), "imputation") for figure in rivals],
+        rivals=[Findings(Estimate.from_error(*figure), "imputation") for figure in rivals],
         checks={"layout": _layout(rollout), "earlier trends": _earlier_trends(found)},
         series={"charts": list(_charts(query, rollout, panel, found))},
         notes=notes,
@@ -153,7 +150,7 @@ def _charts(query: Query, rollout: Rollout, panel: Panel, found: EventStudy) -> 
     if len(found.by_time) > 1:
         times, figures = np.array(list(found.by_time)), list(found.by_time.values())
         values = np.array([own.value for own in figures])
-        ends = np.hstack([_estimate(own).interval(query.options.level) for own in figures])
+        ends = np.hstack([Estimate.from_error(*own).interval(query.options.level) for own in figures])
         sides = (("comparison", times < 0, "before: should be 0"), ("treated", times >= 0, "the effect"))
         lines = [
             line(role, times[own], values[own], label, points=True, interval=ends[:, own])

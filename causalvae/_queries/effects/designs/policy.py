@@ -8,11 +8,12 @@ import numpy as np
 from causalvae._data.time.times import read_times
 from causalvae._errors import InputError, counted, matching
 from causalvae._queries.effects.designs import one_series, parallel_trends, synthetic_control
-from causalvae._queries.effects.designs.common import two_valued_cause
+from causalvae._queries.effects.designs.fitting import two_valued_cause
 from causalvae._queries.effects.designs.rollout import Grouping, Rollout, find_rollout, looks_like_time, products
 from causalvae._queries.effects.identification import Identification
 from causalvae._queries.effects.query import Query
 
+Design = Callable[[Query, Rollout], Identification]
 _FEW_TREATED = 4  # clusters; the residuals of so few say too little of their noise
 _FEWEST_DONORS = 4
 _MANY_ROWS = 5  # of a cluster in a period
@@ -72,7 +73,7 @@ def _labels(times: np.ndarray) -> list[object]:
     return list((np.datetime_as_string(times, "auto") if times.dtype.kind == "M" else times).tolist())
 
 
-def _design(query: Query, rollout: Rollout) -> Callable[[Query, Rollout], Identification] | None:
+def _design(query: Query, rollout: Rollout) -> Design | None:
     """None where the table holds no comparison in time, and other strategies may still find one."""
     clusters, periods, used = rollout.clusters.codes, rollout.periods.codes, rollout.used
     treated, donors = int(np.isfinite(rollout.starts).sum()), int(np.isinf(rollout.starts).sum())
@@ -80,17 +81,7 @@ def _design(query: Query, rollout: Rollout) -> Callable[[Query, Rollout], Identi
     cells = len(np.unique(clusters[used] * len(rollout.periods.labels) + periods[used]))
     long_past = len(starts) == 1 and len(np.unique(periods[used & (periods < starts[0])])) >= one_series.LONG_PAST
     if not donors and len(starts) == 1:
-        # Without a time, many rows at each value are a cutoff's.
-        if long_past and (query.record.in_time or cells == used.sum()):
-            return one_series.identification
-        # Before and after alone are a plain comparison, and so is what --adjust asks for.
-        if not query.record.in_time or len(rollout.periods.labels) == 2 or query.options.adjust is not None:
-            return None
-        raise InputError(
-            f"{query.estimand.source.name!r} starts everywhere at once, after under {one_series.LONG_PAST} periods, so "
-            "its effect cannot be told from the passing of time. Add untreated units or earlier periods. For the plain "
-            "change from before to after, pass --adjust ''."
-        )
+        return _without_untreated(query, rollout, long_past, cells)
     if treated <= _FEW_TREATED and donors >= max(_FEWEST_DONORS, 2 * treated + 1):
         return synthetic_control.identification
     if treated >= 2 and (donors >= 2 or len(starts) >= 3):
@@ -106,6 +97,21 @@ def _design(query: Query, rollout: Rollout) -> Callable[[Query, Rollout], Identi
     raise InputError(
         f"{query.estimand.source.name!r} starts in {counted(treated, 'unit')}, with {donors} to compare and under "
         f"{one_series.LONG_PAST} periods before. That cannot tell its effect from chance. Add units or periods."
+    )
+
+
+def _without_untreated(query: Query, rollout: Rollout, long_past: bool, cells: int) -> Design | None:
+    """The cause starts everywhere at once."""
+    # Without a time, many rows at each value are a cutoff's.
+    if long_past and (query.record.in_time or cells == rollout.used.sum()):
+        return one_series.identification
+    # Before and after alone are a plain comparison, and so is what --adjust asks for.
+    if not query.record.in_time or len(rollout.periods.labels) == 2 or query.options.adjust is not None:
+        return None
+    raise InputError(
+        f"{query.estimand.source.name!r} starts everywhere at once, after under {one_series.LONG_PAST} periods, so "
+        "its effect cannot be told from the passing of time. Add untreated units or earlier periods. For the plain "
+        "change from before to after, pass --adjust ''."
     )
 
 

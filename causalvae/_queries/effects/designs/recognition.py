@@ -1,6 +1,7 @@
 """The causes whose effect only a design can show. A result names them, since its model alone would be far off."""
 
 import numpy as np
+import pandas as pd
 
 from causalvae._data.table import Table
 from causalvae._queries.effects.designs.rollout import Grouping, find_rollout
@@ -16,7 +17,7 @@ def set_by_design(table: Table) -> tuple[str, ...]:
     two_valued = [at for at, column in enumerate(table.columns) if len(column.levels) == 2]
     found = _with_cutoffs(table, two_valued) if two_valued else set()
     if table.step_of_row is not None and table.series_of_row is not None:
-        periods, series = (_grouping(codes) for codes in (table.step_of_row, table.series_of_row))
+        periods, series = (Grouping.of("", pd.Series(codes)) for codes in (table.step_of_row, table.series_of_row))
         found |= {at for at in two_valued if find_rollout(table.values[:, at], periods, [], series)}
     return tuple(table.columns[at].name for at in two_valued if at in found)
 
@@ -30,8 +31,3 @@ def _with_cutoffs(table: Table, causes: list[int]) -> set[int]:
     off, on = (rows @ np.nan_to_num(ranks) / np.maximum(rows @ seen, 1) for rows in levels)
     pairs = ((causes[cause], numbers[number]) for cause, number in np.argwhere(np.abs(on - off) > _APART))
     return {cause for cause, number in pairs if find_threshold(table.values[:, cause], table.values[:, number])}
-
-
-def _grouping(values: np.ndarray) -> Grouping:
-    labels, codes = np.unique(values, return_inverse=True)
-    return Grouping("", codes, labels.tolist())

@@ -157,11 +157,8 @@ def products(cause: np.ndarray, columns: Sequence[Grouping]) -> Iterator[Rollout
     for column in (own for own in groups if len(own.labels) == 2):
         for periods in (own for own in (column, column.reversed()) if not on[own.codes == 0].any()):
             for units in (own for own in groups if own is not column):
-                if (
-                    (found := _starts(on, seen, periods, units))
-                    and _recurs(units, periods)
-                    and _is_full(periods, *found)
-                ):
+                found = _starts(on, seen, periods, units)
+                if found and _recurs(units, periods) and _is_full(periods, *found):
                     yield Rollout(periods, units, units, float(np.ptp(cause[seen])), *found, in_time=False)
 
 

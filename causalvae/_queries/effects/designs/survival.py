@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -15,12 +16,13 @@ from causalvae._errors import InputError, counted, joined
 from causalvae._queries.effects import estimation
 from causalvae._queries.effects.adjustment import Adjustment
 from causalvae._queries.effects.designs.charts import Chart, chart, line
-from causalvae._queries.effects.designs.common import covariates
+from causalvae._queries.effects.designs.fitting import covariates
 from causalvae._queries.effects.effect import spelled
 from causalvae._queries.effects.estimators.aipw import AIPW
 from causalvae._queries.effects.identification import Findings, Identification
 from causalvae._queries.effects.query import Estimand, Options, Query
 from causalvae._queries.effects.rows import UserRows
+from causalvae._queries.new_rows import missing_in
 from causalvae._scm.record import Record
 from causalvae._stats.regression import least_squares, with_constant
 from causalvae._stats.survival import uncensored
@@ -44,21 +46,10 @@ class FollowUp:
 def _pair(record: Record, cause: str, outcome: str, rows: UserRows | None) -> Pair | None:
     """The pair that the outcome is part of: one that --survival named, or two columns that look like one."""
     pairs = [read_pair(text) for text in record.settings.get("survival", ())]
-    if rows is not None and not record.in_time:
-        declared = [pair.time for pair in pairs]
-        pairs += filter(
-            None, (look_alike(rows.table, at) for at, own in enumerate(record.columns) if own.name not in declared)
-        )
-    elif not record.in_time:
-        numbers, statuses = ([own.name for own in record.columns if len(own.levels) == count] for count in (0, 2))
-        ends = [
-            *((outcome, status) for status in statuses if outcome in numbers),
-            *((time, outcome) for time in numbers if outcome in statuses),
-        ]
-        pairs += [Pair(*names) for names in ends if named_as_pair(*names)]
-    pair = next(
-        (own for own in pairs if outcome in (own.time, own.status) and cause not in (own.time, own.status)), None
-    )
+    if not record.in_time:
+        pairs += _alike_in_rows(record, rows, pairs) if rows else _alike_by_name(record, outcome)
+    pairs = [own for own in pairs if cause not in (own.time, own.status)]
+    pair = next((own for own in pairs if outcome in (own.time, own.status)), None)
     if pair and rows is None:
         raise InputError(
             f"{pair.time!r} is taken as a time to an event, with {pair.status!r} as its status. Allowing for the "
@@ -67,12 +58,24 @@ def _pair(record: Record, cause: str, outcome: str, rows: UserRows | None) -> Pa
     return pair
 
 
+def _alike_in_rows(record: Record, rows: UserRows, declared: list[Pair]) -> list[Pair]:
+    times = {pair.time for pair in declared}
+    found = (look_alike(rows.table, at) for at, column in enumerate(record.columns) if column.name not in times)
+    return list(filter(None, found))
+
+
+def _alike_by_name(record: Record, outcome: str) -> list[Pair]:
+    numbers, statuses = ([own.name for own in record.columns if len(own.levels) == count] for count in (0, 2))
+    ends = product([outcome] if outcome in numbers else numbers, [outcome] if outcome in statuses else statuses)
+    return [Pair(*names) for names in ends if named_as_pair(*names)]
+
+
 def risk_estimand(record: Record, cause: Any, outcome: Any, options: Options, rows: UserRows | None) -> Estimand | None:
     """Where the outcome is a status: the chance of the event by the horizon. Its node is that of its time."""
     pair = _pair(record, str(cause), str(outcome), rows)
     if rows is None or pair is None or pair.status != str(outcome):
         return None
-    levels = pair.events(rows.frame, record.settings.get("missing", ()))[0]
+    levels = pair.events(rows.frame, missing_in(record))[0]
     target = Column(pair.status, "category", levels, block=pair.time)
     return replace(Estimand.of(record, cause, pair.time, options, rows), target=target)
 
@@ -98,7 +101,7 @@ def identify(query: Query, then: Strategy) -> Identification | None:
         strategy="survival" if inner.strategy == "back door" else inner.strategy,
         assumption=f"{inner.assumption[:-1]}, and that those who left early were at no other risk than similar rows.",
         estimator=partial(_estimate, follow_up, inner),
-        honours=(*inner.honours, "until"),
+        accepts=(*inner.accepts, "until"),
         # The saved moments are of another horizon, so their estimates cannot stand in for a fit on the rows.
         alternatives=[replace(own, shift=None) for own in inner.alternatives[:4]],
         undecided=(),
@@ -109,7 +112,7 @@ def identify(query: Query, then: Strategy) -> Identification | None:
 def _follow_up(query: Query, pair: Pair, notes: list[str]) -> FollowUp:
     rows, estimand = query.required_rows, query.estimand
     rows.check([estimand.cause, estimand.outcome])
-    (_, level), event = pair.events(rows.frame, query.record.settings.get("missing", ()))
+    (_, level), event = pair.events(rows.frame, missing_in(query.record))
     cause, time = rows.cells[estimand.cause], rows.cells[estimand.outcome]
     pair.check_times(time)
     seen = rows.used & ~np.isnan(time + event + cause)
@@ -119,8 +122,9 @@ def _follow_up(query: Query, pair: Pair, notes: list[str]) -> FollowUp:
             f"the rows where {estimand.source.name} is {label}": seen & (cause == code)
             for label, code in zip(estimand.labels, estimand.settings, strict=True)
         }
-    for name in (name for name, own in arms.items() if own.sum() < 2):
-        raise InputError(f"Too few of {name} show both {pair.time!r} and {pair.status!r}.")
+    for name, own in arms.items():
+        if own.sum() < 2:
+            raise InputError(f"Too few of {name} show both {pair.time!r} and {pair.status!r}.")
     until = _horizon(query, time, event, arms, notes)
     rows.check(predictors := _predictors(query))
     inputs, marks = covariates(query, predictors, bends=True), np.linspace(0, until, _MARKS + 1)[1:]
@@ -135,11 +139,8 @@ def _predictors(query: Query) -> list[int]:
     """The columns on which leaving early may depend: all that any estimate may use."""
     options, adjustment = query.options, Adjustment.of(query)
     named = [options.instrument, options.cutoff and options.cutoff.rpartition("=")[0], *options.also, *options.through]
-    columns = {
-        query.estimand.cause,
-        *adjustment.chosen,
-        *query.required_rows.positions([*filter(None, named)], "--survival"),
-    }
+    columns = {query.estimand.cause, *adjustment.chosen}
+    columns.update(query.required_rows.positions([*filter(None, named)], "--survival"))
     if options.adjust is None:
         columns.update(adjustment.columns(adjustment.candidates))
     return sorted(columns.difference(query.subject_levels))
@@ -207,9 +208,7 @@ def _estimate(follow_up: FollowUp, inner: Identification, query: Query, identifi
     text = f"{words[other]} {until:g} changes by {beside.total.value[0]:+.3g} ({low:+.3g} to {high:+.3g})"
     if beside.curve and not query.estimand.per_unit:
         text += f", from {beside.curve.value[0, 0]:.4g}"
-    charts = (
-        list(_curves(_with_outcome(brief, outcomes["risk"]), follow_up, inner)) if inner.strategy == "back door" else []
-    )
+    charts = _curves(_with_outcome(brief, outcomes["risk"]), follow_up, inner)
     return replace(
         findings,
         scope=", ".join(filter(None, [scope, findings.scope])),
@@ -228,7 +227,7 @@ def _estimate(follow_up: FollowUp, inner: Identification, query: Query, identifi
 def _curves(query: Query, follow_up: FollowUp, inner: Identification) -> Iterator[Chart]:
     """Each arm's chance of being free of the event, weighted as in the estimate and corrected by a regression."""
     estimand = query.estimand
-    if not estimand.source.levels:
+    if inner.strategy != "back door" or not estimand.source.levels:
         return
     estimator = estimation.fit(query, inner.adjustment_set).estimator
     if not isinstance(estimator, AIPW):

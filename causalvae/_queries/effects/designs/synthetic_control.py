@@ -7,8 +7,8 @@ import numpy as np
 
 from causalvae._errors import InputError, counted, joined
 from causalvae._queries.effects.designs.charts import Chart, chart, line
-from causalvae._queries.effects.designs.common import findings_of, named_columns, outcome_name
 from causalvae._queries.effects.designs.donor_weights import SyntheticControl, synthetic_control
+from causalvae._queries.effects.designs.fitting import ACCEPTED, design_estimator, named_columns, outcome_name
 from causalvae._queries.effects.designs.rollout import Rollout, without_gaps
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.identification import Findings, Identification
@@ -29,15 +29,11 @@ def identification(query: Query, rollout: Rollout) -> Identification:
         raise InputError(
             "A synthetic control matches the outcome's own past, and adjusts for no column. Drop --adjust."
         )
-
-    def estimator(query: Query, _: Identification) -> Findings:
-        return findings_of(query, partial(_fit, query, rollout, treated), query.estimand.step / rollout.change)
-
-    honours = ("before", "after", "adjust", "by", "weights", "on", "horizon")
-    return Identification("synthetic control", assumption, estimator, honours=honours)
+    estimator = design_estimator(partial(_fit, rollout, treated), rollout.change)
+    return Identification("synthetic control", assumption, estimator, accepts=(*ACCEPTED, "on", "horizon"))
 
 
-def _fit(query: Query, rollout: Rollout, who: str, outcome: np.ndarray, weights: np.ndarray) -> Findings:
+def _fit(rollout: Rollout, who: str, query: Query, outcome: np.ndarray, weights: np.ndarray) -> Findings:
     means, treated = rollout.means(outcome, weights), np.isfinite(rollout.starts)
     periods = np.flatnonzero(~np.isnan(means[treated]).any(axis=0))
     starts = np.searchsorted(periods, rollout.starts[treated])

@@ -8,9 +8,9 @@ from causalvae._queries.effects.estimators.estimator import (
     RAREST,
     Estimator,
     Sample,
-    about_mean,
-    left_out,
-    shares_of,
+    demeaned,
+    jackknife_factor,
+    normalised,
 )
 
 _LEAST_KEPT = 0.25  # of an arm; with less, the rows left are only those near a boundary between the arms
@@ -26,8 +26,8 @@ class AIPW(Estimator):
         self.arms = self.usable & (sample.cause == settings[:, None])
         self.cause = np.where(self.usable, self.arms[1], np.nan)
         self.propensity = self.predict(self.cause)
-        chances = np.maximum(self.chance_of_use * [1 - self.propensity, self.propensity], 1e-12)
-        usual = self.arms @ shares_of(self.predict.weights)
+        chances = np.maximum(self.p_usable * [1 - self.propensity, self.propensity], 1e-12)
+        usual = self.arms @ normalised(self.predict.weights)
         self.kept = (chances >= RAREST * usual[:, None])[: 1 if on_treated else 2].all(axis=0)
         if not on_treated and self.overlaps:
             mild, self.kept = self.kept, self.kept & _best_overlap((1 / chances).sum(axis=0), self.kept)
@@ -42,7 +42,7 @@ class AIPW(Estimator):
         chances = np.maximum(chances, floors[:, None])
         self.balancing = sample.weights * self.arms * self.kept * tilt / chances  # arms × rows
         own, *self.in_each_arm = self.expected(self.cause, [0.0, 1.0])
-        self.cause_left, self.outcomes_left = self.cause - self.propensity, sample.outcomes - own
+        self.cause_residuals, self.outcome_residuals = self.cause - self.propensity, sample.outcomes - own
 
     @property
     def overlaps(self) -> bool:
@@ -54,15 +54,15 @@ class AIPW(Estimator):
         return self.curve(among).weighted(np.array([-1.0, 1.0]))
 
     def curve(self, among: np.ndarray) -> Estimate:
-        target = shares_of(self.sample.weights * (self.target & self.kept & among))
-        arms = [shares_of(weights * among) for weights in self.balancing]
+        target = normalised(self.sample.weights * (self.target & self.kept & among))
+        arms = [normalised(weights * among) for weights in self.balancing]
         means, influence = [], []
         for expected, shares in zip(self.in_each_arm, arms, strict=True):
             left = np.nan_to_num(self.sample.outcomes - expected)
             means.append(expected @ target + left @ shares)
             influence.append(
-                target * left_out(target) * about_mean(expected, target)
-                + shares * left_out(shares) * about_mean(left, shares)
+                target * jackknife_factor(target) * demeaned(expected, target)
+                + shares * jackknife_factor(shares) * demeaned(left, shares)
             )
         return Estimate.from_rows(means, np.array(influence), self.sample.units, arms[1] - arms[0])
 

@@ -9,6 +9,7 @@ from causalvae._errors import InputError
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.nuisance import CrossFit
 from causalvae._stats.groups import centred
+from causalvae._stats.regression import least_squares
 
 # A row is trimmed where its chance of an arm is under this share of that arm's own: the usual 0.01, if arms are even.
 RAREST = 0.02
@@ -38,8 +39,8 @@ class Estimator:
 
     name: str
     cause: np.ndarray  # as a number
-    cause_left: np.ndarray  # what the inputs leave of the cause, and with it of the outcomes
-    outcomes_left: np.ndarray
+    cause_residuals: np.ndarray  # what the inputs leave of the cause, and with it of the outcomes
+    outcome_residuals: np.ndarray
 
     def __init__(self, sample: Sample, usable: np.ndarray) -> None:
         self.sample, self.usable = sample, usable & ~np.isnan(sample.outcomes[0])
@@ -49,8 +50,8 @@ class Estimator:
         self.predict = CrossFit(sample.inputs, sample.weights, sample.folds, worth)
         self.kept = np.ones(len(usable), bool)  # the rows that were not trimmed
         # The rows that can be used stand for those like them that cannot.
-        self.chance_of_use = self.predict(self.usable.astype(float))
-        self.weights = sample.weights * self.usable / np.maximum(self.chance_of_use, RAREST * self.usable.mean())
+        self.p_usable = self.predict(self.usable.astype(float))
+        self.weights = sample.weights * self.usable / np.maximum(self.p_usable, RAREST * self.usable.mean())
 
     def total(self, among: np.ndarray) -> Estimate:
         raise NotImplementedError
@@ -65,7 +66,7 @@ class Estimator:
     @property
     def variance_left(self) -> float:
         """The share of the cause's variance that adjusting leaves."""
-        return min(variance(self.cause_left, self.weights) / (variance(self.cause, self.weights) + 1e-300), 1.0)
+        return min(variance(self.cause_residuals, self.weights) / (variance(self.cause, self.weights) + 1e-300), 1.0)
 
     @property
     def overlaps(self) -> bool:
@@ -75,30 +76,38 @@ class Estimator:
         """What the inputs leave of a column."""
         return values - self.predict(np.where(self.usable, values, np.nan))
 
-    def expected(self, lead: np.ndarray | None, settings: Sequence[np.ndarray | float] = ()) -> np.ndarray:
+    def expected(self, treatment: np.ndarray | None, settings: Sequence[np.ndarray | float] = ()) -> np.ndarray:
         """Settings × outputs × rows of the outcome's model, starting with the rows' own. Chances of levels sum to 1."""
         outcomes = np.where(self.usable, self.sample.outcomes, np.nan)
-        expected = [self.predict.given(own, lead, settings) for own in outcomes[len(outcomes) > 1 :]]
+        expected = [self.predict.given(own, treatment, settings) for own in outcomes[len(outcomes) > 1 :]]
         return np.stack([1 - sum(expected), *expected] if len(outcomes) > 1 else expected, axis=1)
+
+    def slopes(self, causes: np.ndarray, outcomes: np.ndarray, among: np.ndarray) -> Estimate:
+        """Causes × outputs: the regression of some residuals on others."""
+        shares = normalised(self.weights * among)
+        fit = least_squares(self.within(causes, shares).T, self.within(outcomes, shares).T, shares)
+        loadings = fit.inverse @ fit.design.T * shares
+        influence = loadings[:, None] * fit.residuals.T * jackknife_factor(shares + fit.leverage())
+        return Estimate.from_rows(fit.coefficients, influence, self.sample.units, loadings[-1])
 
     def within(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Centred, and in each subject if the sample has them."""
         if self.sample.subjects is None:
-            return about_mean(values, shares)
+            return demeaned(values, shares)
         return centred(np.nan_to_num(values).T, self.sample.subjects, shares).T
 
 
-def about_mean(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def demeaned(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Gaps have no share."""
     values = np.nan_to_num(values)
     return values - (values @ shares)[..., None]
 
 
-def shares_of(weights: np.ndarray) -> np.ndarray:
+def normalised(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def left_out(leverage: np.ndarray) -> np.ndarray:
+def jackknife_factor(leverage: np.ndarray) -> np.ndarray:
     """The factor from a row's residual to what it would be had the row been left out, as in a jackknife (HC3)."""
     return 1 / np.maximum(1 - leverage, 1e-9)
 

@@ -30,10 +30,9 @@ class ImpulseResponses:
             errors = np.sqrt(np.diag(line.covariance)) + 1e-300
             variances, axes = np.linalg.eigh(np.array(line.covariance) / errors / errors[:, None])
             normal = rng.standard_normal((count, len(errors)))
-            slips = (
-                widening * errors * (normal / np.sqrt((normal**2).mean(axis=0)) * np.sqrt(variances.clip(0)) @ axes.T)
-            )
-            drawn = line.slopes + np.vstack([0 * errors, slips, -slips])
+            normal /= np.sqrt((normal**2).mean(axis=0))
+            deviations = widening * errors * (normal * np.sqrt(variances.clip(0)) @ axes.T)
+            drawn = line.slopes + np.vstack([0 * errors, deviations, -deviations])
             for (column, level), slopes in zip(line.inputs, drawn.T, strict=True):
                 given = timeline.given[column - own] if column >= own else None
                 source, lag = (given.source if given.kind == "past" else -1, given.lag) if given else (column, 0)
@@ -44,13 +43,7 @@ class ImpulseResponses:
         return [at for at, (column, _) in enumerate(self.features) if column in columns]
 
     def course(
-        self,
-        cause: int,
-        change: np.ndarray,
-        outcome: int,
-        horizon: int,
-        adjusted: Collection[int] | None = None,
-        direct: bool = False,
+        self, cause: int, change: np.ndarray, outcome: int, horizon: int, adjusted: Collection[int] | None, direct: bool
     ) -> np.ndarray:
         """Draws × steps × the outcome's features, when the cause's features are held `change` higher from step 0 on.
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from causalvae._queries.effects.estimate import Estimate
-from causalvae._queries.effects.estimators.estimator import Estimator, Sample, shares_of
+from causalvae._queries.effects.estimators.estimator import Estimator, Sample, normalised
 from causalvae._stats.gram import pseudo_inverse
 from causalvae._stats.regression import least_squares
 from causalvae._stats.sandwich import critical_value, quadratic_form
@@ -23,22 +23,24 @@ class InstrumentalVariable(Estimator):
     def __init__(self, sample: Sample, instruments: np.ndarray, step: float) -> None:
         super().__init__(sample, ~np.isnan(sample.cause + instruments[0]))
         self.cause, self._step = sample.cause, step
-        self.cause_left, self.outcomes_left = self.residuals(sample.cause), sample.outcomes - self.expected(None)[0]
-        self.instruments_left = np.array([self.residuals(own) for own in instruments])
+        self.cause_residuals = self.residuals(sample.cause)
+        self.outcome_residuals = sample.outcomes - self.expected(None)[0]
+        self.instrument_residuals = np.array([self.residuals(own) for own in instruments])
 
     def total(self, among: np.ndarray) -> Estimate:
         """2 × instruments × outputs: the instruments' covariances with the outcome, and with the cause."""
-        shares = shares_of(self.weights * among)
-        outcomes, cause = self._step * self.within(self.outcomes_left, shares), self.within(self.cause_left, shares)
-        lines = shares * self.within(self.instruments_left, shares)
+        shares = normalised(self.weights * among)
+        outcomes = self._step * self.within(self.outcome_residuals, shares)
+        cause = self.within(self.cause_residuals, shares)
+        lines = shares * self.within(self.instrument_residuals, shares)
         terms = np.array([lines[:, None] * own for own in (outcomes, np.broadcast_to(cause, outcomes.shape))])
         # The terms are not centred, since the test takes their variance under its null.
         return Estimate.from_rows(terms.sum(axis=-1), terms, self.sample.units, lines[-1])
 
     def finished(self, total: Estimate) -> Estimate:
         """Two-stage least squares."""
-        shares = shares_of(self.weights)
-        lines = self.within(self.instruments_left, shares)
+        shares = normalised(self.weights)
+        lines = self.within(self.instrument_residuals, shares)
         first = pseudo_inverse((lines * shares) @ lines.T)[0] @ total.value[1, :, 0]
         reduced, moved = (total.weighted(side).weighted(first) for side in np.eye(2))
         effect = reduced.value / moved.value
@@ -47,8 +49,9 @@ class InstrumentalVariable(Estimator):
 
     def first_stage(self) -> tuple[float, float]:
         """Its F, from errors that allow for uneven noise and for units, and its last slope."""
-        shares = shares_of(self.weights)
-        fit = least_squares(self.within(self.instruments_left, shares).T, self.within(self.cause_left, shares), shares)
+        shares = normalised(self.weights)
+        instruments, cause = self.within(self.instrument_residuals, shares), self.within(self.cause_residuals, shares)
+        fit = least_squares(instruments.T, cause, shares)
         statistic, rank = quadratic_form(fit.coefficients, fit.covariance(self.sample.units))
         return float(statistic / rank), float(fit.coefficients[-1])
 

@@ -19,7 +19,7 @@ _FARTHEST = 4.0  # standard deviations; a product of two outliers would be all o
 _SPARSITY = 0.5
 _UNUSED = 0.02  # effective parameters, under which a group is dropped
 _ROUNDS, _NEWTON_STEPS = 8, 4
-_LINES, _LEAD = 1, 0  # groups that always stay; that of the constant and the lead's line is not penalised
+_LINES, _UNPENALISED = 1, 0  # groups that always stay; that of the constant and the treatment's line is not penalised
 _FEWEST_FOR_TREES = 500  # rows
 _TREES_HELP = 1.65  # standard errors of the gain on held-out rows
 
@@ -51,22 +51,24 @@ class Features:
         return Features(*(getattr(self, field.name)[kept] for field in fields(self)))
 
 
-def _lines(count: int, lead: bool) -> list[tuple[int, float, float, float, int, int]]:
-    return [(at, -np.inf, np.inf, 0.0, 0, _LEAD if at <= lead else _LINES) for at in range(count)]
+def _lines(count: int, treatment: bool) -> list[tuple[int, float, float, float, int, int]]:
+    return [(at, -np.inf, np.inf, 0.0, 0, _UNPENALISED if at <= treatment else _LINES) for at in range(count)]
 
 
-def _candidates(inputs: np.ndarray, slopes: np.ndarray, lead: bool) -> Features:
+def _candidates(inputs: np.ndarray, slopes: np.ndarray, treatment: bool) -> Features:
     """Lines, bends that open away from the centre, and products among the inputs with the steepest lines."""
     rows, some = inputs.shape[1], np.sort(inputs[:, :: 1 + inputs.shape[1] // 5000], axis=1)
     varied = np.flatnonzero((np.diff(some, axis=1) > 0).sum(axis=1) > 1).tolist()
     knots = int(min(rows**0.3, _MOST_KNOTS, min(_MOST_BENDS, rows / 2) / max(len(varied), 1)))
-    specs, size = _lines(len(inputs), lead), len(inputs)
+    specs, size = _lines(len(inputs), treatment), len(inputs)
     for at in varied:
         places = np.unique(some[at, ((np.arange(knots) + 0.5) / max(knots, 1) * some.shape[1]).astype(int)])
         for knot in places[(places > some[at, 0]) & (places < some[at, -1])].tolist():
             low, high = (knot, np.inf) if knot > 0 else (-np.inf, knot)
-            specs += [(at, low, high, knot, times, 1 + times * size + at) for times in range(1 + (lead and at > 1))]
-    ranked = [*[1] * lead, *(1 + lead + np.argsort(-np.abs(slopes[1 + lead :]), kind="stable")).tolist()]
+            specs += [
+                (at, low, high, knot, times, 1 + times * size + at) for times in range(1 + (treatment and at > 1))
+            ]
+    ranked = [*[1] * treatment, *(1 + treatment + np.argsort(-np.abs(slopes[1 + treatment :]), kind="stable")).tolist()]
     factors = ranked[: int(min(_MOST_FACTORS, (rows / 2) ** 0.5))]
     pairs = [(a, b) for place, b in enumerate(factors) for a in factors[place:] if a != b or a in varied]
     specs += [(a, -_FARTHEST, _FARTHEST, 0.0, b, 1 + 2 * size + number) for number, (a, b) in enumerate(pairs)]
@@ -76,13 +78,15 @@ def _candidates(inputs: np.ndarray, slopes: np.ndarray, lead: bool) -> Features:
 class _Spline:
     """A linear or logistic regression whose penalties maximise the evidence, group by group (MacKay 1992)."""
 
-    def __init__(self, inputs: np.ndarray, target: np.ndarray, weights: np.ndarray, binary: bool, lead: bool) -> None:
+    def __init__(
+        self, inputs: np.ndarray, target: np.ndarray, weights: np.ndarray, binary: bool, treatment: bool
+    ) -> None:
         self._inputs, self._target, self._weights, self._binary = inputs, target, weights, binary
         self._rows = weights.sum()
         mean = (weights @ target + 0.5) / (self._rows + 1)
         self._linear = np.full(len(target), np.log(mean / (1 - mean)) if binary else 0.0)
-        self._start(Features.of(_lines(len(inputs), lead)))
-        self._start(_candidates(inputs, self.coefficients, lead))
+        self._start(Features.of(_lines(len(inputs), treatment)))
+        self._start(_candidates(inputs, self.coefficients, treatment))
 
     def _start(self, features: Features) -> None:
         self.features, self._noise = features, 1.0
@@ -107,7 +111,7 @@ class _Spline:
 
     def _solve(self, gram: np.ndarray, across: np.ndarray, squares: float) -> None:
         penalties = self._penalties
-        penalties[_LEAD] = 0.04 if self._binary else 1e-6  # five logits: a finite fit where an arm has no event
+        penalties[_UNPENALISED] = 0.04 if self._binary else 1e-6  # five logits: a finite fit where an arm has no event
         for left in reversed(range(_ROUNDS // 2 if self._binary else _ROUNDS)):
             group = self.features.group
             covariance = np.linalg.inv(gram / self._noise + np.diag(penalties[group]))
@@ -149,31 +153,33 @@ class CrossFit:
         """The expected target. Rows where it is NaN are predicted, but teach nothing."""
         return self.given(target, None, [])[0]
 
-    def given(self, target: np.ndarray, lead: np.ndarray | None, settings: Sequence[np.ndarray | float]) -> np.ndarray:
-        """With one more input, `lead`, which may change every other's effect: at its own value, then each setting."""
-        seen = ~np.isnan(target if lead is None else target + lead) & (self.weights > 0)
+    def given(
+        self, target: np.ndarray, treatment: np.ndarray | None, settings: Sequence[np.ndarray | float]
+    ) -> np.ndarray:
+        """With `treatment` as an input that may change every other's effect: at its own value, then each setting."""
+        seen = ~np.isnan(target if treatment is None else target + treatment) & (self.weights > 0)
         known, shape = target[seen], (1 + len(settings), len(target))
         if not len(self._inputs) or not np.ptp(known):
             return np.full(shape, np.average(known, weights=self.weights[seen]))
         binary = bool(((known == 0) | (known == 1)).all())
         centre, scale = (0.0, 1.0) if binary else (known.mean(), known.std())
         target, linear = (target - centre) / scale, np.empty(shape)
-        middle, width = (0, 1) if lead is None else (lead[seen].mean(), lead[seen].std())
-        values = [] if lead is None else [lead, *settings]
-        leads = [np.broadcast_to(np.nan_to_num((own - middle) / width), len(target)) for own in values]
+        middle, width = (0, 1) if treatment is None else (treatment[seen].mean(), treatment[seen].std())
+        values = [] if treatment is None else [treatment, *settings]
+        treatments = [np.broadcast_to(np.nan_to_num((own - middle) / width), len(target)) for own in values]
 
         def design(rows: np.ndarray) -> np.ndarray:
-            return np.vstack([np.ones(len(rows)), *(own[rows] for own in leads[:1]), self._inputs[:, rows]])
+            return np.vstack([np.ones(len(rows)), *(own[rows] for own in treatments[:1]), self._inputs[:, rows]])
 
         for fold in np.unique(self._folds):
             held_out = self._folds == fold
             rows, weights = self._training(seen & ~held_out if (seen & ~held_out).any() else seen, target, binary)
-            spline = _Spline(design(rows), target[rows], weights, binary, lead is not None)
-            moving = ((spline.features.first == 1) | (spline.features.second == 1)) & (lead is not None)
+            spline = _Spline(design(rows), target[rows], weights, binary, treatment is not None)
+            moving = ((spline.features.first == 1) | (spline.features.second == 1)) & (treatment is not None)
             for rows in np.array_split(np.flatnonzero(held_out), 1 + held_out.sum() // _MOST_TRAINING_ROWS):
                 inputs = design(rows)
                 linear[:, rows] = spline(inputs, ~moving)
-                for place, own in enumerate(leads):
+                for place, own in enumerate(treatments):
                     inputs[1] = own[rows]
                     linear[place, rows] += spline(inputs, moving)
         linear += self._boosted(target, linear[0], seen, binary)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from causalvae._queries.effects.estimate import Estimate
-from causalvae._queries.effects.estimators.estimator import Estimator, Sample, about_mean, left_out, shares_of
+from causalvae._queries.effects.estimators.estimator import Estimator, Sample, demeaned, jackknife_factor, normalised
 from causalvae._stats.bases import linear_spline, quantile_knots
 from causalvae._stats.regression import least_squares
 
@@ -23,26 +23,18 @@ class PartiallyLinear(Estimator):
     def __init__(self, sample: Sample, settings: np.ndarray, contrast: np.ndarray | None = None) -> None:
         super().__init__(sample, ~np.isnan(sample.cause))
         self.cause, self._settings, self._contrast = sample.cause, settings, contrast
-        self._dose = self.predict(np.where(self.usable, sample.cause, np.nan))
-        expected = self.expected(sample.cause, [self._dose, *settings])
-        self.cause_left, self.outcomes_left = sample.cause - self._dose, sample.outcomes - expected[0]
+        self._cause_mean = self.predict(np.where(self.usable, sample.cause, np.nan))
+        expected = self.expected(sample.cause, [self._cause_mean, *settings])
+        self.cause_residuals, self.outcome_residuals = sample.cause - self._cause_mean, sample.outcomes - expected[0]
         self.unexplained = sample.outcomes - expected[1]  # with the cause's own part left in
-        self._expected, self._to_mend = expected[2:], self.outcomes_left
+        self._expected, self._to_debias = expected[2:], self.outcome_residuals
         if sample.subjects is not None:  # the model's own curve also compares subjects with each other
-            self._expected, self._to_mend = np.broadcast_to(expected[1], expected[2:].shape), self.unexplained
+            self._expected, self._to_debias = np.broadcast_to(expected[1], expected[2:].shape), self.unexplained
 
     def total(self, among: np.ndarray) -> Estimate:
         if self._contrast is not None:
             return self.curve(among).weighted(self._contrast)
-        return self.slopes(self.cause_left[None], self.unexplained, among).weighted(np.ones(1))
-
-    def slopes(self, causes: np.ndarray, outcomes: np.ndarray, among: np.ndarray) -> Estimate:
-        """Causes × outputs: the regression of some residuals on others."""
-        shares = shares_of(self.weights * among)
-        fit = least_squares(self.within(causes, shares).T, self.within(outcomes, shares).T, shares)
-        loadings = fit.inverse @ fit.design.T * shares
-        influence = loadings[:, None] * fit.residuals.T * left_out(shares + fit.leverage())
-        return Estimate.from_rows(fit.coefficients, influence, self.sample.units, loadings[-1])
+        return self.slopes(self.cause_residuals[None], self.unexplained, among).weighted(np.ones(1))
 
     def curve(self, among: np.ndarray) -> Estimate:
         """Between two settings, a plain fit gives the value unless a fine one contradicts it (Lepski 1991).
@@ -52,29 +44,29 @@ class PartiallyLinear(Estimator):
         seen = self.cause[self.weights * among > 0]
         knots = min(len(seen) // _ROWS_PER_KNOT, _MOST_KNOTS)
         basis = self._basis(seen, knots)
-        fine = self._mended(among, basis, knots)
+        fine = self._debiased(among, basis, knots)
         if self._contrast is None:
             return fine
-        gap = fine - self._mended(among, basis[:, :1], knots)
+        gap = fine - self._debiased(among, basis[:, :1], knots)
         rise = gap.weighted(self._contrast)
         if (np.abs(rise.value) > _CONTRADICTS * rise.error).any():
             return fine
         return fine + Estimate.from_error(-gap.value, gap.value)
 
-    def _mended(self, among: np.ndarray, basis: np.ndarray, knots: int) -> Estimate:
-        """The outcome's model, mended by functions of the cause with the inputs partialled out of them."""
-        shares, target = shares_of(self.weights * among), shares_of(self.sample.weights * among)
+    def _debiased(self, among: np.ndarray, basis: np.ndarray, knots: int) -> Estimate:
+        """The outcome's model, debiased by functions of the cause with the inputs partialled out of them."""
+        shares, target = normalised(self.weights * among), normalised(self.sample.weights * among)
         bends = basis[: len(shares)].T
         moves = basis[len(shares) :] - bends @ shares
         # The inputs foretell the bends through the expected dose, so one small regression on that does for all.
-        foretold = self.within(linear_spline(self._dose, quantile_knots(self._dose, 2 * knots)).T, shares)
+        foretold = self.within(linear_spline(self._cause_mean, quantile_knots(self._cause_mean, 2 * knots)).T, shares)
         bends = least_squares(foretold.T, self.within(bends, shares).T, shares).residuals
-        left = np.nan_to_num(self._to_mend)
+        left = np.nan_to_num(self._to_debias)
         fit = least_squares(bends, self.within(left, shares).T, shares)
         mean = self._expected @ target + left @ shares + moves @ fit.coefficients
-        loadings, jackknife = moves @ fit.inverse @ bends.T * shares, left_out(shares + fit.leverage())
-        influence = about_mean(self._expected, target) * target * left_out(target)
-        influence += shares * jackknife * (about_mean(left, shares) - (bends @ fit.coefficients).T)
+        loadings, jackknife = moves @ fit.inverse @ bends.T * shares, jackknife_factor(shares + fit.leverage())
+        influence = demeaned(self._expected, target) * target * jackknife_factor(target)
+        influence += shares * jackknife * (demeaned(left, shares) - (bends @ fit.coefficients).T)
         influence += loadings[:, None] * jackknife * fit.residuals.T
         contrast = np.eye(len(mean))[-1] if self._contrast is None else self._contrast
         return Estimate.from_rows(mean, influence, self.sample.units, contrast @ (shares + loadings))

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from causalvae._graph.dags import steps_to
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.regression import Regression
 from causalvae._queries.effects.query import Query
@@ -27,7 +26,7 @@ class SavedFit:
     """Estimates are curves: the mean outcome at each setting. Without moments, the model answers alone."""
 
     def __init__(self, query: Query) -> None:
-        self._query, self._record, self._estimand, self._doors = query, query.record, query.estimand, query.doors
+        self._query, self._record, self._estimand, self._criteria = query, query.record, query.estimand, query.criteria
         self._graph, self._ends = query.record.graph, [query.estimand.outcome, query.estimand.cause]
 
     @cached_property
@@ -72,16 +71,16 @@ class SavedFit:
 
     def total(self, adjusted: Sequence[int]) -> Estimate:
         """The model checks the regression only where its own graph agrees with the question and the adjustment."""
-        nodes, doors = self._query.nodes(adjusted), self._doors
-        if self._graph.reaches(doors.outcome, doors.cause) or not doors.is_valid(nodes) or self.noisy(nodes):
+        nodes, criteria = self._query.nodes(adjusted), self._criteria
+        if self._graph.reaches(criteria.outcome, criteria.cause) or not criteria.is_valid(nodes) or self.noisy(nodes):
             return self.regression(adjusted).curve()
         return self._checked(adjusted, direct=False)
 
     def noisy(self, nodes: Sequence[int]) -> list[str]:
         """The noisy readings that bias an adjustment: the cause's, and those of nodes that close a back door."""
-        names, doors = self._graph.names, self._doors
-        read = [node for node in (doors.cause, *nodes) if names[node] in self._record.reading_noise]
-        return [names[node] for node in read if node == doors.cause or not doors.closed_by(set(nodes) - {node})]
+        names, criteria = self._graph.names, self._criteria
+        read = [node for node in (criteria.cause, *nodes) if names[node] in self._record.reading_noise]
+        return [names[node] for node in read if node == criteria.cause or not criteria.closed_by(set(nodes) - {node})]
 
     def correction(self, nodes: Sequence[int]) -> Estimate:
         """What the model adds to an adjustment for these nodes, for hidden causes and noisy readings."""
@@ -90,12 +89,11 @@ class SavedFit:
 
     def directs(self) -> np.ndarray:
         """Graphs × outputs: the direct effect in this graph, then in each equivalent one that may differ."""
-        graph, edge, contrast = self._graph, (self._doors.cause, self._doors.outcome), self._estimand.contrast
+        graph, edge, contrast = self._graph, (self._criteria.cause, self._criteria.outcome), self._estimand.contrast
         found = []
         for dag in (graph.dag, *(graph.others(edge[1]) if graph.direct_is_open(*edge) else ())):
-            others = self._query.columns(
-                set(np.flatnonzero(dag[:, edge[1]] & ~self._doors.hidden).tolist()) - {edge[0]}
-            )
+            parents = set(np.flatnonzero(dag[:, edge[1]] & ~self._criteria.hidden).tolist())
+            others = self._query.columns(parents - {edge[0]})
             if not dag[edge]:
                 found.append(np.zeros(len(self._estimand.target.levels) or 1))
             elif dag is graph.dag:
@@ -129,7 +127,7 @@ class SavedFit:
         For a direct effect, the other causes stay as at the first of two settings, or at the middle of many.
         """
         settings, means = self._estimand.settings, []
-        still = direct or not self._graph.reaches(self._doors.cause, self._doors.outcome)
+        still = direct or not self._graph.reaches(self._criteria.cause, self._criteria.outcome)
         rows = self._draw(1, settings[(len(settings) - 1) // 2], [])
         for setting in settings:
             rows = rows if still else self._draw(1, setting, [])
@@ -141,20 +139,19 @@ class SavedFit:
 
     def _alike_domains(self, adjusted: Sequence[int]) -> set[int]:
         """The reference, and the domains in which this regression is the same."""
-        record, doors, graph = self._record, self._doors, self._graph
-        between = doors.descendants(doors.cause, graph.possible) & np.isfinite(steps_to(doors.outcome, graph.possible))
-        after = {graph.names[node] for node in (*np.flatnonzero(between), doors.outcome) if node != doors.cause}
+        record, graph = self._record, self._graph
+        after = {graph.names[node] for node in np.flatnonzero(self._criteria.between(graph.possible))}
         read = {record.model_columns[at].node for at in (self._estimand.cause, *adjusted)}
         unlike = {s.domain for s in record.shifts if s.node in after or (s.node in read and s.kind == "reading")}
         unlike |= {domain for domain, node in record.intervened if node in after}
         return {0, *(at for at, domain in enumerate(record.domains) if domain not in unlike)}
 
     def _draw(self, times: int, setting: float | None, needed: list[int]) -> np.ndarray:
-        doors, dag = self._doors, self._graph.dag
-        ancestors = np.isfinite(steps_to(doors.outcome, dag)) | np.isfinite(steps_to(doors.cause, dag))
+        criteria, dag = self._criteria, self._graph.dag
+        ancestors = criteria.before_either(dag)
         count = int(np.clip(min(_CELLS / ancestors.sum(), _PER_ROW * self._record.rows), _FEWEST_ROWS, _MOST_ROWS))
         do = {} if setting is None else {self._estimand.cause: float(setting)}
-        needed = [*needed, *self._query.columns(np.flatnonzero(dag[:, doors.outcome]))]
+        needed = [*needed, *self._query.columns(np.flatnonzero(dag[:, criteria.outcome]))]
         return model_of(self._record).sample(times * count, np.random.default_rng(0), do=do, needed=needed)
 
     def _expected(self, rows: np.ndarray) -> np.ndarray:
