@@ -1,6 +1,5 @@
 """causalvae impute"""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -38,9 +37,7 @@ def impute(
             "for a level, and 0 where it was seen.",
         ),
     ] = None,
-    from_domain: Annotated[
-        str | None, option(metavar="DOMAIN", help="The domain of every row, if no column names it.")
-    ] = None,
+    from_domain: options.FromDomain = None,
     quiet: options.Quiet = False,
     **given: Any,
 ) -> None:
@@ -50,20 +47,20 @@ def impute(
     from causalvae._io.saved.results import read_record
     from causalvae._queries.impute.fill import impute_files
 
-    from .console import err, plain
+    from .console import err, plain, write_out
 
+    record = read_record(saved)
     for path in filter(None, (output, uncertainty)):
-        check_output(path, TABLE_SUFFIXES, [saved, *data])
+        check_output(path, TABLE_SUFFIXES, [saved, *data, *record.inputs])
     if output and uncertainty and output.resolve() == uncertainty.resolve():
         raise InputError(f"-o and --uncertainty both name {output}. Give each its own file.")
     text = output is None or output.suffix.lower() not in TYPED_SUFFIXES
-    filled = impute_files(read_record(saved), data, given, from_domain, text)
+    filled = impute_files(record, data, given, from_domain, text)
     csv_sep = ";" if filled.decimal == "," else ","
     if output:
         write_table(filled.table, output, csv_sep)
     else:
-        sys.stdout.buffer.write(delimited(filled.table, csv_sep))
-        sys.stdout.buffer.flush()
+        write_out(delimited(filled.table, csv_sep))
     if uncertainty:
         write_table(filled.spread, uncertainty)
     if not quiet:

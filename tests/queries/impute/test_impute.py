@@ -154,3 +154,14 @@ def test_whatever_can_be_learned_from_can_be_filled(result, data, tmp_path):
     from_array = cv.learn(data[["a", "b"]].to_numpy()[:300], mechanism="linear")
     for form in (np.array([[1.5, np.nan]]), [[1.5, None]]):
         assert from_array.impute(form).x1[0] == pytest.approx(3, abs=0.3)
+
+
+def test_the_command_never_replaces_the_table_that_was_learned_from(data, cli):
+    data.to_csv("learned.csv", index=False)
+    data.head(20).to_csv("new.csv", index=False)
+    cv.fit("learned.csv", [("a", "b")], mechanism="linear").save("r.json")
+    before = Path("learned.csv").read_bytes()
+    for option in ("-o", "--uncertainty"):
+        done = cli("impute", "r.json", "new.csv", option, "learned.csv")
+        assert done.status == 2 and "would be overwritten" in done.err
+    assert Path("learned.csv").read_bytes() == before
