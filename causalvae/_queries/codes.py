@@ -11,8 +11,8 @@ from causalvae._data.domains import find_label
 from causalvae._data.frames import encode
 from causalvae._data.table import FEWEST_ROWS
 from causalvae._errors import InputError
-from causalvae._queries.impute.fill import domain_of_rows
 from causalvae._queries.interventions import model_of
+from causalvae._queries.new_rows import domain_of_rows, missing_in
 from causalvae._scm.record import Record
 
 
@@ -23,7 +23,7 @@ def block_codes(record: Record, frame: Any, domain: str | None) -> pd.DataFrame:
     first = {column.block: at for at, column in enumerate(record.columns) if column.block}
     if not first:
         raise InputError("This result has no blocks, so it has no codes. Make a block with --node when you learn.")
-    values = encode(frame, record.columns, tuple(record.settings.get("missing", ())))
+    values = encode(frame, record.columns, missing_in(record))
     codes: dict[str, np.ndarray] = {}
     groups = _rows_by_domain(record, frame, domain)
     for block, at in first.items():
@@ -47,11 +47,10 @@ def _rows_by_domain(record: Record, frame: pd.DataFrame, domain: str | None) -> 
         domain_of_rows(record, frame, None)  # which says what is lacking, if the result has domains
         return {0: np.arange(len(frame))}
     names = frame[column].map(as_text).to_numpy() if domain is None else np.full(len(frame), str(domain))
-    groups: dict[int | str, np.ndarray] = {}
-    for name in dict.fromkeys(names.tolist()):
-        known = find_label(name, list(record.domains))
-        groups[name if known is None else record.domains.index(known)] = np.flatnonzero(names == name)
-    return groups
+    spelling = {name: find_label(name, record.domains) or name for name in set(names.tolist())}  # 01 may mean 1
+    codes, found = pd.factorize(pd.Series(names).map(spelling))
+    position = {name: at for at, name in enumerate(record.domains)}
+    return {position.get(name, name): np.flatnonzero(codes == code) for code, name in enumerate(found)}
 
 
 def _in_new_domain(codec: Codes, cells: np.ndarray, block: str, domain: str) -> np.ndarray:
