@@ -61,6 +61,25 @@ def test_every_format_still_opens_and_means_the_same(version):
     assert np.abs((now - then) / (then.iloc[2] - then.iloc[0])).to_numpy().max() < 0.05
 
 
+def test_blocks_of_format_2_open_whole_and_fill_gaps_as_they_did(tmp_path):
+    """Both files are from the release that wrote format 2, in which a block entered as its principal components."""
+    path = SAVED / "format-2-blocks.json"
+    result, then = cv.load(path), pd.read_csv(path.with_suffix(".filled.csv"))
+    assert list(result.edges.strength) == [edge["strength"] for edge in json.loads(path.read_bytes())["edges"]]
+    assert list(result.columns.node) == ["dose", *["scan"] * 6, "lab", "lab"]
+    assert list(result.sample(5)) == list(then)
+
+    gaps = np.zeros(then.shape, bool)
+    gaps[0::3, 1:7] = gaps[1::3, [0, 2]] = gaps[2::3, 7] = True  # a whole block, and parts of each
+    filled, spread = result.impute(then.mask(gaps), uncertainty=True)
+    assert ((spread > 0) == gaps).all(axis=None)
+    assert (np.abs(filled - then) <= 0.3 * spread).all(axis=None)
+    assert result.codes(then).notna().all(axis=None)
+
+    result.save(tmp_path / "again.json")
+    pd.testing.assert_frame_equal(cv.load(tmp_path / "again.json").impute(then.mask(gaps)), filled)
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
