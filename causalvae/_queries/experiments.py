@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from causalvae._graph.dags import walk
+from causalvae._graph.dags import steps_to
 from causalvae._graph.draws import reversals
 from causalvae._graph.graph import Edge
 from causalvae._scm.record import Record
@@ -60,6 +60,5 @@ def _doubt_left(turned: np.ndarray, outcome: np.ndarray) -> np.ndarray:
 def _bear_on(target: str | None, edges: list[Edge], record: Record) -> np.ndarray:
     if target is None:
         return np.ones(len(edges), bool)
-    graph = record.graph
-    causes = walk(graph.position[target], lambda node: np.flatnonzero(graph.possible[:, node]).tolist())
-    return np.array([graph.position[edge.source] in causes for edge in edges])
+    steps = steps_to(record.graph.position[target], record.graph.possible)
+    return np.isfinite(steps[[record.graph.position[edge.source] for edge in edges]])

@@ -1,6 +1,7 @@
 """How often `explain` names the column that changed, and how often it names one when none did.
 
 python docs/studies/explain.py simulations [FIRST_SEED SEEDS]
+python docs/studies/explain.py faults [FIRST_SEED SEEDS]
 python docs/studies/explain.py incidents FOLDER       with petshop/, shop/ and supply-chain/
 python docs/studies/explain.py services FOLDER        with a folder for each of RCD's faults in the sock shop
 python docs/studies/explain.py dowhy PYTHON           an interpreter that has DoWhy
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import networkx as nx
@@ -37,6 +39,14 @@ CHANGES = {
     "one slope": (["slope"], 1),
     "one spread": (["scale"], 1),
     "none": (["mean"], 0),
+}
+# How many services get a delay, whether it varies from row to row, and the share of the rows that come before it.
+FAULTS = {
+    "one, varying": (1, True, 0),
+    "one, steady": (1, False, 0),
+    "one, starting late": (1, False, 0.4),
+    "two, varying": (2, True, 0),
+    "two, starting together": (2, False, 0.4),
 }
 SHOP_OMISSIONS = ["Operational Cost", "Revenue"]  # Profit is their exact difference, which learn refuses
 DOWHY = """
@@ -88,6 +98,42 @@ def simulations(first=100, seeds=1):
     print(table.groupby(table.kind == "none").hit.agg(["sum", "size"]))
 
 
+def delays(seed):
+    """Normal rows of a tree of calls whose entry is s0, and (kind, new rows, slowed services) for each fault.
+
+    Services differ widely in speed, so a fast one barely shows in its caller until it is slowed.
+    """
+    rng, names = np.random.default_rng(seed), [f"s{at}" for at in range(NODES)]
+    calls, speeds = np.zeros((NODES, NODES)), rng.lognormal(0, 1.5, NODES)
+    for service in range(1, NODES):
+        calls[service, rng.integers(service)] = rng.uniform(0.5, 1.5)
+    total = np.linalg.inv(np.eye(NODES) - calls)
+
+    def latencies(rows, delay=0):
+        return pd.DataFrame((speeds * rng.gamma(4, 0.5, (rows, NODES)) + delay) @ total, columns=names)
+
+    normal, found = latencies(NORMAL_ROWS), []
+    for (kind, (count, varies, before)), rows, _ in product(FAULTS.items(), (5, 100), range(2)):
+        slowed, delay = rng.choice(np.arange(1, NODES), count, replace=False), np.zeros((rows, NODES))
+        sizes = rng.uniform(3, 30, count) * normal.s0.std() / total[slowed, 0]
+        delay[:, slowed] = sizes * (rng.exponential(1, (rows, count)) if varies else 1)
+        delay[: int(before * rows)] = 0
+        found.append((kind, latencies(rows, delay), {names[at] for at in slowed}))
+    return normal, found
+
+
+def faults(first=100, seeds=12):
+    rows = []
+    for seed in range(int(first), int(first) + int(seeds)):
+        normal, found = delays(seed)
+        result = cv.learn(normal)
+        for kind, new, slowed in found:
+            named = list(result.explain(new, "s0").causes.column)
+            rows.append((kind, 1, bool(slowed & {*named[:1]}), len({*named} - slowed), len(slowed - {*named})))
+    table = pd.DataFrame(rows, columns=["kind", "cases", "first is true", "falsely named", "missed"])
+    print(table.pivot_table(index="kind", aggfunc="sum", margins=True, sort=False).to_string())
+
+
 def incidents(folder):
     folder = Path(folder)
     for name, target, omissions in (("supply-chain", "received", [()]), ("shop", "Profit", SHOP_OMISSIONS)):
@@ -97,17 +143,19 @@ def incidents(folder):
             print(
                 f"{name}, learned without {omitted}:", cv.learn(normal, ignore=omitted).explain(new, target), sep="\n"
             )
-    normal, edges, faults = (
+    normal, edges, known = (
         pd.read_csv(folder / "petshop" / f"{part}.csv") for part in ("data", "truth", "root_causes")
     )
     normal = normal.filter(like="|latency").dropna(axis=1, thresh=5)
-    edges, faults = edges[edges.isin(list(normal)).all(axis=1)], faults[faults.symptom.str.endswith("latency")]
+    edges, known = edges[edges.isin(list(normal)).all(axis=1)], known[known.symptom.str.endswith("latency")]
     for graph, result in (("given", cv.fit(normal, edges)), ("learned", cv.learn(normal))):
-        ranks = []
-        for file, service, symptom in faults[["file", "root_cause", "symptom"]].values:
-            named = list(result.explain(folder / "petshop" / file, symptom).causes.column)
+        ranks, candidates = [], 0
+        for file, service, symptom in known[["file", "root_cause", "symptom"]].values:
+            causes = result.explain(folder / "petshop" / file, symptom).causes
+            named = list(causes.column)
+            candidates += f"{service}|latency" in causes.candidates[0].split(", ")
             ranks.append(named.index(f"{service}|latency") + 1 if f"{service}|latency" in named else None)
-        print(f"petshop, {graph}: first in {ranks.count(1)} of {len(ranks)}; ranks {ranks}")
+        print(f"petshop, {graph}: first in {ranks.count(1)} of {len(ranks)}, its candidate in {candidates}; {ranks}")
 
 
 def services(folder):
@@ -173,6 +221,5 @@ def wide():
 
 
 if __name__ == "__main__":
-    {"simulations": simulations, "incidents": incidents, "services": services, "dowhy": dowhy, "wide": wide}[
-        sys.argv[1]
-    ](*sys.argv[2:])
+    studies = {study.__name__: study for study in (simulations, faults, incidents, services, dowhy, wide)}
+    studies[sys.argv[1]](*sys.argv[2:])

@@ -104,20 +104,16 @@ class Explanation:
         rows = f"the {counted(account.rows, 'new row')}" if account.row is None else f"row {account.row}"
         first = [self._named(title(cause)) for cause in account.causes[:_CAUSES_NAMED]]
         if account.target is None or account.change is None or account.normal is None:
-            return (
-                f"In {rows}, something began at {joined(first)}."
-                if first
-                else f"In {rows}, nothing changed beyond chance."
-            )
+            found = f"something began at {joined(first)}" if first else "nothing changed beyond chance"
+            return f"In {rows}, {found}."
         what, now = self._named(account.target), account.normal + account.change
         if account.level is None:
             verb = "averages" if account.rows > 1 else "is"
             moved = f"{what} {verb} {now:.5g}, against {account.normal:.5g} normally"
         else:
             moved = f"the share with {what} = {account.level} is {now:.1%}, against {account.normal:.1%} normally"
-        return (
-            f"In {rows}, {moved}: a change of {self._amount(account.change, account.change_interval)}. {self._origin()}"
-        )
+        change = self._amount(account.change, account.change_interval)
+        return f"In {rows}, {moved}: a change of {change}. {self._origin()}"
 
     def _amount(self, amount: float, interval: tuple[float, float] | None) -> str:
         scale, unit = (1, "") if self._account.level is None else (100, " points")
@@ -137,13 +133,11 @@ class Explanation:
         account = self._account
         if account.causes:
             return None
-        if account.change_interval is None:
-            return "Nothing changed beyond chance."
-        if account.change_interval[0] <= 0 <= account.change_interval[1]:
-            if account.elsewhere:
-                return "Nothing that reaches it changed beyond chance."
-            return "Nothing changed beyond chance."
-        return "No column that reaches it changed beyond chance, given its causes and the number of columns."
+        if account.has_moved:
+            return "No column that reaches it changed beyond chance, given its causes and the number of columns."
+        if account.elsewhere:
+            return "Nothing that reaches it changed beyond chance."
+        return "Nothing changed beyond chance."
 
     def _remarks(self) -> list[str]:
         account, remarks = self._account, []
@@ -165,15 +159,8 @@ class Explanation:
             span = "" if cause.interval is None else " to ".join(map(signed, cause.interval))
             share = signed(cause.contribution) if cause.interval else "unknown"
             others = f" (or {joined(cause.candidates, most=2)})" if cause.candidates else ""
-            rows.append(
-                [
-                    plain_name(self._record, title(cause)),
-                    share,
-                    span,
-                    f"{cause.unusual:.1f}",
-                    cause.description + others,
-                ]
-            )
+            name = plain_name(self._record, title(cause))
+            rows.append([name, share, span, f"{cause.unusual:.1f}", cause.description + others])
         if rest := account.causes[CAUSES_SHOWN:]:
             rows.append([f"{len(rest)} more", signed(sum(cause.contribution or 0 for cause in rest)), "", "", ""])
         if not shared:

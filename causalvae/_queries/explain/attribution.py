@@ -1,6 +1,7 @@
 """Why a column's mean moved, or why one row is odd: the change, shared among the columns where it began."""
 
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +15,7 @@ from causalvae._graph.graph import CausalGraph
 from causalvae._queries.explain.blame import Blame
 from causalvae._queries.explain.changes import novelty
 from causalvae._queries.explain.description import Change
-from causalvae._queries.explain.incident import Incident, Reading, frame_of, given_columns, read_incident
+from causalvae._queries.explain.incident import Incident, Reading, constants_of, frame_of, given_columns, read_incident
 from causalvae._queries.explain.normal import Normal
 from causalvae._queries.explain.shares import Movement, Share, shares_of_change
 from causalvae._queries.interventions import model_of, position_of
@@ -23,6 +24,17 @@ from causalvae._scm.record import Record
 
 _MOST_ROWS = 20_000  # that are run through the model; the change itself is of all
 _NINETY = 1.645
+_DOUBTS = {  # why others may be to blame in place of a named column
+    "open": "The earlier data do not say which way an edge at {name!r} points. The other way round, {others} would be "
+    "blamed as well or instead.",
+    "overruled": "In the result's graph both {name!r} and {others} would have changed. With the edge between them "
+    "reversed one change is enough, so the blame follows that direction.",
+    "following": "{others} followed the change in {name!r} row by row, by a link that the graph lacks. That is counted "
+    "as passing it on, but both may have changed at once.",
+    "doubtful": "The change in {name!r} reaches {others} by a doubtful edge. Without it, that changed too.",
+    "far": "{others} lay far outside anything seen before, so {name!r} may only be passing that change on.",
+    "shared": "The direction between {name!r} and {others} is unknown, and so is each one's share.",
+}
 
 
 @dataclass(frozen=True)
@@ -54,14 +66,17 @@ class Account:
     change: float | None = None
     change_interval: tuple[float, float] | None = None
 
+    @property
+    def has_moved(self) -> bool:
+        return self.change_interval is not None and not self.change_interval[0] <= 0 <= self.change_interval[1]
+
 
 def explain(record: Record, data: Any, target: Any, row: int | None, domain: str | None, reading: Reading) -> Account:
     record, caution = _mended(record)
     whole = read_incident(record, frame_of(data, record, reading), domain)
     whole = whole if row is None else whole.take(np.array([_row_at(row, len(whole.frame))]))
     count, target = len(whole.frame), None if target is None else str(target)
-    constants = record.summaries.baseline.constants if record.summaries and record.summaries.baseline else {}
-    column = None if target is None or target in constants else position_of(target, record)
+    column = None if target is None or target in constants_of(record) else position_of(target, record)
     _check_target(whole, target, column, row)
     incident = whole
     if count > _MOST_ROWS and not record.in_time:
@@ -74,17 +89,15 @@ def explain(record: Record, data: Any, target: Any, row: int | None, domain: str
     if column is not None:
         movement = Movement.of(normal, whole, column)
         ancestors = [node for node in blame.tested if np.isfinite(steps[node])]
-        account, shares = (
-            _with_movement(account, movement, record),
-            shares_of_change(blame, movement, ancestors, account.notes),
-        )
+        account = _with_movement(account, movement, record)
+        shares = shares_of_change(blame, movement, ancestors, account.notes)
     account = _with_causes(account, blame, incident, shares, steps, goal)
     if normal.is_series and not record.timeline:
         account.notes.append(
             "The earlier rows follow from each other, as in a series, so only large changes and strong edges count. "
             "Learning with --time gives a sharper answer."
         )
-    return _with_constants(account, whole, constants, normal)
+    return _with_constants(account, whole, normal)
 
 
 def _mended(record: Record) -> tuple[Record, list[str]]:
@@ -97,9 +110,8 @@ def _mended(record: Record) -> tuple[Record, list[str]]:
     if not (summaries and (mended := summaries.mended)):
         return record, [f"{note} A column may be blamed for what it only passes on; run fit again to allow for that."]
     graph, summaries = with_missing_edges(record.graph, verdict), replace(summaries, baseline=mended.baseline)
-    return replace(record, graph=graph, model=mended.model, summaries=summaries), [
-        f"{note} The answer allows for that."
-    ]
+    record = replace(record, graph=graph, model=mended.model, summaries=summaries)
+    return record, [f"{note} The answer allows for that."]
 
 
 def _with_movement(account: Account, movement: Movement, record: Record) -> Account:
@@ -122,16 +134,12 @@ def _with_causes(
     record, changed = blame.normal.record, blame.changed()
     reaching = [node for node in changed if np.isfinite(steps[node])]
     causes = {node: _described(blame, incident, node, node in changed, goal) for node in blame.tested}
-    for node in blame.calendar & set(changed):
-        kind, words = ("past", "a common factor's past") if node in blame.common else ("calendar", "the calendar")
-        causes[node] = replace(causes[node], changed=[kind], description=words)
     for node, share in shares.items():
-        interval, path = _interval(share.amount, share.error), _path(blame, node, steps)
+        low, high = _interval(share.amount, share.error)
+        interval = low - max(share.unforeseen, 0), high - min(share.unforeseen, 0)  # with and without that part
+        path = _path(blame, node, steps)
         causes[node] = replace(causes[node], contribution=share.amount, interval=interval, path=path)
-    reaching.sort(key=lambda node: _rank(causes[node], account))
-    for node, share in shares.items():  # the interval also takes in what the share would be without that part
-        low, high = causes[node].interval or (0, 0)
-        causes[node] = replace(causes[node], interval=(low - max(share.unforeseen, 0), high - min(share.unforeseen, 0)))
+    reaching.sort(key=lambda node: _rank(shares.get(node), causes[node].unusual, account))
     for node in reaching:
         causes[node] = replace(causes[node], candidates=_candidates(blame, node, goal, account.notes))
     groups = reaching, [node for node in changed if node not in reaching], list(causes)
@@ -139,9 +147,9 @@ def _with_causes(
     return replace(account, causes=ranked, elsewhere=elsewhere, columns=columns)
 
 
-def _with_constants(account: Account, incident: Incident, constants: dict[str, str], normal: Normal) -> Account:
+def _with_constants(account: Account, incident: Incident, normal: Normal) -> Account:
     """Columns that never varied before have no edges, so they can be named but get no share."""
-    share, causes = None if account.change is None else 0.0, account.causes
+    share, causes, constants = None if account.change is None else 0.0, account.causes, constants_of(normal.record)
     departed = [_departure(name, texts, constants[name], normal, share) for name, texts in incident.departures.items()]
     others = sorted((cause for cause in departed if cause.column != account.target), key=lambda cause: -cause.unusual)
     if account.change is None:
@@ -202,13 +210,11 @@ def _check_target(incident: Incident, target: str | None, column: int | None, ro
         raise InputError(f"{where} of the target {target!r}. Add them, name another target, or name none.")
 
 
-def _rank(cause: Cause, account: Account) -> tuple[int, float]:
+def _rank(share: Share | None, unusual: float, account: Account) -> tuple[int, float]:
     """Shares that push the way that the target moved, then other clear shares, then the rest, most unusual first."""
-    (low, high), share = cause.interval or (0, 0), cause.contribution or 0.0
-    if low <= 0 <= high:
-        return 2, -cause.unusual
-    moved = account.change_interval is not None and np.prod(account.change_interval) > 0
-    return int(moved and share * (account.change or 0) < 0), -abs(share)
+    if share is None or abs(share.amount) <= _NINETY * share.error:
+        return 2, -unusual
+    return int(account.has_moved and share.amount * (account.change or 0) < 0), -abs(share.amount)
 
 
 def _path(blame: Blame, node: int, steps: np.ndarray) -> list[str]:
@@ -221,35 +227,20 @@ def _path(blame: Blame, node: int, steps: np.ndarray) -> list[str]:
 
 
 def _candidates(blame: Blame, node: int, goal: int | None, notes: list[str]) -> list[str]:
-    names, normal, name = blame.graph.names, blame.normal, blame.graph.names[node]
-    rivals = blame.rivals(node, goal)
-    if open_ := [names[other] for other, why in rivals.items() if why == "open"]:
-        notes.append(
-            f"The earlier data do not say which way an edge at {name!r} points. The other way round, {listed(open_)} "
-            "would be blamed as well or instead."
-        )
-    if doubtful := [names[other] for other, why in rivals.items() if why == "doubtful"]:
-        notes.append(
-            f"The change in {name!r} reaches {listed(doubtful)} by a doubtful edge. Without it, that changed too."
-        )
-    if shared := [names[other] for other in blame.changed() if other > node and blame.graph.loose[node, other]]:
-        notes.append(f"The direction between {name!r} and {listed(shared)} is unknown, and so is each one's share.")
-    if overruled := [names[sum(pair) - node] for pair in blame.overruled if node in pair]:
-        notes.append(
-            f"In the result's graph both {name!r} and {listed(overruled)} would have changed. With the edge between "
-            "them reversed one change is enough, so the blame follows that direction."
-        )
-    law = blame.laws()[blame.members[node][0]]
-    doubts = np.abs(law.doubt(blame.rows.values)).mean(axis=1)
-    if far := [
-        names[normal.node_of[parent]] for parent, own in zip(law.parents, doubts, strict=True) if own > law.noise
-    ]:
-        notes.append(
-            f"{listed(far)} lay far outside anything seen before, so {name!r} may only be passing that change on."
-        )
+    names, normal, law = blame.graph.names, blame.normal, blame.law(blame.members[node][0])
+    is_far = np.abs(law.doubt(blame.rows.values)).mean(axis=1) > law.noise
+    others = blame.rivals(node, goal) | {
+        "overruled": [sum(pair) - node for pair in blame.overruled if node in pair],
+        "following": [effect for cause, effect in blame.added if blame.graph.reaches(node, cause)],
+        "far": [normal.node_of[parent] for parent in compress(law.parents, is_far)],
+        "shared": [other for other in blame.changed() if other > node and blame.graph.loose[node, other]],
+    }
+    for why in filter(others.get, _DOUBTS):
+        notes.append(_DOUBTS[why].format(name=names[node], others=listed([names[other] for other in others[why]])))
     unseen = (normal.node_of[parent] for parent in law.parents if not blame.rows.seen[parent].any())
-    absent = [names[other] for other in unseen if other < len(normal.record.nodes)]
-    return list(dict.fromkeys([*open_, *overruled, *doubtful, *far, *absent]))
+    absent = [other for other in unseen if other < len(normal.record.nodes)]
+    found = [other for why in _DOUBTS if why != "shared" for other in others[why]]
+    return [names[other] for other in dict.fromkeys(found + absent)]
 
 
 def _described(blame: Blame, incident: Incident, node: int, has_changed: bool, goal: int | None) -> Cause:
@@ -257,20 +248,16 @@ def _described(blame: Blame, incident: Incident, node: int, has_changed: bool, g
     cause = Cause(own.name, None if goal is None else 0.0, blame.unusual(node), hidden=own.hidden)
     if not has_changed:
         return cause
+    if node in blame.calendar:
+        kind, words = ("past", "a common factor's past") if node in blame.common else ("calendar", "the calendar")
+        return replace(cause, changed=[kind], description=words)
     change = Change(blame, incident, node)
     return replace(cause, changed=change.kinds, description=change.description, segment=change.segment)
 
 
 def _departure(name: str, texts: np.ndarray, constant: str, normal: Normal, share: float | None) -> Cause:
-    others = list(dict.fromkeys(texts[texts != ""]))
-    count = int((texts != "").sum())
-    now = others[0] if len(others) == 1 else f"{others[0]} and more"
-    description = f"was always {constant}; now {now} in {counted(count, 'row')}"
-    return Cause(
-        name,
-        share,
-        novelty(texts != "", normal.record.rows, in_series=normal.is_series),
-        None,
-        ["constant"],
-        description,
-    )
+    others = texts[texts != ""]
+    now = others[0] if len(set(others)) == 1 else f"{others[0]} and more"
+    description = f"was always {constant}; now {now} in {counted(len(others), 'row')}"
+    unusual = novelty(texts != "", normal.record.rows, in_series=normal.is_series)
+    return Cause(name, share, unusual, changed=["constant"], description=description)

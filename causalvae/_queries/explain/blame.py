@@ -8,11 +8,12 @@ from itertools import islice, permutations
 import numpy as np
 from scipy.special import logit, ndtri, stdtr
 
-from causalvae._graph.dags import is_dag, steps_to, topological_order
+from causalvae._graph.dags import is_dag, reachable, steps_to, topological_order
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._queries.explain.changes import Finding, examine, novelty
 from causalvae._queries.explain.filling import Filled
 from causalvae._queries.explain.incident import given_columns
+from causalvae._queries.explain.links import shows_link, with_link
 from causalvae._queries.explain.normal import Law, Normal, threshold
 from causalvae._queries.explain.replay import Past
 from causalvae._scm.mechanisms.families import fit_category, fit_number
@@ -33,13 +34,18 @@ def _opened(graph: CausalGraph) -> CausalGraph:
     return replace(graph, edges=tuple(edges))
 
 
+def _causes(dag: np.ndarray, node: int) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(dag[:, node]).tolist())
+
+
 class Blame:
-    """Nodes are positions in the graph. `graph` is the result's, with open edges turned where the new rows say so."""
+    """Nodes are positions in the graph. `graph` is the result's, with edges turned or added as the new rows say."""
 
     def __init__(self, normal: Normal, rows: Filled, pasts: list[Past]) -> None:
-        self.normal, self.rows = normal, rows
+        self.normal, self.rows, self.pasts = normal, rows, pasts
         self.graph = self._opened = _opened(normal.record.graph)
-        self.pasts, self._examined = pasts, dict[tuple[int, tuple[int, ...]], tuple[Law, Finding]]()
+        self._laws = {(v, _causes(self.graph.dag, normal.node_of[v])): law for v, law in normal.laws.items()}
+        self._findings: dict[Law, Finding] = {}
         self.members: dict[int, list[int]] = {}
         for variable in normal.laws:
             self.members.setdefault(normal.node_of[variable], []).append(variable)
@@ -47,38 +53,64 @@ class Blame:
         self.tested = [node for node in sorted(self.members) if node not in untested]
         self.least = threshold(len(self.tested))
         self.overruled: list[tuple[int, int]] = []  # edges that had a direction, and were reversed all the same
+        self.added: list[tuple[int, int]] = []  # edges that only the new rows show
         # The calendar always moves on, and not by chance. It counts as changed only where that moves the target.
         self.calendar = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "calendar")}
         # The same holds for the common factors' past, which is only read off the columns' own.
         self.common = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "common")}
         self.calendar |= self.common
         self.suspects: set[int] = set()  # count as changed on less evidence
-        if normal.is_series and normal.record.verdict is None:
-            self.graph = self._with(self._without_drift())
+        if normal.is_series and not normal.record.graph_is_given:
+            self._drop_drift()
+        self._turn_edges()
+        if not normal.record.graph_is_given:
+            self._add_links()
+
+    def _turn_edges(self) -> None:
         for _ in range(_MOST_SUSPECTS):
             changed = self.changed()[:_MOST_SUSPECTS]
-            rivals = [dag for node in changed for dag in self._turned(node)]
-            best = max(rivals, key=self._saving, default=None)
+            best = max((dag for node in changed for dag in self._turned(node)), key=self._saving, default=None)
             if best is None or self._saving(best) < _BETTER:
                 pair, best = max(self._reversed(changed), key=lambda own: self._saving(own[1]), default=((0, 0), None))
                 if best is None or self._saving(best) < self.least**2 / 2:
                     break
                 self.overruled.append(pair)
-            self.graph = self._with(best)
+            self._adopt(best)
+
+    def _add_links(self) -> None:
+        """A learned graph lacks the links that were faint in normal running. One is added where it saves a change."""
+        normal, names, changed = self.normal, self.graph.names, self.changed()
+        below = np.flatnonzero(reachable(self.arrows())[changed].any(axis=0)).tolist()
+        moved = {node for node in changed + below if node < len(normal.record.nodes)}
+        single = {node: v for node, (v, *others) in self.members.items() if node in moved and not others}
+        numbers = {node: v for node, v in single.items() if not normal.laws[v].levels}
+        for node in (node for node in changed[:_MOST_SUSPECTS] if node in numbers):
+            dag, v = self.graph.dag.copy(), numbers[node]
+            barred = {name for causes, effects in normal.record.barred if names[node] in effects for name in causes}
+            is_free = np.isinf(steps_to(node, dag.T)) & ~dag[:, node] & ~np.isin(names, list(barred))
+            if law := with_link(self.law(v), self.rows, [numbers[other] for other in numbers if is_free[other]]):
+                dag[cause := normal.node_of[law.parents[-1]], node] = True
+                self._laws[v, _causes(dag, node)] = law
+                if not self._has_changed(node, dag):
+                    self._adopt(dag)
+                    self.added.append((cause, node))
+
+    def law(self, variable: int, dag: np.ndarray | None = None) -> Law:
+        causes = _causes(self.graph.dag if dag is None else dag, self.normal.node_of[variable])
+        if (variable, causes) not in self._laws:
+            self._laws[variable, causes] = self._refitted(variable, causes)
+        return self._laws[variable, causes]
 
     def laws(self) -> dict[int, Law]:
         """Causes first."""
-        order = (v for node in topological_order(self.graph.dag) for v in self.members[node])
-        return {
-            v: self.normal.laws[v] if self._is_own(v, self.graph.dag) else self._of(v, self.graph.dag)[0] for v in order
-        }
+        return {v: self.law(v) for node in topological_order(self.graph.dag) for v in self.members[node]}
 
     def finding(self, variable: int) -> Finding:
-        return self._of(variable, self.graph.dag)[1] if self.normal.node_of[variable] in self.tested else Finding()
+        return self._finding(self.law(variable)) if self.normal.node_of[variable] in self.tested else Finding()
 
     def unusual(self, node: int, dag: np.ndarray | None = None) -> float:
-        members, dag = self.members[node], self.graph.dag if dag is None else dag
-        score = max(self._of(v, dag)[1].unusual for v in members)
+        members = self.members[node]
+        score = max(self._finding(self.law(v, dag)).unusual for v in members)
         if (worth := self.normal.independent_rows(members[0], members[0])) < self.normal.record.rows:
             score = -ndtri(max(stdtr(max(worth - 1, 1), -score), 1e-300))  # its usual spread is known from that few
         return min(corrected_z(score, len(members)), _MOST_UNUSUAL)
@@ -94,8 +126,8 @@ class Blame:
             arrows[self.normal.node_of[past.source], self.normal.node_of[past.variable]] = True
         return arrows
 
-    def rivals(self, node: int, target: int | None) -> dict[int, str]:
-        """Nodes that another graph would blame as well or instead, with why that graph is possible."""
+    def rivals(self, node: int, target: int | None) -> dict[str, list[int]]:
+        """Nodes that another graph would blame as well or instead, by why that graph is possible."""
 
         def blamed(dag: np.ndarray, nodes: set[int]) -> set[int]:
             steps = np.zeros(len(dag)) if target is None else steps_to(target, self.arrows(dag))
@@ -111,53 +143,42 @@ class Blame:
         if target is not None:  # those that changed, and that open edges could put above this one
             possible = steps_to(node, self.graph.possible)
             found |= {other: "open" for other in changed - now if np.isfinite(possible[other])}
-        return found
+        return {why: [other for other in found if found[other] == why] for why in ("open", "doubtful")}
 
-    def _without_drift(self) -> np.ndarray:
+    def _drop_drift(self) -> None:
         """Two columns that drift look linked. An edge stays if the independent rows that it rests on still show it."""
         dag, strength = self.graph.dag.copy(), self.graph.matrix("strength")
         for target in np.flatnonzero(dag.any(axis=0)).tolist():
             pruned = self.graph.dag.copy()
             for source in np.flatnonzero(dag[:, target]).tolist():
                 worth = self.normal.independent_rows(self.members[source][0], self.members[target][0])
-                shows = (worth - 2) * -np.log1p(-min(strength[source, target], 0.999)) > self.least**2
+                shows = shows_link(strength[source, target], worth, self.least)
                 pruned[source, target] = shows or worth == self.normal.record.rows
             if self._can_refit(pruned):
                 dag[:, target] = pruned[:, target]
-        return dag
+        self._adopt(dag)
 
     def _has_changed(self, node: int, dag: np.ndarray | None = None) -> bool:
         """A level that was never seen is a change in itself, unless rare ones were always turning up."""
         if node in self.calendar:
             return node in self.suspects
         v = self.members[node][0]
-        is_new = self._new_levels[v] > 0 and not self._rare_levels(node)
+        is_new = "new level" in self.finding(v).scores and not self._rare_levels(v)
         return is_new or self.unusual(node, dag) > (threshold(1) if node in self.suspects else self.least)
 
-    @cached_property
-    def _new_levels(self) -> np.ndarray:
-        levels = np.array([[variable.levels] for variable in self.normal.model.variables])
-        return ((self.rows.values == levels) & (levels > 0)).sum(axis=1)
+    def _rare_levels(self, variable: int) -> int:
+        return len(self.normal.record.model_columns[self.normal.column_of(variable)].pooled)
 
-    def _rare_levels(self, node: int) -> int:
-        return next(len(c.pooled) for c in self.normal.record.model_columns if c.node == self.graph.names[node])
-
-    def _is_own(self, variable: int, dag: np.ndarray) -> bool:
-        node = self.normal.node_of[variable]
-        return bool((dag[:, node] == self.normal.record.graph.dag[:, node]).all())
-
-    def _of(self, variable: int, dag: np.ndarray) -> tuple[Law, Finding]:
-        node = self.normal.node_of[variable]
-        key = variable, tuple(np.flatnonzero(dag[:, node]).tolist())
-        if key not in self._examined:
-            law = self.normal.laws[variable] if self._is_own(variable, dag) else self._refitted(*key)
-            finding = examine(law, self.rows, self._categories(node, law))
-            if self._new_levels[variable]:
-                is_new = self.rows.values[variable, self.rows.seen[variable]] == law.levels
-                score = novelty(is_new, law.rows, self._rare_levels(node), self.normal.is_series)
+    def _finding(self, law: Law) -> Finding:
+        if law not in self._findings:
+            v = law.mechanism.child
+            finding = examine(law, self.rows, self._categories(self.normal.node_of[v], law))
+            is_new = self.rows.values[v, self.rows.seen[v]] == law.levels
+            if law.levels and is_new.any():
+                score = novelty(is_new, law.rows, self._rare_levels(v), self.normal.is_series)
                 finding = replace(finding, scores=finding.scores | {"new level": score})
-            self._examined[key] = law, finding
-        return self._examined[key]
+            self._findings[law] = finding
+        return self._findings[law]
 
     def _categories(self, node: int, law: Law) -> list[int]:
         """Those that may mark a segment. One that the node may act on goes with its noise even in normal running."""
@@ -173,7 +194,7 @@ class Blame:
         mechanisms = [normal.laws[v].mechanism for v in (variable, *parents)]
         linear = all(len(m.mean.terms) == 1 for m in mechanisms if isinstance(m, NumberMechanism))
         if isinstance(own, NumberMechanism):
-            fitted = fit_number(normal.many, variable, parents, own.warp is not None, linear, keep=True)
+            fitted = fit_number(normal.many, variable, parents, own.warp is not None, linear)
         else:
             fitted = fit_category(normal.many, variable, parents, linear)
         return Law(normal, fitted.mechanism, refitted=True)
@@ -190,9 +211,8 @@ class Blame:
         return True
 
     def _turned(self, node: int) -> Iterator[np.ndarray]:
-        return islice(
-            filter(self._can_refit, self.graph.others(node) if self.graph.loose[node].any() else ()), _MOST_RIVALS
-        )
+        others = self.graph.others(node) if self.graph.loose[node].any() else ()
+        return islice(filter(self._can_refit, others), _MOST_RIVALS)
 
     def _reversed(self, changed: list[int]) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
         """Each edge between two changed nodes reversed, with their parents pooled (Shachter 1986).
@@ -213,12 +233,8 @@ class Blame:
     def _pruned(self, node: int) -> Iterator[np.ndarray]:
         """The graph without each doubtful edge that carries this node's change."""
         below = np.isfinite(steps_to(node, self.graph.dag.T))
-        ends = (
-            (self.graph.position[e.source], self.graph.position[e.target])
-            for e in self.graph.edges
-            if e.support == "doubtful"
-        )
-        for source, target in islice((pair for pair in ends if below[pair[0]]), _MOST_RIVALS):
+        doubtful = (self.graph.matrix("support", "") == "doubtful") & below[:, None]
+        for source, target in np.argwhere(doubtful)[:_MOST_RIVALS]:
             dag = self.graph.dag.copy()
             dag[source, target] = False
             yield from filter(self._can_refit, [dag])
@@ -228,18 +244,20 @@ class Blame:
 
         An arrow costs what the earlier data said against it. Both are in twice the log odds.
         """
-        costs = [
-            [min(self.unusual(node, own), self.least) ** 2 for own in (None, dag)] for node in self._differing(dag)
-        ]
-        return float(np.sum(costs, axis=0) @ [1, -1] + self._against[self.graph.dag].sum() - self._against[dag].sum())
+        nodes = self._differing(dag)
+        now, then = (
+            sum(min(self.unusual(node, own), self.least) ** 2 for node in nodes) + self._against[own].sum()
+            for own in (self.graph.dag, dag)
+        )
+        return float(now - then)
 
     @cached_property
     def _against(self) -> np.ndarray:
         chance = np.clip(np.nan_to_num(self.normal.record.graph.matrix("p_arrow"), nan=0.5), 0.5, _SURE)
         return np.maximum(2 * logit(chance).T - _BETTER, 0)  # every turn must save that much in any case
 
-    def _with(self, dag: np.ndarray) -> CausalGraph:
+    def _adopt(self, dag: np.ndarray) -> None:
         names, edges = self.graph.names, {frozenset((edge.source, edge.target)): edge for edge in self.graph.edges}
         arrows = ((names[source], names[target]) for source, target in np.argwhere(dag))
         kept = (replace(edges.get(frozenset(pair), Edge(*pair)), source=pair[0], target=pair[1]) for pair in arrows)
-        return replace(self.graph, edges=tuple(kept))
+        self.graph = replace(self.graph, edges=tuple(kept))

@@ -20,6 +20,8 @@ _SPREAD_MISFIT = 0.05  # of a spread, and three times that for each deviation by
 _LEEWAY = 1.5  # about what ranks gain over a mean, in standard errors, under noise as heavy as Student's t₃
 _FREE = 1e3  # the prior size of a term that the new rows alone are to settle
 
+_ByVariable = dict[int, np.ndarray]
+
 
 def novelty(is_new: np.ndarray, normal_rows: int, rare_levels: int = 0, in_series: bool = False) -> float:
     """The normal score of meeting something new so often, at the Good–Turing rate. In a series, a run counts once."""
@@ -66,25 +68,22 @@ def examine(law: Law, rows: Filled, categories: Sequence[int] = ()) -> Finding:
     extra = (_ROW_DOUBT**2 * doubt**2 + from_gaps**2).sum(axis=0)
     # A residual goes with a parent that was inferred or is read with noise, and that must not be taken for a slope.
     inexact = rows.inferred | {noise.variable for noise in law.normal.model.reading_noise}
-    parents = [parent for parent in law.parents if parent not in inexact]
-    lines = {parent: law.inside(values).line(parent, False) for parent in parents}
-    lines |= {parent: values[parent][None] for parent in parents if not law.normal.model.variables[parent].levels}
+    lines = {parent: law.line(values, parent) for parent in law.parents if parent not in inexact}
     codes = {own: np.where(rows.seen[own], rows.values[own], -1)[used].astype(int) for own in categories}
     findings, smoothed = [], guessed or bool(rows.inferred & set(law.parents))
     for k in range(law.levels == 2, max(law.levels, 1)):
         errors = np.vstack([law.errors(values, mean[k], unit[k]), shared[shared.any(axis=1)] / unit[k]])
-        if parents != law.parents or guessed:
+        if inexact & set(law.parents) or guessed:
             errors = np.broadcast_to(errors.mean(axis=1, keepdims=True), errors.shape)
         residual = (outputs(values[v], law.levels)[k] - mean[k]) / unit[k]
-        tests = _Tests(residual, unit[k], 1 + extra / unit[k] ** 2, errors, law.usual[k], bool(law.levels))
-        findings.append(replace(tests.finding(law, lines, mean[k], smoothed, codes), output=k))
+        tests = _Tests(law, residual, unit[k], 1 + extra / unit[k] ** 2, errors, law.usual[k])
+        findings.append(replace(tests.finding(lines, mean[k], smoothed, codes), output=k))
     best = max(findings, key=lambda finding: finding.unusual)
     scores = {kind: corrected_z(score, len(findings)) for kind, score in best.scores.items() if kind != "outliers"}
+    scores["outliers"] = best.scores["outliers"]
     if law.levels:
         chance = np.where(doubt.any(axis=0) | gaps.any(axis=0), 1, mean[values[v].astype(int), np.arange(used.sum())])
         scores["outliers"] = corrected_z(ndtri(max(chance.min(), 1 / law.rows) / 2), used.sum() * law.levels / 2)
-    else:
-        scores["outliers"] = best.scores["outliers"]
     if used.sum() == 1:
         scores = {"level": scores["outliers"]}
     scores = {kind: corrected_z(score, len(scores)) for kind, score in scores.items()}
@@ -95,21 +94,14 @@ def examine(law: Law, rows: Filled, categories: Sequence[int] = ()) -> Finding:
 class _Tests:
     """Generalised least squares on one output's residuals, whose covariance is diag(variance) + errorsᵀ · errors."""
 
+    law: Law
     residual: np.ndarray
     unit: np.ndarray
     variance: np.ndarray
     errors: np.ndarray
     usual: Usual
-    is_level: bool
 
-    def finding(
-        self,
-        law: Law,
-        lines: dict[int, np.ndarray],
-        mean: np.ndarray,
-        smoothed: bool,
-        categories: dict[int, np.ndarray],
-    ) -> Finding:
+    def finding(self, lines: _ByVariable, mean: np.ndarray, smoothed: bool, categories: _ByVariable) -> Finding:
         """`smoothed` residuals have lent some of their spread to an inferred variable."""
         count, ones = len(self.residual), np.ones((1, len(self.residual)))
         inflation = design_effect(self.usual.persistence, count) ** 0.5
@@ -128,28 +120,26 @@ class _Tests:
         responses, ratio, segment = dict[int, float](), 1.0, None
         if count >= _FEWEST_FOR_SHAPE:
             if categories:
-                segment = self._segment(law, categories, tamed, inflation)
+                segment = self._segment(categories, tamed, inflation)
                 scores["segment"] = segment.score if segment else 0.0
             left = self.residual - self._middle(self.residual)
             if lines:
                 responses, left = self._responses(lines, left)
                 responses = {parent: score / inflation for parent, score in responses.items()}
                 scores["response"] = max(responses.values(), default=0.0)
-            if not self.is_level and (sure := self.variance < 1.1).sum() >= _FEWEST_FOR_SHAPE:
-                ratio, score = self._spread(left[sure], law, abs(mean.mean()) * bool(law.parents), inflation)
+            if not self.law.levels and (sure := self.variance < 1.1).sum() >= _FEWEST_FOR_SHAPE:
+                ratio, score = self._spread(left[sure], abs(mean.mean()) * bool(self.law.parents), inflation)
                 scores["spread"] = 0.0 if smoothed and ratio < 1 else score
         error = max(1 / precision - 1 / (1 / self.variance).sum(), 0) / max(self.usual.deviation, 0.1) ** 2
         return Finding(scores, float(level), float(error), ratio, responses, segment)
 
-    def _segment(
-        self, law: Law, categories: dict[int, np.ndarray], tamed: np.ndarray, inflation: float
-    ) -> Segment | None:
+    def _segment(self, categories: _ByVariable, tamed: np.ndarray, inflation: float) -> Segment | None:
         def scores(variable: int, levels: np.ndarray) -> np.ndarray:
             terms = 1.0 * (categories[variable] == levels[:, None])
             weights = self._weights(terms, self.errors)
             found = np.array([self._score(row, row @ term, tamed) for row, term in zip(weights, terms, strict=True)])
-            if variable not in (*law.parents, DOMAIN):  # the normal rows may have hidden a weak edge from it
-                before = law.rows * (law.normal.drawn[variable] == levels[:, None]).mean(axis=1)
+            if variable not in (*self.law.parents, DOMAIN):  # the normal rows may have hidden a weak edge from it
+                before = self.law.rows * (self.law.normal.drawn[variable] == levels[:, None]).mean(axis=1)
                 found /= np.sqrt(1 + terms.sum(axis=1) / np.maximum(before, 1))
             return found / inflation
 
@@ -164,24 +154,24 @@ class _Tests:
 
     def _tamed(self, residual: np.ndarray) -> np.ndarray:
         """With mean zero in normal running. Where the model's error outweighs the noise, ranks mean nothing."""
-        if self.is_level:
+        if self.law.levels:
             return residual
         share = 1 / (self.variance + (self.errors**2).sum(axis=0) / 4)
         return share * (self.usual.tamed(residual + self.usual.mean) - self.usual.tamed_mean) + (1 - share) * residual
 
     def _middle(self, residual: np.ndarray) -> float:
-        return float(residual.mean() if self.is_level else np.median(residual) + self.usual.mean)
+        return float(residual.mean() if self.law.levels else np.median(residual) + self.usual.mean)
 
     def _score(self, weights: np.ndarray, precision: float, tamed: np.ndarray) -> float:
         """Rare events leave a residual little variance but far from normal, which Bernstein's inequality allows for."""
         score, heaviest = abs(weights @ tamed) / max(precision, 1e-12) ** 0.5, np.abs(weights).max()
-        bound = np.abs(tamed).max() if self.is_level else 3.0
+        bound = np.abs(tamed).max() if self.law.levels else 3.0
         own = (weights**2 * self.variance).sum() / max(precision, 1e-12)  # the noise's share of the variance
         variance = 1 - own + own * self.usual.tamed_deviation**2
         bernstein = score / np.sqrt(variance + bound * heaviest / max(precision, 1e-12) ** 0.5 * score / 3 + 1e-12)
-        return float(bernstein if self.is_level else max(score, bernstein))
+        return float(bernstein if self.law.levels else max(score, bernstein))
 
-    def _responses(self, lines: dict[int, np.ndarray], left: np.ndarray) -> tuple[dict[int, float], np.ndarray]:
+    def _responses(self, lines: _ByVariable, left: np.ndarray) -> tuple[dict[int, float], np.ndarray]:
         """The parents whose slopes changed, by forward selection, and what is left of the residual after them."""
         terms = np.vstack(list(lines.values())) / self.unit
         owners = np.repeat(list(lines), [len(line) for line in lines.values()])
@@ -189,7 +179,7 @@ class _Tests:
         while len(scores) < len(lines):
             # A wider residual is judged in its own units, in which the model's errors are so much the smaller.
             wider = max(np.subtract(*np.quantile(left / np.sqrt(self.variance), [0.75, 0.25])) / 1.349, 1)
-            wider = 1 if self.is_level else wider
+            wider = 1 if self.law.levels else wider
             tamed, loose = self._tamed(left / wider), _FREE * free / np.abs(free).max(axis=1, keepdims=True)
             tamed = tamed / max((tamed / np.sqrt(self.variance)).std() / max(self.usual.tamed_deviation, 0.1), 1)
             weights = self._weights(terms, np.vstack([self.errors / wider, loose]))
@@ -208,9 +198,9 @@ class _Tests:
             left -= self._middle(left)
         return scores, left
 
-    def _spread(self, left: np.ndarray, law: Law, moved: float, inflation: float) -> tuple[float, float]:
+    def _spread(self, left: np.ndarray, moved: float, inflation: float) -> tuple[float, float]:
         size = np.abs(self.usual.tamed(left + self.usual.mean)).mean() / max(self.usual.size, 1e-3)
-        chance = (self.usual.size_deviation / max(self.usual.size, 1e-3)) ** 2 * (1 / len(left) + 1 / law.rows)
+        chance = (self.usual.size_deviation / max(self.usual.size, 1e-3)) ** 2 * (1 / len(left) + 1 / self.law.rows)
         error = np.sqrt(chance * inflation**2 + (_SPREAD_MISFIT * (1 + 3 * moved)) ** 2)
         wider = np.log(max(size, 1)) - np.log1p(self.errors.var(axis=1).sum()) / 2
         return float(left.std() / max(self.usual.deviation, 1e-3)), float(max(wider, 1 - size, 0) / error)

@@ -17,8 +17,8 @@ class Change:
     def __init__(self, blame: Blame, incident: Incident, node: int) -> None:
         self._blame, self._normal, self._incident = blame, blame.normal, incident
         variable = max(blame.members[node], key=lambda member: blame.finding(member).unusual)
-        self._finding, self._law = blame.finding(variable), blame.laws()[variable]
-        self._position, self._is_block = self._position_of(variable), len(blame.members[node]) > 1
+        self._finding, self._law = blame.finding(variable), blame.law(variable)
+        self._position, self._is_block = blame.normal.column_of(variable), len(blame.members[node]) > 1
 
     @cached_property
     def kinds(self) -> list[str]:
@@ -39,7 +39,7 @@ class Change:
         record = self._normal.record
         if found.variable == DOMAIN:
             return {record.settings.get("domain") or "domain": [record.domains[level] for level in found.levels]}
-        name = record.columns[self._position_of(found.variable)].name
+        name = record.columns[self._normal.column_of(found.variable)].name
         return {name: [self._level_name(found.variable, level) for level in found.levels]}
 
     @property
@@ -68,8 +68,7 @@ class Change:
             return f"level, {where}"
         what = "level"
         if self._law.levels:
-            variable = self._law.mechanism.child
-            what = f"share of {self._level_name(variable, self._shown_output)}"
+            what = f"share of {self._level_name(self._law.mechanism.child, self._shown_output)}"
         sign = 1 if self._shown_output == self._finding.output else -1
         return f"{what} {self._amount(sign * found.inside)} {where}, {self._amount(sign * found.outside)} elsewhere"
 
@@ -92,15 +91,9 @@ class Change:
             return f"{100 * standard:+.1f} points"
         return f"{standard * self._normal.unit_of(self._position):+.3g}"
 
-    def _position_of(self, variable: int) -> int:
-        name = self._blame.graph.names[self._normal.node_of[variable]]
-        return next(at for at, column in enumerate(self._normal.record.model_columns) if column.node == name)
-
     def _user_level(self, variable: int, code: int) -> int:
-        coding = self._normal.model.coding
-        codec = coding.nodes[coding.node_of_column[self._position_of(variable)]]
-        return int(codec.decode(np.array([[code]], float))[0, 0])
+        return int(self._normal.codec_of(variable).decode(np.array([[code]], float))[0, 0])
 
     def _level_name(self, variable: int, code: int) -> str:
-        levels = self._normal.record.model_columns[self._position_of(variable)].levels
+        levels = self._normal.record.model_columns[self._normal.column_of(variable)].levels
         return levels[self._user_level(variable, code)] if code < len(levels) else "a new level"

@@ -1,6 +1,6 @@
 """A user's new rows, matched to a result: its columns, the levels that it never saw, and what used to be constant."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,18 +9,18 @@ import pandas as pd
 
 from causalvae._data.columns.cells import Cells, as_number, is_gap_word, missing_codes
 from causalvae._data.columns.coding import Numbers
-from causalvae._data.frames import encode_domains, labels_in, level_named, own_columns
+from causalvae._data.frames import labels_in, level_named, own_columns
 from causalvae._data.read.inputs import TEXT, is_path, read_source
 from causalvae._data.read.source import column_names
 from causalvae._data.table import Table
 from causalvae._data.time.timeline import Given, History
-from causalvae._errors import InputError, listed, matching, unknown_name
+from causalvae._errors import InputError, listed, matching
 from causalvae._queries.explain.filling import Filled, fill
 from causalvae._queries.explain.normal import Normal
 from causalvae._queries.explain.replay import Past
 from causalvae._queries.impute.fill import read_like_learned
 from causalvae._queries.interventions import model_of
-from causalvae._queries.new_rows import model_table
+from causalvae._queries.new_rows import domain_of_rows, missing_in, model_table
 from causalvae._scm.mechanisms.mechanism import apply_readings
 from causalvae._scm.record import Record
 from causalvae._settings import Settings
@@ -94,6 +94,10 @@ def given_columns(record: Record, kind: str) -> dict[int, Given]:
     return {column: given for column, given in added if given.kind == kind}
 
 
+def constants_of(record: Record) -> dict[str, str]:
+    return record.summaries.baseline.constants if record.summaries and record.summaries.baseline else {}
+
+
 def frame_of(data: Any, record: Record, reading: Reading) -> pd.DataFrame:
     """A Series or a dict of single values is one row."""
     if isinstance(data, pd.Series):
@@ -109,31 +113,30 @@ def frame_of(data: Any, record: Record, reading: Reading) -> pd.DataFrame:
 
 
 def read_incident(record: Record, frame: pd.DataFrame, domain: str | None) -> Incident:
-    model_of(record)
+    model_of(record)  # refuses a result that has none
     if not len(frame):
         raise InputError("The new data have no rows.")
     wanted = {*(column.name for column in own_columns(record.columns)), record.settings.get("domain")}
     if in_index := [name for name in frame.index.names if name is not None and name in wanted and name not in frame]:
         frame = frame.reset_index(in_index)
     label_of, names = labels_in(frame, record.columns), column_names(frame.columns, "the table")
-    missing = tuple(record.settings.get("missing", ()))
-    codes = missing_codes(missing, {*label_of, *names}, strict=False)
-    known, new_levels = frame.copy(deep=False), {}
+    codes = missing_codes(missing_in(record), {*label_of, *names}, strict=False)
+    known, new_levels, notes = frame.copy(deep=False), {}, []
     for position, column in enumerate(record.columns):
         if column.levels and column.name in label_of:
             levels, label = (*column.levels, *column.pooled), label_of[column.name]
-            texts = _texts_unlike(
-                frame[label], codes[column.name], lambda t, own=levels: level_named(t, own) is not None
-            )
+            texts = _texts_unlike(frame[label], codes[column.name], _is_level, levels)
             if (texts != "").any():
                 known[label], new_levels[position] = frame[label].astype(object).mask(texts != ""), texts
-    domains, notes = _domains(record, frame, domain)
-    table = model_table(record, known, domains if record.domains else None)
-    baseline = record.summaries.baseline if record.summaries else None
-    constants, departures = baseline.constants if baseline else {}, dict[str, np.ndarray]()
+    if record.domains and domain is None and record.settings.get("domain") not in set(map(str, frame.columns)):
+        domain, advice = record.domains[0], "--from-domain (domain= in Python) names another"
+        notes.append(f"The rows were compared with the reference domain, {domain!r}; {advice}.")
+    table = model_table(record, known, domain_of_rows(record, frame, domain))
+    domains = np.zeros(len(frame), int) if table.domain_of_row is None else table.domain_of_row
+    constants, departures = constants_of(record), dict[str, np.ndarray]()
     for name, label in zip(names, frame.columns, strict=True):
         if name in constants:
-            texts = _texts_unlike(frame[label], codes[name], lambda text, own=constants[name]: _same(text, own))
+            texts = _texts_unlike(frame[label], codes[name], _same, constants[name])
             departures |= {name: texts} if (texts != "").any() else {}
     expected = {*label_of.values(), *constants, *(record.settings.get(key) for key in ("domain", "id"))}
     expected |= {name for pattern in record.settings.get("ignore", ()) for name in matching(pattern, names)}
@@ -144,9 +147,7 @@ def read_incident(record: Record, frame: pd.DataFrame, domain: str | None) -> In
     if absent := [column.name for at, column in enumerate(record.columns) if empty[at] and at not in new_levels]:
         notes.append(f"The new data have no values of {listed(absent)}. A change there may be put down to its effects.")
     if any(empty[column] for column in given_columns(record, "past")):
-        notes.append(
-            "The new data lack some earlier steps that the model looks back to. Add the rows just before them."
-        )
+        notes.append("The new data lack some earlier steps that the model needs. Add the rows just before them.")
     return Incident(frame, _with_levels_shrunk(table, record), domains, new_levels, departures, tuple(notes), table)
 
 
@@ -154,9 +155,8 @@ def _with_levels_shrunk(table: Table, record: Record) -> np.ndarray:
     """A subject's level is a mean of residuals. From fewer rows than usual it is noisier, and that part goes back."""
     values, timeline, model = table.values.copy(), record.timeline, model_of(record)
     if timeline and table.subject_of_row is not None:
-        extra = np.maximum(
-            1 / np.bincount(table.subject_of_row)[table.subject_of_row] - timeline.subjects / record.rows, 0
-        )
+        visits = np.bincount(table.subject_of_row)[table.subject_of_row]
+        extra = np.maximum(1 / visits - timeline.subjects / record.rows, 0)
         for column, given in given_columns(record, "level").items():
             own, source = (model.coding.nodes[model.coding.node_of_column[at]] for at in (column, given.source))
             if isinstance(own, Numbers) and isinstance(source, Numbers):
@@ -165,29 +165,18 @@ def _with_levels_shrunk(table: Table, record: Record) -> np.ndarray:
     return values
 
 
-def _texts_unlike(series: pd.Series, missing: set[str], is_known: Any) -> np.ndarray:
+def _texts_unlike(series: pd.Series, missing: set[str], is_known: Callable[[str, Any], bool], known: Any) -> np.ndarray:
     cells = Cells.of(series, missing)
-    texts = ["" if is_known(text) or is_gap_word(text) else text for text in cells.texts]
+    texts = ["" if is_known(text, known) or is_gap_word(text) else text for text in cells.texts]
     return np.array([*texts, ""], dtype=object)[cells.codes]
+
+
+def _is_level(text: str, levels: Sequence[str]) -> bool:
+    return level_named(text, levels) is not None
 
 
 def _same(text: str, constant: str) -> bool:
     one, other = as_number(text), as_number(constant)
     if one is not None and other is not None:
         return bool(np.isclose(one, other, rtol=1e-9, atol=0))
-    return level_named(text, [constant]) is not None or level_named(constant, [text]) is not None
-
-
-def _domains(record: Record, frame: pd.DataFrame, domain: str | None) -> tuple[np.ndarray, list[str]]:
-    column = record.settings.get("domain")
-    if domain is not None:
-        if not record.domains:
-            raise InputError("This result was learned without domains. Drop the domain.")
-        if str(domain) not in record.domains:
-            raise unknown_name("domain", str(domain), record.domains)
-        return np.full(len(frame), record.domains.index(str(domain))), []
-    if record.domains and column in set(map(str, frame.columns)):
-        return encode_domains(frame, str(column), record.domains), []
-    advice = "--from-domain (domain= in Python) names another"
-    notes = [f"The rows were compared with the reference domain, {name!r}; {advice}." for name in record.domains[:1]]
-    return np.zeros(len(frame), int), notes
+    return _is_level(text, [constant]) or _is_level(constant, [text])

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from causalvae._data.columns.coding import Numbers
+from causalvae._data.columns.coding import Levels, Numbers
 from causalvae._scm.checks.baseline import PowerLaw, Usual, design_effect, predicted, usual_residuals
 from causalvae._scm.mechanisms.mechanism import Mechanism, NumberMechanism, apply_readings
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample
@@ -82,9 +82,16 @@ class Normal:
     def variable_of(self, column: int) -> int:
         return self.model.coding.members[self.model.coding.node_of_column[column]][0]
 
+    def codec_of(self, variable: int) -> Numbers | Levels:
+        return self.model.coding.nodes[self.model.coding.positions.tolist().index(self.node_of[variable])]
+
+    def column_of(self, variable: int) -> int:
+        """Of a block, the first."""
+        return int(self.codec_of(variable).columns[0])
+
     def unit_of(self, column: int) -> float:
         """The change in a number column for one standard unit of its variable; 1 for a category."""
-        codec = self.model.coding.nodes[self.model.coding.node_of_column[column]]
+        codec = self.codec_of(self.variable_of(column))
         return float(codec.loadings[0, 0] * codec.scale[0]) if isinstance(codec, Numbers) else 1.0
 
     def decoded(self, node: int, values: np.ndarray) -> np.ndarray:
@@ -94,11 +101,9 @@ class Normal:
             replace(r, variable=members.index(r.variable)) for r in self.model.readings if r.variable in members
         )
         own = apply_readings(readings, values[[*members, DOMAIN]], undo=True)[:-1]
-        return (
-            np.where(codec.levels > own.T, codec.decode(own % codec.levels), np.nan)
-            if codec.levels
-            else codec.decode(own)
-        )
+        if codec.levels:
+            return np.where(codec.levels > own.T, codec.decode(own % codec.levels), np.nan)
+        return codec.decode(own)
 
     def independent_rows(self, one: int, other: int) -> float:
         """What the normal rows are worth for the covariance of two variables (Bartlett 1935).
@@ -109,11 +114,6 @@ class Normal:
             return self.record.rows
         persistence = self.baseline.persistence[one] * self.baseline.persistence[other]
         return self.record.rows / design_effect(persistence, self.record.rows)
-
-    def rows_behind(self, variable: int) -> int:
-        """How many rows of normal running showed it."""
-        column = self.model.coding.nodes[self.model.coding.positions.tolist().index(self.node_of[variable])].columns[0]
-        return max(self.record.rows - (self.record.gaps[column] if column < len(self.record.gaps) else 0), 5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +126,7 @@ class Law:
     normal: Normal
     mechanism: Mechanism
     refitted: bool = False  # to drawn rows, for another graph
+    link: tuple[int, float] | None = None  # one more parent, which acts only from outside its range, and its slope
 
     @cached_property
     def levels(self) -> int:
@@ -133,7 +134,7 @@ class Law:
 
     @cached_property
     def parents(self) -> list[int]:
-        return list(self.mechanism.parents)
+        return [*self.mechanism.parents, self.link[0]] if self.link else list(self.mechanism.parents)
 
     @cached_property
     def parent_levels(self) -> np.ndarray:
@@ -141,20 +142,18 @@ class Law:
 
     @cached_property
     def usual(self) -> tuple[Usual, ...]:
-        saved = self.normal.baseline.usual[self.mechanism.child] if self.normal.baseline and not self.refitted else ()
-        drawn = self.normal.many.values if self.refitted else self.normal.drawn
-        if saved:
+        saved = self.normal.baseline.usual[self.mechanism.child] if self.normal.baseline else ()
+        if saved and not self.refitted:
             return saved
-        own = self.normal.baseline.usual[self.mechanism.child] if self.normal.baseline else ()
-        persistence = own[-1].persistence if own else 0.0  # drawn rows have no history
-        return tuple(
-            replace(each, persistence=persistence)
-            for each in usual_residuals(self.mechanism, self.normal.as_read(drawn))
-        )
+        drawn = self.normal.as_read(self.normal.many.values if self.refitted else self.normal.drawn)
+        persistence = saved[-1].persistence if saved else 0.0  # drawn rows have no history
+        return tuple(replace(each, persistence=persistence) for each in usual_residuals(self.mechanism, drawn))
 
     @cached_property
     def rows(self) -> int:
-        return self.normal.rows_behind(self.mechanism.child)
+        """How many rows of normal running showed it."""
+        record, column = self.normal.record, self.normal.column_of(self.mechanism.child)
+        return max(record.rows - (record.gaps[column] if column < len(record.gaps) else 0), 5)
 
     @cached_property
     def is_power_law(self) -> bool:
@@ -184,6 +183,11 @@ class Law:
         taken[self.parents] = np.where(levels, own * (own < levels), own if self.levels else np.clip(own, low, high))
         taken[DOMAIN] = values[DOMAIN]
         return Sample(self.normal.model.variables, taken)
+
+    def line(self, values: np.ndarray, parent: int) -> np.ndarray:
+        """Terms × rows: a number as it is, or the indicators of a category."""
+        is_category = self.normal.model.variables[parent].levels
+        return self.inside(values).line(parent, False) if is_category else values[parent][None]
 
     def beyond(self, values: np.ndarray) -> np.ndarray:
         """What parents outside the data add."""
@@ -244,34 +248,35 @@ class Law:
             outer, inner = predicted(self.mechanism, self.inside(values))[0].reshape(2, 2, -1).mean(axis=2)
             step = (ends - centre) / 2
             slopes[:, place] = np.where(np.abs(step) > 1e-6, (outer - inner) / (step + 1e-12), self.slopes[place])
+        if self.link:
+            slopes[:, -1] = self.link[1]
         return slopes
 
     @cached_property
     def _slope_doubt(self) -> np.ndarray:
         """Noise in a cause flattens its slope, at most by the gap to the reverse regression's (Frisch's bounds)."""
         size = np.abs(self.slopes)
-        if self.is_linear_gaussian:
-            return _LINE_DOUBT * size
-        gap = np.minimum(self.noise**2 * self.parent_precision.diagonal() / np.maximum(size, 1e-9), _MOST_DOUBT)
-        return np.maximum(gap, _LINE_DOUBT * size if self.is_straight else np.maximum(size, 1 / _MOST_DOUBT))
+        doubt = _LINE_DOUBT * size if self.is_straight else np.maximum(size, 1 / _MOST_DOUBT)
+        if not self.is_linear_gaussian:
+            gap = self.noise**2 * self.parent_precision.diagonal() / np.maximum(size, 1e-9)
+            doubt = np.maximum(doubt, np.minimum(gap, _MOST_DOUBT))
+        if self.link:  # it was measured out there
+            doubt[-1] = _LINE_DOUBT * abs(self.link[1])
+        return doubt
 
     def errors(self, values: np.ndarray, mean: np.ndarray, unit: np.ndarray) -> np.ndarray:
         """Directions × rows: ways in which the fitted mean may be wrong, each one standard error long, in `unit`s.
 
         They are those of a regression on more terms than were kept, so rows unlike the normal ones are judged gently.
         """
+        moved = (mean - self._at_rest[0].mean()) / unit
         if self.is_power_law:  # its rounding and its noise grow with it
-            return np.vstack(
-                [np.full(len(mean), self.rows**-0.5), (mean - self._at_rest[0].mean()) * self.noise / unit]
-            )
-        fitted = self._error_root @ self._terms(values) / unit
-        return np.vstack([fitted, _MISFIT * (mean - self._at_rest[0].mean()) / unit * (not self.levels)])
+            return np.vstack([np.full(len(mean), self.rows**-0.5), moved * self.noise])
+        return np.vstack([self._error_root @ self._terms(values) / unit, _MISFIT * moved * (not self.levels)])
 
     def _terms(self, values: np.ndarray) -> np.ndarray:
-        sample, numbers = (
-            self.inside(values),
-            [p for p, k in zip(self.parents, self.parent_levels, strict=True) if not k],
-        )
+        sample = self.inside(values)
+        numbers = [parent for parent in self.parents if not sample.variables[parent].levels]
         parts = [np.ones((1, sample.rows)), values[numbers], sample.line(DOMAIN, False)]
         parts += [sample.line(parent, False) for parent in self.parents if parent not in numbers]
         parts += [sample.cosines(parent)[1 : 2 if self.is_straight else 6] for parent in numbers]

@@ -41,7 +41,7 @@ class Trace:
         left, responses = values[v] - mean, {}
         changed = finding.responding if finding.scores.get("response", 0) > least else []
         if changed:
-            lines = [_line(law, values, parent) for parent in changed]
+            lines = [law.line(values, parent) for parent in changed]
             design = np.vstack([np.ones(len(left)), *lines])
             weights = least_squares(design.T, left, unit**-2).coefficients
             parts = np.split(weights[1:], np.cumsum([len(line) for line in lines])[:-1])
@@ -66,24 +66,18 @@ class Trace:
         return self.law.beyond(values) + (self.passed_on(values).sum(axis=0) if self.passed.any() else 0)
 
     def response(self, values: np.ndarray) -> np.ndarray | float:
-        return sum(change @ _line(self.law, values, parent) for parent, change in self.responses.items())
+        return sum(change @ self.law.line(values, parent) for parent, change in self.responses.items())
 
     def run(self, values: np.ndarray, normal: "Restored | None" = None) -> np.ndarray:
         times, law = values.shape[1] // len(self.noise), self.law
-        off, noise, rest = np.zeros(1, bool), np.tile(self.noise, times), np.tile(self.rest, times)
+        off, offset = (normal.where, normal.offset) if normal else (np.zeros(1, bool), 0.0)
+        noise, rest = np.tile(self.noise, times), np.tile(self.rest, times)
         if normal:
-            off = normal.where
             noise = np.where(off, np.tile(normal.noise, len(noise) // len(normal.noise)), noise)
         drawn = law.mechanism.from_noise(law.inside(values), noise)
         if law.levels:
             return np.where(rest & ~off, law.levels, drawn)
-        return (
-            drawn + self.carried(values) + np.where(off, normal.offset if normal else 0, rest + self.response(values))
-        )
-
-
-def _line(law: Law, values: np.ndarray, parent: int) -> np.ndarray:
-    return law.inside(values).line(parent, False) if law.normal.model.variables[parent].levels else values[parent][None]
+        return drawn + self.carried(values) + np.where(off, offset, rest + self.response(values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,11 +144,8 @@ def shapley(
         orders = list(permutations(range(len(players))))
     else:
         tries = int(np.clip(_MOST_ROWS // (4 * count * len(players)), 1, _ORDERS))
-        orders = [
-            tuple(order[::way])
-            for order in (rng.permutation(len(players)).tolist() for _ in range(tries))
-            for way in (1, -1)
-        ]
+        drawn = [tuple(rng.permutation(len(players)).tolist()) for _ in range(tries)]
+        orders = [order[::way] for order in drawn for way in (1, -1)]
     place: dict[frozenset[int], int] = {}
     for order in orders:
         for size in range(len(order) + 1):

@@ -45,7 +45,7 @@ class Movement:
         if persistence and not column.levels:  # drawn rows have no history
             variance = max(variance, normal.unit_of(position) ** 2)
         new_variance = now[k].var() if seen.sum() >= _ROWS_FOR_VARIANCE and not persistence else variance
-        parts = (new_variance, int(seen.sum())), (variance, normal.rows_behind(v))
+        parts = (new_variance, int(seen.sum())), (variance, normal.laws[v].rows)
         error = sum(own * design_effect(persistence, rows) / rows for own, rows in parts) ** 0.5
         return cls(position, k, float(before[k]), float(now[k].mean() - before[k]), float(error))
 
