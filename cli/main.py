@@ -135,7 +135,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that the terminal's encoding lacks
     # torch and numba create a great many lasting objects as they load. Sweeping those again and again, and once
     # more at exit, would take a large part of a short run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     try:
         status = run(sys.argv[1:])
         if sys.stdout:

@@ -4,7 +4,7 @@ import numpy as np
 
 from causalvae._stats.ranks import mid_ranks
 
-_COLLINEAR = 1e-9  # the squared length that is left of a direction among columns of length 1
+COLLINEAR = 1e-9  # the squared length that is left of a direction among columns of length 1
 
 
 def indicators(codes: np.ndarray, levels: int) -> np.ndarray:
@@ -49,7 +49,7 @@ def orthonormal(columns: np.ndarray, reference: np.ndarray | None = None) -> np.
     """
     scaled = columns / (np.linalg.norm(columns if reference is None else reference, axis=0) + 1e-300)
     squares, axes = np.linalg.eigh(scaled.T @ scaled)
-    live = squares > _COLLINEAR
+    live = squares > COLLINEAR
     return scaled @ (axes[:, live] / np.sqrt(squares[live]))
 
 

@@ -5,15 +5,17 @@ indicators it is Pearson's test of a contingency table. For a conditional test t
 within subjects, see `_scm/checks/independence.py`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.sparse import csc_array
 from scipy.special import chdtrc
 
-from causalvae._stats.bases import orthonormal
+from causalvae._stats.bases import COLLINEAR, orthonormal
 from causalvae._stats.groups import centred
 from causalvae._stats.regression import least_squares, with_constant
+
+_BATCH = 100_000  # numbers, which stay in the cache
 
 
 def dependence_test(one: np.ndarray, other: np.ndarray, given: np.ndarray | None = None) -> float:
@@ -32,9 +34,13 @@ class Blocks:
     """
 
     def __init__(self, blocks: Sequence[np.ndarray], groups: np.ndarray | None = None) -> None:
-        seen = np.array([~np.isnan(block).any(axis=1) for block in blocks])
-        whitened = [_whitened(block, own, groups) for block, own in zip(blocks, seen, strict=True)]
-        self.seen = seen.astype(np.float32)  # blocks × rows
+        whitened: list[np.ndarray] = [np.empty(0)] * len(blocks)
+        self.seen = np.empty((len(blocks), len(blocks[0])), np.float32)  # blocks × rows
+        for batch in _alike(blocks):
+            stack = np.array([blocks[at].T for at in batch], float)
+            self.seen[batch] = seen = ~np.isnan(stack).any(axis=1)
+            for at, block in zip(batch, _whitened(stack, seen, groups), strict=True):
+                whitened[at] = block
         self.features = np.vstack(whitened)  # functions × rows: mean 0 and variance 1, and 0 in a gap
         self.widths = np.array([len(block) for block in whitened])
         self.owner = np.repeat(np.arange(len(blocks)), self.widths)
@@ -56,11 +62,26 @@ class Blocks:
         return np.asarray(self._membership[:, chosen] @ (other._membership @ squares.T).T, float)
 
 
-def _whitened(block: np.ndarray, seen: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    shown = block[seen] - block[seen][:1]  # a constant is now exactly 0
-    if not len(shown):
-        return np.zeros((0, len(block)), np.float32)
-    axes = orthonormal(shown - shown.mean(axis=0) if groups is None else centred(shown, groups[seen]), shown)
-    whitened = np.zeros((axes.shape[1], len(block)), np.float32)
-    whitened[:, seen] = axes.T * np.sqrt(len(shown))
-    return whitened
+def _alike(blocks: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    """The positions of blocks of one width, a few at a time. One by one, small blocks take several times as long."""
+    widths = np.array([block.shape[1] for block in blocks])
+    for width in np.unique(widths):
+        alike = np.flatnonzero(widths == width)
+        yield from np.array_split(alike, min(len(alike), 1 + len(alike) * width * len(blocks[0]) // _BATCH))
+
+
+def _whitened(stack: np.ndarray, seen: np.ndarray, groups: np.ndarray | None) -> list[np.ndarray]:
+    """`stack` is blocks × functions × rows. Each block keeps as many functions as its rank."""
+    shown, counts = seen[:, None], seen.sum(axis=1)[:, None, None]
+    stack = stack - np.take_along_axis(stack, shown.argmax(axis=2, keepdims=True), 2)  # a constant is now exactly 0
+    stack = np.where(shown, stack, 0)
+    stack /= np.linalg.norm(stack, axis=2, keepdims=True) + 1e-300
+    if groups is None or not groups.any():
+        stack -= shown * stack.sum(axis=2, keepdims=True) / np.maximum(counts, 1)
+    else:
+        columns = np.where(shown, stack, np.nan).reshape(-1, len(groups)).T
+        stack = np.nan_to_num(centred(columns, groups).T.reshape(stack.shape))
+    squares, axes = np.linalg.eigh(stack @ stack.swapaxes(1, 2))
+    live = squares > COLLINEAR
+    turned = (axes * np.sqrt(counts / np.where(live, squares, np.inf)[:, None])).swapaxes(1, 2) @ stack
+    return [block[own] for block, own in zip(turned.astype(np.float32), live, strict=True)]
