@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 Progress = Callable[[str, float | None], None]  # the stage in words, and the share of it done if known
+_QUICKLY_DESCRIBED = 500  # nodes, whose chances, checks and curves take about two seconds
 
 
 class Monitor:
@@ -42,6 +43,10 @@ class Monitor:
         if self.stopped_by is None and self._deadline is not None and time.monotonic() > self._deadline:
             self._stop("time limit")
         return self.stopped_by is not None
+
+    def hurries(self, nodes: int) -> bool:
+        """Whether the run has stopped on a table so wide that even describing its graph must be cut short."""
+        return nodes > _QUICKLY_DESCRIBED and self.should_stop()
 
     def _stop(self, cause: Literal["time limit", "interrupt"]) -> None:
         stage = (self._outer_stage or self._stage).partition(";")[0]

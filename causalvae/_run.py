@@ -24,16 +24,13 @@ from causalvae._scm.checks.residuals import check_model
 from causalvae._scm.checks.verdict import Verdict, judge
 from causalvae._scm.lines import with_lines
 from causalvae._scm.record import Fit
-from causalvae._scm.summaries import keep_resample, summarise
+from causalvae._scm.summaries import Summaries, keep_resample, spreads_of, summarise
 from causalvae._settings import DEFAULT_METHOD, Settings
 
 if TYPE_CHECKING:
     from causalvae._discovery.bootstrap import Bootstrap
     from causalvae._io.graphs.drawing import Drawing
     from causalvae._scm.checks.residuals import Checks
-    from causalvae._scm.summaries import Summaries
-
-_QUICKLY_CHECKED = 1000  # nodes, whose checks take about a second; those of 3000 take nine
 
 
 def run(
@@ -136,18 +133,16 @@ def _described(
     table, whole = job.coded.in_columns(learned, fit)
     if not with_summaries:
         return table, whole, None, None
+    if monitor.stopped_by and monitor.hurries(len(learned.nodes)):
+        return table, whole, Summaries(spreads_of(table), ()), None
     monitor.report("Checking the model")
-    checks = check_model(learned, fit) if _has_time_to_check(learned, monitor) else None
+    checks = check_model(learned, fit)
     summaries = summarise(table, whole, stability.kept if stability else ())
     if verdict and verdict.contradicted:
         fuller = Given(job.method.name, job.method.settings, with_missing_edges(fit.graph, verdict))
         mended = job.coded.in_columns(learned, fuller.fit(job.table, job.constraints, monitor))[1]
         summaries = replace(summaries, mended=Mended.of(table, mended))
     return table, whole, summaries, checks
-
-
-def _has_time_to_check(table: Table, monitor: Monitor) -> bool:
-    return monitor.stopped_by is None or len(table.nodes) <= _QUICKLY_CHECKED
 
 
 def _why_stopped(monitor: Monitor) -> str:

@@ -36,7 +36,7 @@ class State:
     table_nodes: int  # of the whole table
     settings: DagGnnSettings
     monitor: Monitor
-    rng: np.random.Generator
+    rng: np.random.Generator  # for the gaps' draws, which belong to the table: a seed that moved them would move links
     everything: Data  # all rows
     scorer: Scorer  # on as many of them as the stages can afford
     graph: Graph
@@ -55,7 +55,7 @@ class State:
         cls, table: Table, table_nodes: int, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor
     ) -> "State":
         """With only the required edges, and the domains pooled."""
-        rng, everything = np.random.default_rng(settings.seed), Data.of(table, constraints)
+        rng, everything = np.random.default_rng(0), Data.of(table, constraints)
         data = everything.take(slice(HELD_ROWS)).pooled()
         scorer = Scorer(data, gaussian_draw(data, rng), settings.mechanism == "linear", settings.min_strength or 0.0)
         graph = parents_of(data.constraints.required)

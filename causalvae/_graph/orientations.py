@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import exp
 
 import numpy as np
+from scipy.special import expit
 
 from causalvae._graph.graph import DRAWS
 
@@ -18,8 +19,16 @@ _UNLIKELY = 0.05  # a turn under this chance counts at face value, which spares 
 class Orientations:
     """In the order of `np.argwhere(dag)`."""
 
+    dag: np.ndarray
     chance: np.ndarray  # that each edge points as in the DAG
     reversals: np.ndarray  # draws × edges
+
+    def seen_from(self, dag: np.ndarray) -> "Orientations":
+        """The same draws, for another DAG with these links."""
+        place = {(min(edge), max(edge)): at for at, edge in enumerate(np.argwhere(self.dag).tolist())}
+        own = [place[min(edge), max(edge)] for edge in np.argwhere(dag).tolist()]
+        turned = ~self.dag[dag]
+        return Orientations(dag, np.abs(turned - self.chance[own]), self.reversals[:, own] ^ turned)
 
 
 def draw_orientations(
@@ -35,10 +44,15 @@ def draw_orientations(
     sweeps = 1 if hurried else int(np.clip(_UPDATES // max(len(free), 1), *_SWEEPS))
     chain, rng = _Chain(dag, equivalent, collider_cost), np.random.default_rng(0)
     kept, history, odds = np.zeros(len(free)), np.zeros((sweeps, len(edges)), bool), log_odds.tolist()
-    turned = [False] * len(edges)
+    turned, alone = [False] * len(edges), expit(-log_odds)
+    # An unlikely turn that makes no collider has the same chance in every state, and mostly needs no look at the graph.
+    steady = np.where((alone < _UNLIKELY) & ~(equivalent | equivalent.T)[dag], alone, np.inf).tolist()
     for sweep in range(-(sweeps // 4), sweeps if free else 0):  # the first are a burn-in
         stays = []
         for edge, luck in zip(free, rng.random(len(free)).tolist(), strict=True):
+            if luck >= steady[edge] and not turned[edge]:
+                stays.append(1 - steady[edge])
+                continue
             source, target = edges[edge][::-1] if turned[edge] else edges[edge]
             turn, happened = chain.update(source, target, -odds[edge] if turned[edge] else odds[edge], luck)
             stays.append(turn if turned[edge] else 1 - turn)
@@ -46,9 +60,9 @@ def draw_orientations(
         if sweep >= 0:
             kept += stays
             history[sweep] = turned
-    chance = 1 / (1 + np.exp(-np.maximum(log_odds, 0)))
+    chance = 1 - alone
     chance[free] = kept / sweeps  # the mean of the conditional chances is far steadier than the share of draws
-    return Orientations(chance, history[np.arange(DRAWS) * sweeps // DRAWS])
+    return Orientations(dag, chance, history[np.arange(DRAWS) * sweeps // DRAWS])
 
 
 class _Chain:

@@ -16,7 +16,7 @@ from causalvae._scm.mechanisms.shifts import means_by_domain
 
 _FEWEST_ROWS_TOGETHER = 5
 _SPARSITY = 10.3  # with `log n`, chance pays for one absent edge in 30,000 at 1000 rows, and for fewer beyond
-_COARSE_TIES = 0.15  # the chance that two rows are equal
+NO_TIES, ROUNDED, _COARSE_TIES = 0.0002, 0.002, 0.15  # chances that two rows are equal
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,12 +141,19 @@ class Data:
         return np.asarray(self.intervened.any(axis=0))
 
     @cached_property
+    def value_counts(self) -> list[np.ndarray]:
+        rows = (self.as_read[members[0], :LEADING_ROWS] for members in self.coding.members)
+        return [np.unique(row[~np.isnan(row)], return_counts=True)[1] for row in rows]
+
+    @cached_property
+    def ties(self) -> np.ndarray:
+        """For each node, the chance that two rows are equal."""
+        return np.array([own @ (own - 1) / max(own.sum(), 1) ** 2 for own in self.value_counts])
+
+    @cached_property
     def coarse(self) -> np.ndarray:
         """The nodes that are categories, or numbers with so many ties that no smooth noise describes them."""
-        rows = (self.as_read[members[0], :LEADING_ROWS] for members in self.coding.members)
-        counts = [np.unique(row[~np.isnan(row)], return_counts=True)[1] for row in rows]
-        tied = [count @ (count - 1) > _COARSE_TIES * count.sum() ** 2 for count in counts]
-        return self.is_category | tied
+        return np.asarray(self.is_category | (self.ties > _COARSE_TIES))
 
     @cached_property
     def rows_together(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """From any graph to its fitted model, with the weight and strength of each edge."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -7,34 +8,30 @@ from threadpoolctl import threadpool_limits
 
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.table import Column, Table, columns_by_node, graph_nodes
-from causalvae._graph.dags import Graph, Parents, dag_of, parents_of, topological_order
+from causalvae._graph.dags import Graph, dag_of, parents_of, topological_order
 from causalvae._graph.graph import CausalGraph
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
 from causalvae._scm.all_rows import Refit, refit_on_all_rows
 from causalvae._scm.data import Data
-from causalvae._scm.latent.gaps import Gaussian, first_draw, lines_with_gaps, redraw
+from causalvae._scm.latent.gaps import Gaussian, first_draw, lines_with_gaps, redraw, rounded_as_seen
 from causalvae._scm.latent.hidden import Completed, Linearised, curved_pairs
 from causalvae._scm.mechanisms.adaptors import Adaptors
 from causalvae._scm.mechanisms.mechanism import Mechanism
-from causalvae._scm.mechanisms.sample import DOMAIN
-from causalvae._scm.mechanisms.terms import lines
 from causalvae._scm.mechanisms.weights import edge_weights
 from causalvae._scm.model import SCM
 from causalvae._scm.record import Fit, Training
 from causalvae._scm.score import Scorer
-from causalvae._stats.gram import partial_r_squared
 
 SAMPLE_ROWS = 4000  # choose the terms of mechanisms that are not linear, for time's sake
 HELD_ROWS = 20_000  # the most that a score holds, for memory's sake; further rows are read a few at a time
 EM_ROUNDS = 2
 _SWEEPS = 4
-_OPTIMISM = 0.25  # about the degrees of freedom in a unit of complexity
 
 
 def mechanisms_of(scorer: Scorer, graph: Graph) -> tuple[Mechanism, ...]:
     order = topological_order(dag_of(graph))
-    return tuple(fit.mechanism for node in order for fit in scorer.fit(node, graph[node], keep=True))
+    return tuple(mechanism for node in order for mechanism in scorer.mechanisms(node, graph[node]))
 
 
 def fit(graph: CausalGraph, table: Table, linear: bool = False, seed: int = 0, monitor: Monitor | None = None) -> Fit:
@@ -90,8 +87,8 @@ def named(found: Fit, names: list[str]) -> Fit:
 
 def fitted(graph: Graph, scorer: Scorer, everything: Data, monitor: Monitor) -> Refit:
     """Mechanisms and strengths. Rows beyond the score's may add or delete the edges that knowledge leaves free."""
-    fits = (fit for node, parents in enumerate(graph) for fit in scorer.fit(node, parents, keep=True))
-    sampled = Refit(graph, {fit.mechanism.child: fit.mechanism for fit in fits}, strengths(scorer, graph))
+    mechanisms = {mechanism.child: mechanism for mechanism in mechanisms_of(scorer, graph)}
+    sampled = Refit(graph, mechanisms, strengths(scorer, graph))
     if scorer.data.rows == everything.rows:
         return sampled
     return refit_on_all_rows(sampled, scorer, scorer.data.with_rows_of(everything), monitor)
@@ -135,25 +132,27 @@ def joined(table: Table, parts: list[np.ndarray], fits: list[Fit]) -> Fit:
 
 
 def gaussian_draw(data: Data, rng: np.random.Generator) -> np.ndarray:
-    """From the normal distribution fitted by EM, which assumes no graph."""
-    if not data.missing.any():
-        return data.values
+    return next(gaussian_draws(data, rng)) if data.missing.any() else data.values
+
+
+def gaussian_draws(data: Data, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """The values with ever new draws in their gaps, from the normal distribution fitted by EM. It assumes no graph."""
     gaussian = Gaussian.fit(np.vstack(lines_with_gaps(data.variables, data.values)))
-    return first_draw(data.variables, data.values, gaussian, rng)
+    while True:
+        yield rounded_as_seen(first_draw(data.variables, data.values, gaussian, rng), data.values)
 
 
 def redrawn(scorer: Scorer, graph: Graph, rng: np.random.Generator, start: np.ndarray | None = None) -> Scorer:
     """One step of stochastic EM: a scorer whose gaps are drawn under the graph's mechanisms."""
     data, filled = scorer.data, scorer.sample.values if start is None else start
-    return scorer.on(
-        data, redraw(data.variables, mechanisms_of(scorer, graph), filled, data.modelled_gaps, _SWEEPS, rng)
-    )
+    filled = redraw(data.variables, mechanisms_of(scorer, graph), filled, data.modelled_gaps, _SWEEPS, rng)
+    return scorer.on(data, rounded_as_seen(filled, data.values))
 
 
 def strengths(scorer: Scorer, graph: Graph) -> np.ndarray:
     matrix = np.zeros((len(graph), len(graph)))
     for node, parents in enumerate(graph):
-        matrix[sorted(parents), node] = _strengths_into(scorer, node, parents)
+        matrix[sorted(parents), node] = scorer.strengths(node, parents)
     return matrix
 
 
@@ -162,34 +161,9 @@ def drop_weak(scorer: Scorer, graph: Graph, floor: float) -> Graph:
     kept = list(graph)
     for node in range(len(graph)):
         while parents := sorted(kept[node]):
-            strength = np.where(
-                scorer.data.constraints.required[parents, node], 1, _strengths_into(scorer, node, kept[node])
-            )
+            strength = np.where(scorer.data.constraints.required[parents, node], 1, scorer.strengths(node, kept[node]))
             if strength.min() >= floor:
                 break
             at_once = max((strength < floor).sum() // 3, 1)  # or a crowded family would take thousands of fits
             kept[node] -= {parents[at] for at in np.argsort(strength, kind="stable")[:at_once]}
     return tuple(kept)
-
-
-def _strengths_into(scorer: Scorer, node: int, parents: Parents) -> np.ndarray:
-    """In the order of the sorted parents."""
-    whole, rows = scorer.family(node, parents), scorer.sample_for(node).rows
-    coded = scorer.data.coding.nodes[node]
-    if whole.linear_gaussian and not whole.by_domain and coded.size == 1 and not coded.levels:
-        return _partial_r_squared(scorer, node, parents, whole.warped)
-    others = [scorer.family(node, parents - {parent}) for parent in sorted(parents)]
-    # Parameters beyond an edge's first gain something by chance, which is taken off.
-    lost = [o.deviance - whole.deviance - _OPTIMISM * (whole.complexity - o.complexity - np.log(rows)) for o in others]
-    if len(parents) == 1 and scorer.data.coarse[node] and not coded.levels:
-        # With no parent, a transform can follow the ties of a count so closely that no regression beats it.
-        lost = [max(lost[0], scorer.gains(node, frozenset()).add[min(parents)])]
-    return -np.expm1(-np.maximum(lost, 0) / rows)
-
-
-def _partial_r_squared(scorer: Scorer, node: int, parents: Parents, warped: bool) -> np.ndarray:
-    sample, members = scorer.sample_for(node), scorer.data.coding.members
-    blocks = [lines(sample, members[parent], warped) for parent in sorted(parents)]
-    rows = np.vstack([*blocks, sample.line(DOMAIN, False), sample.target(members[node][0], warped)])
-    rows -= rows.mean(axis=1, keepdims=True)
-    return partial_r_squared(rows @ rows.T, [len(block) for block in blocks])

@@ -1,4 +1,4 @@
-"""The local score: each node's penalised likelihood given a set of parents, and the screening of which sets to fit."""
+"""The local score: each node's penalised likelihood given a set of parents, and each parent's part in it."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -10,17 +10,19 @@ import numpy as np
 from causalvae._graph.dags import Graph, Parents
 from causalvae._scm.data import Data
 from causalvae._scm.mechanisms.families import fit_category, fit_number
-from causalvae._scm.mechanisms.mechanism import Fitted, NumberMechanism
+from causalvae._scm.mechanisms.mechanism import Fitted, Mechanism, NumberMechanism
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample
-from causalvae._stats.gram import inverse_root
+from causalvae._scm.mechanisms.terms import lines
+from causalvae._scm.screening import Screening
+from causalvae._stats.gram import partial_r_squared
 
-_PROBES = 5  # of a number
 Scales = tuple[tuple[bool, ...], ...]  # for each node, whether it is fitted on normal scores, on own scales, or both
 _KEPT_RESIDUALS = 10_000_000  # numbers
 _FEWEST_TO_NARROW = 6
 _WORK_PER_PAIR, _USUAL_WORK, _WORK_PER_NODE = 22_000, 8e6, 200_000  # about microseconds
 _SMALL_GRAPH = 10  # nodes
 _CLEAR_PREFERENCE = 0.02  # in score per row
+_OPTIMISM = 0.25  # about the degrees of freedom in a unit of complexity
 
 
 class Score(Protocol):
@@ -31,73 +33,6 @@ class Score(Protocol):
 
 def gain(score: Score, before: Graph, after: Graph) -> float:
     return score.total(before) - score.total(after)
-
-
-class Screening:
-    def __init__(self, sample: Sample, node_of_variable: np.ndarray, linear: bool) -> None:
-        self._sample, self._linear = sample, linear
-        self._levels = {
-            node: variable.levels for node, variable in zip(node_of_variable.tolist(), sample.variables, strict=False)
-        }
-        self._products: dict[int, np.ndarray] = {}
-        blocks = [
-            sample.probes(variable)[: None if sample.variables[variable].levels else 1 if linear else _PROBES]
-            for variable in range(len(node_of_variable))
-        ]
-        features, domain = np.vstack(blocks), sample.probes(DOMAIN)
-        self._features = features - features @ domain.T @ domain if len(domain) else features
-        self._sizes = np.einsum("fr,fr->f", self._features, self._features)
-        self._owner = np.repeat(node_of_variable, [len(block) for block in blocks])
-        self._own = [np.flatnonzero(self._owner == node) for node in range(node_of_variable[-1] + 1)]
-
-    def add_gains(self, node: int, parents: frozenset[int], residual: np.ndarray) -> np.ndarray:
-        """What adding each node as a parent would gain, in twice the log-likelihood."""
-        rows = self._sample.rows
-        if self._levels[node]:
-            residual = residual[1:]
-        elif not self._linear:
-            residual = np.vstack([np.clip(residual, -4, 4), np.sqrt(np.abs(residual))])
-        residual = residual - residual.mean(axis=1, keepdims=True)
-        residual /= np.sqrt(np.einsum("or,or->o", residual, residual))[:, None] + 1e-9
-        agreement, left = self._features @ residual.T.astype(np.float32), self._sizes
-        if parents:
-            given, root, projection, left = self._given(parents)
-            agreement = agreement - projection.T @ (root @ agreement[given])
-        explained = np.maximum(agreement**2 / np.maximum(left, 1e-3)[:, None] - 2 / rows, 0).sum(axis=1)
-        # Between categories of many levels, what chance leaves above that allowance adds up too.
-        by_chance = 0.5 * np.maximum(len(residual) * np.bincount(self._owner) - 2 * _PROBES, 0) / rows
-        return (-rows * np.log1p(-np.clip(np.bincount(self._owner, explained) - by_chance, 0, 0.99))).astype(np.float32)
-
-    def delete_gains(self, node: int, parents: frozenset[int]) -> dict[int, float]:
-        """What deleting each parent would lose, in the same units."""
-        if not parents:
-            return {}
-        _, root, projection, left = self._given(parents)
-        target = self._own[node][: max(self._levels[node] - 1, 1)]
-        weights, at, gains = root.T @ projection[:, target] / np.sqrt(np.maximum(left[target], 1e-4)), 0, {}
-        for parent in sorted(parents):
-            span = slice(at, at := at + len(self._own[parent]))
-            lost = inverse_root(root[:, span].T @ root[:, span]) @ weights[span]
-            gains[parent] = self._sample.rows * float(np.log1p((lost**2).sum()))
-        return gains
-
-    def explained(self, node: int, by: frozenset[int]) -> float:
-        """The share of a node's variance that others explain."""
-        own = self._own[node][: max(self._levels[node] - 1, 1)]
-        return float(np.clip(1 - self._given(by)[3][own].mean(), 0, 1)) if by else 0.0
-
-    def _given(self, parents: frozenset[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The parents' features, their whitening, every feature's projection on them, and what that leaves."""
-        given = np.concatenate([self._own[parent] for parent in sorted(parents)])
-        products = np.concatenate([self._products_of(parent) for parent in sorted(parents)])
-        root = inverse_root(products[:, given] + 1e-4 * np.eye(len(given)))
-        projection = root.astype(np.float32) @ products
-        return given, root, projection, self._sizes - np.einsum("gf,gf->f", projection, projection)
-
-    def _products_of(self, node: int) -> np.ndarray:
-        if node not in self._products:
-            self._products[node] = self._features[self._own[node]] @ self._features.T
-        return self._products[node]
 
 
 class Family(NamedTuple):
@@ -128,7 +63,8 @@ class Scorer:
             for node in np.flatnonzero(data.ever_intervened & ~data.intervened.all(axis=0)).tolist()
         }
         self._gains: dict[tuple[int, Parents], Gains] = {}
-        self._residuals: dict[tuple[int, Parents], np.ndarray] = {}  # of recent fits
+        self._recent: dict[tuple[int, Parents], list[Fitted]] = {}
+        self._strengths: dict[tuple[int, Parents], np.ndarray] = {}
         self._screenings: dict[int, Screening] = {}
         self.scales = scales or ((False,) if linear else (False, True),) * data.nodes
         self.work = 0.0  # a count of the arithmetic done, which unlike the clock is the same in every run
@@ -168,7 +104,7 @@ class Scorer:
         for node, parents in enumerate(graph):
             child, inputs = self.data.coding.members[node][0], self._inputs(parents)
             if parents and not self.data.variables[child].levels and len(self._scales_for(node, child, inputs)) > 1:
-                own, warped = (fit_number(self.sample_for(node), child, inputs, w, False, False) for w in (False, True))
+                own, warped = (fit_number(self.sample_for(node), child, inputs, w, False) for w in (False, True))
                 preference[node] = (own.score - warped.score) / self.sample.rows
         usual = bool(np.sign(preference).sum() > 0)
         against = preference * (-1 if usual else 1) > _CLEAR_PREFERENCE
@@ -195,8 +131,10 @@ class Scorer:
         """The rows in which the node was left to its mechanism."""
         return self._natural.get(node, self.sample)
 
-    def fit(self, node: int, parents: Parents, keep: bool = False) -> list[Fitted]:
+    def _fits(self, node: int, parents: Parents) -> list[Fitted]:
         """Each of the node's variables given the parents and the node's earlier variables."""
+        if (node, parents) in self._recent:
+            return self._recent[node, parents]
         members, sample, fits = self.data.coding.members[node], self.sample_for(node), []
         for at, child in enumerate(members):
             inputs = self._inputs(parents) + members[:at]
@@ -204,13 +142,16 @@ class Scorer:
                 fits.append(fit_category(sample, child, inputs, self.linear))
             else:
                 scales = self._scales_for(node, child, inputs)
-                options = [fit_number(sample, child, inputs, warped, self.linear, keep) for warped in scales]
+                options = [fit_number(sample, child, inputs, warped, self.linear) for warped in scales]
                 fits.append(replace(min(options, key=lambda fit: fit.score), work=sum(fit.work for fit in options)))
-        return fits
+        if len(self._recent) * self.sample.rows > _KEPT_RESIDUALS:
+            del self._recent[next(iter(self._recent))]
+        self._recent[node, parents] = [replace(fit, residual=fit.residual.astype(np.float32)) for fit in fits]
+        return self._recent[node, parents]
 
     def family(self, node: int, parents: Parents) -> Family:
         if (node, parents) not in self._families:
-            fits = self.fit(node, parents)
+            fits = self._fits(node, parents)
             deviance, complexity = sum(fit.deviance for fit in fits), sum(fit.complexity for fit in fits)
             means = [fit.mechanism.mean.terms for fit in fits if isinstance(fit.mechanism, NumberMechanism)]
             self._families[node, parents] = Family(
@@ -222,9 +163,6 @@ class Scorer:
                 by_domain=any(term.kind == "by-domain" for terms in means for term in terms),
             )
             self.work += sum(fit.work for fit in fits)
-            self._residuals[node, parents] = np.vstack([fit.residual for fit in fits], dtype=np.float32)
-            if len(self._residuals) * self.sample.rows > _KEPT_RESIDUALS:
-                del self._residuals[next(iter(self._residuals))]
         return self._families[node, parents]
 
     def score(self, node: int, parents: Parents) -> float:
@@ -237,9 +175,36 @@ class Scorer:
     def residual(self, node: int, parents: Parents) -> np.ndarray:
         """Outputs × rows."""
         self.family(node, parents)
-        if (residual := self._residuals.get((node, parents))) is None:
-            return np.vstack([fit.residual for fit in self.fit(node, parents)])
-        return residual
+        return np.vstack([fit.residual for fit in self._fits(node, parents)])
+
+    def mechanisms(self, node: int, parents: Parents) -> list[Mechanism]:
+        return [fit.mechanism for fit in self._fits(node, parents)]
+
+    def strengths(self, node: int, parents: Parents) -> np.ndarray:
+        """The share of what the node's other parents leave that each one explains, in their sorted order."""
+        if (node, parents) not in self._strengths:
+            whole, coded = self.family(node, parents), self.data.coding.nodes[node]
+            is_line = whole.linear_gaussian and not whole.by_domain and coded.size == 1 and not coded.levels
+            self._strengths[node, parents] = (self._partial_r_squared if is_line else self._refitted)(node, parents)
+        return self._strengths[node, parents]
+
+    def _partial_r_squared(self, node: int, parents: Parents) -> np.ndarray:
+        sample, members, warped = self.sample_for(node), self.data.coding.members, self.family(node, parents).warped
+        blocks = [lines(sample, members[parent], warped) for parent in sorted(parents)]
+        rows = np.vstack([*blocks, sample.line(DOMAIN, False), sample.target(members[node][0], warped)])
+        rows -= rows.mean(axis=1, keepdims=True)
+        return partial_r_squared(rows @ rows.T, [len(block) for block in blocks])
+
+    def _refitted(self, node: int, parents: Parents) -> np.ndarray:
+        """The same from the likelihood lost without each, less what its further parameters gain by chance."""
+        whole, rows = self.family(node, parents), self.sample_for(node).rows
+        others = [self.family(node, parents - {parent}) for parent in sorted(parents)]
+        by_chance = [_OPTIMISM * (whole.complexity - other.complexity - np.log(rows)) for other in others]
+        lost = np.array([other.deviance - whole.deviance for other in others]) - by_chance
+        if len(parents) == 1 and self.data.coarse[node] and not self.data.is_category[node]:
+            # With no parent, a transform can follow the ties of a count so closely that no regression beats it.
+            lost = np.maximum(lost, self.gains(node, frozenset()).add[min(parents)])
+        return np.asarray(-np.expm1(-np.maximum(lost, 0) / rows))
 
     def gains(self, node: int, parents: Parents) -> Gains:
         if (node, parents) not in self._gains:

@@ -104,12 +104,7 @@ def keep_resample(fit: Fit) -> Resample | None:
 
 def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ()) -> Summaries:
     """Of the reference domain. An edge has no curve if it joins a vector-valued node or is seldom seen."""
-    sample, written = fit.completed(Rows(table).sample(MOST_ROWS)), table.as_written()
-    spreads = {
-        column.name: _spread(written, position)
-        for position, column in enumerate(table.columns)
-        if column.kind == "number" and not np.isnan(table.values[:, position]).all()
-    }
+    sample, written, spreads = fit.completed(Rows(table).sample(MOST_ROWS)), table.as_written(), spreads_of(table)
     if fit.model is None:
         return Summaries(spreads, ())
     values = sample.values if sample.domain_of_row is None else sample.values[sample.domain_of_row == 0]
@@ -125,6 +120,15 @@ def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ())
     return Summaries(
         spreads, tuple(curves), kept, Moments.of(table), Baseline.of(without_strays(written)[0], fit.model)
     )
+
+
+def spreads_of(table: Table) -> dict[str, Spread]:
+    written = table.as_written()
+    return {
+        column.name: _spread(written, position)
+        for position, column in enumerate(table.columns)
+        if column.kind == "number" and not np.isnan(table.values[:, position]).all()
+    }
 
 
 def _spread(table: Table, position: int) -> Spread:

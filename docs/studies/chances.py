@@ -15,7 +15,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import causalvae as cv
-from causalvae._discovery.directions import cues, marks, trust
+from causalvae._discovery.directions import cues, links, trust
 from causalvae._discovery.directions.evidence import ArrowEvidence
 from causalvae._graph.dags import dag_of
 
@@ -44,20 +44,20 @@ class Part:
 
 
 def learned(kind, table, frame, is_right, is_linked):
-    parts, signs_of_links = [], marks.signs_of_links
+    parts, signs_of_links = [], links.signs_of_links
 
     def recording(state, refit, evidence):
-        dag, links = dag_of(refit.graph), signs_of_links(state, refit, evidence)
+        dag, signs = dag_of(refit.graph), signs_of_links(state, refit, evidence)
         own = np.array([*state.table.nodes, *[None] * state.data.hidden])[state.data.coding.positions]
         names = {at: name for at, name in enumerate(own) if name in frame}
         pairs = [(names.get(a), names.get(b)) for a, b in np.argwhere(dag)]
         known = ([np.nan if None in pair else judge(*pair) for pair in pairs] for judge in (is_right, is_linked))
         parts.append(
-            (set(names.values()), Part(kind, table, dag, evidence, links, *(np.array(k, float) for k in known)))
+            (set(names.values()), Part(kind, table, dag, evidence, signs, *(np.array(k, float) for k in known)))
         )
-        return links
+        return signs
 
-    with patch.object(marks, "signs_of_links", recording):
+    with patch.object(links, "signs_of_links", recording):
         cv.learn(frame)
     # Parts that were joined and learned again count once.
     return [part for at, (own, part) in enumerate(parts) if not any(own <= later for later, _ in parts[at + 1 :])]

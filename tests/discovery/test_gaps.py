@@ -102,3 +102,22 @@ def test_a_model_is_the_same_after_a_trip_through_json(seed):
         lambda model: np.column_stack([model.expected(position, rows) for position in range(7)]),
     ):
         np.testing.assert_allclose(use(loaded), use(model), rtol=1e-9)
+
+
+def test_a_few_gaps_in_a_count_leave_its_links_as_they_are(links):
+    """A draw between two counts once made the rounding step look finer, and its noise look peaked."""
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        cause = rng.normal(size=600)
+        data = pd.DataFrame({"a": cause, "b": rng.poisson(np.exp(1 + 0.2 * cause)), "c": rng.poisson(2, 600)})
+        gappy = data.assign(b=data.b.mask(rng.random(600) < 0.02), c=data.c.mask(rng.random(600) < 0.02))
+        whole, holed = cv.learn(data).edges, cv.learn(gappy).edges
+        assert links(holed) == links(whole) == {"ab"}
+        assert holed.strength[0] == pytest.approx(whole.strength[0], abs=0.03)
+
+
+@pytest.mark.parametrize("draw", range(2))
+def test_the_seed_moves_no_link_of_a_table_with_many_gaps(draw, links):
+    data = cv.simulate(nodes=8, rows=300, effect_size=0.4, noise="mixed", missing=0.25, seed=draw).data.round(1)
+    found = [links(cv.learn(data, seed=seed).edges) for seed in range(3)]
+    assert found[0] == found[1] == found[2] != set()

@@ -77,3 +77,14 @@ def test_curves_of_columns_with_few_values_leave_the_features_positive_definite(
     gram = Linearised(Scorer(data, data.values, False), data, False, np.ones((6, 6), bool)).score.features.gram
     assert np.linalg.eigvalsh(gram)[0] > 1e-3
     np.testing.assert_allclose(gram.diagonal(), 1, atol=1e-4)
+
+
+def test_where_many_edges_are_faint_the_cheaper_cost_finds_more_true_ones_than_false():
+    errors = {(): 0, ("faint-edges",): 0}
+    for seed in range(4):
+        simulation = cv.simulate(nodes=50, effect_size=0.2, seed=seed)
+        for without in errors:
+            settings = Settings(mechanism="linear", hidden="off")
+            result = run(simulation.data, settings, ablation={"without": without}, with_summaries=False)
+            errors[without] += cv.evaluate(result, simulation.truth).shd
+    assert errors[()] < 0.95 * errors["faint-edges",]

@@ -60,3 +60,22 @@ def test_each_order_suits_its_draw_and_the_knowledge(seed):
         assert (orders[draw, sources] < orders[draw, targets]).all()
     assert (orders[:, :5] < orders[:, [5]]).all()
     assert (orders[:, 6] == 0).mean() > 0.9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_draws_seen_from_another_dag_with_the_same_links_are_the_same_graphs(seed):
+    dag = random_dag(seed)
+    drawn = draw_orientations(dag, np.random.default_rng(seed).uniform(-1, 1, dag.sum()), np.zeros_like(dag), 0.0)
+    other = pointed(dag, drawn.reversals[drawn.reversals.sum(axis=1).argmax()])
+    seen = drawn.seen_from(other)
+    assert (other != dag).any()
+    for before, after in zip(drawn.reversals, seen.reversals, strict=True):
+        assert (pointed(dag, before) == pointed(other, after)).all()
+    assert seen.chance == pytest.approx(1 - seen.reversals.mean(axis=0), abs=0.15)
+
+
+def test_an_unlikely_turn_is_still_drawn_as_often_as_its_chance_says():
+    dag = np.eye(40, k=1, dtype=bool)
+    drawn = draw_orientations(dag, np.full(39, np.log(0.96 / 0.04)), np.zeros_like(dag), 0.0)
+    assert drawn.chance == pytest.approx(0.96)
+    assert drawn.reversals.mean() == pytest.approx(0.04, abs=0.01)

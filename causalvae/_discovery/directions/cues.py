@@ -38,7 +38,7 @@ class Cues:
         squares, _, rows = blocks.chi_squares(blocks)
         z = np.sqrt(squares / np.maximum(np.minimum.outer(blocks.widths, blocks.widths), 1))
         correlation = np.maximum((z / np.sqrt(rows)).mean(axis=1), 1 / len(columns))
-        counts = [value_counts(data.as_read[own[0]]) for own in members]
+        counts = [data.value_counts[node] for node in columns]
         halves = [np.interp(own.max() / own.sum(), _BALANCED, [1, 0]) if len(own) == 2 else 0 for own in counts]
         groups = [data.variables[own[0]].levels > 2 for own in members]
         traits = np.column_stack([np.log(correlation), np.minimum(z / _CLEAR, 1).mean(axis=1), halves, groups])
@@ -66,7 +66,3 @@ def _witnessed(linked: np.ndarray, z: np.ndarray, rows: int) -> np.ndarray:
         through = np.outer(z[target], z[target, neighbours]) / np.sqrt(rows)
         witnessed[:, target] = (unrelated[:, neighbours] & (through > _PLAIN)).any(axis=1)
     return witnessed
-
-
-def value_counts(values: np.ndarray) -> np.ndarray:
-    return np.unique(values[~np.isnan(values)], return_counts=True)[1]

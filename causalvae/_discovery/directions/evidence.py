@@ -24,7 +24,6 @@ _CLARITIES = (-0.5, 4.0)  # beyond these, a link is no less or more sure
 _NO_COLLIDER = 0.01  # how often a trusted model misses a collider
 _LITTLE_TRUST = -2.0  # log odds; under this the model's say is too small to be worth refitting each reversal
 _OVERRULING_TRUST = 2.0
-_QUICKLY_WEIGHED = 500  # nodes, in about a second
 MOSTLY_SMOOTH = 0.5
 # On real measurements, such as the Tübingen pairs, the sure arrows of a model that misfits are right 4 times in 5.
 _SAY_OF_MISFIT, _MOST_SAY_OF_MISFIT = 0.3, 1.2
@@ -55,7 +54,7 @@ class ArrowEvidence:
         clear = clarity(strength, data, data.rows)
         names = hinted_nodes(table) if state.settings.name_hints == "on" else ()
         hinted = np.pad(np.isin(table.nodes, names), (0, data.hidden))[list(data.coding.positions)]
-        if data.nodes > _QUICKLY_WEIGHED and state.monitor.should_stop():
+        if state.monitor.hurries(data.nodes):
             no_signs, no_cues = np.eye(len(trust.WEIGHTS))[0], Cues.none(data.nodes)
             return cls(no_signs, no_cues, *rough_odds(state), hinted, np.maximum(clear, clear.T), data, hurried=True)
         signs = trust.signs_of_fit(scorer, graph, columns, clear)
@@ -103,9 +102,9 @@ class ArrowEvidence:
         return (sources >= shown) & (targets < shown)
 
     def orientations(self, dag: np.ndarray, with_names: bool = True) -> Orientations:
-        if (key := (np.packbits(dag).tobytes(), with_names)) not in self._drawn:
+        if (key := (np.packbits(dag | dag.T).tobytes(), with_names)) not in self._drawn:
             self._drawn[key] = self._draw(dag, with_names)
-        return self._drawn[key]
+        return self._drawn[key].seen_from(dag)
 
     def _draw(self, dag: np.ndarray, with_names: bool) -> Orientations:
         ends = np.nonzero(dag)
@@ -126,5 +125,7 @@ def mixed(trusted: np.ndarray, by_model: np.ndarray, by_cues: np.ndarray) -> np.
 
 def clarity(strength: np.ndarray, data: Data, rows: int) -> np.ndarray:
     """The log of each edge's gain over what an edge usually costs."""
-    gain = -rows * np.log1p(-np.minimum(strength, 0.999))
-    return np.asarray(np.clip(np.log(gain / data.edge_cost(0.0) + 1e-9), *_CLARITIES))
+    clear, edges = np.full(strength.shape, _CLARITIES[0], np.float32), np.nonzero(strength)
+    gain = -rows * np.log1p(-np.minimum(strength[edges], 0.999))
+    clear[edges] = np.clip(np.log(gain / data.edge_cost(0.0)[edges] + 1e-9), *_CLARITIES)
+    return clear

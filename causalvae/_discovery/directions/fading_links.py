@@ -9,13 +9,14 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
+from causalvae._discovery.directions.links import least_gains
 from causalvae._discovery.directions.turning import by_majority
 from causalvae._discovery.state import State
 from causalvae._graph.dags import changed, dag_of, descendants, parents_of
 
 _LEAST_SPARSITY = 3.0  # in score: what stays of an edge's cost beyond its parameters, in the smallest tables
 _WORTH_TRYING = 1.0  # the least discount
-_SCREENED = 0.5  # the share of the cheaper cost that a rough gain must reach
+_SCREENED, _HOLDS = 0.5, 0.7  # the shares of the cheaper cost that a link's rough gain and its least gain must reach
 
 
 def fading_links(state: State) -> State:
@@ -40,19 +41,11 @@ def fading_links(state: State) -> State:
         arrows = [(sources[at], targets[at]) for at in np.argsort(-odds)]
         possible = [(int(a), int(b)) for a, b in arrows if data.allowed[a, b] and a not in descendants(graph, int(b))]
         for source, target in possible[:1]:
-            pays = scorer.score(target, graph[target] | {source}) - scorer.score(target, graph[target]) < discount
-            if pays and _least_gain(state, source, target) > _SCREENED * least:
-                graph = changed(graph, {target: graph[target] | {source}})
+            wider = changed(graph, {target: graph[target] | {source}})
+            # A link must not rest on how the other arrows were written.
+            holds = least_gains(scorer, dag_of(wider) | dag_of(wider).T, pair)[source, target] > _HOLDS * least
+            if holds and scorer.score(target, wider[target]) - scorer.score(target, graph[target]) < discount:
+                graph = wider
     if graph == state.graph:
         return state
     return replace(state, graph=parents_of(by_majority(dag_of(graph), evidence)[0]))
-
-
-def _least_gain(state: State, source: int, target: int) -> float:
-    """Roughly, given none or all of either end's neighbours: a link must not rest on how other arrows were written."""
-    linked = dag_of(state.graph) | dag_of(state.graph).T
-    gains = []
-    for node, other in ((target, source), (source, target)):
-        for given in (frozenset(), frozenset(np.flatnonzero(linked[node]).tolist())):
-            gains.append(state.scorer.screening(node).add_gains(node, given, state.scorer.residual(node, given))[other])
-    return float(min(gains))

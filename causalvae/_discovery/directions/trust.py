@@ -7,9 +7,8 @@ everything is a little related to everything, and links fade out by degrees. doc
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
-from causalvae._discovery.directions.cues import value_counts
 from causalvae._graph.dags import Graph, dag_of
-from causalvae._scm.data import Data
+from causalvae._scm.data import NO_TIES, ROUNDED, Data
 from causalvae._scm.fit import SAMPLE_ROWS
 from causalvae._scm.score import Scorer
 from causalvae._stats.bases import rank_basis
@@ -17,7 +16,6 @@ from causalvae._stats.dependence import Blocks
 
 WEIGHTS = np.array([-1.49, 4.54, -0.21, -0.086, -0.135])  # log odds, for each of `signs_of_fit`
 SMOOTH_SHARE = 1  # its place among the signs
-_TIES = np.log([0.0002, 0.002])  # the chance that two rows are equal: as good as none, and plainly rounded
 _EVEN_ODDS = (1.35, 0.9)  # the mean χ² of each test that speaks for neither; real tables give 1.5 to 2
 _MOST_CHI_SQUARE = 6.0  # one missed link says no more than a faint one
 _CLIP = 4.0  # standard deviations
@@ -31,9 +29,7 @@ def signs_of_fit(scorer: Scorer, graph: Graph, columns: np.ndarray, clarity: np.
     """1, the share of `columns` without ties, the number of faint links, and two sums over pairs of residuals: of the
     excess correlation of unlinked ones, and of the excess dependence of smooth ones."""
     data, dag = scorer.data, dag_of(graph)
-    counts = (value_counts(data.as_read[data.coding.members[node][0], :SAMPLE_ROWS]) for node in columns)
-    ties = np.array([own @ (own - 1) / max(own.sum(), 1) ** 2 for own in counts])
-    smooth = np.interp(np.log(ties + 1e-9), _TIES, [1, 0]).mean()
+    smooth = np.interp(np.log(data.ties[columns] + 1e-9), np.log([NO_TIES, ROUNDED]), [1, 0]).mean()
     faint = clarity[np.ix_(columns, columns)][dag[np.ix_(columns, columns)]] < np.log(_FAINT)
     natural = columns[~data.ever_intervened[columns]][:_MOST_PAIRS]  # the others' residuals are of fewer rows
     residuals = {node: _residual(scorer, graph, node) for node in natural.tolist()}

@@ -13,7 +13,7 @@ import numpy as np
 
 from causalvae._discovery.search.search import Found, search
 from causalvae._discovery.stages.hill_climb import hill_climb
-from causalvae._discovery.stages.start import gram_problem, node_lines
+from causalvae._discovery.stages.start import SEED, gram_problem, node_lines
 from causalvae._graph.dags import Graph, dag_of
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
@@ -68,8 +68,8 @@ class _Candidate:
 
 
 class BlockEm:
-    def __init__(self, data: Data, warped: bool, floor: float, seed: int, monitor: Monitor) -> None:
-        self._data, self._seed, self._monitor = data, seed, monitor
+    def __init__(self, data: Data, warped: bool, floor: float, monitor: Monitor) -> None:
+        self._data, self._monitor = data, monitor
         lines = node_lines(data, warped)
         self._problem = gram_problem(data, lines, floor)
         features = data.within_domains(np.vstack(lines))
@@ -117,7 +117,7 @@ class BlockEm:
             gram=gram, edge_cost=np.ascontiguousarray(cost.T), feature_cost=0 * self._problem.feature_cost
         )
         begin = None if start is None else Found.of(start)
-        return search(problem, kicks_per_node * self._data.nodes, self._seed, self._monitor, begin).dag
+        return search(problem, kicks_per_node * self._data.nodes, SEED, self._monitor, begin).dag
 
     def _fit(self, dag: np.ndarray, expected: Gaussian, to_beat: float = np.inf) -> _Candidate:
         """EM under the graph, given up once its progress shows that it will not reach `to_beat`."""

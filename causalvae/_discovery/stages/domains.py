@@ -19,7 +19,7 @@ def align(state: State) -> State:
     adaptors = Adaptors(data, monitor, state.table_nodes)
     readings = adaptors.standardising()
     for done in range(_ROUNDS):
-        found = linear_start(data.read_through(readings), False, state.scorer.floor, state.settings.seed, monitor)
+        found = linear_start(data.read_through(readings), False, state.scorer.floor, monitor)
         if not (done and monitor.should_stop()):  # a search that was cut short is worse than the one before
             graph = parents_of(found.dag)
             readings = adaptors.aligning(graph)

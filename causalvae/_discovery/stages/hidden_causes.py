@@ -54,9 +54,9 @@ def hidden_causes(state: State) -> State:
     state = with_hidden_causes(state, only_wide=False)
     if not state.observed:
         return state
-    graph, scorer, rng = state.graph, state.scorer, np.random.default_rng(state.settings.seed)
+    graph, scorer = state.graph, state.scorer
     for _ in range(EM_ROUNDS if scorer.data.missing.any() else 0):
-        scorer = redrawn(scorer, graph, rng)
+        scorer = redrawn(scorer, graph, state.rng)
     graph = hill_climb(scorer, graph, scorer.nonlinear_nodes(graph), scorer.budget / 4, state.monitor)
     return replace(state, graph=graph, scorer=scorer)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from causalvae._graph.dags import Change, Graph, Parents, ancestors, changed, dag_of, descendants, is_dag, reachable
 from causalvae._monitor import Monitor
+from causalvae._scm.data import ROUNDED
 from causalvae._scm.mechanisms.terms import product_gains
 from causalvae._scm.score import Scorer
 from causalvae._stats.ranks import standardised
@@ -221,6 +222,12 @@ def _new_parents(scorer: Scorer, graph: Graph, node: int, limit: float) -> Chang
 
 
 def _reversal(scorer: Scorer, graph: Graph, source: int, target: int) -> Change:
-    """A change that reverses the edge and gains, if there is one."""
+    """A change that reverses the edge and gains, if there is one.
+
+    Between a rounded number and a coarse column, one direction would gain merely by following the ties better.
+    """
+    data, ends = scorer.data, [source, target]
+    if data.coarse[ends].any() and (data.ties[ends] > ROUNDED)[~data.is_category[ends]].any():
+        return {}
     changes = reversals(scorer, graph, source, target, 0.0)
     return next((change for change in changes if cost(scorer, graph, change) < -TIE), {})

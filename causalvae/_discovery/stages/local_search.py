@@ -24,7 +24,7 @@ def across_absent_blocks(state: State) -> State:
     if not _lacks_blocks(state):
         return state
     if not scorer.is_flexible(graph) and data.nodes <= _MOST_EM_NODES:
-        dag = BlockEm(data, state.warped, scorer.floor, state.settings.seed, monitor).best()
+        dag = BlockEm(data, state.warped, scorer.floor, monitor).best()
         return replace(state, graph=parents_of(dag))
     for _ in range(_BLOCK_ROUNDS):
         before, graph = graph, climb_by_blocks(scorer, graph, absent_blocks(data), _CLIMBING * scorer.budget, monitor)

@@ -1,5 +1,7 @@
 """The stages that search over causal orders, with mechanisms that one Gram matrix can fit."""
 
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +19,7 @@ from causalvae._discovery.stages.start import (
 )
 from causalvae._discovery.state import State
 from causalvae._graph.dags import dag_of, parents_of
+from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 from causalvae._scm.fit import SAMPLE_ROWS
 from causalvae._scm.latent.hidden import FEWEST_NODES
@@ -29,12 +32,11 @@ def lines(state: State) -> State:
     if data.nodes == 1 or state.observed:
         return state
     scales = (False, True) if not whole.linear and any(variable.warp for variable in data.variables) else (False,)
-    starts: dict[bool, Found] = {}
-    for warped in scales:
-        if not ((starts or state.adaptors) and monitor.should_stop()):
-            starts[warped] = linear_start(data, warped, whole.floor, state.settings.seed, monitor)
+    if monitor.should_stop():
+        scales = () if state.adaptors else (False,)
+    starts = _side_by_side(lambda warped: linear_start(data, warped, whole.floor, monitor), scales, monitor)
     few = whole.head(SAMPLE_ROWS)
-    if monitor.should_stop():  # the first search got furthest; it saw only lines, so no more is fitted
+    if monitor.should_stop():  # the search saw only lines, so no more is fitted
         graph = state.graph if state.adaptors else parents_of(starts[False].dag)
         return replace(state, graph=graph, scorer=Scorer(few.data, few.sample.values, True, few.floor))
     graphs = {warped: parents_of(found.dag) for warped, found in starts.items()}
@@ -59,16 +61,28 @@ def curves(state: State) -> State:
     # Where blocks are absent, the normal distribution that stands in for them bends every link to a category.
     if data.is_category.any() and len(absent_blocks(data)):
         return state
-    rivals = [(state.graph, state.warped)]
-    for warped in sorted(state.starts.keys() & {warped for scales in scorer.scales for warped in scales}):
-        found = curved_start(
-            data, scorer.sample, state.starts[warped], warped, scorer.floor, state.settings.seed, state.monitor
-        )
-        rivals.append((parents_of(found.dag), warped))
+    found = _side_by_side(
+        lambda warped: curved_start(data, scorer.sample, state.starts[warped], warped, scorer.floor, state.monitor),
+        sorted(state.starts.keys() & {warped for scales in scorer.scales for warped in scales}),
+        state.monitor,
+    )
     if state.monitor.should_stop():
         return state
+    rivals = [(state.graph, state.warped), *((parents_of(own.dag), warped) for warped, own in found.items())]
     graph, warped = min(rivals, key=lambda rival: scorer.total(rival[0]))
     return replace(state, graph=graph, warped=warped)
+
+
+def _side_by_side(search: Callable[[bool], Found], scales: Sequence[bool], monitor: Monitor) -> dict[bool, Found]:
+    """The search on each scale. The kernel releases the interpreter's lock, so two cores share the work."""
+    with ThreadPoolExecutor(1) as pool:
+        second = {warped: pool.submit(search, warped) for warped in scales[1:]}
+        try:
+            first = {warped: search(warped) for warped in scales[:1]}
+            return first | {warped: pending.result() for warped, pending in second.items()}
+        except BaseException:
+            monitor.interrupt()  # or Ctrl-C would wait for the other search
+            raise
 
 
 def on_all_rows(state: State) -> State:
@@ -108,5 +122,5 @@ def _most_rows(state: State) -> Data:
 
 def _searched(state: State, problem: Problem) -> State:
     fixed = state.scorer.nonlinear_nodes(state.graph)
-    dag = searched_again(problem, dag_of(state.graph), fixed, state.settings.seed, state.monitor)
+    dag = searched_again(problem, dag_of(state.graph), fixed, state.monitor)
     return replace(state, graph=parents_of(dag))

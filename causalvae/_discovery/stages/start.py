@@ -12,6 +12,7 @@ from causalvae._scm.mechanisms.sample import Sample
 from causalvae._stats.gram import inverse_root, partial_r_squared
 from causalvae._stats.regression import least_squares
 
+SEED = 0  # it decides among tied graphs, from which later stages reach other links, so `--seed` must not move it
 _COSINES = 7
 _FAINT_REACH = 2.0  # in z
 _FAINT_BY_ACCIDENT = 2  # edges; paths that nearly cancel leave a few even where every effect is strong
@@ -57,13 +58,11 @@ def kicks_for(nodes: int) -> int:
     return int(np.clip(3e6 / nodes**2, 2 * nodes, 40 * nodes))
 
 
-def linear_start(data: Data, warped: bool, floor: float, seed: int, monitor: Monitor) -> Found:
-    return search(gram_problem(data, node_lines(data, warped), floor), kicks_for(data.nodes), seed, monitor)
+def linear_start(data: Data, warped: bool, floor: float, monitor: Monitor) -> Found:
+    return search(gram_problem(data, node_lines(data, warped), floor), kicks_for(data.nodes), SEED, monitor)
 
 
-def curved_start(
-    data: Data, sample: Sample, linear: Found, warped: bool, floor: float, seed: int, monitor: Monitor
-) -> Found:
+def curved_start(data: Data, sample: Sample, linear: Found, warped: bool, floor: float, monitor: Monitor) -> Found:
     """Search on from `linear` with smooth features, for the pairs whose linear residuals show a curve."""
     if monitor.should_stop():
         return linear
@@ -82,7 +81,7 @@ def curved_start(
     curved &= bent[:, None] | bent
     cosines = {node: features for node, features in cosines.items() if curved[node].any()}
     problem = gram_problem(data, lines, floor, cosines, curved)
-    return search(problem, min(kicks_for(data.nodes) // 4, 8 * data.nodes), seed, monitor, linear)
+    return search(problem, min(kicks_for(data.nodes) // 4, 8 * data.nodes), SEED, monitor, linear)
 
 
 def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, numbers: list[int]) -> np.ndarray:
@@ -106,14 +105,14 @@ def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, n
     return evidence * data.allowed
 
 
-def searched_again(problem: Problem, dag: np.ndarray, fixed: list[int], seed: int, monitor: Monitor) -> np.ndarray:
+def searched_again(problem: Problem, dag: np.ndarray, fixed: list[int], monitor: Monitor) -> np.ndarray:
     """From `dag`. The edges at `fixed` nodes, whose mechanisms the problem cannot express, stay as they are."""
     is_fixed = np.isin(range(len(dag)), fixed)
     problem = problem._replace(
         width=problem.width * (dag.T | ~is_fixed[:, None]),
         required=problem.required | (dag.T & (is_fixed | is_fixed[:, None])),
     )
-    return search(problem, kicks_for(len(dag)) // 2, seed, monitor, Found.of(dag)).dag
+    return search(problem, kicks_for(len(dag)) // 2, SEED, monitor, Found.of(dag)).dag
 
 
 def faint_edge_discount(data: Data, problem: Problem, dag: np.ndarray) -> float:

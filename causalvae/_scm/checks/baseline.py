@@ -1,8 +1,10 @@
 """What a saved result keeps of normal running, to hold new rows against: ranges, means, and how residuals behave."""
 
+from bisect import bisect
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -152,10 +154,10 @@ class PowerLaw:
 
 def _origins(mechanism: Mechanism, model: SCM) -> tuple[np.ndarray, np.ndarray]:
     """NaN for a variable that is not one number column."""
-    codecs = {members[0]: codec for members, codec in zip(model.coding.members, model.coding.nodes, strict=True)}
     zeros, signs = np.full((2, len(mechanism.parents) + 1), np.nan)
     for at, variable in enumerate((*mechanism.parents, mechanism.child)):
-        if isinstance(codec := codecs.get(variable), Numbers) and len(codec.columns) == 1:
+        codec = model.coding.nodes[bisect(model.coding.members, variable, key=itemgetter(0)) - 1]
+        if isinstance(codec, Numbers) and len(codec.columns) == 1:
             zeros[at], signs[at] = -codec.loadings[0, 0] * codec.centre[0] / codec.scale[0], codec.loadings[0, 0]
     return zeros, signs
 

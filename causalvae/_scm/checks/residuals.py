@@ -170,7 +170,7 @@ def lack_of_fit(scorer: Scorer, graph: Graph) -> np.ndarray:
     for node, parents in enumerate(graph):
         if parents and not scorer.data.coarse[node] and not scorer.family(node, parents).linear_gaussian:
             sample, inputs = scorer.sample_for(node), [scorer.data.coding.members[p][0] for p in sorted(parents)]
-            residual = rank_basis(scorer.fit(node, parents)[0].residual.T, _COSINES)[:, 0]
+            residual = rank_basis(scorer.residual(node, parents)[:1].T, _COSINES)[:, 0]
             products = np.tensordot(rank_basis(sample.values[inputs].T, _COSINES), residual, (0, 0))
             missed[node] = (products**2).sum(axis=(1, 2)).max() / sample.rows - _COSINES**2
     return np.where(missed > _CLEAR_DEPENDENCE, missed, 0)

@@ -134,6 +134,19 @@ def first_draw(
     return values_from_lines(variables, values, gaussian.fill(np.vstack(lines_with_gaps(variables, values)), rng), rng)
 
 
+def rounded_as_seen(filled: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Where most seen cells tie, each draw moves to the nearest of them.
+
+    A single draw between two counts would pass for a finer rounding step, and the ties beside it for a peak.
+    """
+    filled = filled.copy()
+    for drawn, row in zip(filled, values, strict=True):
+        gaps = np.isnan(row)
+        if gaps.any() and 0 < len(seen := np.unique(row[~gaps])) < (~gaps).sum() / 2:
+            drawn[gaps] = seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, drawn[gaps])]
+    return filled
+
+
 def redraw(
     variables: tuple[Variable, ...],
     mechanisms: Sequence[Mechanism],

@@ -38,8 +38,8 @@ _ROWS_PER_WEIGHT = 5  # of a category's curves and interactions
 _ROWS_PER_CELL = 25  # with fewer, parents that merely add up may be told better by a regression
 
 
-def fit_number(sample: Sample, child: int, parents: tuple[int, ...], warped: bool, linear: bool, keep: bool) -> Fitted:
-    """On the variables' own scales, or on normal scores if `warped`. Only `keep` stores the noise's shape."""
+def fit_number(sample: Sample, child: int, parents: tuple[int, ...], warped: bool, linear: bool) -> Fitted:
+    """On the variables' own scales, or on normal scores if `warped`."""
     rows, variable = sample.rows, sample.variables[child]
     mean = Regression(sample, Term("line", (*parents, DOMAIN), warped), sample.target(child, warped))
     slopes = mean.linear_weights[1 : len(mean.linear_weights) - sample.variables[DOMAIN].levels + 1]
@@ -61,7 +61,7 @@ def fit_number(sample: Sample, child: int, parents: tuple[int, ...], warped: boo
     shape_gain = max(residual_gain(standard) - _SHAPE_COST, 0.0) if size > 1e-5 else 0.0
     if not parents and not warped and sample.variables[DOMAIN].levels > 1:  # a warp sees sharp edges only in one domain
         shape_gain = max(shape_gain, marginal_gain(standard) - WARP_COST)
-    shape = NormalScoreTransform.to_normal(standard / size, knots=13) if keep and shape_gain else None
+    shape = NormalScoreTransform.to_normal(standard / size, knots=13) if shape_gain else None
     warp = variable.warp if warped else None
     deviance = 2 * rows * np.log(size) + 2 * spread.log_scale.sum() - shape_gain
     curved = any(term.kind != "by-domain" for term in mean.terms)

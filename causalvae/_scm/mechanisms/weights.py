@@ -11,6 +11,7 @@ from causalvae._scm.mechanisms.sample import DOMAIN, Sample
 from causalvae._scm.score import Scorer
 
 _SLOPE_ROWS = 5000
+_CONSTANT = 1e-9  # a deviation, in standard units
 
 
 def edge_weights(scorer: Scorer, dag: np.ndarray, mechanisms: Mapping[int, Mechanism]) -> np.ndarray:
@@ -22,7 +23,10 @@ def edge_weights(scorer: Scorer, dag: np.ndarray, mechanisms: Mapping[int, Mecha
         mechanism, sample = mechanisms[coding.members[node][0]], scorer.sample_for(node)
         by_domain = [np.flatnonzero(sample.codes(DOMAIN) == at) for at in range(sample.variables[DOMAIN].levels)]
         for parent in np.flatnonzero(dag[:, node] & ~np.isnan(signs)).tolist():
-            weights[parent, node] *= _standard_slope(mechanism, sample, coding.members[parent][0], by_domain)
+            cause = coding.members[parent][0]
+            rows, spreads = _where_both_vary(sample.values[[cause, mechanism.child]], by_domain)
+            slope = _average_slope(mechanism, sample, rows[:_SLOPE_ROWS], cause)
+            weights[parent, node] *= slope * spreads[0] / (spreads[1] + _CONSTANT)
     return weights
 
 
@@ -33,19 +37,15 @@ def _sign(node: Numbers | Levels) -> float:
     return node.loadings[0, 0] if len(node.columns) == 1 else np.nan
 
 
-def _standard_slope(mechanism: Mechanism, sample: Sample, parent: int, by_domain: list[np.ndarray]) -> float:
-    """In the reference domain, like curves and effects, or else in the first where both ends vary."""
-    ends = sample.values[[parent, mechanism.child]]
-    varying = (rows for rows in by_domain if len(rows) and np.ptp(ends.take(rows, axis=1), axis=1).all())
-    rows = next(varying, np.arange(sample.rows))
-    cause, effect = ends.take(rows, axis=1).std(axis=1) + 1e-9
-    return _average_slope(mechanism, sample, rows[:_SLOPE_ROWS], parent) * float(cause / effect)
+def _where_both_vary(ends: np.ndarray, by_domain: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the first such domain, which is the reference if it can be, and each end's deviation there."""
+    for rows in by_domain:
+        if len(rows) and (spreads := ends.take(rows, axis=1).std(axis=1)).min() > _CONSTANT:
+            return rows, spreads
+    return np.arange(ends.shape[1]), ends.std(axis=1)
 
 
 def _average_slope(mechanism: Mechanism, sample: Sample, rows: np.ndarray, parent: int) -> float:
-    x = sample.values[parent, rows]
-    if not np.ptp(x):
-        return 0.0
     if isinstance(mechanism, NumberMechanism) and not mechanism.warp:
         line, *curves = mechanism.mean.terms
         if not (curves or line.warped):
@@ -58,6 +58,8 @@ def _average_slope(mechanism: Mechanism, sample: Sample, rows: np.ndarray, paren
         values[parent] = cause
         return np.atleast_2d(mechanism.expected(Sample(sample.variables, values)))[-1]
 
+    if not np.ptp(x := sample.values[parent, rows]):
+        return 0.0
     if len(bins := bins_of(x)) < 2:  # a cause that is nearly constant has no plot, but still a weight
         bins = bins_of(x, fewest=1)
     centres, heights = local_effects(x, bins, mean_at)

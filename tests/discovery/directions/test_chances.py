@@ -93,15 +93,18 @@ def test_a_published_method_has_no_chances_and_takes_no_hints():
 
 def test_a_coarse_table_keeps_fainter_links_than_the_usual_cost_allows_and_few_false_ones():
     gained = lost = 0
-    for seed in range(16):
+    for seed in range(48):
         rng = np.random.default_rng(seed)
         slopes = np.triu(rng.random((8, 8)) < 0.4, 2) * 0.13 + np.eye(8, k=1) * 0.4
         frame = pd.DataFrame(np.round(2 * rng.normal(size=(800, 8)) @ np.linalg.inv(np.eye(8) - slopes)))
         settings = Settings(hidden="off", mechanism="linear")
-        usual, cheaper = (run(frame, settings, ablation={"without": own}).adjacency for own in (("fading-links",), ()))
+        usual, cheaper = (
+            run(frame, settings, ablation={"without": own}, with_summaries=False).adjacency
+            for own in (("fading-links",), ())
+        )
         new = (cheaper + cheaper.T > usual + usual.T).to_numpy()
         gained, lost = gained + (new & (slopes > 0)).sum(), lost + np.triu(new & (slopes == 0)).sum()
-    assert gained >= 4
+    assert gained >= 12
     assert lost <= gained / 4
 
 
@@ -133,3 +136,13 @@ def test_unrelated_causes_of_one_column_point_at_it_though_the_model_is_not_trus
     a, b = rng.integers(5, size=(2, 2000))
     edges = by_pair(cv.learn(pd.DataFrame({"a": a, "b": b, "c": a + b + rng.integers(4, size=2000)})))
     assert edges.oriented_by.to_dict() == {("a", "c"): "data", ("b", "c"): "data"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_link_that_only_the_direction_of_others_calls_for_is_less_sure(seed):
+    """With c first, its two unrelated causes need a link. It is strong, but it vanishes once c is left out."""
+    a, b, noise = np.random.default_rng(seed).normal(size=(3, 400))
+    edges = cv.learn(pd.DataFrame({"a": a, "b": b, "c": a + b + noise}), before="c").edges
+    among_causes = (edges.source != "c").to_numpy()
+    assert edges.strength[among_causes].item() > 0.15
+    assert edges.p_link[among_causes].item() < 0.95 < 0.98 < edges.p_link[~among_causes].min()
