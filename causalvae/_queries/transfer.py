@@ -25,7 +25,11 @@ class Transfer:
 def transfer_labels(
     table: Table, label: str, *, beta: float, seed: int, device: str, report: Progress
 ) -> tuple[list[Transfer], np.ndarray]:
-    """Each other domain's outcome, and rows × levels probabilities that are NaN in the reference."""
+    """Each other domain's outcome, and rows × levels probabilities that are NaN in the reference.
+
+    Gaps take the reference's mean. The bound is for linear rules on the hidden layer, but takes its divergence from the
+    nonlinear proxy, so it is no guarantee.
+    """
     from causalvae.dann._classifier import DannClassifier
 
     position = label_position(table, label)

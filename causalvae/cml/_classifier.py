@@ -28,6 +28,9 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
     scikit-learn's splitters can index. Without `modalities`, a single table is one modality. A modality is absent if
     it is None or left out, and absent from one row if that row of it is all NaN. `weight` scales the ranking loss; 0
     keeps the same chain of subsets without it.
+
+    A modality's DataFrame must have the columns that it had in `fit`, in their order. `learning_rate` falls to zero
+    over the second half of the `steps`.
     """
 
     def __init__(

@@ -113,7 +113,10 @@ class Cml(nn.Module):
         *,
         generator: torch.Generator | None = None,
     ) -> torch.Tensor:
-        """The cross-entropy of every set in a random chain, plus `weight` times the ranking loss along it."""
+        """The cross-entropy of every set in a random chain, plus `weight` times the ranking loss along it.
+
+        The ranking skips pairs in which only the smaller set is right.
+        """
         chain = random_chain(present, generator=generator)
         logits = self(views, chain)
         shrinks = (chain[:-1] != chain[1:]).any(-1)

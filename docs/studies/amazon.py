@@ -4,6 +4,7 @@
 
 FOLDER holds the DANN paper's files, such as books_train.svmlight and books_test.svmlight. Each model sees the
 source's labelled training reviews and the target's unlabelled ones, and is scored on the target's test reviews.
+No target label chose a setting.
 """
 
 import sys

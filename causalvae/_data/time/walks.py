@@ -32,7 +32,10 @@ class UnitRootTest(NamedTuple):
 
 
 def find_walks(table: Table, candidates: list[int], history: History) -> dict[int, Walk]:
-    """A column wanders unless the test shows that it returns to a level, a line or a bent trend."""
+    """A column wanders unless the test shows that it returns to a level, a line or a bent trend.
+
+    The test is the augmented Dickey–Fuller. A column that keeps over 99% from step to step counts as a walk too.
+    """
     series, terms, scheduled = np.asarray(table.series_of_row), calendar_features(table), scheduled_features(table)
     if (steps := len(series) / len(np.unique(series))) < _FEWEST_STEPS:
         return {}

@@ -1,4 +1,7 @@
-"""A block's decoder, and the level and spread of its code in each domain."""
+"""A block's decoder, and the level and spread of its code in each domain.
+
+The decoder is linear in the code, with a private part of style factors.
+"""
 
 from dataclasses import replace
 

@@ -21,7 +21,10 @@ _FAINT = 0.005  # the variance under which a principal component is not scaled u
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Features are centred in each domain, have variance 1, and are 0 where the block is absent."""
+    """Features are centred in each domain, have variance 1, and are 0 where the block is absent.
+
+    Each domain's own features add to the shared ones, so its last layer is drawn towards a shared one.
+    """
 
     inputs: Inputs
     present: np.ndarray

@@ -47,7 +47,10 @@ class ChainFigures(NamedTuple):
 
 
 class MaskedEncoder(torch.nn.Module):
-    """A normal distribution for each missing number, and a softmax for each missing category."""
+    """A normal distribution for each missing number, and a softmax for each missing category.
+
+    With gaps, the ELBO is the expected log-likelihood under this `q`, plus the entropy of `q`.
+    """
 
     def __init__(self, layout: Layout, domains: int, generator: torch.Generator) -> None:
         super().__init__()

@@ -173,7 +173,11 @@ def _as_arrays(masked: MaskedEncoder, data: Data, sample: Sample, warped: bool) 
 
 @torch.no_grad()
 def _readings(model: Autoencoder, data: Data, warped: bool) -> tuple[Reading, ...]:
-    """The data's readings, each followed by what its adaptor learned."""
+    """The data's readings, each followed by what its adaptor learned.
+
+    The adversary's reversed gradient has reached the adaptors, the encoders and the adjacency. So the training stage
+    keeps these readings only if they raise the likelihood.
+    """
     device, refined = model.log_sigma.device, []
     first_channel = np.cumsum([0, *(max(v.levels - 1, 0) if v.levels else 1 for v in data.variables)])
     by_domain = attrgetter("domain")

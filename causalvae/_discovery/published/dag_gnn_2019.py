@@ -132,6 +132,8 @@ class CodeVae(Vae):
 
 @with_gradients()
 def learn_dag_gnn_2019(table: Table, constraints: Constraints, settings: DagGnn2019Settings, monitor: Monitor) -> Fit:
+    """`A`'s diagonal is fixed at zero. λ is updated after every solve, as in the paper; the authors' code first raises
+    `c` until `h` has fallen enough."""
     require_one_complete_table(table, METHOD)
     is_number = np.array([column.kind == "number" for column in table.columns])
     values = np.where(is_number, standardised(table.values), table.values) if settings.standardize else table.values

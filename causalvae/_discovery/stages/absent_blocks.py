@@ -68,6 +68,9 @@ class _Candidate:
 
 
 class BlockEm:
+    """For linear, normal mechanisms. The search starts from expected statistics, with each edge's cost raised by the
+    rows over those that show both its ends. The exact likelihood of the seen cells then polishes the graph."""
+
     def __init__(self, data: Data, warped: bool, floor: float, monitor: Monitor) -> None:
         self._data, self._monitor = data, monitor
         lines = node_lines(data, warped)

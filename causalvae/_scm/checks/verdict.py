@@ -135,7 +135,11 @@ class _Judge:
 
 
 def judge(graph: CausalGraph, table: Table, constraints: Constraints) -> Verdict:
-    """`graph` has the table's nodes, then any hidden ones, and its edges have their fitted strengths."""
+    """`graph` has the table's nodes, then any hidden ones, and its edges have their fitted strengths.
+
+    With hidden nodes, a test holds fixed the nearest observed separator in place of the node's causes. The graph is
+    contradicted if some p, times the number of tests, is under `LEVEL` at a strength of at least `SMALLEST_STRENGTH`.
+    """
     tester, drawn = _Judge(graph, table, constraints.allowed), parents_of(graph.dag)
     implied = list(tester.implied(drawn))
     count = sum(test.found is not None for test in implied)

@@ -72,6 +72,7 @@ def _covariates(query: Query, rollout: Rollout) -> tuple[list[int], list[int]]:
 def _fit(
     rollout: Rollout, adjusted: list[int], undecided: list[int], query: Query, outcome: np.ndarray, weights: np.ndarray
 ) -> Findings:
+    """If the test of earlier trends fails, the interval also spans the estimate with that drift carried on."""
     used = rollout.used & (weights > 0)
     panel = Panel(
         rollout.units.codes[used], rollout.periods.codes[used], rollout.start[used], outcome[used], weights[used]
