@@ -14,7 +14,7 @@ class Effect(effect.Effect):
     """The change in `outcome` when `cause` is set to `to` instead of `from_`, or per unit of it if those are None."""
 
     _record: Record | None = field(default=None, repr=False, compare=False)
-    _data: tuple[str, ...] = field(default=(), repr=False, compare=False)  # the files of `data`
+    _inputs: tuple[str, ...] = field(default=(), repr=False, compare=False)  # the files that `save` may not replace
 
     @property
     def sentence(self) -> str:
@@ -32,7 +32,7 @@ class Effect(effect.Effect):
         """
         from causalvae._io.pages.effect_page import save_effect
 
-        save_effect(self._record, self._data, self, Path(path))
+        save_effect(self._record, self._inputs, self, Path(path))
 
     def _lines(self) -> list[str]:
         return text.lines(self)

@@ -12,6 +12,7 @@ import pandas as pd
 
 from causalvae._graph.graph import Edge
 from causalvae._io import wording
+from causalvae._io.files import files_behind
 from causalvae._io.names import column_type
 from causalvae._io.saved.results import read_record
 from causalvae._io.view import View, view_of
@@ -36,12 +37,17 @@ class Result:
     A result never changes: each table that it gives you is a fresh copy.
     """
 
-    def __init__(self, view: View, kept: Any = None) -> None:
+    def __init__(self, view: View, kept: Any = None, opened: Sequence[str] = ()) -> None:
         self._view, self._kept = view, kept  # the table that was learned from, which is never saved
+        self._opened = opened  # the file that it was loaded from
 
     @property
     def _record(self) -> Record:
         return self._view.record
+
+    def _inputs(self, rows: Sequence[str | os.PathLike[str]] = ()) -> tuple[str, ...]:
+        """The files that an answer about these `rows` may not replace."""
+        return tuple(map(os.path.abspath, [*files_behind(self._record), *self._opened, *rows]))
 
     @property
     def nodes(self) -> list[str]:
@@ -113,8 +119,8 @@ class Result:
 
     @property
     def questions(self) -> pd.DataFrame:
-        """One row per yes-or-no question about the open edges, best first: the question, how many arrows it settles,
-        and the flags for `learn` if_yes and if_no."""
+        """One row per yes-or-no question about the open edges, by the arrows that it is expected to settle: the
+        question, how many a yes settles, and the flags for `learn` if_yes and if_no."""
         asked = questions(self._record, self._view.edges)
         rows = [(each.text, len(each.edges), *map(_to_add, (each.yes, each.no))) for each in asked]
         return pd.DataFrame(rows, columns=["question", "settles", "if_yes", "if_no"])
@@ -171,7 +177,7 @@ class Result:
         asked: dict[str, Any] = {"target": target, "depth": depth, "min_strength": min_strength}
         asked |= {"min_stability": min_stability, "hide_doubtful": hide_doubtful}
         asked |= {name: getattr(self._view, name) for name, value in asked.items() if value is None}
-        return Result(view_of(self._record, **asked), self._kept)
+        return Result(view_of(self._record, **asked), self._kept, self._opened)
 
     def effect(
         self,
@@ -235,7 +241,7 @@ class Result:
         )
         rows = rows_for(self._record, data, self._kept, reading, weights)
         found = answer(query_for(self._record, cause, outcome, options, rows))
-        return Effect(**vars(found), _record=self._record, _data=rows.files if rows else ())
+        return Effect(**vars(found), _record=self._record, _inputs=self._inputs(rows.files if rows else ()))
 
     def drivers(self, outcome: str, *, data: Any = None, level: float = 0.9, **reading: Any) -> "Drivers":
         """Every column that acts on `outcome`, ranked by the effect of a realistic change."""
@@ -245,7 +251,7 @@ class Result:
 
         rows = rows_for(self._record, data, self._kept, reading, None)
         ranking = rank_drivers(self._record, outcome, level, rows)
-        return Drivers(ranking, [*self._record.inputs, *(rows.files if rows else ())])
+        return Drivers(ranking, self._inputs(rows.files if rows else ()))
 
     def explain(
         self, new: Any, target: str | None = None, *, row: int | None = None, domain: str | None = None
@@ -259,9 +265,9 @@ class Result:
         from causalvae._io.pages.explanation import Explanation
         from causalvae._queries.explain.attribution import explain
 
-        files = (os.path.abspath(new),) if isinstance(new, str | os.PathLike) else ()
+        files = [new] if isinstance(new, str | os.PathLike) else []
         account = explain(self._record, new, target, row, domain, {})
-        return Explanation(account, self._record, (*self._record.inputs, *files))
+        return Explanation(account, self._record, self._inputs(files))
 
     def counterfactual(self, rows: Any, do: Mapping[str, Any], *, domain: str | None = None) -> pd.DataFrame:
         """What these same rows would have been with the columns in `do` set, each to one value or to one a row.
@@ -367,4 +373,4 @@ def _edge_frame(edges: Sequence[Edge], names: Sequence[str]) -> pd.DataFrame:
 
 def load(path: str | os.PathLike[str]) -> Result:
     """Open a result that was saved as `.json`, by this release or an earlier one."""
-    return Result(view_of(read_record(Path(path))))
+    return Result(view_of(read_record(Path(path))), opened=[os.path.abspath(path)])

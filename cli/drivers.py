@@ -32,6 +32,7 @@ def drivers(
 
     from .console import deliver_answer
 
+    result = load(saved)
     for path in outputs or ():
-        check_output(path, SUFFIXES, [saved, *(data or [])])
-    deliver_answer(load(saved).drivers(outcome, data=data, level=level, **given), outputs or (), as_json)
+        check_output(path, SUFFIXES, [*result._inputs(), *(data or [])])
+    deliver_answer(result.drivers(outcome, data=data, level=level, **given), outputs or (), as_json)

@@ -69,11 +69,12 @@ def effect(
 
     from .console import deliver_answer
 
-    for path in outputs or ():
-        check_output(path, SUFFIXES, [saved, *(data or [])])
     result = load(saved)
+    inputs = [*result._inputs(), *(data or [])]
+    for path in outputs or ():
+        check_output(path, SUFFIXES, inputs)
     if per_row:
-        check_output(per_row, (".csv",), [saved, *(data or []), *result._record.inputs])
+        check_output(per_row, (".csv",), inputs)
     asked: dict[str, Any] = {"from_": from_, "to": to, "level": level, "horizon": horizon, "on": on, "by": by}
     asked |= {"weights": weights, "adjust": adjust, "instrument": instrument, "cutoff": cutoff, "until": until}
     asked |= {"before": before or (), "after": after or (), "also": also or (), "through": through or ()}

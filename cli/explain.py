@@ -43,22 +43,21 @@ def explain(
             help="Write .html (a page), .svg, .png or .pdf (the waterfall and paths), .dot, .csv or .json. Repeatable.",
         ),
     ] = None,
-    from_domain: Annotated[
-        str | None, option(metavar="DOMAIN", help="The domain of every row, if no column names it.")
-    ] = None,
+    from_domain: options.FromDomain = None,
     as_json: options.AsJson = False,
     **given: Any,
 ) -> None:
     """Why a column moved in new data, or why one row is odd."""
-    from causalvae._io.files import check_output
+    from causalvae._io.files import check_output, files_behind
     from causalvae._io.pages.explanation import SUFFIXES, Explanation
     from causalvae._io.saved.results import read_record
     from causalvae._queries.explain.attribution import explain as account_for
 
     from .console import deliver_answer
 
-    for path in output or ():
-        check_output(path, SUFFIXES, [saved, data])
     record = read_record(saved)
-    answer = Explanation(account_for(record, data, target, row, from_domain, given), record)
+    inputs = (str(saved), data, *files_behind(record))
+    for path in output or ():
+        check_output(path, SUFFIXES, inputs)
+    answer = Explanation(account_for(record, data, target, row, from_domain, given), record, inputs)
     deliver_answer(answer, output or (), as_json)

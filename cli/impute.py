@@ -43,7 +43,7 @@ def impute(
 ) -> None:
     """Fill a table's gaps from a saved result."""
     from causalvae._errors import counted, listed
-    from causalvae._io.files import TABLE_SUFFIXES, TYPED_SUFFIXES, check_output, delimited, write_table
+    from causalvae._io.files import TABLE_SUFFIXES, TYPED_SUFFIXES, check_output, delimited, files_behind, write_table
     from causalvae._io.saved.results import read_record
     from causalvae._queries.impute.fill import impute_files
 
@@ -51,7 +51,7 @@ def impute(
 
     record = read_record(saved)
     for path in filter(None, (output, uncertainty)):
-        check_output(path, TABLE_SUFFIXES, [saved, *data, *record.inputs])
+        check_output(path, TABLE_SUFFIXES, [saved, *data, *files_behind(record)])
     if output and uncertainty and output.resolve() == uncertainty.resolve():
         raise InputError(f"-o and --uncertainty both name {output}. Give each its own file.")
     text = output is None or output.suffix.lower() not in TYPED_SUFFIXES

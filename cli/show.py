@@ -62,10 +62,10 @@ def show(
         raise InputError(f"--table takes one of {', '.join(TABLES)}, not {table!r}.")
     if table and outputs:
         raise InputError(f"--table prints its table, and takes no -o. Drop -o, and add: > {table}.csv")
-    check_outputs(outputs, [saved])
     result = load(saved).narrow(
         target=column, depth=depth, min_strength=min_strength, min_stability=min_stability, hide_doubtful=hide_doubtful
     )
+    check_outputs(outputs, result._inputs())
     if effect:
         result = _with_effects(result, effect, outputs)
     if table:

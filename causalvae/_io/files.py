@@ -11,11 +11,14 @@ from contextlib import suppress
 from datetime import datetime, time, timedelta
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from causalvae._errors import InputError
+
+if TYPE_CHECKING:
+    from causalvae._scm.record import Record
 
 # Apostrophes count too, so that a name which already looks guarded comes back as it was.
 _FORMULA = re.compile(r"'*(?:\s*[=+\-@]|[\t\r])")
@@ -48,6 +51,15 @@ def check_output(path: Path, suffixes: Collection[str], inputs: Iterable[str | o
         trial.unlink()
     except OSError as error:
         raise _unwritable(path, error) from None
+
+
+def files_behind(record: "Record") -> list[str]:
+    """What a result was made from, which no output may replace: its tables, its knowledge and any given graph."""
+    named = list(record.settings.get("knowledge", ()))  # as the user wrote them, so only from the same folder
+    named += record.verdict.arguments[1:2] if record.verdict else ()  # --graph FILE
+    if not record.inputs or not all(map(os.path.exists, record.inputs)):  # an old format, or a result that was moved
+        named += record.sources
+    return [*record.inputs, *filter(os.path.isfile, named)]
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

@@ -12,7 +12,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from causalvae._io.files import as_text, check_output, write_atomically
+from causalvae._io.files import as_text, check_output, files_behind, write_atomically
 from causalvae._io.graphs.graphviz import DRAWINGS, printable, require_dot
 from causalvae._io.names import describe_nodes
 from causalvae._io.view import View
@@ -106,7 +106,7 @@ def check_outputs(
 
 
 def save(view: View, path: Path) -> None:
-    check_outputs([path], view.record.inputs)
+    check_outputs([path], files_behind(view.record))
     write_atomically(path, WRITERS[path.suffix.lower()](view, path))
 
 

@@ -126,6 +126,7 @@ class Evaluation:
     notes: tuple[str, ...] = field(kw_only=True)
     without_lags: "Evaluation | None" = field(default=None, kw_only=True)  # if both graphs have lags
     _graphs: tuple[NamedGraph, NamedGraph] = field(kw_only=True, repr=False, compare=False)
+    _inputs: tuple[str, ...] = field(default=(), kw_only=True, repr=False, compare=False)  # the graphs' files
 
     def to_dict(self) -> dict[str, float | None]:
         """Every figure by its name."""
@@ -137,7 +138,7 @@ class Evaluation:
     def save_picture(self, path: str | os.PathLike[str]) -> None:
         """Draw the right, missing, extra and reversed edges, as .svg, .png, .pdf or .dot."""
         path, source = Path(path), comparison_dot(*self._graphs)
-        check_outputs([path], suffixes=PICTURES)
+        check_outputs([path], self._inputs, PICTURES)
         write_atomically(path, render(source, path.suffix) if path.suffix.lower() in DRAWINGS else source)
 
     def __str__(self) -> str:
@@ -172,7 +173,12 @@ def evaluate(estimate: Any, truth: Any) -> Evaluation:
 
     If both have lags, an edge must have the right one, and `without_lags` holds the figures that ask only for the pair.
     """
-    ours, theirs = read_graph(estimate, "the estimate"), read_graph(truth, "the truth")
+    figures = _compare_with_lags(read_graph(estimate, "the estimate"), read_graph(truth, "the truth"))
+    files = (os.path.abspath(own) for own in (estimate, truth) if isinstance(own, str | os.PathLike))
+    return replace(figures, _inputs=tuple(files))
+
+
+def _compare_with_lags(ours: NamedGraph, theirs: NamedGraph) -> Evaluation:
     if not (ours.lagged or theirs.lagged):
         return _compare(ours, theirs)
     if any(graph.arcs.any() and not graph.lagged for graph in (ours, theirs)):

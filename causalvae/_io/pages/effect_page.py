@@ -19,7 +19,7 @@ _ESTIMATES = {"crude": "with no adjustment", "model": "from the model alone", "r
 
 
 def save_effect(record: Record | None, inputs: Sequence[str], effect: Effect, path: Path) -> None:
-    check_output(path, SUFFIXES, [*(record.inputs if record else ()), *inputs])
+    check_output(path, SUFFIXES, inputs)
     suffix = path.suffix.lower()
     if suffix == ".json":
         write_atomically(path, json.dumps(effect.to_dict(), indent=2) + "\n")

@@ -27,7 +27,7 @@ class Explanation:
 
     _account: Account
     _record: Record
-    _inputs: tuple[str, ...] = ()
+    _inputs: tuple[str, ...]  # the files that `save` may not replace
 
     @property
     def target(self) -> str | None:
