@@ -83,7 +83,7 @@ def _rivals(query: Query, identification: Identification, findings: Findings) ->
     brief = query.briefly()
     for place, alternative in enumerate(identification.alternatives):
         shifted = [Findings(findings.total + alternative.shift, "regression")] if alternative.shift else []
-        if shifted and (query.brief or place >= _MOST_REFITS):
+        if shifted and place >= _MOST_REFITS:
             yield from shifted
             continue
         try:

@@ -1,6 +1,6 @@
 """What acts on an outcome: the effect of a realistic change in each column that may, and what only goes with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ def rank_drivers(record: Record, outcome: Any, level: float, rows: UserRows | No
     acts, follows = _chances_of_paths(record, record.graph.position[name])
     drivers, notes, effects, correlates = [], [], [], []
     for at in (at for at in range(len(record.columns)) if at != target):
-        column, effect = record.columns[at], None
+        column, effect, is_listed = record.columns[at], None, False
         node = record.graph.position[column.node]
         has_path = acts[node] >= _LIKELY_ENOUGH
         if not has_path and follows[node] > 0.5:
@@ -79,15 +79,15 @@ def rank_drivers(record: Record, outcome: Any, level: float, rows: UserRows | No
         try:
             query = _realistic_query(record, at, target, options, rows)
             effect = answer(query) if has_path or _seems_clear(query, count) else None
+            is_listed = effect is not None and (has_path or _excludes_zero(effect) or _has_clear_slope(query))
         except InputError as error:
             if has_path:
                 notes.append(f"{column.node} may act on {name}, but has no estimate. {error}")
         chance = float(acts[node]) if record.has_chances and has_path else None
-        driver = effect and Driver(effect, chance, bool(follows[node] >= _LIKELY_ENOUGH))
         if effect and effect.total is None:
             notes.append(f"The effect of {column.name} cannot be told from that of a hidden cause.")
-        elif driver and (has_path or np.prod(driver.interval) > 0):
-            drivers.append(driver)
+        elif effect and is_listed:
+            drivers.append(Driver(effect, chance, bool(follows[node] >= _LIKELY_ENOUGH)))
         elif not has_path and bonferroni(_association(rows, at, target), count) < _FALSE_ALARM:
             correlates.append(column.node)
     drivers.sort(key=lambda driver: -abs(driver.total))
@@ -104,6 +104,19 @@ def _seems_clear(query: Query, tests: int) -> bool:
     estimates = [main, *(main + own.shift for own in adjustment.alternatives if own.shift)]
     low, high = np.swapaxes([own.interval(1 - _FALSE_ALARM / tests) for own in estimates], 0, 1)
     return bool(((low > 0).all(axis=0) | (high < 0).all(axis=0)).any())
+
+
+def _has_clear_slope(query: Query) -> bool:
+    """The interval between two values of a number allows for any curve, so it can miss what the slope shows plainly."""
+    record, rows, estimand, options = query.record, query.rows, query.estimand, Options(level=query.options.level)
+    if estimand.source.levels:
+        return False
+    per_unit = Estimand.of(record, estimand.source.name, estimand.target.name, options, rows)
+    return _excludes_zero(answer(replace(query, estimand=per_unit, options=options)))
+
+
+def _excludes_zero(effect: Effect) -> bool:
+    return effect.total is not None and bool(np.prod(at_main_level(effect, effect.total_interval)) > 0)
 
 
 def _chances_of_paths(record: Record, outcome: int) -> tuple[np.ndarray, np.ndarray]:
@@ -124,7 +137,7 @@ def _realistic_query(record: Record, cause: int, outcome: int, options: Options,
     from_, to = (column.levels[int(end)] if column.levels else float(end) for end in ends)
     options = Options(from_, to, options.level)
     estimand = Estimand.of(record, column.name, record.columns[outcome].name, options, rows)
-    return Query(record, estimand, options, rows).briefly()
+    return Query(record, estimand, options, rows, brief=True)
 
 
 def _realistic_change(column: Column, cells: np.ndarray, outcome: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ from causalvae._stats.groups import centred, means_by
 
 # By the most rows: the folds, and the most imputations. A longer table needs fewer of both.
 _EFFORT = ((5000, 10, 10), (100_000, 5, 5), (np.inf, 2, 2))
-_BRIEF_EFFORT = ((2000, 5, 3), (np.inf, 2, 2))  # for the many fits of alternative sets and of drivers
+_BRIEF_EFFORT = ((2000, 5, 3), (np.inf, 2, 2))  # for the many fits of alternative sets
 _DEALT = 10  # folds, which each of those numbers divides
 _FLOOR = 0.05  # a least value that this share of the rows holds, as no earnings, is a state of its own
 _MOST_GROUPS, _FEW_VALUES = 30, 6

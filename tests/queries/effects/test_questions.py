@@ -98,6 +98,22 @@ def test_a_driver_needs_no_edge(fitted):
     assert list(cv.Result(view_of(record), table).drivers("y").table["column"]) == ["z", "x"]
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_driver_has_the_answer_that_effect_gives(seed):
+    rng = np.random.default_rng(seed)
+    z, *noise = rng.normal(size=(3, ROWS))
+    x = z + noise[0]
+    table = pd.DataFrame({"z": np.where(rng.random(ROWS) < 0.1, np.nan, z), "x": x, "y": x + z + noise[1]})
+    result = cv.learn(table, mechanism="linear", hidden="off", after="y")
+    drivers = result.drivers("y").table
+    assert set(drivers["column"]) == {"x", "z"}
+    for driver in drivers.to_dict("records"):
+        effect = result.effect(driver["column"], "y", from_=driver["from"], to=driver["to"])
+        assert [driver[key] for key in ("total", "low", "high")] == pytest.approx(
+            [effect.total, *effect.total_interval]
+        )
+
+
 def covered(fitted, draw, edges, truth, draws=12, **options):
     tables = [draw(np.random.default_rng(seed)) for seed in range(draws)]
     result = fitted(tables[0], edges)
