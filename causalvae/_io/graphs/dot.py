@@ -24,6 +24,7 @@ _SHORT_NAME = 4  # letters
 _MOST_LABELLED_EDGES = 40
 _MOST_LAYERED_EDGES = 600  # past this, a layered layout takes minutes
 _LONGEST_LINE = 48
+_HEAD = 0.2  # inches for each unit of arrowsize, with the outline and a margin
 
 
 def to_dot(view: View) -> str:
@@ -44,32 +45,41 @@ def _source(view: View, identifier: Callable[[str], str], *, key: bool, picture:
     """Only a `picture` may leave edges out, or add invisible ones."""
     nodes, tags = describe_nodes(view), tags_of(view) if picture else no_tags(view)
     size = round(13 * _enlargement(nodes))
+    edges = _drawn_edges(view, tags, picture)
+    layout = _layout(view, list(edges.values()))
     lines = [
-        f"graph {_attributes(_layout(view, len(tags.drawn)) | (_caption(view, nodes, tags) if key else {}))}",
+        f"graph {_attributes(layout | (_caption(view, nodes, tags) if key else {}))}",
         f'node [shape=box, style="rounded,filled", fontname={_FONT}, fontsize={size}, {_NODE_SIZE}]',
         f"edge [fontname={_FONT}, fontsize={size * 4 // 5}, arrowsize={0.75 * _enlargement(nodes) ** 0.7:.2f}]",
     ]
     # Every node is declared outside the clusters, since networkx's pydot reader does not look inside them.
     for number, (node, look) in enumerate(zip(nodes, looks.node_looks(view, nodes), strict=True)):
         lines.append(f"{identifier(node.name)} {_attributes(_node(number, node, look, tags, size))}")
-    lines += _clusters(nodes, identifier, size)
-    labelled = len(tags.drawn) <= _MOST_LABELLED_EDGES
+    lines += _clusters(nodes, identifier, size, _runs_downwards(view.nodes))
     for number, edge in tags.drawn.items():
-        own = _edge(number, edge, labelled, tags.lags.get(number)) | ({"lag": edge.lag} if view.record.in_time else {})
-        attributes = _attributes(own | (_drawn_only(view, edge) if picture else {}))
-        lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {attributes}")
+        lines.append(f"{identifier(edge.source)} -> {identifier(edge.target)} {_attributes(edges[number])}")
     if picture:
         lines += [f"{identifier(a)} -> {identifier(b)} [{marks}]" for a, b, marks in _added_edges(view, nodes, tags)]
     return digraph(lines)
 
 
-def _clusters(nodes: list[Node], identifier: Callable[[str], str], size: int) -> Iterator[str]:
-    """A frame around each modality."""
+def _drawn_edges(view: View, tags: Tags, picture: bool) -> dict[int, dict[str, object]]:
+    """The attributes of each, by its number."""
+    labelled, edges = len(tags.drawn) <= _MOST_LABELLED_EDGES, {}
+    for number, edge in tags.drawn.items():
+        own = _edge(number, edge, labelled, tags.lags.get(number)) | ({"lag": edge.lag} if view.record.in_time else {})
+        edges[number] = own | (_drawn_only(view, edge) if picture else {})
+    return edges
+
+
+def _clusters(nodes: list[Node], identifier: Callable[[str], str], size: int, downwards: bool) -> Iterator[str]:
+    """A frame around each modality. Graphviz lets edges cross its title, so that keeps away from where heads arrive."""
     groups, members = defaultdict(list), Counter(node.modality for node in nodes)
     for node in nodes:
         if node.modality and (node.modality != node.name or members[node.modality] > 1):  # else it names itself
             groups[node.modality].append(f"  {identifier(node.name)}")
-    look = f'labelloc=t, labeljust=l, fontsize={size + 3}, style=rounded, color="{looks.OUTLINE}", class=modality'
+    side = "b" if downwards else "t"
+    look = f'labelloc={side}, labeljust=l, fontsize={size}, style=rounded, color="{looks.OUTLINE}", class=modality'
     for number, (modality, inside) in enumerate(groups.items()):
         yield from [f"subgraph cluster_{number} {{", f"  graph [label={label(modality)}, {look}]", *inside, "}"]
 
@@ -86,8 +96,8 @@ def _added_edges(view: View, nodes: list[Node], tags: Tags) -> Iterator[tuple[st
 
 def _drawn_only(view: View, edge: Edge) -> dict[str, object]:
     """A program that reads the source would take a hollow head for a settled direction."""
-    if (look := looks.edge_look(edge)).leaning:
-        return {"dir": "forward", "arrowhead": "empty", "arrowsize": round(0.7 + 0.3 * look.width, 2)}
+    if looks.edge_look(edge).leaning:
+        return {"dir": "forward"} | looks.hollow_head(edge)
     return looks.verdict_marks(view, edge)
 
 
@@ -100,14 +110,18 @@ def _attributes(attributes: dict[str, object]) -> str:
     return "[" + ", ".join(f"{name}={value}" for name, value in attributes.items()) + "]"
 
 
-def _layout(view: View, edges: int) -> dict[str, object]:
+def _layout(view: View, edges: list[dict[str, object]]) -> dict[str, object]:
     common = {"fontname": _FONT, "fontcolor": f'"{looks.INK}"', "pad": 0.2, "outputorder": "edgesfirst"}
-    if edges > _MOST_LAYERED_EDGES:
+    if len(edges) > _MOST_LAYERED_EDGES:
         return common | {"layout": "sfdp", "overlap": "false"}
+    gap = 0.45 * max(1, len(edges) / 20) ** 0.4  # room for edges to cross between layers
+    if view.record.verdict or any("label" in edge for edge in edges):  # a label stands halfway, and a head after it
+        largest = max((float(str(edge.get("arrowsize", 0))) for edge in edges), default=0)
+        gap = max(gap, 2 * _HEAD * largest)
     return common | {
         "rankdir": "TB" if _runs_downwards(view.nodes) else "LR",
         "nodesep": 0.16 if len(view.nodes) <= _SMALL_GRAPH else 0.08,
-        "ranksep": round(0.45 * max(1, edges / 20) ** 0.4, 2),  # room for edges to cross between layers
+        "ranksep": round(gap, 2),
         "newrank": "true",
         "nslimit": 20,
     }
@@ -179,7 +193,7 @@ def _edge(number: int, edge: Edge, labelled: bool, lags: str | None) -> dict[str
             attributes[name] = f"{value:.6f}"
     share = f"{edge.stability:.0%}" if labelled and edge.stability is not None else None
     if words := " · ".join(filter(None, [lags, share])):
-        attributes |= {"label": f'" {words}"', "fontcolor": f'"{look.colour}"'}
+        attributes |= {"label": f'"  {words}  "', "fontcolor": f'"{look.colour}"'}
     return attributes
 
 

@@ -129,10 +129,15 @@ def missing_edges(view: View) -> list[Finding]:
     return [finding for finding in missing if finding.source in view.nodes and finding.target in view.nodes]
 
 
+def hollow_head(edge: Edge) -> dict[str, object]:
+    """Graphviz outlines a head with the line's own width, which would fill one of the usual size."""
+    return {"arrowhead": "empty", "arrowsize": round(0.7 + 0.3 * edge_look(edge).width, 2)}
+
+
 def verdict_marks(view: View, edge: Edge) -> dict[str, object]:
     """The marks of `fit`'s verdict on an edge."""
     verdict, pair = view.record.verdict, (edge.source, edge.target)
-    marks: dict[str, object] = {"arrowhead": "empty"} if verdict and pair in verdict.reversible else {}
+    marks = hollow_head(edge) if verdict and pair in verdict.reversible else {}
     if verdict and any(pair == (finding.source, finding.target) for finding in verdict.needless):
         marks |= {"label": '" ×"', "fontcolor": f'"{CAUTION}"'}
     return marks
