@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _FEWEST_EDGES = 3  # that are listed, however low the screen
 _AROUND_EDGES = 5  # lines: a blank, the table's heading and foot, the files written and the prompt
 _MOST_QUESTIONS = 3
+_LONGEST_ANSWERS = 76  # on one line; wrapped, a flag would be parted from its value
 _MOST_NAMES = 12
 _MOST_GAPS = 4
 _MOST_DOMAINS = 3
@@ -87,10 +88,13 @@ def question_lines(view: View) -> list[Line]:
     asked = questions(view.record, view.edges, _MOST_QUESTIONS)
     lines = [("", "To settle open arrows, learn again with your answers, or with --ask:")] if asked else []
     for question in asked:
-        answers = f"If so: {as_flags(question.yes)}"
+        answers = [f"If so: {as_flags(question.yes)}"]
         if question.no:
-            answers += f"  If not: {as_flags(question.no)}"
-        lines += [("  ", f"{question.text} ({counted(len(question.edges), 'arrow')})"), ("    ", answers)]
+            answers.append(f"If not: {as_flags(question.no)}")
+        if len(both := "  ".join(answers)) <= _LONGEST_ANSWERS:
+            answers = [both]
+        lines.append(("  ", f"{question.text} ({counted(len(question.edges), 'arrow')})"))
+        lines += [("    ", answer) for answer in answers]
     return lines
 
 

@@ -1,5 +1,6 @@
 """From what the user knows, and what the table cannot show, to `Constraints`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 from graphlib import CycleError, TopologicalSorter
@@ -92,6 +93,11 @@ def gather(settings: Settings) -> Statements:
     if len(tiered := [path for path, filed in files.items() if filed.tiers]) > 1:
         raise InputError(f"--knowledge: {listed(tiered)} each have tiers. Put all the tiers in one file.")
     return reduce(Statements.joined, [*files.values(), flags])
+
+
+def has_knowledge(settings: Mapping[str, Any]) -> bool:
+    """Whether a result's saved settings rule edges in or out: those that `gather` reads, and experiments."""
+    return any(map(settings.get, ("knowledge", "forbid", "require", *ROLES, "survival", "intervened")))
 
 
 def with_randomised(table: Table, statements: Statements) -> Table:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from causalvae._data.columns.codes import Codes
+from causalvae._data.constraints import has_knowledge
 from causalvae._errors import counted, joined
 from causalvae._graph.graph import Edge
 from causalvae._io import verdict
@@ -13,7 +14,6 @@ from causalvae._io.view import View
 from causalvae._scm.record import Record, Shift, Training
 from causalvae._settings import DEFAULT_METHOD
 
-_KNOWLEDGE = ("knowledge", "forbid", "require", "before", "after", "randomised", "intervened")  # settings
 _MOST_MISFITS = 4  # that are named
 DIRECTIONS = {
     "data": "from the data",
@@ -23,6 +23,7 @@ DIRECTIONS = {
     "knowledge": "from what you said",
     "given": "as in your graph",
     "formula": "from how a column was computed",
+    "panel": "from a formula or a column that all subjects share",
     "method": "from the method, which weighs no alternative",
     "none": "left open",
 }
@@ -137,8 +138,9 @@ def direction(record: Record, edge: Edge) -> str:
         return "subject"
     if edge.oriented_by == "knowledge" and record.verdict:
         return "given"
-    if edge.oriented_by == "knowledge" and not any(map(record.settings.get, _KNOWLEDGE)):
-        return "formula"
+    if edge.oriented_by == "knowledge" and not has_knowledge(record.settings):
+        is_panel = record.timeline and record.in_time and record.timeline.subjects > 1
+        return "panel" if is_panel else "formula"  # a result does not say which of a panel's two reasons holds
     return edge.oriented_by
 
 

@@ -28,7 +28,7 @@ def test_the_summary_ends_with_questions_and_waits_for_nothing(cli, chain, monke
 
 def test_answers_update_the_graph_and_give_it_again_as_a_file(cli, chain, monkeypatch):
     Path("answers.toml").write_text("# from an earlier day")
-    monkeypatch.setattr("sys.stdin", io.StringIO("perhaps\n\ny\ny\ny\n"))
+    monkeypatch.setattr("sys.stdin", io.StringIO("perhaps\ny\ny\n"))
     asked = cli(*chain, "--ask")
     assert set(pd.read_csv(io.StringIO(asked.out)).oriented_by) == {"knowledge"}
     assert Path("answers.toml").read_text() == "# from an earlier day"
@@ -36,8 +36,9 @@ def test_answers_update_the_graph_and_give_it_again_as_a_file(cli, chain, monkey
     assert cli(*chain, "--knowledge", "answers-2.toml").out == asked.out
 
 
-def test_no_answers_leave_no_file(cli, chain, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.StringIO(""))
+@pytest.mark.parametrize("replies", ["", "\n\n"], ids=["none", "skipped"])
+def test_no_answers_leave_no_file(cli, chain, monkeypatch, replies):
+    monkeypatch.setattr("sys.stdin", io.StringIO(replies))
     assert cli(*chain, "--ask").out == cli(*chain).out
     assert not list(Path().glob("*.toml"))
     assert "must be a file" in cli("learn", "-", "--ask").err

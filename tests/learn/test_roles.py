@@ -1,12 +1,16 @@
 """--before, --after and --randomised, and the questions and experiments that settle open arrows."""
 
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import causalvae as cv
+from causalvae._graph.draws import packed
+from causalvae._graph.graph import DRAWS
+from causalvae._io.view import view_of
 
 
 @pytest.fixture(scope="module")
@@ -61,12 +65,34 @@ def test_fit_refuses_a_cause_of_what_was_randomised(star):
 def test_a_yes_settles_the_arrows_that_its_question_promises(star):
     result = quick(star)
     assert set(result.edges.oriented_by) == {"none"}
-    assert result.questions.settles[0] >= 4
+    assert result.questions.settles.max() >= 4
     for question in result.questions.head(3).itertuples():
         words = shlex.split(question.if_yes)[1:]
         flags = list(zip(words[::2], words[1::2], strict=True))
         options = {key[2:]: [value for own, value in flags if own == key] for key, _ in flags}
         assert (quick(star, **options).edges.oriented_by != "none").sum() >= question.settles
+
+
+def test_the_first_question_is_one_that_either_answer_helps(star):
+    """The hub comes first in only one of the six equivalent graphs, and each answer about hub and d settles several."""
+    assert quick(star).questions.question[0] in ("Does hub come before d?", "Does d come before hub?")
+
+
+@pytest.mark.parametrize(("p_arrow", "first"), [(0.55, "Does hub come before"), (0.84, "Was hub fixed before")])
+def test_a_question_about_many_arrows_leads_only_if_a_yes_is_likely(result_with, p_arrow, first):
+    record = result_with(["hub", *"abcd"], [("hub", name, 1, 0.3, "none") for name in "abcd"])._record
+    for seed in range(5):
+        turned = np.random.default_rng(seed).random((4, DRAWS)) > p_arrow
+        drawn = zip(record.graph.edges, map(packed, turned), strict=True)
+        graph = replace(record.graph, edges=tuple(replace(e, p_arrow=p_arrow, reversed_in=own) for e, own in drawn))
+        assert cv.Result(view_of(replace(record, graph=graph))).questions.question[0].startswith(first)
+
+
+@pytest.mark.parametrize(("reason", "grouped"), [("name", False), ("data", False), ("knowledge", True)])
+def test_no_question_drops_the_order_of_an_inferred_arrow(result_with, reason, grouped):
+    edges = [("age", "x", 1, 0.3, reason), ("x", "a", 1, 0.2, "none"), ("x", "b", 1, 0.2, "none")]
+    flags = result_with(["age", "x", "a", "b"], edges).questions.if_yes
+    assert [own for own in flags if "--before x" in own] == ["add --before x --before age --forbid 'x->age'"] * grouped
 
 
 def test_the_best_experiment_is_at_the_hub_and_a_settled_graph_needs_none(star):

@@ -2,13 +2,13 @@
 
 from importlib.metadata import version
 
+from causalvae._data.constraints import has_knowledge
 from causalvae._errors import joined
 from causalvae._queries.effects.effect import ESTIMATORS, Effect
 from causalvae._queries.effects.identification import Findings, Identification
 from causalvae._queries.effects.query import Query
 from causalvae._scm.record import Record
 
-_KNOWLEDGE = ("knowledge", "forbid", "require", "before", "after", "randomised")
 _UNADJUSTED = {"aipw": "the difference of means", "partialling out": "least squares"}
 
 
@@ -43,7 +43,7 @@ def _on_the_graph(record: Record) -> str:
         return "The causal graph was specified in advance, and the data contradict it."
     if record.graph_is_given:
         return "The causal graph was specified in advance."
-    known = ", under constraints from prior knowledge" if any(map(record.settings.get, _KNOWLEDGE)) else ""
+    known = ", under constraints from prior knowledge" if has_knowledge(record.settings) else ""
     return (
         f"The causal graph was learned from {record.rows:,} rows by {record.settings.get('method', 'dag-gnn')}{known}."
     )
