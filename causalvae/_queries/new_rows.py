@@ -48,8 +48,7 @@ def model_table(record: Record, frame: pd.DataFrame, domain_of_row: np.ndarray |
     censored = censored_in(frame, record.columns, values, missing)
     table = draw_censored(Table(record.columns, values, domains, domain_of_row, censored=censored, **placed))
     if timeline:
-        history = None if table.step_of_row is None else History(table.series_of_row, table.step_of_row)
-        values = widened(table.values, timeline, table.subject_of_row, table.step_of_row, history)
+        values = widened(table.values, timeline, table.subject_of_row, table.step_of_row, History.of(table))
         table = replace(table, values=values, timeline=timeline, censored=())  # a new draw would not reach the past
     hidden = np.full((len(values), len(record.model_columns) - table.values.shape[1]), np.nan)
     return replace(table, columns=record.model_columns, values=np.hstack([table.values, hidden]))

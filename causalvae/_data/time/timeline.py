@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from causalvae._data.time.clock import Clock
 from causalvae._data.time.common_factors import Factors
 from causalvae._data.time.dates import DAY, YEAR, Spelling
 from causalvae._stats.groups import means_by
+
+if TYPE_CHECKING:
+    from causalvae._data.time.ordering import Ordering
 
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 # Each term's cycle, and the fewest steps in one.
@@ -168,8 +171,8 @@ class History:
         self._found: dict[int, np.ndarray] = {}
 
     @classmethod
-    def of(cls, table: Table) -> "History | None":
-        return None if table.step_of_row is None else cls(table.series_of_row, table.step_of_row)
+    def of(cls, rows: "Table | Ordering") -> "History | None":
+        return None if rows.step_of_row is None else cls(rows.series_of_row, rows.step_of_row)
 
     def before(self, lag: int) -> np.ndarray:
         """For each row, the row `lag` steps earlier, or −1."""

@@ -18,9 +18,8 @@ from causalvae._errors import InputError, listed, matching
 from causalvae._queries.explain.filling import Filled, fill
 from causalvae._queries.explain.normal import Normal
 from causalvae._queries.explain.replay import Past
-from causalvae._queries.impute.fill import read_like_learned
 from causalvae._queries.interventions import model_of
-from causalvae._queries.new_rows import domain_of_rows, missing_in, model_table
+from causalvae._queries.new_rows import domain_of_rows, missing_in, model_table, read_like_learned
 from causalvae._scm.mechanisms.mechanism import apply_readings
 from causalvae._scm.record import Record
 from causalvae._settings import Settings
@@ -42,8 +41,7 @@ class Incident:
 
     @property
     def history(self) -> History | None:
-        table = self.table
-        return None if table is None or table.step_of_row is None else History(table.series_of_row, table.step_of_row)
+        return None if self.table is None else History.of(self.table)
 
     def take(self, rows: np.ndarray) -> "Incident":
         """These rows, with their past as it stands."""

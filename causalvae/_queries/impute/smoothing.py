@@ -30,7 +30,7 @@ def fill_in_time(
     values = _per_subject(timeline, values, placed)
     _fill_scheduled(timeline, values, placed)
     gaps = np.isnan(values)
-    history = None if placed.step_of_row is None else History(placed.series_of_row, placed.step_of_row)
+    history = History.of(placed)
     rough = _rough(record, values, placed)
     wide = _wide(record, rough, gaps, placed, history)
     # A gap is felt up to the largest lag later, and only those rows need their hidden causes and lost past.
