@@ -45,6 +45,7 @@ class State:
     adaptors: Adaptors | None = None
     observed: Scorer | None = None  # the score from before hidden causes or true readings were drawn into it
     contested: frozenset[tuple[int, int]] = frozenset()  # arrows that an equally good graph with a hidden cause lacks
+    margins: np.ndarray | None = None  # in edges, by which each link beat the graphs with hidden causes that lack it
     arrows: "ArrowEvidence | None" = None
     training: Training = field(default_factory=lambda: Training("not needed"))
     figures: dict[str, float] = field(default_factory=dict)

@@ -16,6 +16,7 @@ from causalvae._scm.score import Scorer
 
 WEIGHTS = np.array([2.32, 0.53, 0.98])  # log odds, for each of `signs_of_links`
 _DOUBTFUL = 0.5  # the share that is real, however clear: misfit comes back in every sample
+_TIED, _PER_MARGIN = 1.4, 1.5  # log odds, in simulations, of a link against a graph with hidden causes that lacks it
 _LEAST_GAINS = (-2.5, 2.0)  # logs of a gain over an edge's cost; beyond these, a link is no less or more sure
 _DRAWS = 4
 
@@ -24,6 +25,8 @@ def link_chances(state: State, refit: Refit, evidence: ArrowEvidence, doubtful: 
     """For each edge, in the order of `np.argwhere`."""
     dag = dag_of(refit.graph)
     chances = expit(signs_of_links(state, refit, evidence) @ WEIGHTS) * np.where(doubtful[dag], _DOUBTFUL, 1)
+    if state.margins is not None:
+        chances *= expit(_TIED + _PER_MARGIN * np.maximum(state.margins[dag], -1))
     return np.where(state.data.constraints.required[dag], 1, chances)
 
 

@@ -20,6 +20,8 @@ from causalvae._scm.latent.graph import FEWEST_FOR_CAUSES, TIE, LatentGraph, Lat
 _EM_ROUNDS, _CONVERGED = 5, 0.002  # a gain, as a share of what all edges cost
 _EM_WORK = 15_000  # about microseconds, for each node
 _LEAST_NOISE = 0.002  # of a column's variance: low enough for a precise sensor
+_LEAST_ANNEALED_NOISE = 0.3  # high enough that no factor copies a column with many effects
+_MARKUPS = (8, 4, 4, 2, 2, 1, 1)  # on an edge's price, in each round of annealing
 _MOST_KICKED = 60  # nodes; beyond that one descent is dear enough
 
 
@@ -64,6 +66,25 @@ class StructuralEm:
         loadings, noise = factor_analysis(weights @ features.gram @ weights.T, count, _LEAST_NOISE)
         return self._from_loadings(loadings, noise, np.eye(count), reached, weights, order)
 
+    def annealed(self, count: int) -> LatentGraph:
+        """From `count` factors of what edges leave, with edges that are dear at first.
+
+        Where edges are strong too, the columns' own factors follow those, and at their usual price weak edges then
+        take the hidden causes' work. So the causes keep every column until the strong edges are in place.
+        """
+        reached, weights = np.flatnonzero(self._score.may_be_confounded).tolist(), self._left
+        gram, parents = self._score.features.gram, (frozenset[int](),) * (self._nodes + count)
+        for markup in _MARKUPS:
+            loadings, noise = factor_analysis(weights @ gram @ weights.T, count, _LEAST_ANNEALED_NOISE)
+            moments = self._moments(loadings, noise, np.eye(count), weights)
+            graph = self._searched(moments, parents, frozenset(), [reached] * count, markup=markup)
+            parents, weights = graph.parents, graph.residual_map(reached)
+            if self._monitor.should_stop():
+                return graph
+        moments = graph.expected_moments()
+        graph = self.iterated(self._searched(moments, parents, frozenset(), self._anchors(graph, moments)))
+        return min(graph, self.rotated(graph), key=lambda own: own.total) if len(graph.hidden) > 1 else graph
+
     def from_clusters(self, count: int, order: Graph) -> LatentGraph:
         """From one trait for each of `count` clusters of columns. Traits that are few items each and correlate
         strongly blur into a few broad factors, from which no search recovers them."""
@@ -80,15 +101,19 @@ class StructuralEm:
         weights: np.ndarray,
         order: Graph,
     ) -> LatentGraph:
-        """`between` is the factors' covariance, and each row of `loadings` has its node and its row of `_left`."""
+        """Each row of `loadings` has its node in `reached`."""
+        moments = self._moments(loadings, noise, between, weights)
+        anchors = [reached[np.argsort(-np.abs(own))[:2]].tolist() for own in loadings.T]
+        empty = (frozenset[int](),) * (self._nodes + len(between))
+        return self.iterated(self._searched(moments, empty, frozenset(), anchors, order))
+
+    def _moments(self, loadings: np.ndarray, noise: np.ndarray, between: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Of the features and the factors, whose covariance is `between`. `weights` map features to what they load on."""
         gram = self._score.features.gram
         covariance = np.linalg.inv(np.linalg.inv(between) + loadings.T / noise @ loadings)
         means = covariance @ (loadings.T / noise) @ weights
         across = means @ gram
-        moments = np.block([[gram, across.T], [across, across @ means.T + covariance]])
-        anchors = [reached[np.argsort(-np.abs(own))[:2]].tolist() for own in loadings.T]
-        empty = (frozenset[int](),) * (self._nodes + len(between))
-        return self.iterated(self._searched(moments, empty, frozenset(), anchors, order))
+        return np.block([[gram, across.T], [across, across @ means.T + covariance]])
 
     def rotated(self, graph: LatentGraph) -> LatentGraph:
         """From the blend of its wide causes that needs the fewest loadings. No single step leads between blends."""

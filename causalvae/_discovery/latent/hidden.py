@@ -10,7 +10,7 @@ from causalvae._discovery.latent.factors import StructuralEm
 from causalvae._discovery.latent.judge import ENOUGH, Judge
 from causalvae._discovery.latent.moves import as_causes, as_usually_told
 from causalvae._discovery.latent.search import HiddenSearch
-from causalvae._discovery.latent.starts import best_start, nearly_determined
+from causalvae._discovery.latent.starts import Starts, nearly_determined
 from causalvae._discovery.state import State
 from causalvae._graph.dags import dag_of, reachable
 from causalvae._scm.latent.graph import LatentGraph
@@ -46,10 +46,12 @@ def with_hidden_causes(state: State, only_wide: bool) -> State:
     best = rival if count else judge.where_it_pays(judge.where_shapes_allow(rival, search))
     dag = dag_of(state.graph)
     if count or judge.evidence(best).convinces:
+        best = best if count else judge.where_narrow_ones_pay(best, search)
         # After a narrow win, an arrow that the plain graph has the other way round is in doubt.
         narrow = judge.plain.total - best.total < 2 * ENOUGH * best.score.unit
         return _completed(state, linearised, best, search, dag.T & narrow)
     if judge.evidence(rival).exceeds(0):
+        state = replace(state, margins=search.margins(judge.plain))
         return state.contesting(dag & ~dag_of(rival.parents)[: len(dag), : len(dag)])
     return state
 
@@ -64,7 +66,7 @@ def _start(state: State) -> _Start | None:
         plain = given = linearised.score.graph(graph)
         if scorer.nonlinear_nodes(graph):
             plain = StructuralEm(linearised.score, seed, monitor).without_hidden(given)
-        best = best_start(plain, precise, state.settings.hidden_count, work, seed, monitor)
+        best = Starts(plain, state.settings.hidden_count, work, seed, monitor).best(precise)
         return _Start(linearised, Judge(given, plain, scorer, bent), best)
 
     linearised = Linearised(scorer, state.everything, state.warped, curved)
@@ -125,4 +127,7 @@ def _completed(
     places = sorted(best.hidden, key=lambda place: (-len(best.children[place]), best.children[place]))
     completed = linearised.completed(best, places, np.random.default_rng(state.settings.seed))
     turned = (dag_of(best.parents) & ~before)[np.ix_(*[[*range(len(in_doubt)), *places]] * 2)]
-    return state.with_latent(completed).contesting(np.pad(search.contested(best) | in_doubt, (0, len(places))) | turned)
+    state = state.with_latent(completed).contesting(
+        np.pad(search.contested(best) | in_doubt, (0, len(places))) | turned
+    )
+    return replace(state, margins=np.pad(search.margins(best), (0, len(places)), constant_values=np.inf))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from causalvae._discovery.latent.moves import triangles_at_edges
+from causalvae._discovery.latent.moves import MOST_NARROW, triangles_at_edges
 from causalvae._discovery.latent.search import HiddenSearch
 from causalvae._graph.dags import dag_of, density
 from causalvae._scm.latent.graph import LatentGraph
@@ -79,7 +79,8 @@ class Judge:
         return self.evidence(found, accidents=0.5).exceeds(_WORTH_EXPLORING)
 
     def has_a_trace(self, found: LatentGraph) -> bool:
-        evidence = self.evidence(found, accidents=0.5)
+        """Whether to probe further. That is cheap, and the densest plain graphs are those with the most to gain."""
+        evidence = self.evidence(found, accidents=0.0)
         return bool(found.hidden) and evidence.exact and evidence.gain > _TRACE
 
     def where_shapes_allow(self, found: LatentGraph, search: HiddenSearch) -> LatentGraph:
@@ -103,6 +104,16 @@ class Judge:
                 without = found.edited(change, found.noisy.difference(piece))
                 found = without if without.total < found.total + _worth(causes) * found.score.unit else found
         return found
+
+    def where_narrow_ones_pay(self, found: LatentGraph, search: HiddenSearch) -> LatentGraph:
+        """Edges in place of the narrow causes, unless those gain enough themselves. A wide cause may not pay for them."""
+        narrow, without = [place for place in found.hidden if len(found.children[place]) <= MOST_NARROW], found
+        if len(narrow) == len(found.hidden):
+            return found
+        for place in 2 * narrow:  # a cause of three columns may come back as one of two
+            without = min(search.with_edges_instead(without, place), key=lambda rival: rival.total)
+        removed = len(found.hidden) - len(without.hidden)
+        return without if without.total < found.total + _worth(removed) * found.score.unit else found
 
     def _mechanisms_gain(self, found: LatentGraph) -> float:
         """A normal copula joins the residuals of each district, and the linear score says what that gains."""

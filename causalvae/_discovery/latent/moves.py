@@ -14,7 +14,7 @@ from causalvae._graph.equivalence import apply_meek_rules, reversed_within_class
 from causalvae._scm.latent.districts import NOISE
 from causalvae._scm.latent.graph import FEWEST_FOR_CAUSES, LatentGraph
 
-_MOST_NARROW = 6  # children
+MOST_NARROW = 6  # children
 _LITTLE_NOISE, _MUCH_NOISE = 0.2, 1 / 3  # shares of a column's variance; a convention, since the data cannot say
 _MANY_NOISY = 4  # columns; then noise is the instruments' rule
 _MOST_TURNED = 3  # edges in one reversal
@@ -145,7 +145,7 @@ def neighbours(graph: LatentGraph) -> list[set[int]]:
     linked = [{n for n in (*graph.parents[node], *graph.children[node]) if n < nodes} for node in range(nodes)]
     for hidden in graph.hidden:
         children = {child for child in graph.children[hidden] if child < nodes}
-        for child in children if len(children) <= _MOST_NARROW else ():
+        for child in children if len(children) <= MOST_NARROW else ():
             linked[child] |= children - {child}
     return linked
 
@@ -185,7 +185,7 @@ def all_kicks(graph: LatentGraph, rng: np.random.Generator) -> list[partial[Kick
         others = Counter(parent for child in graph.children[hidden] for parent in graph.parents[child] - {hidden})
         kicks += [partial(mediate, source=n, hidden=hidden) for n in sorted(others) if others[n] >= FEWEST_FOR_CAUSES]
         children = frozenset(child for child in graph.children[hidden] if child < len(linked))
-        if len(children) <= _MOST_NARROW:
+        if len(children) <= MOST_NARROW:
             kicks += [partial(unconfound, hidden=hidden, flip=flip) for flip in (False, True)]
             if graph.score.shapes and len(children) > 2:
                 kicks += [partial(release, hidden=hidden, child=child) for child in sorted(children)]

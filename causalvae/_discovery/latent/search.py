@@ -20,7 +20,7 @@ from causalvae._discovery.latent.moves import (
     unconfound,
 )
 from causalvae._discovery.latent.relaxing import relax
-from causalvae._graph.dags import Change, ancestors
+from causalvae._graph.dags import Change, ancestors, dag_of
 from causalvae._monitor import Monitor
 from causalvae._scm.latent.districts import District
 from causalvae._scm.latent.graph import FEWEST_FOR_CAUSES, MOST_KEPT, TIE, LatentGraph, LatentScore
@@ -48,6 +48,7 @@ class HiddenSearch:
         self._owner = np.repeat(np.arange(self._nodes), np.diff([*features.first, len(features.gram)]))
         self._rank = np.arange(len(features.gram)) - np.array(features.first)[self._owner]
         self._offers: dict[District, list[Offer]] = {}
+        self._best_without = np.full((self._nodes,) * 2, np.inf)  # each link, among the graphs that were met
         self._limit, self._overtime = score.work, _OVERTIME * self._nodes
 
     def spend(self, work: float) -> None:
@@ -95,7 +96,7 @@ class HiddenSearch:
             ]:
                 if self._spent:
                     break
-                trial = self._kicked(graph, kick) if kick else self._reordered(graph)
+                trial = self._kicked(graph, kick) if kick else self._met(self._reordered(graph))
                 near = trial is not graph and 0 <= trial.total - graph.total < _DETOUR * self._score.unit
                 if near and self._score.wide and kick and kick.func is confound:
                     trial = self._reordered_by_em(trial)
@@ -149,7 +150,16 @@ class HiddenSearch:
     def _kicked(self, graph: LatentGraph, kick: Kick) -> LatentGraph:
         trial = self._descended(graph, kick)
         hopeful = trial is not graph and trial.normal_total < graph.total + self._score.unit
-        return self.mended(trial, graph) if hopeful else trial
+        return self._met(self.mended(trial, graph) if hopeful else trial)
+
+    def _met(self, graph: LatentGraph) -> LatentGraph:
+        dag = dag_of(graph.parents)[: self._nodes, : self._nodes]
+        np.minimum(self._best_without, graph.total, out=self._best_without, where=~(dag | dag.T))
+        return graph
+
+    def margins(self, graph: LatentGraph) -> np.ndarray:
+        """For each pair of columns, by how many edges `graph` beats the best that was met without their link."""
+        return (self._best_without - graph.total) / self._score.unit
 
     def mended(self, graph: LatentGraph, before: LatentGraph | None = None) -> LatentGraph:
         """A descent cannot tell an edge from a hidden cause, so follow where noises are left dependent."""

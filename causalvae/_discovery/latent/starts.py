@@ -17,6 +17,8 @@ from causalvae._scm.latent.hidden import FEWEST_NODES, Completed, Linearised
 from causalvae._scm.score import Scorer
 
 _TRIANGLES = 0.2  # of the edges
+_CROWDED = 2.25  # edges for each node; under this, the columns' own factors are start enough
+_SMOOTH = 0.5  # of the columns; among coarse ones, a harder search finds mostly the linear score's misfit
 _DOMINANT = 0.04  # the share of all variance that one direction holds; sparse graphs of 1000 columns stay under it
 _MOST_WIDE = 12
 _FEWEST_TRAITS, _CLUSTERS_PER_FACTOR = 4, 1.5  # the spectrum counts traits that correlate as one
@@ -32,57 +34,103 @@ def nearly_determined(graph: Graph, scorer: Scorer) -> np.ndarray:
     return members & (len(children) >= FEWEST_NODES - 1)
 
 
-def best_start(
-    plain: LatentGraph, precise: np.ndarray, count: int | None, work: float, seed: int, monitor: Monitor
-) -> LatentGraph:
-    """The plain graph, a factor model of all columns or of the `precise` ones, or noise in every reading."""
-    score, rivals, em = plain.score, [plain], StructuralEm(plain.score, seed, monitor)
+class Starts:
+    """The graphs from which the search could begin, for as long as there is `work` left to make them."""
 
-    limit = score.work + work
+    def __init__(self, plain: LatentGraph, count: int | None, work: float, seed: int, monitor: Monitor) -> None:
+        self._plain, self._score, self._count, self._seed, self._monitor = plain, plain.score, count, seed, monitor
+        self._work, self._limit, self._best = work, plain.score.work + work, plain
+        self._columns = int(plain.score.may_be_confounded.sum())
+        self._most = min(_MOST_WIDE, self._columns // 3)
 
-    def may_go_on() -> bool:
-        return score.work < limit and not monitor.should_stop()
+    def best(self, precise: np.ndarray) -> LatentGraph:
+        """The plain graph, a factor model of all columns or of the `precise` ones, or noise in every reading."""
+        if self._count:
+            factors = min(self._count, self._columns - 1)
+            self._offer(self._from_factors(factors))
+            self._offer(self._priced(self._em(factors).annealed(factors)))
+            return self._best
+        tried = self._ever_more_factors()
+        triangles = triangles_at_edges(self._plain)  # traits, and noise in every reading, put most edges in one
+        if np.count_nonzero(triangles) < _TRIANGLES * max(len(triangles), 1) or self._monitor.should_stop():
+            return self._best
+        self._renew()
+        self._traits(tried)
+        if precise.any() and self._may_go_on and (factors := self._em().best_fitting_factors(precise, _MOST_WIDE)):
+            self._offer(self._from_factors(factors, precise))
+        if self._score.may_be_noisy.sum() >= FEWEST_NODES and self._may_go_on:
+            self._noisy_readings()
+        is_smooth = self._score.may_be_noisy.sum() > _SMOOTH * self._columns
+        if is_smooth and len(triangles) > _CROWDED * self._columns:
+            self._renew()
+            self._annealed()
+        return self._best
 
-    def from_factors(factors: int, among: np.ndarray | bool = True) -> LatentGraph:
-        found = StructuralEm(replace(score, wide=factors), seed, monitor).from_factors(factors, plain.parents, among)
+    def _ever_more_factors(self) -> int:
+        """Until one more gains too little. Returns how many were tried."""
+        for factors in range(1, self._most + 1):
+            before = self._best.total
+            self._offer(found := self._from_factors(factors))
+            if found.total > before - self._score.unit or not self._may_go_on:
+                return factors
+        return self._most
+
+    def _traits(self, tried: int) -> None:
+        """Several traits may pay only together, so their number is also taken from the spectrum."""
+        if tried < (evident := self._em().evident_factors()) <= self._most:
+            self._offer(self._from_factors(evident))
+        if _FEWEST_TRAITS <= evident <= self._most:
+            traits = min(round(_CLUSTERS_PER_FACTOR * evident), self._most)
+            found = self._em(traits).from_clusters(traits, self._plain.parents)
+            if _reaches_most(found, fewest=2) and not _precise_readings(found):
+                self._offer(found)
+
+    def _noisy_readings(self) -> None:
+        # What the readings gain is no evidence of a hidden cause, so each must be worth keeping by itself.
+        score = replace(self._score, surcharge=WORTH_KEEPING)
+        noisy = with_noisy_readings(self._plain, score, self._seed, self._monitor)
+        # One noisy column can pass for a wide cause, and would bar the search that gives that cause all its columns.
+        if len(noisy.noisy) >= FEWEST_NODES or not self._best.score.wide:
+            self._offer(noisy)
+
+    def _annealed(self) -> None:
+        """One factor for two causes may gain nothing, so two are always tried."""
+        before = np.inf
+        for factors in range(1, self._most + 1):
+            found = self._em(factors).annealed(factors)
+            # It gives even narrow causes most columns, so here the discount must not be what wins.
+            if found.total + found.discount < self._plain.total:
+                self._offer(self._priced(found))
+            if found.total > before - self._score.unit or not self._may_go_on:
+                break
+            before = found.total
+
+    def _from_factors(self, factors: int, among: np.ndarray | bool = True) -> LatentGraph:
+        return self._priced(self._em(factors).from_factors(factors, self._plain.parents, among))
+
+    def _priced(self, found: LatentGraph) -> LatentGraph:
+        """With the discount of wide causes only if they are wide."""
         if _is_wide(found):
             return found
-        full = score.graph(found.parents, found.noisy, found.expected_moments())
+        full = self._score.graph(found.parents, found.noisy, found.expected_moments())
         if _precise_readings(found) <= len(found.hidden):
             return full
         # A column in disguise costs an edge more than the column itself, so it cannot win without the discount.
-        full = HiddenSearch(score, seed, monitor, count).descend(full, full.hidden)
-        return found if _reaches_most(found) and full.hidden and full.total < plain.total - TIE else full
+        full = HiddenSearch(self._score, self._seed, self._monitor, self._count).descend(full, full.hidden)
+        return found if _reaches_most(found) and full.hidden and full.total < self._plain.total - TIE else full
 
-    if count:
-        found = from_factors(min(count, int(score.may_be_confounded.sum()) - 1))
-        return min(plain, found, key=lambda rival: rival.total)
-    most = min(_MOST_WIDE, int(score.may_be_confounded.sum()) // 3)
-    for factors in range(1, most + 1):
-        rivals.append(from_factors(factors))
-        if rivals[-1].total > min(rival.total for rival in rivals[:-1]) - score.unit or not may_go_on():
-            break
-    limit = max(limit, score.work + work / 2)
-    triangles = triangles_at_edges(plain)  # traits, and noise in every reading, put most edges in one
-    if np.count_nonzero(triangles) < _TRIANGLES * max(len(triangles), 1) or monitor.should_stop():
-        return min(rivals, key=lambda rival: rival.total)
-    # Several traits may pay only together, so their number is also taken from the spectrum.
-    if len(rivals) - 1 < (evident := em.evident_factors()) <= most:
-        rivals.append(from_factors(evident))
-    if _FEWEST_TRAITS <= evident <= most:
-        traits = min(round(_CLUSTERS_PER_FACTOR * evident), most)
-        found = StructuralEm(replace(score, wide=traits), seed, monitor).from_clusters(traits, plain.parents)
-        if _reaches_most(found, fewest=2) and not _precise_readings(found):
-            rivals.append(found)
-    if precise.any() and may_go_on() and (best_fitting := em.best_fitting_factors(precise, _MOST_WIDE)):
-        rivals.append(from_factors(best_fitting, precise))
-    if score.may_be_noisy.sum() >= FEWEST_NODES and may_go_on():
-        # What the readings gain is no evidence of a hidden cause, so each must be worth keeping by itself.
-        noisy = with_noisy_readings(plain, replace(score, surcharge=WORTH_KEEPING), seed, monitor)
-        # One noisy column can pass for a wide cause, and would bar the search that gives that cause all its columns.
-        if len(noisy.noisy) >= FEWEST_NODES or not min(rivals, key=lambda rival: rival.total).score.wide:
-            rivals.append(noisy)
-    return min(rivals, key=lambda rival: rival.total)
+    def _em(self, wide: int = 0) -> StructuralEm:
+        return StructuralEm(replace(self._score, wide=wide), self._seed, self._monitor)
+
+    def _offer(self, found: LatentGraph) -> None:
+        self._best = min(self._best, found, key=lambda graph: graph.total)
+
+    def _renew(self) -> None:
+        self._limit = max(self._limit, self._score.work + self._work / 2)
+
+    @property
+    def _may_go_on(self) -> bool:
+        return self._score.work < self._limit and not self._monitor.should_stop()
 
 
 def find_dominant(scorer: Scorer, everything: Data, seed: int, monitor: Monitor) -> Completed | None:

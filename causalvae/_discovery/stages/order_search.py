@@ -31,7 +31,9 @@ def lines(state: State) -> State:
     whole, data, monitor = state.scorer, state.data, state.monitor
     if data.nodes == 1 or state.observed:
         return state
-    scales = (False, True) if not whole.linear and any(variable.warp for variable in data.variables) else (False,)
+    scales: tuple[bool, ...] = (
+        (False, True) if not whole.linear and any(variable.warp for variable in data.variables) else (False,)
+    )
     if monitor.should_stop():
         scales = () if state.adaptors else (False,)
     starts = _side_by_side(lambda warped: linear_start(data, warped, whole.floor, monitor), scales, monitor)

@@ -250,6 +250,17 @@ class LatentGraph:
         moments[np.ix_(latent, latent)] = across @ means.T + covariance
         return moments
 
+    def residual_map(self, nodes: list[int]) -> np.ndarray:
+        """Nodes × features: from the features to each node's line, less what the columns among its causes give."""
+        features = self.score.features
+        weights = np.eye(len(features.gram))[[features.first[node] for node in nodes]]
+        for row, node in zip(weights, nodes, strict=True):
+            inputs = [
+                at for parent in self.parents[node] if parent < features.nodes for at in features.of(parent, node)
+            ]
+            row[inputs] = [-self.district_of[node].values[features.first[node], at] for at in inputs]
+        return weights
+
     def reading_noise(self, node: int) -> float:
         """As a share of the reading's variance."""
         return self.district_of[node].values[self.score.features.first[node], READING]

@@ -234,3 +234,26 @@ def test_many_correlated_traits_of_three_items_each(rng):
         3 * t for t in "abcdefgh"
     ]
     assert len(result.edges) <= 1
+
+
+def test_wide_causes_are_found_among_strong_edges_and_bring_no_narrow_ones(monkeypatch):
+    """The columns' own factors follow the edges here, so only the annealed start finds the causes."""
+    monkeypatch.setattr("causalvae._discovery.latent.hidden._WIDE_WORK", 0.5e6)
+    counts, wrong = [], []
+    for seed in range(4):
+        simulation = cv.simulate(nodes=20, wide=2, seed=seed)
+        result = cv.learn(simulation.data, mechanism="linear")
+        counts.append(result.hidden.hidden.nunique())
+        wrong.append(cv.evaluate(result, simulation.truth).shd)
+    assert counts.count(2) >= 3 and np.median(wrong) <= 8, (counts, wrong)
+
+
+def test_false_links_beside_hidden_causes_are_the_less_likely_ones(monkeypatch):
+    monkeypatch.setattr("causalvae._discovery.latent.hidden._EXPLORING_WORK", 2e6)
+    chances = {True: [], False: []}
+    for seed in range(3):
+        simulation = cv.simulate(nodes=14, rows=2000, edges_per_node=1.3, hidden=3, seed=seed)
+        truth = set(map(frozenset, zip(simulation.truth.source, simulation.truth.target, strict=True)))
+        for edge in cv.learn(simulation.data, mechanism="linear", hidden=3).edges.itertuples():
+            chances[frozenset((edge.source, edge.target)) in truth].append(edge.p_link)
+    assert np.mean(chances[False]) < 0.93 < np.mean(chances[True])
