@@ -108,7 +108,7 @@ class StructuralEm:
         return self.iterated(self._searched(moments, empty, frozenset(), anchors, order))
 
     def _moments(self, loadings: np.ndarray, noise: np.ndarray, between: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Of the features and the factors, whose covariance is `between`. `weights` map features to what they load on."""
+        """Of the features and the factors. Those have the covariance `between`, and load on what `weights` give."""
         gram = self._score.features.gram
         covariance = np.linalg.inv(np.linalg.inv(between) + loadings.T / noise @ loadings)
         means = covariance @ (loadings.T / noise) @ weights

@@ -106,7 +106,7 @@ class Judge:
         return found
 
     def where_narrow_ones_pay(self, found: LatentGraph, search: HiddenSearch) -> LatentGraph:
-        """Edges in place of the narrow causes, unless those gain enough themselves. A wide cause may not pay for them."""
+        """Edges in place of the narrow causes, unless those gain enough themselves: a wide one may not pay."""
         narrow, without = [place for place in found.hidden if len(found.children[place]) <= MOST_NARROW], found
         if len(narrow) == len(found.hidden):
             return found
