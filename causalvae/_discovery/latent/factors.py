@@ -196,7 +196,9 @@ class StructuralEm:
             np.zeros((size, size)),
             features.rows,
         )
-        places = [*range(nodes, size), *topological_order(dag_of(order))] if order else topological_order(dag)
+        places = (
+            [*range(nodes, size), *topological_order(dag_of(order))] if order else topological_order(dag | required)
+        )
         begin = Found(np.maximum(dag, required) * width.astype(np.int64), np.array(places), np.inf)
         kicks = size if size < _MOST_KICKED else 0
         found = search(problem, kicks, self._seed, self._monitor, begin, capacity=600 * size, quiet=True)

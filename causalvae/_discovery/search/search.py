@@ -91,6 +91,8 @@ def search(
             start.order,
             np.minimum(np.where(start.dag.T, np.maximum(start.sizes.T, problem.own), 0), problem.width),
         )
+    # The kernel checks no bounds, and an order that is not one could lead it astray.
+    assert len(order) == nodes and _is_ordered(problem.required.T, order), "required edges must follow the order"
     if advance.needs_compiling:
         monitor.report("Compiling the search; this happens once")
     planned, score, record, hopeless_at = kicks, np.inf, np.inf, 0
@@ -128,6 +130,9 @@ def _read_out(memo: Memo, order: np.ndarray, families: np.ndarray) -> Found:
 
 
 def _score_if_ordered(found: Found) -> float:
-    place = np.argsort(found.order)
-    parents, children = np.nonzero(found.sizes)
-    return found.score if (place[parents] < place[children]).all() else np.inf
+    return found.score if _is_ordered(found.sizes, found.order) else np.inf
+
+
+def _is_ordered(edges: np.ndarray, order: np.ndarray) -> bool:
+    place, (parents, children) = np.argsort(order), np.nonzero(edges)
+    return bool((place[parents] < place[children]).all())
