@@ -1,55 +1,74 @@
 """What each stage of the default learner earns: the table under "What each stage adds" in benchmark.md.
 
-python docs/studies/stages.py [CASE]...
+python docs/studies/stages.py [STAGE]...
 """
 
-import logging
 import sys
-from collections import Counter
+import time
+
+import numpy as np
+import pandas as pd
 
 import causalvae as cv
-from causalvae._discovery.learner import STAGES
 from causalvae._lab.cases import SIMULATIONS
 from causalvae._run import run
 from causalvae._settings import Settings
 
 DRAWS = 3
-CASES = "gp mlp nongauss faint mixed domains-bent modalities hidden-few hidden-wide hidden-curved"
 
 
-class Changes(logging.Handler):
-    """Counts the edges that each stage changed."""
+def simulated(case, digits=None, **changes):
+    def draw(seed):
+        simulation = cv.simulate(seed=seed, **SIMULATIONS[case] | changes)
+        data = simulation.data if digits is None else (simulation.data / simulation.data.std()).round(digits)
+        return data, simulation.options, simulation.truth
 
-    def __init__(self):
-        super().__init__()
-        self.edges = Counter()
-
-    def emit(self, record):
-        stage, _, edges = record.args
-        self.edges[stage] += edges
+    return draw
 
 
-def errors(simulation, without=()):
-    result = run(simulation.data, Settings(**simulation.options), ablation={"without": without}, with_summaries=False)
-    found = cv.evaluate(result, simulation.truth)
-    return (found.shd + found.shd_strict) / 2
+def acting_only_together(seed):
+    rng = np.random.default_rng(seed)
+    a, b = rng.integers(2, size=(2, 2000))
+    data = pd.DataFrame({"a": a, "b": b, "y": (a == b) + rng.normal(size=2000)})
+    return data, {}, [("a", "y"), ("b", "y")]
 
 
-def main():
-    log, changes = logging.getLogger("causalvae.stages"), Changes()
-    log.setLevel(logging.INFO)
-    log.addHandler(changes)
-    for name in sys.argv[1:] or CASES.split():
-        whole, more = 0.0, Counter()
-        for seed in range(DRAWS):
-            simulation = cv.simulate(seed=seed, **SIMULATIONS[name])
-            changes.edges.clear()
-            whole += (own := errors(simulation)) / DRAWS
-            # A stage that changed no edge is not left out in turn, and nothing could follow without the first search.
-            for stage in [stage.name for stage in STAGES if changes.edges[stage.name] and stage.name != "lines"]:
-                more[stage] += (errors(simulation, (stage,)) - own) / DRAWS
-        print(f"{name}: {whole:.1f};", *(f"{stage} {size:+.1f}" for stage, size in more.items()), flush=True)
+def with_opposite_slopes(seed):
+    site, (a, b, c) = np.arange(2000) % 2, np.random.default_rng(seed).normal(size=(3, 2000))
+    data = pd.DataFrame({"site": site, "a": a, "b": a + b, "c": 0.3 * (2 * site - 1) * (a + b) + c})
+    return data, {"domain": "site"}, [("a", "b"), ("b", "c")]
+
+
+# Each stage on the kind of table that it is for.
+TABLES = {
+    "align": simulated("domains-bent"),
+    "dominant-causes": simulated("hidden-wide", nodes=150),
+    "curves": simulated("paper-cos"),
+    "wide-causes": simulated("hidden-curved"),
+    "train": simulated("domains-bent"),
+    "absent-blocks": simulated("modalities", nodes=16, mechanism="gp"),
+    "joint-causes": acting_only_together,
+    "hill-climb": simulated("mixed", categorical=1.0, missing=0.0),
+    "unscreened-causes": simulated("mlp"),
+    "hidden-causes": simulated("hidden-few"),
+    "all-rows": simulated("gauss", rows=200_000, effect_size=0.03),
+    "faint-edges": simulated("gauss", nodes=50, effect_size=0.2),
+    "opposite-slopes": with_opposite_slopes,
+    "orient": simulated("domains"),
+    "fading-links": simulated("gauss", digits=0, nodes=10, effect_size=0.25),
+}
+
+
+def measured(data, options, truth, without):
+    """`shd_half`, and seconds."""
+    started = time.process_time()
+    found = cv.evaluate(run(data, Settings(**options), ablation={"without": without}, with_summaries=False), truth)
+    return (found.shd + found.shd_strict) / 2, time.process_time() - started
 
 
 if __name__ == "__main__":
-    main()
+    for stage in sys.argv[1:] or TABLES:
+        draws = [TABLES[stage](seed) for seed in range(DRAWS)]
+        for without in ((), (stage,)):
+            errors, seconds = np.mean([measured(*draw, without) for draw in draws], axis=0)
+            print(f"{'without' if without else 'with'} {stage}: {errors:.1f} in {seconds:.0f} s", flush=True)

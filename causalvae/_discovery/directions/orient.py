@@ -24,11 +24,9 @@ class Orienter:
         self._margin = MARGIN * (1 + scorer.data.nodes / scorer.data.rows)
 
     def best_equivalent(self, graph: Graph) -> Graph:
-        """Turn edges within the equivalence class for as long as that is clearly better."""
+        """Turn edges within the equivalence class for as long as shifts or experiments clearly favour that."""
         fixed, seen = self.compelled(dag_of(graph)), {graph}
-        telling = self._scorer.data.ever_intervened | [self.speaks(graph, {node}) for node in range(len(graph))]
-        telling |= [self._is_warped({node}) for node in range(len(graph))]
-        telling |= self._shift_cost is not None
+        telling = self._scorer.data.ever_intervened | (self._shift_cost is not None)
         for source, target in np.argwhere(dag_of(graph) & ~fixed & (telling | telling[:, None])).tolist() * 2:
             if self._monitor.should_stop():
                 break
