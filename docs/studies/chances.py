@@ -121,9 +121,8 @@ def logistic(blocks, pull):
 
 
 def cue_rows(part):
-    """The cues must add to what names say, so they are fitted on the arrows that no name speaks of."""
-    ends = np.nonzero(part.dag)
-    return part.evidence.cues.gaps(*ends), np.where(part.evidence.from_names(*ends) == 0, part.right, np.nan)
+    """Of all arrows. Those that no name speaks of are too few, and gave weights that failed on other tables."""
+    return part.evidence.cues.gaps(*np.nonzero(part.dag)), part.right
 
 
 def fitted(parts):

@@ -12,7 +12,7 @@ from causalvae._scm.fit import SAMPLE_ROWS
 from causalvae._scm.score import Scorer
 from causalvae._stats.dependence import Blocks
 
-WEIGHTS = np.array([-1.63, -0.63, 0.94, 1.57])  # log odds of coming first, for each trait
+WEIGHTS = np.array([-2.08, -1.87, 1.24, 0.95])  # log odds of coming first, for each trait
 _WITNESSED = 2.5  # log odds; too rare in the ordered tables to be fitted
 _CLEAR, _UNRELATED, _PLAIN = 3.0, 2.0, 5.0  # standard errors
 _BALANCED = (0.53, 0.6)  # the larger group's share: all of the cue, and none

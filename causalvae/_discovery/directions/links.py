@@ -14,7 +14,7 @@ from causalvae._scm.all_rows import Refit
 from causalvae._scm.fit import SAMPLE_ROWS, gaussian_draws
 from causalvae._scm.score import Scorer
 
-WEIGHTS = np.array([2.32, 0.53, 0.98])  # log odds, for each of `signs_of_links`
+WEIGHTS = np.array([1.87, 0.8, 0.98])  # log odds, for each of `signs_of_links`
 _DOUBTFUL = 0.5  # the share that is real, however clear: misfit comes back in every sample
 _TIED, _PER_MARGIN = 1.4, 1.5  # log odds, in simulations, of a link against a graph with hidden causes that lacks it
 _LEAST_GAINS = (-2.5, 2.0)  # logs of a gain over an edge's cost; beyond these, a link is no less or more sure
