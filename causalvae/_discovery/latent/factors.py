@@ -83,7 +83,7 @@ class StructuralEm:
                 return graph
         moments = graph.expected_moments()
         graph = self.iterated(self._searched(moments, parents, frozenset(), self._anchors(graph, moments)))
-        return min(graph, self.rotated(graph), key=lambda own: own.total) if len(graph.hidden) > 1 else graph
+        return self.rotated_if_better(graph)
 
     def from_clusters(self, count: int, order: Graph) -> LatentGraph:
         """From one trait for each of `count` clusters of columns. Traits that are few items each and correlate
@@ -114,6 +114,11 @@ class StructuralEm:
         means = covariance @ (loadings.T / noise) @ weights
         across = means @ gram
         return np.block([[gram, across.T], [across, across @ means.T + covariance]])
+
+    def rotated_if_better(self, graph: LatentGraph) -> LatentGraph:
+        if len(graph.hidden) < 2 or self._monitor.should_stop():
+            return graph
+        return min(graph, self.rotated(graph), key=lambda own: own.total)
 
     def rotated(self, graph: LatentGraph) -> LatentGraph:
         """From the blend of its wide causes that needs the fewest loadings. No single step leads between blends."""

@@ -141,9 +141,10 @@ def find_dominant(scorer: Scorer, everything: Data, seed: int, monitor: Monitor)
     count = StructuralEm(linearised.score, seed, monitor).evident_factors(_DOMINANT * data.nodes)
     if not 0 < count <= _MOST_WIDE:
         return None
-    found = StructuralEm(replace(linearised.score, wide=count), seed, monitor).from_factors(count, empty)
-    if not _is_wide(found):
+    em = StructuralEm(replace(linearised.score, wide=count), seed, monitor)
+    if not _is_wide(found := em.from_factors(count, empty)):
         return None
+    found = em.rotated_if_better(found)
     places = sorted(found.hidden, key=lambda place: -len(found.children[place]))
     return linearised.completed(found, places, np.random.default_rng(seed))
 

@@ -257,3 +257,11 @@ def test_false_links_beside_hidden_causes_are_the_less_likely_ones(monkeypatch):
         for edge in cv.learn(simulation.data, mechanism="linear", hidden=3).edges.itertuples():
             chances[frozenset((edge.source, edge.target)) in truth].append(edge.p_link)
     assert np.mean(chances[False]) < 0.93 < np.mean(chances[True])
+
+
+def test_above_a_hundred_columns_two_wide_causes_keep_their_own_columns():
+    """Any blend of the two fits as well, but gives both nearly every column."""
+    for seed in range(3):
+        simulation = cv.simulate(nodes=110, rows=1500, edges_per_node=1, wide=2, seed=seed)
+        result = cv.learn(simulation.data, mechanism="linear")
+        assert len(result.hidden) == pytest.approx(len(simulation.hidden), rel=0.08)
