@@ -17,11 +17,10 @@ from causalvae._settings import Settings
 DRAWS = 3
 
 
-def simulated(case, digits=None, **changes):
+def simulated(case, **changes):
     def draw(seed):
         simulation = cv.simulate(seed=seed, **SIMULATIONS[case] | changes)
-        data = simulation.data if digits is None else (simulation.data / simulation.data.std()).round(digits)
-        return data, simulation.options, simulation.truth
+        return simulation.data, simulation.options, simulation.truth
 
     return draw
 
@@ -34,9 +33,16 @@ def acting_only_together(seed):
 
 
 def with_opposite_slopes(seed):
-    site, (a, b, c) = np.arange(2000) % 2, np.random.default_rng(seed).normal(size=(3, 2000))
-    data = pd.DataFrame({"site": site, "a": a, "b": a + b, "c": 0.3 * (2 * site - 1) * (a + b) + c})
-    return data, {"domain": "site"}, [("a", "b"), ("b", "c")]
+    site, (a, b, noise) = np.arange(2000) % 2, np.random.default_rng(seed).normal(size=(3, 2000))
+    data = pd.DataFrame({"site": site, "a": a, "b": b, "y": 0.2 * (2 * site - 1) * a + b + noise})
+    return data, {"domain": "site"}, [("a", "y"), ("b", "y")]
+
+
+def fading_by_degrees(seed):
+    rng, names = np.random.default_rng(seed), np.array(list("abcdefghijkl"))
+    slopes = np.triu(rng.random((12, 12)) < 0.4, 2) * 0.13 + np.eye(12, k=1) * 0.4
+    data = pd.DataFrame(np.round(2 * rng.normal(size=(800, 12)) @ np.linalg.inv(np.eye(12) - slopes)), columns=names)
+    return data, {}, names[np.argwhere(slopes)].tolist()
 
 
 # Each stage on the kind of table that it is for.
@@ -48,14 +54,14 @@ TABLES = {
     "train": simulated("domains-bent"),
     "absent-blocks": simulated("modalities", nodes=16, mechanism="gp"),
     "joint-causes": acting_only_together,
-    "hill-climb": simulated("mixed", categorical=1.0, missing=0.0),
+    "hill-climb": simulated("heteroscedastic"),
     "unscreened-causes": simulated("mlp"),
     "hidden-causes": simulated("hidden-few"),
     "all-rows": simulated("gauss", rows=200_000, effect_size=0.03),
     "faint-edges": simulated("gauss", nodes=50, effect_size=0.2),
     "opposite-slopes": with_opposite_slopes,
     "orient": simulated("domains"),
-    "fading-links": simulated("gauss", digits=0, nodes=10, effect_size=0.25),
+    "fading-links": fading_by_degrees,
 }
 
 

@@ -24,6 +24,7 @@ _MOST_WIDE = 12
 _FEWEST_TRAITS, _CLUSTERS_PER_FACTOR = 4, 1.5  # the spectrum counts traits that correlate as one
 _LEAST_COVERAGE = 0.6  # of the columns, for causes to count as wide
 _LEAST_OWN_NOISE = 0.1  # with less beside a hidden cause, that cause may be the column in disguise
+_FEW_REACHED = 25  # columns
 _PRECISE = 0.8  # the share of a column's variance that its parents explain
 
 
@@ -164,4 +165,7 @@ def _reaches_most(found: LatentGraph, fewest: int = 3) -> bool:
 
 
 def _precise_readings(found: LatentGraph) -> int:
-    return sum(found.own_noise(column) <= _LEAST_OWN_NOISE for column in _reached(found))
+    """Many columns pin a cause down, so that only a far closer one could be that cause in disguise."""
+    reached = _reached(found)
+    least = _LEAST_OWN_NOISE * min(_FEW_REACHED / max(len(reached), 1), 1)
+    return sum(found.own_noise(column) <= least for column in reached)

@@ -265,3 +265,14 @@ def test_above_a_hundred_columns_two_wide_causes_keep_their_own_columns():
         simulation = cv.simulate(nodes=110, rows=1500, edges_per_node=1, wide=2, seed=seed)
         result = cv.learn(simulation.data, mechanism="linear")
         assert len(result.hidden) == pytest.approx(len(simulation.hidden), rel=0.08)
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(("own_noise", "causes"), [(0.0, 0), (0.25, 1)])
+def test_among_many_columns_only_an_exact_reading_is_the_cause_itself(rng, own_noise, causes):
+    cause, noise = rng.normal(size=(1000, 1)), rng.normal(size=(1000, 110))
+    values = cause * rng.uniform(0.6, 1, 110) + noise
+    values[:, 0] = cause[:, 0] + own_noise * noise[:, 0]
+    result = cv.learn(values, mechanism="linear")
+    assert result.hidden.hidden.nunique() == causes
+    assert len(result.edges) == pytest.approx(109 * (1 - causes), abs=2)
