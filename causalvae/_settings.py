@@ -61,7 +61,9 @@ class Settings:
     # fmt: off
     target: str | None = _option(
         "COL", "Show only this column's causes and effects, direct or not. The model stays whole.", kind=object)
-    seed: int = _option("N", "Seed of every random choice (default 0).", default=0, kind=int, within=(0, 2**32 - 1))
+    seed: int = _option(
+        "N", "Seed of training, of the search for hidden causes and of resampling (default 0).", default=0, kind=int,
+        within=(0, 2**32 - 1))
 
     method: str = _option(
         "NAME", "dag-gnn (default), dag-gnn-2019, notears or notears-mlp.", METHOD, default=DEFAULT_METHOD,
