@@ -130,65 +130,87 @@ def _centred(block: np.ndarray, seen: np.ndarray) -> np.ndarray:
     return np.where(seen, block - block.sum(axis=1, keepdims=True) / np.float32(max(seen.sum(), 1)), np.float32(0))
 
 
+class _NestedFits:
+    """One Newton step from the sample's fit of a number, with any subset of `terms`. Its own terms come first."""
+
+    def __init__(self, mechanism: NumberMechanism, family: _Family, terms: list[Term]) -> None:
+        self.terms, self._family, self._gram = terms, family, np.zeros((1, 1))
+        for sample in family.samples():
+            blocks = [np.ones((1, sample.rows)), *(term.features(sample) for term in terms)]
+            design = np.vstack([*blocks, residual := _residual(mechanism, sample)])
+            design[:-1] *= np.exp(-mechanism.log_scale(sample))
+            design[-1] -= residual.mean() if mechanism.shape else 0  # the noise's shape keeps its own centre
+            self._gram = self._gram + design @ design.T
+        self._term_of = np.repeat(np.arange(-1, len(terms)), [len(block) for block in blocks])
+        self._start = np.append(mechanism.mean.weights, np.zeros(len(self._term_of) - len(mechanism.mean.weights)))
+        self._information = self._gram[:-1, :-1] + 1e-7 * np.diag(self._gram.diagonal()[:-1] + 1)
+
+    def terms_of(self, parent: int) -> set[int]:
+        members = set(self._family.data.coding.members[parent])
+        return {at for at, term in enumerate(self.terms) if members.intersection(term.inputs)}
+
+    def gain(self, kept: set[int], part: set[int]) -> float:
+        return self._solve(kept - part)[1] - self._solve(kept)[1]
+
+    def surplus(self, kept: set[int], part: set[int]) -> float:
+        """The gain beyond what the weights cost."""
+        return float(self.gain(kept, part) - np.log(self._family.rows) * np.isin(self._term_of, list(part)).sum())
+
+    def mean(self, kept: set[int]) -> Function:
+        """With the lines joined into one term again."""
+        weights, order = self._solve(kept)[0], sorted(kept, key=lambda at: self.terms[at].kind != "line")
+        inputs = tuple(self.terms[at].inputs[0] for at in order if self.terms[at].kind == "line")
+        return Function(
+            (replace(self.terms[0], inputs=inputs), *(self.terms[at] for at in order[len(inputs) :])),
+            np.concatenate([weights[self._term_of == at] for at in (-1, *order)]),
+        )
+
+    def _solve(self, kept: set[int]) -> tuple[np.ndarray, float]:
+        """The weights and the deviance."""
+        free, information, slope = np.isin(self._term_of, [-1, *kept]), self._information, self._gram[-1, :-1]
+        step = np.where(free, 0, -self._start)
+        step[free] = np.linalg.solve(information[np.ix_(free, free)], (slope - information @ step)[free])
+        left = self._gram[-1, -1] - 2 * step @ slope + step @ information @ step
+        return self._start + step, float(self._family.rows * np.log(max(left, 1e-12)))
+
+
 def _refit_number(
     mechanism: NumberMechanism, family: _Family, retested: set[int], new: list[int], linear: bool
 ) -> tuple[Mechanism, dict[int, float]]:
-    """One Newton step from the sample's fit, with backward elimination. Also gives the retested parents' gains."""
-    data, (line, *others) = family.data, mechanism.mean.terms
+    """With backward elimination. Also gives the retested parents' gains."""
+    line, *others = mechanism.mean.terms
     terms = [*(replace(line, inputs=(variable,)) for variable in line.inputs), *others]
-    old = len(terms)
     terms += [replace(line, inputs=(variable,)) for variable in family.inputs(new)]
-    if not linear:
-        bent = {term.inputs[0] for term in others if term.kind == "curve"}
-        numbers = [v for v in (*mechanism.parents, *family.inputs(new)) if not data.variables[v].levels]
-        terms += [Term("slow", (variable,)) for variable in numbers if variable not in bent]
-    gram, rows = np.zeros((1, 1)), family.rows
-    for sample in family.samples():
-        blocks = [np.ones((1, sample.rows)), *(term.features(sample) for term in terms)]
-        design = np.vstack([*blocks, residual := _residual(mechanism, sample)])
-        design[:-1] *= np.exp(-mechanism.log_scale(sample))
-        design[-1] -= residual.mean() if mechanism.shape else 0  # the noise's shape keeps its own centre
-        gram = gram + design @ design.T
-    term_of = np.repeat(np.arange(-1, len(terms)), [len(block) for block in blocks])
-    start = np.append(mechanism.mean.weights, np.zeros(len(term_of) - len(mechanism.mean.weights)))
-    information = gram[:-1, :-1] + 1e-7 * np.diag(gram.diagonal()[:-1] + 1)
-
-    def solve(kept: set[int]) -> tuple[np.ndarray, float]:
-        free = np.isin(term_of, [-1, *kept])
-        step = np.where(free, 0, -start)
-        step[free] = np.linalg.solve(information[np.ix_(free, free)], (gram[-1, :-1] - information @ step)[free])
-        left = gram[-1, -1] - 2 * step @ gram[-1, :-1] + step @ information @ step
-        return start + step, float(rows * np.log(max(left, 1e-12)))
-
-    def terms_of(parent: int) -> set[int]:
-        return {at for at, term in enumerate(terms) if set(term.inputs) & set(data.coding.members[parent])}
-
-    def surplus(part: set[int], cost: float) -> float:
-        return solve(kept - part)[1] - solve(kept)[1] - cost - np.log(rows) * np.isin(term_of, list(part)).sum()
-
+    curves = [] if linear else _further_curves(mechanism, family, new)
+    fits = _NestedFits(mechanism, family, terms + curves)
     # A parent inside a joint term or the noise's spread was strong enough for the sample to decide.
-    entangled = {v for term in mechanism.log_scale.terms for v in term.inputs}
-    entangled |= {v for term in others if len(term.inputs) > 1 for v in term.inputs}
-    tested = {parent for parent in {*retested, *new} if not entangled & set(data.coding.members[parent])}
-    kept = set(range(len(terms)))
+    entangling = [*mechanism.log_scale.terms, *(term for term in others if len(term.inputs) > 1)]
+    entangled = {variable for term in entangling for variable in term.inputs}
+    tested = {parent for parent in {*retested, *new} if entangled.isdisjoint(family.inputs([parent]))}
+    costs = {parent: family.cost[parent] for parent in sorted(tested - family.required)}
+    kept = _eliminated(fits, range(len(terms), len(fits.terms)), costs)
+    mean, gains = fits.mean(kept), {parent: fits.gain(kept, fits.terms_of(parent)) for parent in tested}
+    return replace(mechanism, parents=tuple(sorted(set(mean.terms[0].inputs) - {DOMAIN})), mean=mean), gains
+
+
+def _further_curves(mechanism: NumberMechanism, family: _Family, new: list[int]) -> list[Term]:
+    bent = {term.inputs[0] for term in mechanism.mean.terms if term.kind == "curve"}
+    numbers = (v for v in (*mechanism.parents, *family.inputs(new)) if not family.data.variables[v].levels)
+    return [Term("slow", (variable,)) for variable in numbers if variable not in bent]
+
+
+def _eliminated(fits: _NestedFits, curves: range, costs: dict[int, float]) -> set[int]:
+    """The terms that are left once the `curves`, and then the parents with `costs`, that do not pay are gone."""
+    kept = set(range(len(fits.terms)))
     while True:
-        options = [(surplus({at}, 0), {at}) for at in kept if at >= old and terms[at].kind == "slow"]
-        if not options or min(option[0] for option in options) > 0:
-            optional = [parent for parent in sorted(tested - family.required) if terms_of(parent) & kept]
-            options = [(surplus(terms_of(p) & kept, family.cost[p]), terms_of(p)) for p in optional]
+        options = [(fits.surplus(kept, {at}), {at}) for at in curves if at in kept]
+        if all(surplus > 0 for surplus, _ in options):
+            parts = ((fits.terms_of(parent) & kept, cost) for parent, cost in costs.items())
+            options = [(fits.surplus(kept, part) - cost, part) for part, cost in parts if part]
         worst, part = min(options, key=lambda option: option[0], default=(1.0, set()))
         if worst > 0:
-            break
+            return kept
         kept -= part
-    weights, deviance = solve(kept)
-    order = sorted(kept, key=lambda at: terms[at].kind != "line")
-    inputs = tuple(terms[at].inputs[0] for at in order if terms[at].kind == "line")
-    mean = Function(
-        (replace(line, inputs=inputs), *(terms[at] for at in order[len(inputs) :])),
-        np.concatenate([weights[term_of == at] for at in (-1, *order)]),
-    )
-    gains = {parent: solve(kept - terms_of(parent))[1] - deviance for parent in tested}
-    return replace(mechanism, parents=tuple(sorted(set(inputs) - {DOMAIN})), mean=mean), gains
 
 
 def _refit_category(

@@ -182,16 +182,21 @@ def all_kicks(graph: LatentGraph, rng: np.random.Generator) -> list[partial[Kick
         if len(graph.children[column]) > FEWEST_FOR_CAUSES:
             kicks += [partial(relieve, column=column, as_cause=as_cause) for as_cause in (False, True)]
     for hidden in graph.hidden:
-        others = Counter(parent for child in graph.children[hidden] for parent in graph.parents[child] - {hidden})
-        kicks += [partial(mediate, source=n, hidden=hidden) for n in sorted(others) if others[n] >= FEWEST_FOR_CAUSES]
-        children = frozenset(child for child in graph.children[hidden] if child < len(linked))
-        if len(children) <= MOST_NARROW:
-            kicks += [partial(unconfound, hidden=hidden, flip=flip) for flip in (False, True)]
-            if graph.score.shapes and len(children) > 2:
-                kicks += [partial(release, hidden=hidden, child=child) for child in sorted(children)]
-            near = (other for other, own in enumerate(linked) if other not in children and len(own & children) > 1)
-            kicks += [partial(confound, members=children | {other}) for other in near]
+        kicks += _kicks_at(graph, hidden, linked)
     return [kicks[at] for at in rng.permutation(len(kicks))]
+
+
+def _kicks_at(graph: LatentGraph, hidden: int, linked: list[set[int]]) -> Iterator[partial[Kicked]]:
+    others = Counter(parent for child in graph.children[hidden] for parent in graph.parents[child] - {hidden})
+    yield from (partial(mediate, source=n, hidden=hidden) for n in sorted(others) if others[n] >= FEWEST_FOR_CAUSES)
+    children = frozenset(child for child in graph.children[hidden] if child < len(linked))
+    if len(children) > MOST_NARROW:
+        return
+    yield from (partial(unconfound, hidden=hidden, flip=flip) for flip in (False, True))
+    if graph.score.shapes and len(children) > 2:
+        yield from (partial(release, hidden=hidden, child=child) for child in sorted(children))
+    near = (other for other, own in enumerate(linked) if other not in children and len(own & children) > 1)
+    yield from (partial(confound, members=children | {other}) for other in near)
 
 
 def triangles_at_edges(graph: LatentGraph) -> np.ndarray:

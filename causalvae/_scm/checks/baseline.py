@@ -202,6 +202,23 @@ def column_means(cells: np.ndarray, column: Column) -> tuple[float, ...]:
     return tuple(outputs(seen, len(column.levels)).mean(axis=1).tolist()) if len(seen) else ()
 
 
+def _means_by_domain(table: Table) -> tuple[tuple[tuple[float, ...], ...], ...]:
+    groups = [table.domain_of_row == at for at in range(len(table.domains))] or [slice(None)]
+    own = ((at, column) for at, column in enumerate(table.columns) if not column.added)
+    return tuple(tuple(column_means(table.values[rows, at], column) for rows in groups) for at, column in own)
+
+
+def _encoded_runs(table: Table, model: SCM) -> np.ndarray:
+    """Variables × rows. They are runs of rows from all over the table, so that neighbours stay neighbours."""
+    kept = np.flatnonzero(np.arange(len(table.values)) // 50 % -(-len(table.values) // _MOST_ROWS) == 0)
+    if keys := [key for key in (table.step_of_row, table.subject_of_row) if key is not None]:
+        kept = np.lexsort(keys)[kept]
+    values = np.full((len(kept), model.width), np.nan)
+    values[:, : len(table.columns)] = table.values[kept]
+    domains = None if table.domain_of_row is None else table.domain_of_row[kept]
+    return apply_readings(model.readings, model.coding.encode(values, domains))
+
+
 @dataclass(frozen=True)
 class Baseline:
     ranges: tuple[tuple[float, ...], ...]  # of each of the model's variables; empty if it is never seen
@@ -213,17 +230,8 @@ class Baseline:
 
     @classmethod
     def of(cls, table: Table, model: SCM) -> "Baseline":
-        width, domains = len(table.columns), table.domain_of_row
         in_order = table.dependent_rows is not None or table.subject_of_row is not None or table.step_of_row is not None
-        # Runs of rows from all over the table, so that neighbours stay neighbours.
-        kept = np.flatnonzero(np.arange(len(table.values)) // 50 % -(-len(table.values) // _MOST_ROWS) == 0)
-        if keys := [key for key in (table.step_of_row, table.subject_of_row) if key is not None]:
-            kept = np.lexsort(keys)[kept]
-        values = np.full((len(kept), model.width), np.nan)
-        values[:, :width] = table.values[kept]
-        encoded = apply_readings(
-            model.readings, model.coding.encode(values, None if domains is None else domains[kept])
-        )
+        encoded = _encoded_runs(table, model)
         seen, usual, laws = ~np.isnan(encoded), dict[int, tuple[Usual, ...]](), dict[int, tuple[float, ...]]()
         for mechanism in model.mechanisms:
             if (whole := seen[[mechanism.child, *mechanism.parents]].all(axis=0)).sum() >= _FEWEST_ROWS:
@@ -233,18 +241,13 @@ class Baseline:
                 usual[mechanism.child] = usual_residuals(kept_mechanism, sample, in_order=True)
         if not (in_order := in_order or _is_series(usual.values())):
             usual = {v: tuple(replace(own, persistence=0.0) for own in each) for v, each in usual.items()}
-        groups = [domains == at for at in range(len(table.domains))] or [slice(None)]
         return cls(
             tuple(
                 _short([np.nanmin(row), np.nanmax(row)]) if own.any() else ()
                 for row, own in zip(encoded, seen, strict=True)
             ),
             tuple(usual.get(variable, ()) for variable in range(len(encoded))),
-            tuple(
-                tuple(column_means(table.values[rows, at], column) for rows in groups)
-                for at, column in enumerate(table.columns)
-                if not column.added
-            ),
+            _means_by_domain(table),
             _short(_persistence(row[own]) if in_order else 0 for row, own in zip(encoded, seen, strict=True)),
             tuple(laws.get(variable, ()) for variable in range(len(encoded))),
             dict(table.constants),

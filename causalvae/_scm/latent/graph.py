@@ -116,13 +116,17 @@ class Start:
             children = [family.node for family in families if hidden in family.parents and family.node < features.nodes]
             if hidden >= features.nodes and len(children) > 1:
                 values |= fresh_loadings(features, values, hidden, children)
-        for feature in (features.first[family.node] for family in families if family.noisy):
-            if (feature, READING) not in values and self.moments is not None:
-                values[feature, READING] = max(1 - self.moments[feature, feature], 0.05 * values[feature, NOISE])
-            elif (feature, READING) not in values:
-                values[feature, READING] = _FIRST_READING_NOISE * values[feature, NOISE]
-                values[feature, NOISE] -= values[feature, READING]
+        for family in families:
+            if family.noisy and (features.first[family.node], READING) not in values:
+                self._add_reading_noise(values, features.first[family.node])
         return values
+
+    def _add_reading_noise(self, values: Values, feature: int) -> None:
+        if self.moments is None:
+            values[feature, READING] = _FIRST_READING_NOISE * values[feature, NOISE]
+            values[feature, NOISE] -= values[feature, READING]
+        else:
+            values[feature, READING] = max(1 - self.moments[feature, feature], 0.05 * values[feature, NOISE])
 
 
 def children_of(parents: Graph) -> list[list[int]]:
