@@ -14,7 +14,7 @@ from causalvae._graph.dags import parents_of
 from causalvae._scm.fit import EM_ROUNDS, redrawn
 
 _PAIRING, _CLIMBING, _CLIMBING_AGAIN, _REFITTING = 0.15, 0.6, 0.15, 0.4  # shares of the score's budget
-_BLOCK_ROUNDS = 4
+_BLOCK_ROUNDS = 3  # after the first
 _MOST_EM_NODES = 100  # beyond this, exact EM takes longer than climbing on draws
 
 
@@ -26,8 +26,8 @@ def across_absent_blocks(state: State) -> State:
     if not scorer.is_flexible(graph) and data.nodes <= _MOST_EM_NODES:
         dag = BlockEm(data, state.warped, scorer.floor, monitor).best()
         return replace(state, graph=parents_of(dag))
-    for _ in range(_BLOCK_ROUNDS):
-        before, graph = graph, climb_by_blocks(scorer, graph, absent_blocks(data), _CLIMBING * scorer.budget, monitor)
+    for share in (_CLIMBING, *[_CLIMBING_AGAIN] * _BLOCK_ROUNDS):
+        before, graph = graph, climb_by_blocks(scorer, graph, absent_blocks(data), share * scorer.budget, monitor)
         for _ in range(EM_ROUNDS if not monitor.should_stop() else 0):
             scorer = redrawn(scorer, graph, state.rng)
         if graph == before:
