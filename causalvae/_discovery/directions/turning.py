@@ -11,6 +11,7 @@ from causalvae._graph.dags import Graph, changed, dag_of, descendants, heaviest_
 from causalvae._graph.equivalence import v_structure_edges
 from causalvae._scm.fit import drop_weak
 
+_CHOOSING = 0.3  # of the score's budget
 _TIE = 0.03  # about the error of a sampled chance; within it an arrow stays as it was found
 
 
@@ -48,10 +49,10 @@ def by_majority(dag: np.ndarray, evidence: ArrowEvidence) -> tuple[np.ndarray, n
 
 
 def _with_causes_chosen_again(state: State, graph: Graph, nodes: list[int]) -> Graph:
-    scorer = state.scorer
+    scorer, limit = state.scorer, state.scorer.work + _CHOOSING * state.scorer.budget
     for node in nodes:
         if state.monitor.should_stop():
             break
         pool = set(scorer.allowed_parents[node]) - descendants(graph, node)
-        graph = changed(graph, {node: best_parents(scorer, node, graph[node], pool)})
+        graph = changed(graph, {node: best_parents(scorer, node, graph[node], pool, limit=limit)})
     return drop_weak(scorer, graph, scorer.floor)
