@@ -2,18 +2,16 @@
 
 python docs/studies/explain.py simulations [FIRST_SEED SEEDS]
 python docs/studies/explain.py faults [FIRST_SEED SEEDS]
+python docs/studies/explain.py arrows [FIRST_SEED SEEDS]
 python docs/studies/explain.py incidents FOLDER       with petshop/, shop/ and supply-chain/
 python docs/studies/explain.py services FOLDER        with a folder for each of RCD's faults in the sock shop
-python docs/studies/explain.py dowhy PYTHON           an interpreter that has DoWhy
 python docs/studies/explain.py wide
 """
 
-import json
 import resource
 import subprocess
 import sys
 import tempfile
-import time
 from itertools import product
 from pathlib import Path
 
@@ -48,20 +46,9 @@ FAULTS = {
     "two, varying": (2, True, 0),
     "two, starting together": (2, False, 0.4),
 }
+# The new rows, how many columns are moved, and by how many deviations of their noise.
+SHIFTS = [(5, 1, 6), (5, 1, 20), (50, 1, 1.5), (50, 1, 5), (200, 1, 0.7), (50, 2, 2)]
 SHOP_OMISSIONS = ["Operational Cost", "Revenue"]  # Profit is their exact difference, which learn refuses
-DOWHY = """
-import json, sys, time, networkx as nx, numpy as np, pandas as pd
-from dowhy import gcm
-gcm.config.disable_progress_bars(); gcm.config.set_default_n_jobs(1); np.random.seed(0)
-old, new, edges = (pd.read_csv(f"{sys.argv[1]}/{name}.csv") for name in ("old", "new", "edges"))
-graph, started = nx.DiGraph(edges.values.tolist()), time.process_time()
-graph.add_node(sys.argv[2])
-model = gcm.ProbabilisticCausalModel(graph.subgraph(nx.ancestors(graph, sys.argv[2]) | {sys.argv[2]}).copy())
-gcm.auto.assign_causal_mechanisms(model, old)
-change = lambda before, after: after.mean() - before.mean()
-shares = gcm.distribution_change(model, old, new, sys.argv[2], difference_estimation_func=change)
-print(json.dumps([max(shares, key=lambda node: abs(shares[node])), time.process_time() - started]))
-"""
 
 
 def cases(system, seed, changes=tuple(CHANGES), nodes=NODES):
@@ -134,6 +121,59 @@ def faults(first=100, seeds=12):
     print(table.pivot_table(index="kind", aggfunc="sum", margins=True, sort=False).to_string())
 
 
+def open_system(seed, rough):
+    """Normal rows of lines whose directions are mostly open, and (new rows, target, true shares) for each shift.
+
+    A rough system also breaks the model: a weak hidden cause of all columns, a shared spread, and rounding.
+    """
+    rng, slopes, names = np.random.default_rng(seed), np.zeros((NODES, NODES)), [f"x{at}" for at in range(NODES)]
+    for node in range(1, NODES):
+        causes = rng.integers(node, size=1 + (rng.random() < 0.25))
+        slopes[causes, node] = rng.uniform(0.4, 0.9, len(causes))
+    total, loadings = np.linalg.inv(np.eye(NODES) - slopes), rng.uniform(0.1, 0.4, NODES)
+    order = rng.permutation(NODES)
+
+    def rows(count, shift=0):
+        noise = rng.normal(size=(count, NODES))
+        if rough:
+            noise = noise * rng.lognormal(0, 0.35, (count, 1)) + rng.normal(size=(count, 1)) * loadings
+        values = (noise + shift) @ total
+        return pd.DataFrame((2 * values).round() / 2 if rough else values, columns=names).iloc[:, order]
+
+    normal, found = rows(600), []
+    for count, columns, size in SHIFTS:
+        target = rng.integers(1, NODES)
+        moved = rng.choice(np.flatnonzero(total[:, target] > 0.2), columns, replace=False)
+        shares = {names[at]: size * total[at, target] for at in moved}
+        found.append((rows(count, size * np.isin(np.arange(NODES), moved)), names[target], pd.Series(shares)))
+    return normal, found
+
+
+def arrows(first=100, seeds=10):
+    """The error is the summed distance of the shares from the true ones, as a part of the true change."""
+    for rough in (False, True):
+        scores, named = [], []
+        for seed in range(int(first), int(first) + int(seeds)):
+            normal, found = open_system(seed, rough)
+            result = cv.learn(normal, hidden="off")
+            for new, target, true in found:
+                causes = result.explain(new, target).causes.set_index("column")
+                own, others = causes.reindex(true.index), causes.drop(true.index, errors="ignore")
+                scores.append(
+                    {
+                        "first is true": causes.index[:1].isin(true.index).any(),
+                        "error": causes.contribution.sub(true, fill_value=0).abs().sum() / true.sum(),
+                        "covered": true.between(own.low, own.high).mean(),
+                        "falsely named": len(others),
+                        "with an interval off zero": (others.low * others.high > 0).sum(),
+                    }
+                )
+                named.append(causes.assign(true=causes.index.isin(true.index)))
+        print("rough" if rough else "normal noise", len(scores), pd.DataFrame(scores).mean().round(2).to_dict())
+        named = pd.concat(named)
+        print(named.groupby(pd.cut(named.p_origin, [0, 0.5, 0.9, 1]), observed=True).true.agg(["sum", "size"]))
+
+
 def incidents(folder):
     folder = Path(folder)
     for name, target, omissions in (("supply-chain", "received", [()]), ("shop", "Profit", SHOP_OMISSIONS)):
@@ -153,7 +193,7 @@ def incidents(folder):
         for file, service, symptom in known[["file", "root_cause", "symptom"]].values:
             causes = result.explain(folder / "petshop" / file, symptom).causes
             named = list(causes.column)
-            candidates += f"{service}|latency" in causes.candidates[0].split(", ")
+            candidates += any(f"{service}|latency" in others.split(", ") for others in causes.candidates[:1])
             ranks.append(named.index(f"{service}|latency") + 1 if f"{service}|latency" in named else None)
         print(f"petshop, {graph}: first in {ranks.count(1)} of {len(ranks)}, its candidate in {candidates}; {ranks}")
 
@@ -171,26 +211,6 @@ def services(folder):
         )
         rank = named.index(true.root_cause[0]) + 1 if true.root_cause[0] in named else None
         print(f"{fault.name}: rank {rank} of {len(named)}, after {named[: (rank or 2) - 1]}")
-
-
-def dowhy(python):
-    """Both fit the true graph and share out the change in the mean, on one core, timed without imports."""
-    for seed, system in enumerate(list(SYSTEMS)[:3]):
-        normal, edges, found = cases(system, seed, ["one level", "two levels"], nodes=8)
-        for _, new, changed, target in found[::REPEATS]:
-            cv.fit(normal[:100], edges)  # loads the libraries
-            started = time.process_time()
-            named = list(cv.fit(normal, edges).explain(new, target).causes.column)
-            seconds = time.process_time() - started
-            with tempfile.TemporaryDirectory() as folder:
-                for name, frame in (("old", normal), ("new", new), ("edges", edges)):
-                    frame.to_csv(f"{folder}/{name}.csv", index=False)
-                done = subprocess.run([python, "-c", DOWHY, folder, target], capture_output=True, text=True, check=True)
-            first, theirs = json.loads(done.stdout)
-            print(
-                f"{system}: ours {named[0] in changed} in {seconds:.2f} s, DoWhy {first in changed} in {theirs:.1f} s",
-                flush=True,
-            )
 
 
 def wide():
@@ -221,5 +241,5 @@ def wide():
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (simulations, faults, incidents, services, dowhy, wide)}
+    studies = {study.__name__: study for study in (simulations, faults, arrows, incidents, services, wide)}
     studies[sys.argv[1]](*sys.argv[2:])

@@ -42,7 +42,8 @@ class Explanation:
     @property
     def causes(self) -> pd.DataFrame:
         """One row per column whose own mechanism changed and that reaches the target, likeliest first: column,
-        contribution, unusual (a normal score), low, high, what changed, and the other candidates."""
+        contribution, unusual (a normal score), low, high, what changed, the other candidates, and p_origin, the
+        share of the likely graphs that blame it."""
         return _table(self._account.causes)
 
     @property
@@ -127,7 +128,10 @@ class Explanation:
         where = " or ".join(map(self._named, [title(cause), *cause.candidates[: _CAUSES_NAMED - 1]]))
         if cause.contribution is None or cause.interval is None:
             return f"The likeliest origin is {where}."
-        return f"The likeliest origin is {where}, which accounts for {self._amount(cause.contribution, None)}."
+        averaged = "" if cause.p_origin in (None, 1) else " on average over the likely graphs"
+        return (
+            f"The likeliest origin is {where}, which accounts for {self._amount(cause.contribution, None)}{averaged}."
+        )
 
     def _verdict(self) -> str | None:
         account = self._account
@@ -160,7 +164,7 @@ class Explanation:
             share = signed(cause.contribution) if cause.interval else "unknown"
             others = f" (or {joined(cause.candidates, most=2)})" if cause.candidates else ""
             name = plain_name(self._record, title(cause))
-            rows.append([name, share, span, f"{cause.unusual:.1f}", cause.description + others])
+            rows.append([name, share, span, f"{cause.unusual:.1f}", cause.description + _doubt(cause) + others])
         if rest := account.causes[CAUSES_SHOWN:]:
             rows.append([f"{len(rest)} more", signed(sum(cause.contribution or 0 for cause in rest)), "", "", ""])
         if not shared:
@@ -183,6 +187,10 @@ def title(cause: Cause) -> str:
     return f"{cause.column} (hidden)" if cause.hidden and "hidden" not in cause.column.lower() else cause.column
 
 
+def _doubt(cause: Cause) -> str:
+    return "" if cause.p_origin in (None, 1) else f", in {cause.p_origin:.0%} of the likely graphs"
+
+
 def signed(amount: float | None) -> str:
     if not amount:
         return "0"
@@ -191,8 +199,11 @@ def signed(amount: float | None) -> str:
 
 def _table(causes: list[Cause]) -> pd.DataFrame:
     rows = [
-        (c.column, c.contribution, c.unusual, *(c.interval or (None, None)), c.description, ", ".join(c.candidates))
+        (
+            *(c.column, c.contribution, c.unusual, *(c.interval or (None, None))),
+            *(c.description, ", ".join(c.candidates), c.p_origin),
+        )
         for c in causes
     ]
-    names = ["column", "contribution", "unusual", "low", "high", "changed", "candidates"]
-    return pd.DataFrame(rows, columns=names).astype(dict.fromkeys(names[1:5], float))
+    names = ["column", "contribution", "unusual", "low", "high", "changed", "candidates", "p_origin"]
+    return pd.DataFrame(rows, columns=names).astype(dict.fromkeys([*names[1:5], "p_origin"], float))

@@ -1,5 +1,7 @@
 """Why a column's mean moved, or why one row is odd: the change, shared among the columns where it began."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from numbers import Integral
@@ -10,20 +12,21 @@ import pandas as pd
 
 from causalvae._data.columns.cells import as_number
 from causalvae._errors import InputError, counted, joined, listed
-from causalvae._graph.dags import steps_to
 from causalvae._graph.graph import CausalGraph
 from causalvae._queries.explain.blame import Blame
 from causalvae._queries.explain.changes import novelty
 from causalvae._queries.explain.description import Change
 from causalvae._queries.explain.incident import Incident, Reading, constants_of, frame_of, given_columns, read_incident
 from causalvae._queries.explain.normal import Normal
-from causalvae._queries.explain.shares import Movement, Share, shares_of_change
+from causalvae._queries.explain.shares import NINETY, Movement, Share
+from causalvae._queries.explain.versions import Version, averaged_share, chance_of, deciding_arrow, versions
 from causalvae._queries.interventions import model_of, position_of
 from causalvae._scm.checks.mended import with_missing_edges
 from causalvae._scm.record import Record
 
 _MOST_ROWS = 20_000  # that are run through the model; the change itself is of all
-_NINETY = 1.645
+_WORTH_NAMING = 0.2  # the chance that a change began at a column
+_MOST_ARROWS = 3  # on which the blame is said to depend
 _DOUBTS = {  # why others may be to blame in place of a named column
     "open": "The earlier data do not say which way an edge at {name!r} points. The other way round, {others} would be "
     "blamed as well or instead.",
@@ -49,6 +52,7 @@ class Cause:
     candidates: list[str] = field(default_factory=list)  # who else may be to blame
     hidden: bool = False
     segment: dict[str, list[str]] | None = None  # the column and the levels to which the change is confined
+    p_origin: float | None = None  # the share of the likely graphs that blame it; None where there are none
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,14 +88,11 @@ def explain(record: Record, data: Any, target: Any, row: int | None, domain: str
     normal = Normal(record, model_of(record), incident.domains)
     blame = Blame(normal, incident.filled(normal), incident.pasts(normal))
     goal = None if column is None else blame.graph.position[record.columns[column].node]
-    steps = np.zeros(len(blame.graph.names)) if goal is None else steps_to(goal, blame.arrows())
-    account, shares = Account(target, count, row, [], [], [], blame.graph, [*caution, *whole.notes]), dict[int, Share]()
-    if column is not None:
-        movement = Movement.of(normal, whole, column)
-        ancestors = [node for node in blame.tested if np.isfinite(steps[node])]
+    movement = None if column is None else Movement.of(normal, whole, column)
+    account = Account(target, count, row, [], [], [], blame.graph, [*caution, *whole.notes])
+    if movement:
         account = _with_movement(account, movement, record)
-        shares = shares_of_change(blame, movement, ancestors, account.notes)
-    account = _with_causes(account, blame, incident, shares, steps, goal)
+    account = _with_causes(account, versions(blame, goal, movement), incident, goal)
     if normal.is_series and not record.timeline:
         account.notes.append(
             "The earlier rows follow from each other, as in a series, so only large changes and strong edges count. "
@@ -125,26 +126,58 @@ def _with_movement(account: Account, movement: Movement, record: Record) -> Acco
 
 
 def _interval(amount: float, error: float) -> tuple[float, float]:
-    return amount - _NINETY * error, amount + _NINETY * error
+    return amount - NINETY * error, amount + NINETY * error
 
 
-def _with_causes(
-    account: Account, blame: Blame, incident: Incident, shares: dict[int, Share], steps: np.ndarray, goal: int | None
-) -> Account:
-    record, changed = blame.normal.record, blame.changed()
-    reaching = [node for node in changed if np.isfinite(steps[node])]
-    causes = {node: _described(blame, incident, node, node in changed, goal) for node in blame.tested}
-    for node, share in shares.items():
-        low, high = _interval(share.amount, share.error)
-        interval = low - max(share.unforeseen, 0), high - min(share.unforeseen, 0)  # with and without that part
-        path = _path(blame, node, steps)
-        causes[node] = replace(causes[node], contribution=share.amount, interval=interval, path=path)
-    reaching.sort(key=lambda node: _rank(shares.get(node), causes[node].unusual, account))
-    for node in reaching:
-        causes[node] = replace(causes[node], candidates=_candidates(blame, node, goal, account.notes))
-    groups = reaching, [node for node in changed if node not in reaching], list(causes)
-    ranked, elsewhere, columns = (_by_column([causes[node] for node in group], record) for group in groups)
-    return replace(account, causes=ranked, elsewhere=elsewhere, columns=columns)
+def _with_causes(account: Account, told: list[Version], incident: Incident, goal: int | None) -> Account:
+    """Figures are averages over the graphs. Words and paths are from the likeliest graph that blames the column."""
+    record, tested = told[0].blame.normal.record, told[0].blame.tested
+    blaming = {node: [own for own in told if node in own.origins] for node in tested}
+    changing = {node: [own for own in told if node in own.changed] for node in tested}
+    least = min(_WORTH_NAMING, max(map(chance_of, blaming.values())))
+    named = [node for node in tested if blaming[node] and chance_of(blaming[node]) >= least]
+    apart = [node for node in tested if node not in named and chance_of(changing[node]) >= 0.5]
+    leading = {node: (blaming[node] or changing[node] or told)[0] for node in tested}
+    causes = {node: _averaged(node, told, leading[node], incident, goal) for node in tested}
+    named.sort(key=lambda node: _rank(causes[node], [own.shares.get(node) for own in blaming[node]], account))
+    apart.sort(key=lambda node: -causes[node].unusual)
+    main = leading[named[0]] if named else told[0]
+    account.notes.extend([*main.notes, *_on_open_arrows(named, told)])
+    for node in named:
+        instead = [other for own in told if node not in own.origins for other in own.origins]
+        instead = [other for other, _ in Counter(instead).most_common() if other not in leading[node].origins]
+        candidates = _candidates(leading[node].blame, node, goal, instead, account.notes)
+        causes[node] = replace(causes[node], candidates=candidates)
+    ranked, elsewhere, columns = (_by_column([causes[at] for at in group], record) for group in (named, apart, tested))
+    return replace(account, causes=ranked, elsewhere=elsewhere, columns=columns, graph=main.blame.graph)
+
+
+def _averaged(node: int, told: list[Version], leading: Version, incident: Incident, goal: int | None) -> Cause:
+    cause = _described(leading.blame, incident, node, node in leading.changed, goal)
+    cause = replace(cause, unusual=sum(own.chance * own.blame.unusual(node) for own in told))
+    if leading.blame.normal.record.has_chances:
+        cause = replace(cause, p_origin=chance_of([own for own in told if node in own.origins]))
+    if sharing := [own for own in (leading, *told) if node in own.shares]:
+        amount, interval = averaged_share(node, told)
+        path = _path(sharing[0].blame, node, sharing[0].steps)
+        cause = replace(cause, contribution=amount, interval=interval, path=path)
+    return cause
+
+
+def _on_open_arrows(named: list[int], told: list[Version]) -> Iterator[str]:
+    names, seen = told[0].blame.graph.names, set[frozenset[int]]()
+    for node in named:
+        chance = chance_of([own for own in told if node in own.origins])
+        if chance > 1 - _WORTH_NAMING / 2 or len(seen) == _MOST_ARROWS:
+            continue
+        source, target = deciding_arrow(node, told)
+        if frozenset((source, target)) not in seen:
+            seen.add(frozenset((source, target)))
+            yield (
+                f"The blame depends on an open arrow. {names[node]!r} is blamed in {chance:.0%} of the likely graphs, "
+                f"above all where {names[source]!r} acts on {names[target]!r} and not the reverse. If you know which "
+                "way that points, learn again with --forbid for the other."
+            )
 
 
 def _with_constants(account: Account, incident: Incident, normal: Normal) -> Account:
@@ -189,6 +222,7 @@ def _by_column(causes: list[Cause], record: Record) -> list[Cause]:
                 max(other, cause, key=lambda part: part.unusual),
                 contribution=share,
                 interval=(share - reach, share + reach) if spans and share is not None else None,
+                p_origin=max(other, cause, key=lambda part: part.p_origin or 0).p_origin,
                 changed=list(dict.fromkeys(other.changed + cause.changed)),
                 description="; ".join(filter(None, [other.description, cause.description])),
             )
@@ -210,11 +244,12 @@ def _check_target(incident: Incident, target: str | None, column: int | None, ro
         raise InputError(f"{where} of the target {target!r}. Add them, name another target, or name none.")
 
 
-def _rank(share: Share | None, unusual: float, account: Account) -> tuple[int, float]:
+def _rank(cause: Cause, shares: list[Share | None], account: Account) -> tuple[int, float]:
     """Shares that push the way that the target moved, then other clear shares, then the rest, most unusual first."""
-    if share is None or abs(share.amount) <= _NINETY * share.error:
-        return 2, -unusual
-    return int(account.has_moved and share.amount * (account.change or 0) < 0), -abs(share.amount)
+    clear = [share is not None and abs(share.amount) > NINETY * share.error for share in shares]
+    if cause.contribution is None or np.mean(clear) < 0.5:
+        return 2, -cause.unusual
+    return int(account.has_moved and cause.contribution * (account.change or 0) < 0), -abs(cause.contribution)
 
 
 def _path(blame: Blame, node: int, steps: np.ndarray) -> list[str]:
@@ -226,7 +261,8 @@ def _path(blame: Blame, node: int, steps: np.ndarray) -> list[str]:
     return [blame.graph.names[at] for at in path]
 
 
-def _candidates(blame: Blame, node: int, goal: int | None, notes: list[str]) -> list[str]:
+def _candidates(blame: Blame, node: int, goal: int | None, instead: list[int], notes: list[str]) -> list[str]:
+    """`instead` are those that the likely graphs blame where they clear this node."""
     names, normal, law = blame.graph.names, blame.normal, blame.law(blame.members[node][0])
     is_far = np.abs(law.doubt(blame.rows.values)).mean(axis=1) > law.noise
     others = blame.rivals(node, goal) | {
@@ -240,7 +276,7 @@ def _candidates(blame: Blame, node: int, goal: int | None, notes: list[str]) -> 
     unseen = (normal.node_of[parent] for parent in law.parents if not blame.rows.seen[parent].any())
     absent = [other for other in unseen if other < len(normal.record.nodes)]
     found = [other for why in _DOUBTS if why != "shared" for other in others[why]]
-    return [names[other] for other in dict.fromkeys(found + absent)]
+    return [names[other] for other in dict.fromkeys(instead + found + absent)]
 
 
 def _described(blame: Blame, incident: Incident, node: int, has_changed: bool, goal: int | None) -> Cause:

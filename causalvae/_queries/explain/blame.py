@@ -1,6 +1,7 @@
 """Which nodes changed, under the graph that needs the fewest changes, and who else might have under its rivals."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice, permutations
@@ -46,6 +47,7 @@ class Blame:
         self.graph = self._opened = _opened(normal.record.graph)
         self._laws = {(v, _causes(self.graph.dag, normal.node_of[v])): law for v, law in normal.laws.items()}
         self._findings: dict[Law, Finding] = {}
+        self._scores: dict[Law, float] = {}  # of a node, by its first member's law
         self.members: dict[int, list[int]] = {}
         for variable in normal.laws:
             self.members.setdefault(normal.node_of[variable], []).append(variable)
@@ -58,13 +60,22 @@ class Blame:
         self.calendar = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "calendar")}
         # The same holds for the common factors' past, which is only read off the columns' own.
         self.common = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "common")}
+        forecasts = {normal.node_of[normal.variable_of(at)] for at in given_columns(normal.record, "forecast")}
+        self.common |= forecasts - untested  # those that no column moves
         self.calendar |= self.common
         self.suspects: set[int] = set()  # count as changed on less evidence
         if normal.is_series and not normal.record.graph_is_given:
             self._drop_drift()
         self._turn_edges()
-        if not normal.record.graph_is_given:
-            self._add_links()
+
+    def under(self, dag: np.ndarray) -> "Blame":
+        """With the arrows of `dag`, and the links that the new rows add to it. Mechanisms and tests are shared."""
+        other = copy(self)
+        other.added, other.suspects = [], set()
+        other._adopt(dag)
+        if not self.normal.record.graph_is_given:
+            other._add_links()
+        return other
 
     def _turn_edges(self) -> None:
         for _ in range(_MOST_SUSPECTS):
@@ -91,7 +102,7 @@ class Blame:
             if law := with_link(self.law(v), self.rows, [numbers[other] for other in numbers if is_free[other]]):
                 dag[cause := normal.node_of[law.parents[-1]], node] = True
                 self._laws[v, _causes(dag, node)] = law
-                if not self._has_changed(node, dag):
+                if not self.has_changed(node, dag):
                     self._adopt(dag)
                     self.added.append((cause, node))
 
@@ -101,6 +112,15 @@ class Blame:
             self._laws[variable, causes] = self._refitted(variable, causes)
         return self._laws[variable, causes]
 
+    def has_law(self, node: int, dag: np.ndarray) -> bool:
+        """Whether the node's mechanism under `dag` is fitted already."""
+        return (self.members[node][0], _causes(dag, node)) in self._laws
+
+    def can_refit(self, node: int) -> bool:
+        v, *others = self.members[node]
+        is_own = node < len(self.normal.record.nodes) and self.rows.seen[v].any()
+        return not others and not self.normal.laws[v].is_power_law and (is_own or self.graph.nodes[node].hidden)
+
     def laws(self) -> dict[int, Law]:
         """Causes first."""
         return {v: self.law(v) for node in topological_order(self.graph.dag) for v in self.members[node]}
@@ -109,7 +129,11 @@ class Blame:
         return self._finding(self.law(variable)) if self.normal.node_of[variable] in self.tested else Finding()
 
     def unusual(self, node: int, dag: np.ndarray | None = None) -> float:
-        members = self.members[node]
+        if (law := self.law(self.members[node][0], dag)) not in self._scores:
+            self._scores[law] = self._score(self.members[node], dag)
+        return self._scores[law]
+
+    def _score(self, members: list[int], dag: np.ndarray | None) -> float:
         score = max(self._finding(self.law(v, dag)).unusual for v in members)
         if (worth := self.normal.independent_rows(members[0], members[0])) < self.normal.record.rows:
             score = -ndtri(max(stdtr(max(worth - 1, 1), -score), 1e-300))  # its usual spread is known from that few
@@ -117,7 +141,7 @@ class Blame:
 
     def changed(self) -> list[int]:
         """The most unusual first."""
-        return sorted((node for node in self.tested if self._has_changed(node)), key=lambda node: -self.unusual(node))
+        return sorted((node for node in self.tested if self.has_changed(node)), key=lambda node: -self.unusual(node))
 
     def arrows(self, dag: np.ndarray | None = None) -> np.ndarray:
         """With one more from each node to its own past."""
@@ -127,20 +151,24 @@ class Blame:
         return arrows
 
     def rivals(self, node: int, target: int | None) -> dict[str, list[int]]:
-        """Nodes that another graph would blame as well or instead, by why that graph is possible."""
+        """Nodes that another graph would blame as well or instead, by why that graph is possible.
+
+        Open arrows count only in a result without likely graphs, since those weigh them.
+        """
 
         def blamed(dag: np.ndarray, nodes: set[int]) -> set[int]:
             steps = np.zeros(len(dag)) if target is None else steps_to(target, self.arrows(dag))
-            return {other for other in nodes if np.isfinite(steps[other]) and self._has_changed(other, dag)}
+            return {other for other in nodes if np.isfinite(steps[other]) and self.has_changed(other, dag)}
 
         changed, found = set(self.changed()), dict[int, str]()
         now = blamed(self.graph.dag, changed)
-        for why, dags in (("doubtful", self._pruned(node)), ("open", self._turned(node))):
+        is_weighed = self.normal.record.has_chances
+        for why, dags in (("doubtful", self._pruned(node)), ("open", () if is_weighed else self._turned(node))):
             for dag in dags:
                 touched = set(self._differing(dag))
                 near = touched if why == "doubtful" else {n for n in touched if self.graph.loose[node, n]}
                 found |= dict.fromkeys(blamed(dag, near) - now - {node}, why)
-        if target is not None:  # those that changed, and that open edges could put above this one
+        if target is not None and not is_weighed:  # those that changed, and that open edges could put above this one
             possible = steps_to(node, self.graph.possible)
             found |= {other: "open" for other in changed - now if np.isfinite(possible[other])}
         return {why: [other for other in found if found[other] == why] for why in ("open", "doubtful")}
@@ -158,12 +186,12 @@ class Blame:
                 dag[:, target] = pruned[:, target]
         self._adopt(dag)
 
-    def _has_changed(self, node: int, dag: np.ndarray | None = None) -> bool:
+    def has_changed(self, node: int, dag: np.ndarray | None = None) -> bool:
         """A level that was never seen is a change in itself, unless rare ones were always turning up."""
         if node in self.calendar:
             return node in self.suspects
         v = self.members[node][0]
-        is_new = "new level" in self.finding(v).scores and not self._rare_levels(v)
+        is_new = self.normal.laws[v].levels > 0 and "new level" in self.finding(v).scores and not self._rare_levels(v)
         return is_new or self.unusual(node, dag) > (threshold(1) if node in self.suspects else self.least)
 
     def _rare_levels(self, variable: int) -> int:
@@ -203,12 +231,7 @@ class Blame:
         return np.flatnonzero((dag != self.graph.dag).any(axis=0)).tolist()
 
     def _can_refit(self, dag: np.ndarray) -> bool:
-        for node in self._differing(dag):
-            v, *others = self.members[node]
-            is_own = node < len(self.normal.record.nodes) and self.rows.seen[v].any()
-            if others or self.normal.laws[v].is_power_law or not (is_own or self.graph.nodes[node].hidden):
-                return False
-        return True
+        return all(map(self.can_refit, self._differing(dag)))
 
     def _turned(self, node: int) -> Iterator[np.ndarray]:
         others = self.graph.others(node) if self.graph.loose[node].any() else ()

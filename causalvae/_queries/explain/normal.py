@@ -17,7 +17,7 @@ from causalvae._stats.multiple import critical_z
 
 _FALSE_ALARMS = 0.05  # the chance of naming any column when none changed
 _DRAWS = 4000
-_MANY_DRAWS = 20_000  # to fit a mechanism to, with an error well under that of most tables
+_DRAWS_PER_ROW, _MOST_DRAWS = 10, 20_000  # to fit a mechanism to, with an error well under the table's own
 _BACKGROUND = 32  # rows over which a slope is averaged
 _LINE_DOUBT = 0.1  # of a slope far outside the data, where they show nothing but a line with normal noise
 _MOST_DOUBT = 2.0  # deviations of the effect for each of the cause; on PetShop, faults are passed on at up to 5
@@ -54,7 +54,9 @@ class Normal:
 
     @cached_property
     def many(self) -> Sample:
-        return Sample(self.model.variables, self._draw(_MANY_DRAWS))
+        return Sample(
+            self.model.variables, self._draw(int(np.clip(_DRAWS_PER_ROW * self.record.rows, _DRAWS, _MOST_DRAWS)))
+        )
 
     def as_read(self, drawn: np.ndarray) -> Sample:
         """With the noise of each noisy reading."""

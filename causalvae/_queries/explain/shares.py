@@ -1,11 +1,11 @@
 """How far a target moved, and each changed column's share of that, with its uncertainty."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from causalvae._graph.dags import steps_to
+from causalvae._graph.dags import reachable, steps_to
 from causalvae._queries.explain.blame import Blame
 from causalvae._queries.explain.changes import Finding
 from causalvae._queries.explain.incident import Incident
@@ -17,6 +17,7 @@ _ROWS_FOR_VARIANCE = 30  # with fewer, that of normal running stands in
 _MUCH = 0.2  # of a change
 _BEYOND_CHANCE = 3.0  # standard errors
 _MOST_SUSPECTS = 5
+NINETY = 1.645  # standard errors
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,13 @@ class Share:
     unforeseen: float  # the part that columns outside the data passed on, beyond what the model expected
 
 
-def shares_of_change(blame: Blame, movement: Movement, ancestors: list[int], notes: list[str]) -> dict[int, Share]:
-    """Of the target's `ancestors` that changed; for one row, of all of them.
+Known = dict[Hashable, tuple[dict[int, Share], list[str]]]  # shares and their notes, by all that they depend on
+
+
+def shares_of_change(
+    blame: Blame, movement: Movement, ancestors: list[int], notes: list[str], known: Known
+) -> dict[int, Share]:
+    """Of the target's `ancestors` that changed; for one row, of all of them. Many graphs give shares already `known`.
 
     If the target moved by far more than those account for, something else changed. Asking which is then one question
     and not one for each column, so a column that would account for much of the rest needs only to pass one test.
@@ -73,15 +79,22 @@ def shares_of_change(blame: Blame, movement: Movement, ancestors: list[int], not
 
     def shares() -> dict[int, Share]:
         changed = [node for node in blame.changed() if node in ancestors]
-        return _shares(blame, movement, ancestors if blame.rows.values.shape[1] == 1 else changed, notes)
+        players, arrows = ancestors if blame.rows.values.shape[1] == 1 else changed, blame.arrows()
+        reached = np.asarray(reachable(blame.graph.dag)[players].any(axis=0)) | bool(blame.pasts)
+        on_the_way = [node for node in ancestors if reached[node] or node in players]
+        if (key := (tuple(changed), tuple(on_the_way), arrows[:, on_the_way].tobytes())) not in known:
+            said = list[str]()
+            known[key] = _shares(blame, movement, players, said), said
+        notes.extend(known[key][1])
+        return known[key][0]
 
     def left_over() -> float:
         return movement.change - sum(found[node].amount for node in blame.changed() if node in found)
 
     def with_suspects(nodes: set[int], counts: Callable[[Share], bool]) -> dict[int, Share]:
-        known, blame.suspects = blame.suspects, blame.suspects | nodes
+        before, blame.suspects = blame.suspects, blame.suspects | nodes
         tried = shares()
-        blame.suspects = known | {node for node in nodes if counts(tried[node])}
+        blame.suspects = before | {node for node in nodes if counts(tried[node])}
         return tried if nodes <= blame.suspects else shares()
 
     normal, count = blame.normal, blame.rows.values.shape[1]
@@ -117,7 +130,7 @@ def _shares(blame: Blame, movement: Movement, players: list[int], notes: list[st
     for v in traced:
         slopes[v, laws[v].parents] = laws[v].slopes
     for past in (past for past in pasts if not isinstance(past.factor, np.ndarray)):
-        slopes[past.variable, past.source] = past.factor * (past.rows >= 0).mean()
+        slopes[past.variable, past.source] += past.factor * (past.rows >= 0).mean()
     total = np.linalg.inv(np.eye(len(slopes)) - slopes)  # effects × causes
     reach = total[target] * normal.unit_of(movement.column)
     unforeseen = {
