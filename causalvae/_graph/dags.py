@@ -1,6 +1,7 @@
 """Orders, reachability and cycle breaking, on matrices and on the parent sets that a search edits."""
 
 from collections.abc import Callable, Hashable, Iterable
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -11,17 +12,27 @@ Change = dict[int, Parents]  # the new parents of the nodes that a move touches
 Key = TypeVar("Key", bound=Hashable)
 
 
+def edge_ends(dag: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.nonzero`, which is ten times as slow on a matrix as on its flat cells."""
+    return np.divmod(np.flatnonzero(dag), max(len(dag), 1))
+
+
+def edge_list(dag: np.ndarray) -> list[tuple[int, int]]:
+    """In the order of `np.argwhere`."""
+    sources, targets = edge_ends(dag)
+    return list(zip(sources.tolist(), targets.tolist(), strict=True))
+
+
 def parents_of(dag: np.ndarray) -> Graph:
     parents: list[list[int]] = [[] for _ in dag]
-    for parent, child in np.argwhere(dag).tolist():
+    for parent, child in edge_list(dag):
         parents[child].append(parent)
     return tuple(map(frozenset, parents))
 
 
 def dag_of(graph: Graph) -> np.ndarray:
     dag = np.zeros((len(graph), len(graph)), bool)
-    for child, parents in enumerate(graph):
-        dag[list(parents), child] = True
+    dag[list(chain.from_iterable(graph)), np.repeat(np.arange(len(graph)), list(map(len, graph)))] = True
     return dag
 
 
@@ -66,7 +77,7 @@ def topological_order(dag: np.ndarray) -> list[int]:
     """Causes before effects. Nodes on or below a cycle are left out."""
     children: list[list[int]] = [[] for _ in dag]
     waiting = [0] * len(dag)
-    for parent, child in zip(*(ends.tolist() for ends in np.nonzero(dag)), strict=True):
+    for parent, child in edge_list(dag):
         children[parent].append(child)
         waiting[child] += 1
     order = [node for node, count in enumerate(waiting) if not count]
@@ -97,9 +108,10 @@ def find_cycle(arcs: np.ndarray) -> list[int]:
 
 def reachable(dag: np.ndarray) -> np.ndarray:
     """`[i, j]` is true where a directed path of at least one edge leads from i to j."""
-    reach = dag.astype(bool)
-    for node in reversed(topological_order(dag)):
-        reach[node] |= reach[np.flatnonzero(dag[node])].any(axis=0)
+    reach = dag.astype(bool, order="C")
+    for node in reversed(topological_order(reach)):
+        for child in reach[node].nonzero()[0].tolist():
+            reach[node] |= reach[child]
     return reach
 
 

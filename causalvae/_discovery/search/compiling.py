@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from numba import njit, typeof
+from numba.core.compiler_lock import global_compiler_lock
 
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True}
+# The kernels allocate nothing. With numba's runtime, a quarter of their time goes to counting references to arrays.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": True, "no_cfunc_wrapper": True, "_nrt": False}
 _INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}  # wrappers take seconds to compile
 _INLINED: dict[str, Any] = _INNER | {"forceinline": True}
 kernel: Any = njit(**_INNER)
@@ -39,6 +41,8 @@ class Entry:
     def _load(self, types: tuple[Any, ...]) -> None:
         # A damaged pickle may raise anything. A fault in the kernel itself comes up again in the call.
         with suppress(Exception):
+            self._load_directly(types)
+        with suppress(Exception):
             self._compiled.compile(types)
         if not self._compiled.signatures:
             with suppress(Exception):
@@ -46,3 +50,14 @@ class Entry:
                 self._compiled.compile(types)
         if not self._compiled.signatures:
             self._compiled = self._uncached
+
+    def _load_directly(self, types: tuple[Any, ...]) -> None:
+        """numba's public way first loads its whole compiler, for a fifth of a second, which kept code does not need.
+
+        These calls are private to numba. Should they change, the public way follows.
+        """
+        compiled = self._compiled
+        with global_compiler_lock:
+            if not compiled.signatures and (kept := compiled._cache._load_overload(types, compiled.targetctx)):
+                compiled.add_overload(kept)
+                compiled.stats.cache_hits[types] += 1

@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from causalvae._discovery.search.compiling import inlined, kernel
-from causalvae._discovery.search.state import FAMILIES, FULL, MEMBERS, OFFERS, WORK, Memo, Problem
+from causalvae._discovery.search.state import (
+    FAMILIES,
+    FILTER_WORDS,
+    FULL,
+    MEMBERS,
+    OFFERS,
+    PROJECTED,
+    WORK,
+    Memo,
+    Problem,
+)
 
 TIE = 1e-6
 _SMALLEST_VARIANCE = 1e-9
@@ -48,6 +58,17 @@ def _factor_family(problem: Problem, memo: Memo, family: int) -> int:
 
 
 @inlined
+def _name(memo: Memo, family: int, node: int) -> None:
+    memo.named[family, (node >> 6) % FILTER_WORDS] |= 1 << (node & 63)
+
+
+@inlined
+def may_name(memo: Memo, family: int, node: int) -> bool:
+    """False only if the node is neither a member of the family nor among its offers."""
+    return memo.named[family, (node >> 6) % FILTER_WORDS] & (1 << (node & 63)) != 0
+
+
+@inlined
 def size_in(memo: Memo, family: int, parent: int) -> int:
     for at in range(memo.members[family, 0], memo.members[family, 1]):
         if memo.member[at, 0] == parent:
@@ -66,7 +87,8 @@ def file_family(problem: Problem, memo: Memo, child: int, key: int, end: int) ->
     for i in range(inputs, inputs + problem.own[child]):
         score += 2 * problem.rows * math.log(memo.factor[i, i])
     for at in range(memo.used[MEMBERS], end):
-        parent = memo.member[at, 0]
+        parent = _wide(memo.member[at, 0])
+        _name(memo, family, parent)
         score += problem.edge_cost[child, parent] + problem.feature_cost[child, parent] * memo.member[at, 1]
     memo.score[family] = score
     memo.used[WORK] += inputs * inputs
@@ -103,27 +125,30 @@ def resized(problem: Problem, memo: Memo, family: int, parent: int, size: int) -
 
 
 @kernel
-def _project(problem: Problem, memo: Memo, inputs: int, depth: int) -> None:
-    """Regress every feature on the parents (`unexplained[0]`), and on the parents and the child (`[1]`)."""
-    features = len(problem.gram)
-    before, after = memo.unexplained[0], memo.unexplained[1]
-    for f in range(features):
-        after[f] = problem.gram[f, f]
-    for i in range(depth):
-        if i == inputs:
-            for f in range(features):
-                before[f] = after[f]
-        row, source = memo.projection[i], problem.gram[memo.picked[i]]
+def _project(problem: Problem, memo: Memo, depth: int) -> None:
+    """Regress every feature on the `depth` that are picked. What the last call found for the leading ones stays."""
+    features, shared = len(problem.gram), 0
+    while shared < min(depth, memo.used[PROJECTED]) and memo.projected[shared] == memo.picked[shared]:
+        shared += 1
+    for i in range(shared, depth):
+        row, source, weights = memo.projection[i], problem.gram[memo.picked[i]], memo.factor[i]
         for f in range(features):
             row[f] = source[f]
-        for j in range(i):
-            weight, earlier = memo.factor[i, j], memo.projection[j]
+        for j in range(0, i - 3, 4):  # four at a time, since reading and writing the row costs more than the sums
+            a, b, c, d = memo.projection[j], memo.projection[j + 1], memo.projection[j + 2], memo.projection[j + 3]
+            of_a, of_b, of_c, of_d = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+            for f in range(features):
+                row[f] -= of_a * a[f] + of_b * b[f] + of_c * c[f] + of_d * d[f]
+        for j in range(i - i % 4, i):
+            weight, earlier = weights[j], memo.projection[j]
             for f in range(features):
                 row[f] -= weight * earlier[f]
-        scale = 1 / memo.factor[i, i]
+        scale, before, after = 1 / weights[i], memo.unexplained[i], memo.unexplained[i + 1]
         for f in range(features):
             row[f] *= scale
-            after[f] -= row[f] * row[f]
+            after[f] = before[f] - row[f] * row[f]
+        memo.projected[i] = memo.picked[i]
+    memo.used[PROJECTED] = depth
 
 
 @inlined
@@ -132,13 +157,14 @@ def _factor_run(problem: Problem, memo: Memo, begin: int, step: int, count: int,
 
     Going up, the block is what the projection leaves of the Gram matrix. Going down, it is the precision matrix.
     """
+    half = memo.projection if step > 0 else memo.inverse
     for a in range(count):
         for b in range(a + 1):
             value = problem.gram[begin + a, begin + b] if step > 0 else 0.0
             for i in range(depth):
                 if i == inputs:
                     memo.factor[a, b] = value
-                value -= step * memo.projection[i, begin + step * a] * memo.projection[i, begin + step * b]
+                value -= step * half[i, begin + step * a] * half[i, begin + step * b]
             memo.second_factor[a, b] = value
     _cholesky(memo.factor, count)
     _cholesky(memo.second_factor, count)
@@ -153,20 +179,20 @@ def _list_offers(problem: Problem, memo: Memo, family: int) -> None:
     if end + len(problem.own) > len(memo.offer):
         memo.used[FULL] = 1
         return
-    _project(problem, memo, inputs, depth)
-    for at in range(memo.members[family, 0], memo.members[family, 1]):
-        memo.size_of[memo.member[at, 0]] = memo.member[at, 1]
-    for parent in range(len(problem.own)):
-        present, memo.size_of[parent] = memo.size_of[parent], 0
-        begin, count = problem.first[parent] + present, problem.width[child, parent] - present
+    _project(problem, memo, depth)
+    before, after = memo.unexplained[inputs], memo.unexplained[depth]
+    first, widths, least_ratio = problem.first, problem.width[child], 1 + memo.cheapest[child] / problem.rows
+    for parent in range(len(widths)):
+        if widths[parent] == 1 and before[first[parent]] < least_ratio * after[first[parent]]:
+            continue  # as for nearly every parent in a wide table, whose own costs then need not be read
+        present = size_in(memo, family, parent) if may_name(memo, family, parent) else 0
+        begin, count = first[parent] + present, widths[parent] - present
         if count <= 0 or depth + count > len(memo.picked):
             continue
         gain, price = 0.0 if present else -problem.edge_cost[child, parent], problem.feature_cost[child, parent]
         best_gain, best_size = TIE, 0
         if count == 1:
-            ratio = max(memo.unexplained[0, begin], _SMALLEST_VARIANCE) / max(
-                memo.unexplained[1, begin], _SMALLEST_VARIANCE
-            )
+            ratio = max(before[begin], _SMALLEST_VARIANCE) / max(after[begin], _SMALLEST_VARIANCE)
             if gain - price + problem.rows * (ratio - 1) > TIE:  # an upper bound that spares most logarithms
                 best_gain, best_size = gain - price + problem.rows * math.log(ratio), present + 1
         else:
@@ -177,6 +203,7 @@ def _list_offers(problem: Problem, memo: Memo, family: int) -> None:
                     best_gain, best_size = gain, present + a + 1
         if best_size and best_gain > TIE:
             memo.offer[end, 0], memo.offer[end, 1], memo.offer_gain[end] = parent, best_size, best_gain
+            _name(memo, family, parent)
             end += 1
     memo.offers[family, 1] = memo.used[OFFERS] = end
 
@@ -190,8 +217,8 @@ def _best_smaller(problem: Problem, memo: Memo, family: int) -> int:
         for j in range(depth):
             value = 1.0 if i == j else 0.0
             for k in range(j, i):
-                value -= memo.factor[i, k] * memo.projection[k, j]
-            memo.projection[i, j] = value / memo.factor[i, i]
+                value -= memo.factor[i, k] * memo.inverse[k, j]
+            memo.inverse[i, j] = value / memo.factor[i, i]
     best_gain, best_parent, best_size, end = TIE, _wide(-1), _wide(0), 0
     for at in range(memo.members[family, 0], memo.members[family, 1]):
         parent, present = _wide(memo.member[at, 0]), _wide(memo.member[at, 1])

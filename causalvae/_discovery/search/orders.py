@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalvae._discovery.search.compiling import Entry, inlined, kernel
-from causalvae._discovery.search.families import TIE, climb, file_family, resized, size_in, wants
+from causalvae._discovery.search.families import TIE, climb, file_family, may_name, resized, size_in, wants
 from causalvae._discovery.search.state import FAMILIES, FULL, Memo, Problem
 
 _SLIDES_TO_END_A_ROUND = 64  # beyond those asked for; a whole round over thousands of nodes takes many seconds
@@ -62,9 +62,9 @@ def _slide(problem: Problem, memo: Memo, walk: Walk, node: int, forced: int) -> 
             theirs = walk.family[other]
             earlier, later = (node, other) if step < 0 else (other, node)
             losing, gaining = (family, theirs) if step < 0 else (theirs, family)
-            if size_in(memo, losing, later):
+            if may_name(memo, losing, later) and size_in(memo, losing, later):
                 losing = climb(problem, memo, resized(problem, memo, losing, later, np.int64(0)), walk.place)
-            if wants(memo, gaining, earlier):
+            if may_name(memo, gaining, earlier) and wants(memo, gaining, earlier):
                 gaining = climb(problem, memo, gaining, walk.place)
             family, theirs = (losing, gaining) if step < 0 else (gaining, losing)
             walk.passed[other] = theirs
@@ -129,7 +129,7 @@ def _begin(problem: Problem, memo: Memo, walk: Walk, sizes: np.ndarray) -> None:
         family = node
         for parent in range(len(walk.order)):
             if sizes[node, parent]:
-                family = resized(problem, memo, family, parent, sizes[node, parent])
+                family = resized(problem, memo, family, parent, np.int64(sizes[node, parent]))
         walk.family[node] = walk.best_family[node] = climb(problem, memo, family, walk.place)
 
 

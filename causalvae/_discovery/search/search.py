@@ -6,14 +6,14 @@ import numpy as np
 
 from causalvae._discovery.search.orders import advance, walk_from
 from causalvae._discovery.search.state import FULL, WORK, Memo, Problem, empty_memo
-from causalvae._graph.dags import reachable, topological_order
+from causalvae._graph.dags import edge_ends, reachable, topological_order
 from causalvae._monitor import Monitor
 
 _SLIDE_WORK_BETWEEN_LOOKS = 100_000  # slides × nodes
 _PATIENCE = 6  # kicks for each node; in simulations of 10 to 70 nodes, a longer wait paid in 1 search of 50
 # A family's work is its features squared. Simulations use up to this; where nothing fits, small gains never end.
 _WORK_PER_NODE = 250_000
-_MICROSECONDS = 0.15  # for a unit of that work
+_MICROSECONDS = 0.15  # at most, for a unit of that work
 _PANEL = 256
 _STAGE = "Searching for edges"
 
@@ -23,12 +23,12 @@ class Found:
     sizes: np.ndarray  # [parent, child]: the features that each edge uses
     order: np.ndarray
     score: float  # −2 log-likelihood plus the costs, up to a constant
-    work: float = 0.0  # about the microseconds that the search took
+    work: float = 0.0  # the microseconds that the search is charged
 
     @classmethod
     def of(cls, dag: np.ndarray) -> "Found":
         """A graph to start from."""
-        return cls(dag.astype(np.int64), np.array(topological_order(dag)), np.inf)
+        return cls(dag.astype(np.int16), np.array(topological_order(dag)), np.inf)
 
     @property
     def dag(self) -> np.ndarray:
@@ -42,9 +42,11 @@ def best_explained_first(problem: Problem, monitor: Monitor) -> np.ndarray:
     """
     covariance = problem.gram[np.ix_(problem.first, problem.first)]
     left, unplaced = np.diag(covariance).copy(), np.arange(len(covariance))
-    reach = reachable(problem.required.T)
+    reach = reachable(np.ascontiguousarray(problem.required.T))
     waiting_for = reach.sum(axis=0)
-    rank = -np.abs(covariance - np.diag(left)).max(axis=1)
+    closeness = np.abs(covariance)
+    np.fill_diagonal(closeness, 0)
+    rank = -closeness.max(axis=1)
     order = []
     while len(unplaced):
         factor = np.zeros((min(_PANEL, len(unplaced)), len(unplaced)))
@@ -85,7 +87,7 @@ def search(
     report(_STAGE, 0)
     capacity = capacity or min(4000 * nodes + 100_000, 3_000_000)
     if start is None:
-        order, sizes = best_explained_first(problem, monitor), problem.required * problem.own
+        order, sizes = best_explained_first(problem, monitor), problem.required * problem.own.astype(np.int16)
     else:
         order, sizes = (
             start.order,
@@ -101,7 +103,7 @@ def search(
     largest_start = int((sizes * ~problem.required).sum(axis=1).max())
     while True:
         memo, walk = empty_memo(problem, capacity, largest_start), walk_from(order, seed + kicks)
-        sizes = np.ascontiguousarray(sizes, np.int64)
+        sizes = np.ascontiguousarray(sizes, np.int16)
         advance(problem, memo, walk, sizes, 0, kicks)
         while kicks >= 0 and not memo.used[FULL] and not monitor.should_stop():
             if memo.used[WORK] > budget + overtime:
@@ -122,7 +124,7 @@ def search(
 
 
 def _read_out(memo: Memo, order: np.ndarray, families: np.ndarray) -> Found:
-    sizes = np.zeros((len(order), len(order)), np.int64)
+    sizes = np.zeros((len(order), len(order)), np.int16)
     for child, family in enumerate(families):
         parents, counts = memo.member[slice(*memo.members[family])].T
         sizes[parents, child] = counts
@@ -130,9 +132,9 @@ def _read_out(memo: Memo, order: np.ndarray, families: np.ndarray) -> Found:
 
 
 def _score_if_ordered(found: Found) -> float:
-    return found.score if _is_ordered(found.sizes, found.order) else np.inf
+    return found.score if _is_ordered(found.dag, found.order) else np.inf
 
 
 def _is_ordered(edges: np.ndarray, order: np.ndarray) -> bool:
-    place, (parents, children) = np.argsort(order), np.nonzero(edges)
+    place, (parents, children) = np.argsort(order), edge_ends(edges)
     return bool((place[parents] < place[children]).all())

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-FAMILIES, MEMBERS, OFFERS, FULL, WORK = range(5)  # the counters in `Memo.used`
+FAMILIES, MEMBERS, OFFERS, FULL, WORK, PROJECTED = range(6)  # the counters in `Memo.used`
+FILTER_WORDS = 4
 
 
 class Problem(NamedTuple):
@@ -30,15 +31,18 @@ class Memo(NamedTuple):
     members: np.ndarray  # each family's range in `member`
     offers: np.ndarray  # each family's range in `offer` and `offer_gain`
     smaller: np.ndarray  # the best family with less in it, or the family itself
+    named: np.ndarray  # a Bloom filter of each family's members and offers, which spares most looks at those lists
     member: np.ndarray  # (parent, size)
     offer: np.ndarray  # (parent, size)
     offer_gain: np.ndarray
+    cheapest: np.ndarray  # for each child, the least that a new parent costs
+    projected: np.ndarray  # the features that were last regressed on; the next family often begins with the same
+    projection: np.ndarray  # of every feature on each of those, beyond the ones before it
+    unexplained: np.ndarray  # row k: the variance of every feature that the first k of those leave
     picked: np.ndarray  # scratch from here on
-    size_of: np.ndarray
     factor: np.ndarray
     second_factor: np.ndarray
-    projection: np.ndarray
-    unexplained: np.ndarray
+    inverse: np.ndarray
 
 
 def empty_memo(problem: Problem, capacity: int, largest_start: int = 0) -> Memo:
@@ -47,8 +51,10 @@ def empty_memo(problem: Problem, capacity: int, largest_start: int = 0) -> Memo:
     widest = int(max(problem.width.max(), problem.own.max()))
     most_required = int((problem.required @ problem.own).max())
     depth = 2 * widest + most_required + max(int(min(96, max(2, problem.rows / 3))), largest_start)
+    unexplained = np.empty((depth + 1, features))
+    unexplained[0] = problem.gram.diagonal()
     return Memo(
-        used=np.zeros(5, np.int64),
+        used=np.zeros(6, np.int64),
         salt=np.random.default_rng(0).integers(1, 2**48, (nodes, widest + 1)),
         slots=np.zeros(2 * capacity, np.int32),
         key=np.empty(capacity, np.int64),
@@ -57,13 +63,16 @@ def empty_memo(problem: Problem, capacity: int, largest_start: int = 0) -> Memo:
         members=np.empty((capacity, 2), np.int32),
         offers=np.empty((capacity, 2), np.int32),
         smaller=np.empty(capacity, np.int32),
+        named=np.zeros((capacity, FILTER_WORDS), np.int64),
         member=np.empty((8 * capacity, 2), np.int16),
         offer=np.empty((16 * capacity, 2), np.int16),
         offer_gain=np.empty(16 * capacity, np.float32),
+        cheapest=problem.edge_cost.min(axis=1) + problem.feature_cost.min(axis=1),
+        projected=np.empty(depth, np.int64),
+        projection=np.empty((depth, features)),
+        unexplained=unexplained,
         picked=np.empty(depth, np.int64),
-        size_of=np.zeros(nodes, np.int64),
         factor=np.empty((depth, depth)),
         second_factor=np.empty((depth, depth)),
-        projection=np.empty((depth, max(depth, features))),
-        unexplained=np.empty((2, features)),
+        inverse=np.empty((depth, depth)),
     )
