@@ -134,7 +134,7 @@ def _described(
     if not with_summaries:
         return table, whole, None, None
     if monitor.stopped_by and monitor.hurries(len(learned.nodes)):
-        return table, whole, Summaries(spreads_of(table), ()), None
+        return table, whole, Summaries(spreads_of(table.as_written()), ()), None
     monitor.report("Checking the model")
     checks = check_model(learned, fit)
     summaries = summarise(table, whole, stability.kept if stability else ())

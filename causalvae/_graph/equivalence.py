@@ -4,23 +4,24 @@ from collections import defaultdict
 
 import numpy as np
 
-from causalvae._graph.dags import is_dag, topological_order, walk
+from causalvae._graph.dags import edge_list, is_dag, parents_of, topological_order, walk
 
 
 def v_structure_edges(dag: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """The edges a → c that meet some b → c with a and b unlinked, and with `weights` whose product passes 1."""
-    apart = ~(dag | dag.T | np.eye(len(dag), dtype=bool))
-    colliding = np.zeros_like(dag)
-    for child in range(len(dag)):
-        parents = np.flatnonzero(dag[:, child])
-        heavy = True if weights is None else np.outer(weights[parents, child], weights[parents, child]) > 1
-        colliding[parents, child] = (apart[np.ix_(parents, parents)] & heavy).any(axis=1)
+    graph, colliding = parents_of(dag), np.zeros_like(dag)
+    for child, parents in enumerate(graph):
+        weight = {parent: np.inf if weights is None else weights.item(parent, child) for parent in parents}
+        for a in parents:
+            colliding[a, child] = any(
+                b != a and a not in graph[b] and weight[a] * weight[b] > 1 for b in parents - graph[a]
+            )
     return colliding
 
 
 def apply_meek_rules(dag: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """The edges of `dag` whose direction follows from the `fixed` ones by Meek's four rules."""
-    fixed, edges = fixed & dag, np.argwhere(dag).tolist()
+    fixed, edges = fixed & dag, edge_list(dag)
     # Sets, so that the work does not grow with the number of nodes that are far away.
     linked, into, out_of = (defaultdict[int, set[int]](set) for _ in range(3))
 
@@ -104,9 +105,13 @@ def visible_edges(dag: np.ndarray, firm: np.ndarray, hidden: np.ndarray, weights
     Some c has a `firm` arrow into a and no link with b, so a is an instrument's only way to b. With a hidden cause of a
     and b, c and b would be dependent given a, by about the product of the two edges' `weights`, which must pass 1.
     """
-    shared = dag[hidden].T.astype(np.float32) @ dag[hidden].astype(np.float32) > 0
-    linked, visible = dag | dag.T | shared, np.zeros_like(dag)
-    for source, target in np.argwhere(firm & ~shared & ~hidden & ~hidden[:, None]).tolist():
-        witnesses = firm[:, source] & ~linked[:, target]
-        visible[source, target] = (weights[witnesses, source] * weights[source, target] > 1).any()
+    causes, witnesses = parents_of(dag & hidden[:, None]), parents_of(firm)
+    visible = np.zeros_like(dag)
+
+    def linked(a: int, b: int) -> bool:
+        return bool(dag[a, b] or dag[b, a] or causes[a] & causes[b])
+
+    for a, b in edge_list(firm):
+        if not (hidden[a] or hidden[b] or causes[a] & causes[b]):
+            visible[a, b] = any(weights[c, a] * weights[a, b] > 1 and not linked(c, b) for c in witnesses[a])
     return visible

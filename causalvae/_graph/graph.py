@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from causalvae._graph.dags import d_connected, is_dag, steps_to
+from causalvae._graph.dags import d_connected, edge_ends, is_dag, steps_to
 from causalvae._graph.equivalence import redirected, v_structure_edges
 
 DRAWS = 128
@@ -52,7 +52,7 @@ class CausalGraph:
     @classmethod
     def of(cls, nodes: Iterable[Node], dag: np.ndarray, **marks: Any) -> "CausalGraph":
         """Each of `marks` is a field of `Edge`, as a matrix or as one value for all."""
-        nodes, (sources, targets) = tuple(nodes), np.nonzero(dag)
+        nodes, (sources, targets) = tuple(nodes), edge_ends(dag)
         cells = {name: np.broadcast_to(mark, dag.shape)[sources, targets].tolist() for name, mark in marks.items()}
         edges = (
             Edge(nodes[source].name, nodes[target].name, **{name: own[at] for name, own in cells.items()})

@@ -1,12 +1,12 @@
 """Draws of the acyclic ways to point a graph's links, by Gibbs sampling. Sets of nodes are the bits of an integer."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from math import exp
 
 import numpy as np
 from scipy.special import expit
 
+from causalvae._graph.dags import edge_list
 from causalvae._graph.graph import DRAWS
 
 _UPDATES = 12_000  # of one edge each; about a twentieth of a second
@@ -25,8 +25,8 @@ class Orientations:
 
     def seen_from(self, dag: np.ndarray) -> "Orientations":
         """The same draws, for another DAG with these links."""
-        place = {(min(edge), max(edge)): at for at, edge in enumerate(np.argwhere(self.dag).tolist())}
-        own = [place[min(edge), max(edge)] for edge in np.argwhere(dag).tolist()]
+        place = {edge: at for at, edge in enumerate(edge_list(self.dag))}
+        own = [place[edge if edge in place else edge[::-1]] for edge in edge_list(dag)]
         turned = ~self.dag[dag]
         return Orientations(dag, np.abs(turned - self.chance[own]), self.reversals[:, own] ^ turned)
 
@@ -39,14 +39,15 @@ def draw_orientations(
     Its log weight falls by `collider_cost` for each two `equivalent` links that meet head to head, and whose tails are
     not linked: those are the links that can turn without changing any independence only if no such collider arises.
     """
-    edges = np.argwhere(dag).tolist()
+    edges = edge_list(dag)
     free = np.flatnonzero(log_odds < _SETTLED).tolist()
     sweeps = 1 if hurried else int(np.clip(_UPDATES // max(len(free), 1), *_SWEEPS))
+    equivalent = equivalent | equivalent.T
     chain, rng = _Chain(dag, equivalent, collider_cost), np.random.default_rng(0)
     kept, history, odds = np.zeros(len(free)), np.zeros((sweeps, len(edges)), bool), log_odds.tolist()
     turned, alone = [False] * len(edges), expit(-log_odds)
     # An unlikely turn that makes no collider has the same chance in every state, and mostly needs no look at the graph.
-    steady = np.where((alone < _UNLIKELY) & ~(equivalent | equivalent.T)[dag], alone, np.inf).tolist()
+    steady = np.where((alone < _UNLIKELY) & ~equivalent[dag], alone, np.inf).tolist()
     for sweep in range(-(sweeps // 4), sweeps if free else 0):  # the first are a burn-in
         stays = []
         for edge, luck in zip(free, rng.random(len(free)).tolist(), strict=True):
@@ -67,13 +68,15 @@ def draw_orientations(
 
 class _Chain:
     def __init__(self, dag: np.ndarray, equivalent: np.ndarray, collider_cost: float) -> None:
-        self._children, self._parents, self._linked = _sets(dag), _sets(dag.T), _sets(dag | dag.T)
-        self._equivalent, self._collider_cost = _sets(equivalent | equivalent.T), collider_cost
+        self._children, self._parents = _sets(dag), _sets(dag.T)
+        self._linked = [own | other for own, other in zip(self._children, self._parents, strict=True)]
+        self._equivalent, self._collider_cost = _sets(equivalent), collider_cost
 
     def update(self, source: int, target: int, log_odds: float, luck: float) -> tuple[float, bool]:
         """The chance that this arrow turns, given all others, and whether it did."""
-        log_odds += self._collider_cost * (self._colliders(target, source) - self._colliders(source, target))
-        turn = 1 / (1 + exp(min(log_odds, 50)))
+        if self._equivalent[target] >> source & 1:
+            log_odds += self._collider_cost * (self._colliders(target, source) - self._colliders(source, target))
+        turn = 1 / (1 + exp(log_odds if log_odds < 50 else 50))
         if turn < _UNLIKELY and luck >= turn:
             return turn, False
         if self._has_detour(source, target):
@@ -85,8 +88,6 @@ class _Chain:
         return turn, luck < turn
 
     def _colliders(self, source: int, target: int) -> int:
-        if not self._equivalent[target] >> source & 1:
-            return 0
         return (self._parents[target] & self._equivalent[target] & ~self._linked[source] & ~(1 << source)).bit_count()
 
     def _has_detour(self, source: int, target: int) -> bool:
@@ -101,8 +102,10 @@ class _Chain:
             if frontier.bit_count() > other.bit_count():
                 near, frontier, steps, far, other, other_steps = far, other, other_steps, near, frontier, steps
             reached = 0
-            for node in _members(frontier):
+            while frontier and not reached & far:
+                node = frontier.bit_length() - 1
                 reached |= steps[node]
+                frontier ^= 1 << node
             frontier = reached & ~near
             near |= reached
         return bool(near & far)
@@ -110,10 +113,3 @@ class _Chain:
 
 def _sets(matrix: np.ndarray) -> list[int]:
     return [int.from_bytes(row.tobytes(), "little") for row in np.packbits(matrix, axis=1, bitorder="little")]
-
-
-def _members(nodes: int) -> Iterator[int]:
-    while nodes:
-        highest = nodes.bit_length() - 1
-        yield highest
-        nodes ^= 1 << highest

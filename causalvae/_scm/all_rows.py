@@ -144,13 +144,14 @@ class _NestedFits:
         self._term_of = np.repeat(np.arange(-1, len(terms)), [len(block) for block in blocks])
         self._start = np.append(mechanism.mean.weights, np.zeros(len(self._term_of) - len(mechanism.mean.weights)))
         self._information = self._gram[:-1, :-1] + 1e-7 * np.diag(self._gram.diagonal()[:-1] + 1)
+        self._deviances: dict[frozenset[int], float] = {}
 
     def terms_of(self, parent: int) -> set[int]:
         members = set(self._family.data.coding.members[parent])
         return {at for at, term in enumerate(self.terms) if members.intersection(term.inputs)}
 
     def gain(self, kept: set[int], part: set[int]) -> float:
-        return self._solve(kept - part)[1] - self._solve(kept)[1]
+        return self._deviance(kept - part) - self._deviance(kept)
 
     def surplus(self, kept: set[int], part: set[int]) -> float:
         """The gain beyond what the weights cost."""
@@ -164,6 +165,11 @@ class _NestedFits:
             (replace(self.terms[0], inputs=inputs), *(self.terms[at] for at in order[len(inputs) :])),
             np.concatenate([weights[self._term_of == at] for at in (-1, *order)]),
         )
+
+    def _deviance(self, kept: set[int]) -> float:
+        if (key := frozenset(kept)) not in self._deviances:
+            self._deviances[key] = self._solve(kept)[1]
+        return self._deviances[key]
 
     def _solve(self, kept: set[int]) -> tuple[np.ndarray, float]:
         """The weights and the deviance."""

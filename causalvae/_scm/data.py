@@ -13,6 +13,7 @@ from causalvae._scm.latent.encoder import Encoder
 from causalvae._scm.mechanisms.mechanism import Reading, ReadingNoise, apply_readings
 from causalvae._scm.mechanisms.sample import Variable
 from causalvae._scm.mechanisms.shifts import means_by_domain
+from causalvae._stats.groups import group_sizes
 
 _FEWEST_ROWS_TOGETHER = 5
 _SPARSITY = 10.3  # with `log n`, chance pays for one absent edge in 30,000 at 1000 rows, and for fewer beyond
@@ -75,6 +76,8 @@ class Data:
     def within_domains(self, features: np.ndarray) -> np.ndarray:
         """Centre each feature in each domain."""
         domain = self.as_read[-1].astype(np.intp)  # all alike if the domains are pooled
+        if not domain.any() and not np.isnan(features).any():
+            return features - features.mean(axis=1, keepdims=True, dtype=float).astype(features.dtype)
         return features - means_by_domain(features, domain, self.domains).astype(features.dtype).T[:, domain]
 
     def pooled(self) -> "Data":
@@ -142,8 +145,7 @@ class Data:
 
     @cached_property
     def value_counts(self) -> list[np.ndarray]:
-        rows = (self.as_read[members[0], :LEADING_ROWS] for members in self.coding.members)
-        return [np.unique(row[~np.isnan(row)], return_counts=True)[1] for row in rows]
+        return [group_sizes(self.as_read[members[0], :LEADING_ROWS]) for members in self.coding.members]
 
     @cached_property
     def ties(self) -> np.ndarray:
@@ -159,7 +161,7 @@ class Data:
     def rows_together(self) -> np.ndarray:
         """How many rows show each pair of nodes."""
         if not self.missing.any():
-            return np.full((self.nodes, self.nodes), float(self.rows))
+            return np.broadcast_to(float(self.rows), (self.nodes, self.nodes))
         seen = (~self.missing[[members[0] for members in self.coding.members]]).astype(float)
         return seen @ seen.T
 
@@ -178,9 +180,16 @@ class Data:
 
     def edge_cost(self, floor: float) -> np.ndarray:
         """The least gain in twice the log-likelihood that pays for an edge with one parameter."""
+        if not floor:
+            return self._cost_against_chance
+        return np.maximum(self._cost_against_chance, -self.rows * np.log1p(-min(floor, 1 - 1e-12)))
+
+    @cached_property
+    def _cost_against_chance(self) -> np.ndarray:
         sparsity = max(min(2 * np.log(self.rows) - 3.5, _SPARSITY), 2 * np.log(self.nodes), 3)
-        against_chance = (np.log(self.rows) + sparsity) * self.inflation
-        return np.maximum(against_chance, -self.rows * np.log1p(-min(floor, 1 - 1e-12)))
+        cost = (np.log(self.rows) + sparsity) * self.inflation
+        cost.flags.writeable = False
+        return cost
 
     def edge_prior(self, floor: float) -> np.ndarray:
         """What an edge costs beyond its parameters, which a fit's complexity charges for."""

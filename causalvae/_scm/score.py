@@ -1,7 +1,6 @@
 """The local score: each node's penalised likelihood given a set of parents, and each parent's part in it."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -10,9 +9,8 @@ import numpy as np
 from causalvae._graph.dags import Graph, Parents
 from causalvae._scm.data import Data
 from causalvae._scm.mechanisms.families import fit_category, fit_number
-from causalvae._scm.mechanisms.mechanism import Fitted, Mechanism, NumberMechanism
+from causalvae._scm.mechanisms.mechanism import Fitted, Mechanism, NumberMechanism, best_fit
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample
-from causalvae._scm.mechanisms.terms import lines
 from causalvae._scm.screening import Screening
 from causalvae._stats.gram import partial_r_squared
 
@@ -56,7 +54,6 @@ class Scorer:
         self, data: Data, filled: np.ndarray, linear: bool, floor: float = 0.0, scales: Scales | None = None
     ) -> None:
         self.data, self.sample, self.linear, self.floor = data, Sample(data.variables, filled), linear, floor
-        self.edge_cost = data.edge_prior(floor)
         self._families: dict[tuple[int, Parents], Family] = {}
         self._natural = {
             node: self.sample.take(~data.intervened[data.domain_of_row, node])
@@ -72,6 +69,10 @@ class Scorer:
     def on(self, data: Data, filled: np.ndarray) -> "Scorer":
         """The same choices, for other values."""
         return Scorer(data, filled, self.linear, self.floor, self.scales)
+
+    @cached_property
+    def edge_cost(self) -> np.ndarray:
+        return self.data.edge_prior(self.floor)
 
     @cached_property
     def allowed_parents(self) -> list[list[int]]:
@@ -143,10 +144,10 @@ class Scorer:
             else:
                 scales = self._scales_for(node, child, inputs)
                 options = [fit_number(sample, child, inputs, warped, self.linear) for warped in scales]
-                fits.append(replace(min(options, key=lambda fit: fit.score), work=sum(fit.work for fit in options)))
+                fits.append(best_fit(options))
         if len(self._recent) * self.sample.rows > _KEPT_RESIDUALS:
             del self._recent[next(iter(self._recent))]
-        self._recent[node, parents] = [replace(fit, residual=fit.residual.astype(np.float32)) for fit in fits]
+        self._recent[node, parents] = [fit._replace(residual=fit.residual.astype(np.float32)) for fit in fits]
         return self._recent[node, parents]
 
     def family(self, node: int, parents: Parents) -> Family:
@@ -190,10 +191,11 @@ class Scorer:
 
     def _partial_r_squared(self, node: int, parents: Parents) -> np.ndarray:
         sample, members, warped = self.sample_for(node), self.data.coding.members, self.family(node, parents).warped
-        blocks = [lines(sample, members[parent], warped) for parent in sorted(parents)]
-        rows = np.vstack([*blocks, sample.line(DOMAIN, False), sample.target(members[node][0], warped)])
+        inputs = [sample.line(variable, warped) for variable in (*self._inputs(parents), DOMAIN)]
+        rows = np.concatenate([*inputs, sample.target(members[node][0], warped)[None]])
         rows -= rows.mean(axis=1, keepdims=True)
-        return partial_r_squared(rows @ rows.T, [len(block) for block in blocks])
+        widths = [sum(sample.variables[member].width for member in members[parent]) for parent in sorted(parents)]
+        return partial_r_squared(rows @ rows.T, widths)
 
     def _refitted(self, node: int, parents: Parents) -> np.ndarray:
         """The same from the likelihood lost without each, less what its further parameters gain by chance."""

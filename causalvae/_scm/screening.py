@@ -1,11 +1,14 @@
 """Rough gains of adding or deleting a parent, from a few features of every node. They say which sets to fit."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample
-from causalvae._stats.gram import inverse_root
+from causalvae._stats.gram import block_gains, inverse_root
 
 _PROBES = 5  # of a number
+_PANEL = 64  # nodes, whose products with all others take one pass over the rows
 
 
 class Screening:
@@ -16,14 +19,15 @@ class Screening:
         }
         self._products: dict[int, np.ndarray] = {}
         blocks = [
-            sample.probes(variable)[: None if sample.variables[variable].levels else 1 if linear else _PROBES]
+            sample.probes(variable, not linear)[: None if sample.variables[variable].levels else _PROBES]
             for variable in range(len(node_of_variable))
         ]
         features, domain = np.vstack(blocks), sample.probes(DOMAIN)
         self._features = features - features @ domain.T @ domain if len(domain) else features
         self._sizes = np.einsum("fr,fr->f", self._features, self._features)
         self._owner = np.repeat(node_of_variable, [len(block) for block in blocks])
-        self._own = [np.flatnonzero(self._owner == node) for node in range(node_of_variable[-1] + 1)]
+        self._starts = np.searchsorted(self._owner, np.arange(len(self._levels) + 1)).tolist()
+        self._own = [np.arange(begin, end) for begin, end in pairwise(self._starts)]
 
     def add_gains(self, node: int, parents: frozenset[int], residual: np.ndarray) -> np.ndarray:
         """What adding each node as a parent would gain, in twice the log-likelihood."""
@@ -47,29 +51,35 @@ class Screening:
         """What deleting each parent would lose, in the same units."""
         if not parents:
             return {}
-        _, root, projection, left = self._given(parents)
-        target = self._own[node][: max(self._levels[node] - 1, 1)]
-        weights, at, gains = root.T @ projection[:, target] / np.sqrt(np.maximum(left[target], 1e-4)), 0, {}
-        for parent in sorted(parents):
-            span = slice(at, at := at + len(self._own[parent]))
-            lost = inverse_root(root[:, span].T @ root[:, span]) @ weights[span]
-            gains[parent] = self._sample.rows * float(np.log1p((lost**2).sum()))
-        return gains
+        _, root, projection, left = self._given(parents, self._outputs(node))
+        weights = root.T @ projection / np.sqrt(np.maximum(left, 1e-4))
+        lost = block_gains(root.T @ root, weights, [len(self._own[parent]) for parent in sorted(parents)])
+        return dict(zip(sorted(parents), (self._sample.rows * np.log1p(lost)).tolist(), strict=True))
 
     def explained(self, node: int, by: frozenset[int]) -> float:
         """The share of a node's variance that others explain."""
-        own = self._own[node][: max(self._levels[node] - 1, 1)]
-        return float(np.clip(1 - self._given(by)[3][own].mean(), 0, 1)) if by else 0.0
+        if not by:
+            return 0.0
+        left = self._given(by, self._outputs(node))[3]
+        return min(max(1 - float(left.sum()) / len(left), 0.0), 1.0)
 
-    def _given(self, parents: frozenset[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The parents' features, their whitening, every feature's projection on them, and what that leaves."""
+    def _outputs(self, node: int) -> np.ndarray:
+        return self._own[node][: max(self._levels[node] - 1, 1)]
+
+    def _given(self, parents: frozenset[int], wanted: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, ...]:
+        """The parents' features, their whitening, each `wanted` feature's projection on them, and what that leaves."""
         given = np.concatenate([self._own[parent] for parent in sorted(parents)])
         products = np.concatenate([self._products_of(parent) for parent in sorted(parents)])
-        root = inverse_root(products[:, given] + 1e-4 * np.eye(len(given)))
-        projection = root.astype(np.float32) @ products
-        return given, root, projection, self._sizes - np.einsum("gf,gf->f", projection, projection)
+        gram = products.take(given, axis=1).astype(float)
+        gram.flat[:: len(given) + 1] += 1e-4
+        root = inverse_root(gram)
+        projection = root.astype(np.float32) @ products[:, wanted]
+        return given, root, projection, self._sizes[wanted] - (projection * projection).sum(axis=0)
 
     def _products_of(self, node: int) -> np.ndarray:
         if node not in self._products:
-            self._products[node] = self._features[self._own[node]] @ self._features.T
+            panel = range(len(self._own))[node - node % _PANEL :][:_PANEL]
+            begin, end = self._starts[panel.start], self._starts[panel.stop]
+            products = self._features[begin:end] @ self._features.T
+            self._products |= {other: products[self._own[other] - begin] for other in panel}
         return self._products[node]

@@ -15,6 +15,7 @@ from causalvae._scm.checks.mended import Mended
 from causalvae._scm.mechanisms.curves import FEWEST_IN_BIN, bins_of, local_effects
 from causalvae._scm.moments import Moments
 from causalvae._scm.record import Fit
+from causalvae._stats.ranks import at_ranks
 
 if TYPE_CHECKING:
     from causalvae._scm.model import SCM
@@ -104,7 +105,8 @@ def keep_resample(fit: Fit) -> Resample | None:
 
 def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ()) -> Summaries:
     """Of the reference domain. An edge has no curve if it joins a vector-valued node or is seldom seen."""
-    sample, written, spreads = fit.completed(Rows(table).sample(MOST_ROWS)), table.as_written(), spreads_of(table)
+    sample, written = fit.completed(Rows(table).sample(MOST_ROWS)), table.as_written()
+    spreads = spreads_of(written)
     if fit.model is None:
         return Summaries(spreads, ())
     values = sample.values if sample.domain_of_row is None else sample.values[sample.domain_of_row == 0]
@@ -122,12 +124,11 @@ def summarise(table: Table, fit: Fit, resamples: Iterable[Resample | None] = ())
     )
 
 
-def spreads_of(table: Table) -> dict[str, Spread]:
-    written = table.as_written()
+def spreads_of(written: Table) -> dict[str, Spread]:
     return {
         column.name: _spread(written, position)
-        for position, column in enumerate(table.columns)
-        if column.kind == "number" and not np.isnan(table.values[:, position]).all()
+        for position, column in enumerate(written.columns)
+        if column.kind == "number" and not np.isnan(written.values[:, position]).all()
     }
 
 
@@ -137,7 +138,7 @@ def _spread(table: Table, position: int) -> Spread:
     seen = ~np.isnan(cells)
     at_home = cells[seen & (table.domain_of_row == 0)] if table.domain_of_row is not None else cells[:0]
     cells = at_home if len(at_home) and np.ptp(at_home) else cells[seen]
-    deciles = np.quantile(cells, (np.arange(10) + 0.5) / 10)
+    deciles = at_ranks(cells, (np.arange(10) + 0.5) / 10 * (len(cells) - 1))
     return Spread(float(cells.min()), float(cells.max()), tuple(deciles.tolist()))
 
 

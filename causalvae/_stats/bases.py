@@ -15,7 +15,8 @@ def indicators(codes: np.ndarray, levels: int) -> np.ndarray:
 def cosine_basis(position: np.ndarray, count: int) -> np.ndarray:
     """`cos(kπu)` for k from 1 to `count`, of positions u between 0 and 1, in their precision."""
     frequencies = np.pi * np.arange(1, count + 1, dtype=position.dtype)
-    return np.moveaxis(np.cos(np.multiply.outer(frequencies, position)), 0, -1)  # each function stays contiguous
+    angles = np.multiply.outer(frequencies, position)
+    return np.cos(angles, out=angles).transpose(*range(1, angles.ndim), 0)  # each function stays contiguous
 
 
 def rank_basis(values: np.ndarray, count: int) -> np.ndarray:
@@ -48,9 +49,15 @@ def orthonormal(columns: np.ndarray, reference: np.ndarray | None = None) -> np.
     direction.
     """
     scaled = columns / (np.linalg.norm(columns if reference is None else reference, axis=0) + 1e-300)
-    squares, axes = np.linalg.eigh(scaled.T @ scaled)
+    axes, live = whitening(scaled.T @ scaled)
+    return scaled @ axes[:, live]
+
+
+def whitening(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights that make columns of length 1 or less orthonormal, and which are of use. `gram` may be a stack."""
+    squares, axes = np.linalg.eigh(gram)
     live = squares > COLLINEAR
-    return scaled @ (axes[:, live] / np.sqrt(squares[live]))
+    return axes / np.sqrt(np.where(live, squares, np.inf))[..., None, :], live
 
 
 def regressors(values: np.ndarray, levels: list[int], bends: bool = False) -> np.ndarray:

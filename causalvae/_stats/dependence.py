@@ -6,12 +6,13 @@ within subjects, see `_scm/checks/independence.py`.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csc_array
 from scipy.special import chdtrc
 
-from causalvae._stats.bases import COLLINEAR, orthonormal
+from causalvae._stats.bases import orthonormal, whitening
 from causalvae._stats.groups import centred
 from causalvae._stats.regression import least_squares, with_constant
 
@@ -44,8 +45,11 @@ class Blocks:
         self.features = np.vstack(whitened)  # functions × rows: mean 0 and variance 1, and 0 in a gap
         self.widths = np.array([len(block) for block in whitened])
         self.owner = np.repeat(np.arange(len(blocks)), self.widths)
+
+    @cached_property
+    def _membership(self) -> csc_array:
         ones, starts = np.ones(len(self.owner), np.float32), np.arange(len(self.owner) + 1)
-        self._membership = csc_array((ones, self.owner, starts), (len(blocks), len(ones)))
+        return csc_array((ones, self.owner, starts), (len(self.widths), len(ones)))
 
     def chi_squares(self, other: "Blocks", among: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
         """Own blocks × the other's: the statistic, its degrees of freedom and the rows that show both.
@@ -53,12 +57,17 @@ class Blocks:
         With a mask `among`, the other blocks of one's own are skipped, and get 0.
         """
         chosen = slice(None) if among is None else among[self.owner]
-        rows = self.seen @ other.seen.T
+        if self.seen.all() and other.seen.all():
+            rows = np.full((len(self.seen), len(other.seen)), self.seen.shape[1], np.float32)
+        else:
+            rows = self.seen @ other.seen.T
         squares = self.summed((self.features[chosen] @ other.features.T) ** 2, other, chosen)
         return squares / np.maximum(rows, 1), np.outer(self.widths, other.widths), rows
 
     def summed(self, squares: np.ndarray, other: "Blocks", chosen: np.ndarray | slice = slice(None)) -> np.ndarray:
         """From pairs of functions to pairs of blocks."""
+        if len(squares) == len(self.owner) and (self.widths == 1).all() and (other.widths == 1).all():
+            return squares.astype(float)
         return np.asarray(self._membership[:, chosen] @ (other._membership @ squares.T).T, float)
 
 
@@ -81,7 +90,6 @@ def _whitened(stack: np.ndarray, seen: np.ndarray, groups: np.ndarray | None) ->
     else:
         columns = np.where(shown, stack, np.nan).reshape(-1, len(groups)).T
         stack = np.nan_to_num(centred(columns, groups).T.reshape(stack.shape))
-    squares, axes = np.linalg.eigh(stack @ stack.swapaxes(1, 2))
-    live = squares > COLLINEAR
-    turned = (axes * np.sqrt(counts / np.where(live, squares, np.inf)[:, None])).swapaxes(1, 2) @ stack
+    axes, live = whitening(stack @ stack.swapaxes(1, 2))
+    turned = (axes * np.sqrt(counts)).swapaxes(1, 2) @ stack
     return [block[own] for block, own in zip(turned.astype(np.float32), live, strict=True)]

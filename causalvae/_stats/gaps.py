@@ -5,6 +5,8 @@ import numpy as np
 
 def nan_mean(values: np.ndarray) -> np.ndarray:
     gaps = np.isnan(values)
+    if len(values) and not gaps.any():
+        return values.sum(axis=0) / len(values)
     with np.errstate(invalid="ignore"):
         return np.where(gaps, 0, values).sum(axis=0) / (len(values) - gaps.sum(axis=0))
 

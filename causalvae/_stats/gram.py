@@ -1,11 +1,11 @@
 """Regressions read off a Gram or covariance matrix, at a cost that does not depend on the rows."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-Index = Sequence[int] | np.ndarray
 _COLLINEAR = 1e-10  # an eigenvalue of the correlations, relative to the largest
 
 
@@ -31,13 +31,22 @@ def pseudo_inverse(gram: np.ndarray, tolerance: float = _COLLINEAR) -> tuple[np.
     return half @ half.swapaxes(-1, -2), live.sum(axis=-1)
 
 
-def partial_r_squared(gram: np.ndarray, widths: Index) -> np.ndarray:
+def block_gains(precision: np.ndarray, weights: np.ndarray, widths: Sequence[int]) -> np.ndarray:
+    """The sum of squares that a regression loses without each of the leading blocks of its columns.
+
+    `precision` is the inverse of their Gram matrix, and `weights` is columns × targets.
+    """
+    if all(width == 1 for width in widths):
+        return ((weights**2).sum(axis=1) / precision.diagonal())[: len(widths)]
+    blocks = [slice(end - width, end) for end, width in zip(accumulate(widths), widths, strict=True)]
+    return np.array([((inverse_root(precision[own, own]) @ weights[own]) ** 2).sum() for own in blocks])
+
+
+def partial_r_squared(gram: np.ndarray, widths: Sequence[int]) -> np.ndarray:
     """For each of the leading blocks of columns, the share of the last column's remaining variance that it explains.
 
     All other columns are given. `gram` is of centred columns.
     """
     sizes = np.sqrt(gram.diagonal()) + 1e-30
-    precision = np.linalg.inv(gram / np.outer(sizes, sizes) + _COLLINEAR * np.eye(len(gram)))
-    blocks = [slice(end - width, end) for end, width in zip(np.cumsum(widths), widths, strict=True)]
-    explained = [precision[-1, own] @ np.linalg.solve(precision[own, own], precision[own, -1]) for own in blocks]
-    return np.array(explained) / precision[-1, -1]
+    precision = np.linalg.inv(gram / (sizes[:, None] * sizes) + _COLLINEAR * np.eye(len(gram)))
+    return block_gains(precision, precision[:, -1:], widths) / precision[-1, -1]

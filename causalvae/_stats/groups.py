@@ -4,6 +4,11 @@ import numpy as np
 from scipy.sparse import csc_array
 
 
+def group_sizes(codes: np.ndarray) -> np.ndarray:
+    """In the order of the codes. Any numbers may name the groups, and NaN names none."""
+    return np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
+
+
 def sums_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Groups × columns."""
     rows = np.arange(len(groups) + 1)

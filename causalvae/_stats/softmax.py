@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 _MOST_STEPS, _CONVERGED = 12, 0.05  # in twice the log-likelihood
 _MOST_EXACT_WEIGHTS = 120  # the whole Hessian costs rows × weights², which for 30 levels on 100 features is a minute
@@ -20,12 +21,13 @@ class SoftmaxFit(NamedTuple):
 
 def softmax_regression(design: np.ndarray, seen: np.ndarray, precision: float) -> SoftmaxFit:
     """By Newton's method. `design` is features × rows with the constant first, and `seen` marks levels × rows."""
+    marks = seen[1:].astype(float)
 
     def assess(weights: np.ndarray) -> tuple[np.ndarray, float, float]:
-        logits = np.clip(weights @ design, -30, 30)
+        logits = (weights @ design).clip(-30, 30)
         odds = np.exp(logits)
         total = 1 + odds.sum(axis=0)
-        deviance = 2 * float(np.log(total).sum() - logits[seen[1:]].sum())
+        deviance = 2 * float(np.log(total).sum() - np.vdot(logits, marks))
         return odds / total, deviance, deviance + precision * float((weights**2).sum())
 
     weights = np.zeros((len(seen) - 1, len(design)))
@@ -37,7 +39,7 @@ def softmax_regression(design: np.ndarray, seen: np.ndarray, precision: float) -
     steps = 0
     while steps < _MOST_STEPS:
         steps += 1
-        slope = (seen[1:] - chances) @ design.T - precision * weights
+        slope = (marks - chances) @ design.T - precision * weights
         step, log_determinant = newton_step(design, chances, slope, precision)
         if (step * slope).sum() < _CONVERGED * max(1, weights.size / _MOST_EXACT_WEIGHTS):
             break
@@ -58,7 +60,8 @@ def _exact_step(
         hessian -= weighted @ weighted.T
         own = (weighted @ design[:, rows].T).reshape(outputs, size, size)
         hessian.reshape(outputs, size, outputs, size)[np.arange(outputs), :, np.arange(outputs)] += own
-    return np.linalg.solve(hessian, slope.ravel()).reshape(slope.shape), float(np.linalg.slogdet(hessian)[1])
+    root, step, _ = dposv(hessian, slope.ravel())  # the prior keeps it positive definite
+    return step.reshape(slope.shape), 2 * float(np.log(root.diagonal()).sum())
 
 
 def _conjugate_step(

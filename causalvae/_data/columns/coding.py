@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from causalvae._data.table import Table, columns_by_node
+from causalvae._stats.gaps import nan_mean
+from causalvae._stats.ranks import distinct_values
 
 NARROW = 5  # columns: a block of no more keeps them all, and a wider one without a code keeps as many components
 _LEAST_NOISE = 1e-4  # in a column, beyond the factors
@@ -30,11 +32,9 @@ class Numbers:
     @classmethod
     def of(cls, columns: list[int], values: np.ndarray) -> "Numbers":
         gaps = np.isnan(values)
-        seen = np.maximum(len(values) - gaps.sum(axis=0), 1)
-        centre = np.where(gaps, 0, values).sum(axis=0) / seen
-        centred = np.where(gaps, 0, values - centre)
-        scale = np.sqrt((centred**2).sum(axis=0) / seen)
-        scale = np.where(scale > 1e-12 * np.abs(centre), scale, 1)
+        centre = np.where(gaps.all(axis=0), 0, nan_mean(values))
+        scale = np.sqrt(nan_mean((values - centre) ** 2))
+        centred, scale = np.where(gaps, 0, values - centre), np.where(scale > 1e-12 * np.abs(centre), scale, 1)
         standard = centred[~gaps.all(axis=1)] / scale
         loadings = _components(standard) if len(columns) > 1 else np.ones((1, 1))
         scores = standard @ loadings.T
@@ -207,7 +207,7 @@ def _fingerprints(variables: "list[np.ndarray] | np.ndarray") -> np.ndarray:
     """A scrambled number for each row, made from ranks so that rounding cannot change it."""
     prints = np.zeros(len(variables[0]), np.uint64)
     for values in variables:
-        prints = (prints + np.unique(values, return_inverse=True)[1].astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+        prints = (prints + distinct_values(values)[1].astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         prints ^= prints >> np.uint64(29)
     return prints
 

@@ -11,7 +11,7 @@ from causalvae._data.columns.kinds import MOST_LEVELS, RARE_BELOW
 from causalvae._data.rows import evenly_spaced, sampled_rows
 from causalvae._data.table import Table
 from causalvae._stats.gaps import nan_mean, nan_variance
-from causalvae._stats.groups import means_by, sums_by
+from causalvae._stats.groups import group_sizes, means_by, sums_by
 from causalvae._stats.ranks import mid_ranks
 
 SURE = 4.5  # standard errors: by chance, in one table of 3000 with 100 columns
@@ -44,10 +44,6 @@ class Ranks(NamedTuple):
         return self.values[:, [name not in names for name in self.names]]
 
 
-def group_sizes(codes: np.ndarray) -> np.ndarray:
-    return np.unique(codes[~np.isnan(codes)], return_counts=True)[1]
-
-
 def _by_group(codes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a code: their groups, numbered from 0 in the codes' order, and their values."""
     known = ~np.isnan(codes)
@@ -74,12 +70,12 @@ def numbered_groups(table: Table, names: Collection[str]) -> list[str]:
 
 def _are_like_labels(codes: np.ndarray) -> bool:
     """They count up with few left out, or are codes of three to six digits. Doses and durations spread out."""
-    numbers, counts = np.unique(codes[~np.isnan(codes)], return_counts=True)
-    if not _FEWEST_GROUPS <= len(counts) <= MOST_LEVELS or np.median(counts) < RARE_BELOW or has_fractions(numbers):
+    counts = group_sizes(codes)
+    if not _FEWEST_GROUPS <= len(counts) <= MOST_LEVELS or np.median(counts) < RARE_BELOW or has_fractions(codes):
         return False
-    low, high = numbers[0], numbers[-1]
+    low, high = np.nanmin(codes), np.nanmax(codes)
     same_length = 100 <= low <= high < 1e6 and len(f"{low:.0f}") == len(f"{high:.0f}")
-    return bool(same_length or (low >= 0 and high - low < 3 * len(numbers)))
+    return bool(same_length or (low >= 0 and high - low < 3 * len(counts)))
 
 
 def follows_order(codes: np.ndarray, ranks: np.ndarray) -> bool:

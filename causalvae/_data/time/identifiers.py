@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.cells import has_fractions, plain_numbers
-from causalvae._data.columns.groups import SURE, Ranks, follows_order, group_sizes, is_clustered, words_in
+from causalvae._data.columns.groups import SURE, Ranks, follows_order, is_clustered, words_in
 from causalvae._data.columns.kinds import MOST_LEVELS
 from causalvae._data.rows import evenly_spaced, sampled_rows
 from causalvae._data.table import Table
 from causalvae._data.time.dependence import ordered_codes
 from causalvae._data.time.timeline import Timeline
-from causalvae._stats.groups import centred, means_by
+from causalvae._stats.groups import centred, group_sizes, means_by
 
 _MOST_ROWS, _MOST_IDS, _MOST_SITES = 20_000, 5, 20  # limits on the work
 _FEWEST_SUBJECTS = 5

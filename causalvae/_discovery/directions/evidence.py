@@ -13,7 +13,7 @@ from causalvae._discovery.directions import trust
 from causalvae._discovery.directions.cues import Cues
 from causalvae._discovery.directions.model_odds import model_odds, rough_odds
 from causalvae._discovery.state import State
-from causalvae._graph.dags import dag_of
+from causalvae._graph.dags import dag_of, edge_ends
 from causalvae._graph.orientations import Orientations, draw_orientations
 from causalvae._scm.data import Data
 from causalvae._scm.fit import strengths
@@ -107,7 +107,7 @@ class ArrowEvidence:
         return self._drawn[key].seen_from(dag)
 
     def _draw(self, dag: np.ndarray, with_names: bool) -> Orientations:
-        ends = np.nonzero(dag)
+        ends = edge_ends(dag)
         odds = self.log_odds(*ends) if with_names else self.from_rows(*ends)
         odds[self.is_ruled(*ends) | self.is_loading(*ends)] = np.inf
         collider_cost = -np.log(1 - (1 - _NO_COLLIDER) * expit(self.trust))
@@ -125,7 +125,7 @@ def mixed(trusted: np.ndarray, by_model: np.ndarray, by_cues: np.ndarray) -> np.
 
 def clarity(strength: np.ndarray, data: Data, rows: int) -> np.ndarray:
     """The log of each edge's gain over what an edge usually costs."""
-    clear, edges = np.full(strength.shape, _CLARITIES[0], np.float32), np.nonzero(strength)
+    clear, edges = np.full(strength.shape, _CLARITIES[0], np.float32), edge_ends(strength != 0)
     gain = -rows * np.log1p(-np.minimum(strength[edges], 0.999))
     clear[edges] = np.clip(np.log(gain / data.edge_cost(0.0)[edges] + 1e-9), *_CLARITIES)
     return clear

@@ -25,8 +25,10 @@ class Orienter:
 
     def best_equivalent(self, graph: Graph) -> Graph:
         """Turn edges within the equivalence class for as long as shifts or experiments clearly favour that."""
-        fixed, seen = self.compelled(dag_of(graph)), {graph}
         telling = self._scorer.data.ever_intervened | (self._shift_cost is not None)
+        if not telling.any():
+            return graph
+        fixed, seen = self.compelled(dag_of(graph)), {graph}
         for source, target in np.argwhere(dag_of(graph) & ~fixed & (telling | telling[:, None])).tolist() * 2:
             if self._monitor.should_stop():
                 break
@@ -76,7 +78,7 @@ class Orienter:
     def _loadings(self, dag: np.ndarray) -> np.ndarray:
         """The edges from hidden causes to columns. It is the data that called for them."""
         hidden = np.arange(len(dag)) >= len(dag) - self._scorer.data.hidden
-        return dag & np.outer(hidden, ~hidden)
+        return dag & hidden[:, None] & ~hidden
 
     def compelled(self, dag: np.ndarray) -> np.ndarray:
         """The edges that every equivalent graph that obeys the knowledge shares."""

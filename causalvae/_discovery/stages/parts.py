@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri, ndtri
 from threadpoolctl import threadpool_limits
@@ -15,6 +16,7 @@ from causalvae._data.columns.strays import without_strays
 from causalvae._data.table import Table, columns_by_node
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.stages.imputers import ranking_violations
+from causalvae._graph.dags import edge_ends
 from causalvae._graph.knowledge import Constraints
 from causalvae._monitor import Monitor
 from causalvae._scm.fit import HELD_ROWS, joined, named
@@ -81,7 +83,8 @@ def independent_parts(table: Table, constraints: Constraints, monitor: Monitor) 
     linked = constraints.required.copy()
     in_modality = [bool(table.columns[own[0]].modality) for own in columns_by_node(table.columns).values()]
     linked |= np.outer(in_modality, in_modality)
-    pasts = [column for column in table.columns if column.of in table.nodes]  # and a node holds on to its past
+    nodes = set(table.nodes)
+    pasts = [column for column in table.columns if column.of in nodes]  # and a node holds on to its past
     linked[[table.nodes.index(c.node) for c in pasts], [table.nodes.index(str(c.of)) for c in pasts]] = True
     rows = len(table.values)
     for step in sorted({1, max(rows // _FIRST_ROWS, 1)}, reverse=True):
@@ -106,7 +109,8 @@ def rejoined(table: Table, parts: list[np.ndarray], noise: np.ndarray) -> list[n
 
 
 def _parts(linked: np.ndarray) -> list[np.ndarray]:
-    count, part_of = connected_components(linked, directed=False)
+    links = coo_array((np.ones(np.count_nonzero(linked)), edge_ends(linked)), linked.shape)
+    count, part_of = connected_components(links, directed=False)
     return [np.flatnonzero(part_of == part) for part in range(count)]
 
 
@@ -118,7 +122,7 @@ def _by_node(table: Table, by_column: np.ndarray) -> np.ndarray:
     position = {node: at for at, node in enumerate(table.nodes)}
     node_of = np.array([position[column.node] for column in table.columns])
     linked = np.zeros((len(position),) * 2, bool)
-    linked[tuple(node_of[ends] for ends in np.nonzero(by_column))] = True
+    linked[tuple(node_of[ends] for ends in edge_ends(by_column))] = True
     return linked
 
 
@@ -149,8 +153,9 @@ def _blocks(table: Table, values: np.ndarray, levels: np.ndarray, cosines: int =
     def basis(cells: np.ndarray, count: int) -> np.ndarray:
         if count:
             return indicators(cells, count)
-        ranks = mid_ranks(cells[:, None])[:, 0]
-        return np.column_stack([ndtri(ranks), cosine_basis(ranks, cosines + 1)[:, 1:]])
+        ranks = mid_ranks(cells)
+        scores = ndtri(ranks)[:, None]
+        return np.hstack([scores, cosine_basis(ranks, cosines + 1)[:, 1:]]) if cosines else scores
 
     return Blocks([basis(cells, count) for cells, count in zip(values.T, levels, strict=True)], table.domain_of_row)
 

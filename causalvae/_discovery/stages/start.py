@@ -39,16 +39,19 @@ def gram_problem(
     own, sizes = np.array([len(line) for line in lines]), np.array([len(block) for block in blocks])
     covariance = feature_covariance(data, blocks, own)
     scale = np.sqrt(np.maximum(covariance.diagonal(), 1e-12))
-    width = data.allowed.T * (own if curved is None else np.where(curved.T, sizes, own))
+    covariance /= scale
+    covariance /= scale[:, None]
+    np.fill_diagonal(covariance, covariance.diagonal() + 1e-9)
+    width = data.allowed.T * (own if curved is None else np.where(curved.T, sizes, own)).astype(np.int16)
     feature_cost = 0.5 * np.log(data.rows) * own[:, None] * data.inflation
     return Problem(
-        gram=covariance / scale / scale[:, None] + 1e-9 * np.eye(len(scale)),
+        gram=covariance,
         first=np.cumsum(sizes) - sizes,
         own=own,
         width=np.ascontiguousarray(width, np.int16),
         required=np.ascontiguousarray(data.constraints.required.T),
-        edge_cost=data.edge_cost(floor) - 0.5 * np.log(data.rows) * data.inflation,
-        feature_cost=feature_cost,
+        edge_cost=np.ascontiguousarray(data.edge_cost(floor) - 0.5 * np.log(data.rows) * data.inflation),
+        feature_cost=np.ascontiguousarray(feature_cost),
         rows=float(data.rows),
     )
 

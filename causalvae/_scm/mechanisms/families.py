@@ -1,13 +1,19 @@
 """Fit a number or a category to its parents. Curves, interactions, uneven spread and noise shape come as they pay."""
 
 import math
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 from scipy.special import gammaln
 
-from causalvae._scm.mechanisms.mechanism import CategoryMechanism, Fitted, LevelTable, NumberMechanism, combine_levels
+from causalvae._scm.mechanisms.mechanism import (
+    CategoryMechanism,
+    Fitted,
+    LevelTable,
+    NumberMechanism,
+    best_fit,
+    combine_levels,
+)
 from causalvae._scm.mechanisms.regression import NoiseScale, Regression
 from causalvae._scm.mechanisms.sample import (
     DOMAIN,
@@ -28,6 +34,7 @@ from causalvae._scm.mechanisms.terms import (
     showing_products,
     stands_out,
 )
+from causalvae._stats.ranks import deviation
 from causalvae._stats.softmax import softmax_regression
 
 _SHAPE_COST = 4.0
@@ -49,7 +56,7 @@ def fit_number(sample: Sample, child: int, parents: tuple[int, ...], warped: boo
     if not linear:
         _bend(mean, sample, parents, warped, slopes)
     spread = NoiseScale(sample, () if linear else parents, warped, slopes, mean.residual)
-    standard = mean.residual * np.exp(-spread.log_scale)
+    standard = mean.residual * np.exp(-spread.log_scale) if spread.terms else mean.residual
     squares = standard**2 / max(standard @ standard / rows, 1e-18)
     heavy = squares @ squares / rows > 4 + 20 / rows**0.5
     if parents and (spread.terms or heavy):
@@ -57,7 +64,7 @@ def fit_number(sample: Sample, child: int, parents: tuple[int, ...], warped: boo
         mean.reweigh(np.exp(-2 * spread.log_scale) * robust)
         spread.refit(mean.residual)
         standard = mean.residual * np.exp(-spread.log_scale)
-    size = max(standard.std(), 1e-5)
+    size = max(deviation(standard), 1e-5)
     shape_gain = max(residual_gain(standard) - _SHAPE_COST, 0.0) if size > 1e-5 else 0.0
     if not parents and not warped and sample.variables[DOMAIN].levels > 1:  # a warp sees sharp edges only in one domain
         shape_gain = max(shape_gain, marginal_gain(standard) - WARP_COST)
@@ -98,7 +105,7 @@ def _bend(mean: Regression, sample: Sample, parents: tuple[int, ...], warped: bo
     numbers = [parent for parent in parents if not sample.variables[parent].levels]
     waiting = list(numbers)
     while waiting:  # a strong curve can hide a weak one until it is fitted
-        standard = (mean.residual / (mean.residual.std() + 1e-9)).astype(np.float32)
+        standard = (mean.residual / (deviation(mean.residual) + 1e-9)).astype(np.float32)
         showing = [parent for parent in waiting if stands_out(sample.probes(parent) @ standard, 3)]
         if not showing:
             break
@@ -121,7 +128,8 @@ def _offer_ridge(mean: Regression, sample: Sample, parents: tuple[int, ...], war
 
     def along(direction: np.ndarray) -> Term:
         index = direction @ inputs
-        return Term("ridge", parents, warped, np.append(-index.min(), direction) / max(np.ptp(index), 1e-9))
+        low, high = index.min(), index.max()
+        return Term("ridge", parents, warped, np.concatenate([[-low], direction]) / max(high - low, 1e-9))
 
     ridge = along(slopes)
     if not stands_out(_z_scores(ridge.features(sample), mean.residual), 20):
@@ -154,7 +162,7 @@ def fit_category(sample: Sample, child: int, parents: tuple[int, ...], linear: b
         weights = np.cumsum([len(term.features(sample)) for term in terms]) * (sample.variables[child].levels - 1)
         if terms := terms[: np.searchsorted(weights, sample.rows / _ROWS_PER_WEIGHT)]:
             fits.append(_regress(sample, child, parents, (Term("line", inputs, True), *terms)))
-    return replace(min(fits, key=lambda fit: fit.score), work=sum(fit.work for fit in fits))
+    return best_fit(fits)
 
 
 def _indicators(sample: Sample, child: int) -> np.ndarray:

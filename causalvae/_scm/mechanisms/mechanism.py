@@ -1,7 +1,7 @@
 """A fitted variable: its decoder from noise, the encoder that recovers the noise, and how each domain reads it."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, ndtr, ndtri
@@ -112,8 +112,7 @@ class CategoryMechanism:
 Mechanism = NumberMechanism | CategoryMechanism
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
+class Fitted(NamedTuple):
     mechanism: Mechanism
     deviance: float  # −2 log-likelihood, up to a constant
     complexity: float  # what its parameters cost, in the same units
@@ -124,6 +123,11 @@ class Fitted:
     @property
     def score(self) -> float:
         return self.deviance + self.complexity
+
+
+def best_fit(options: list[Fitted]) -> Fitted:
+    """With the work of all."""
+    return min(options, key=lambda fit: fit.score)._replace(work=sum(fit.work for fit in options))
 
 
 @dataclass(frozen=True, eq=False)

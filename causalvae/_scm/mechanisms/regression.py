@@ -1,12 +1,14 @@
 """Bayesian regression of a mean or of a noise's size. It keeps only the terms that pay for themselves."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample, cosines, squash
 from causalvae._scm.mechanisms.terms import Function, Term, lines, stands_out
 from causalvae._stats.gram import inverse_root
+from causalvae._stats.ranks import deviation
 
 _TERM_COST = 6.0
 _FIRST_SHRINKAGE = 0.02  # per row
@@ -44,7 +46,8 @@ class Regression:
 
     def function(self, weights: np.ndarray | None = None) -> Function:
         """The fit, or the same terms under `weights` that came from `smooth`."""
-        own, *rest = np.split(self._weights if weights is None else weights, self._starts())
+        chosen = self._weights if weights is None else weights
+        own, *rest = (chosen[begin:end] for begin, end in pairwise([0, *self._starts(), len(chosen)]))
         offered = [part @ block.prior_root for part, block in zip(rest, self._blocks, strict=True)]
         own = own + self.linear_weights if weights is None else own
         return Function((self._line, *self.terms), np.concatenate([own, *offered]))
@@ -135,7 +138,9 @@ class Regression:
                 ((inner @ self._weights[start : start + size]) ** 2).sum() / noise / self._rows
             )
             worth.append(explained - np.log(inner.diagonal() ** 2 / block.shrinkage).sum() - _TERM_COST)
-        return (np.array(worth) > 0) | (np.arange(len(worth)) != np.argmin(worth))
+        staying = np.ones(len(worth), bool)
+        staying[worth.index(min(worth))] = min(worth) > 0
+        return staying
 
 
 class NoiseScale:
@@ -144,21 +149,23 @@ class NoiseScale:
     def __init__(
         self, sample: Sample, parents: tuple[int, ...], warped: bool, slopes: np.ndarray, residual: np.ndarray
     ) -> None:
-        size = np.sqrt(np.abs(residual) / (residual.std() + 1e-9))  # close to normal, so tests on it hold their level
-        standard = (size - size.mean()) / (size.std() + 1e-9)
+        self.terms: tuple[Term, ...] = ()
+        self.complexity, self.work, self.log_scale = 0.0, 0.0, np.zeros(sample.rows)
+        if not parents and sample.variables[DOMAIN].levels == 1:
+            return
+        size = np.sqrt(np.abs(residual) / (deviation(residual) + 1e-9))  # close to normal, so tests hold their level
+        standard = ((size - size.mean()) / (deviation(size) + 1e-9)).astype(np.float32)
         offers = [
             Term("line" if sample.variables[variable].levels else "slow", (variable,))
             for variable in (*parents, DOMAIN)
-            if stands_out(sample.probes(variable) @ standard.astype(np.float32), 7)
+            if stands_out(sample.probes(variable) @ standard, 7)
         ]
         if len(parents) > 1:
             index = slopes @ lines(sample, parents, warped)
-            centre, scale = index.mean(), index.std() + 1e-9
+            centre, scale = index.mean(), deviation(index) + 1e-9
             along = cosines(squash((index - centre) / scale), 3)
             if stands_out(along @ standard / (along.std(axis=1) * sample.rows**0.5 + 1e-9), 7):
                 offers.append(Term("slow-ridge", parents, warped, np.append(-centre, slopes) / scale))
-        self.terms: tuple[Term, ...] = ()
-        self.complexity, self.work, self.log_scale = 0.0, 0.0, np.zeros(sample.rows)
         if offers:
             self._regression = Regression(sample, Term("line", ()), size)
             self._regression.offer(offers)

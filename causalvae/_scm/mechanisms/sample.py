@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.special import digamma, ndtr, ndtri
 
 from causalvae._stats.bases import cosine_basis
 from causalvae._stats.gram import inverse_root
-from causalvae._stats.ranks import untied_normal_scores
+from causalvae._stats.ranks import at_ranks, deviation, distinct_values, untied_normal_scores
 
 _BINS, _REACH = 256, 5.12
 COSINES = 12
@@ -28,23 +28,23 @@ class NormalScoreTransform:
 
     @classmethod
     def to_normal(cls, sample: np.ndarray, knots: int = 33) -> "NormalScoreTransform":
-        reach = -ndtri(0.75 / len(sample))
-        scores = np.linspace(-reach, reach, min(knots, max(3, len(sample) // 8) | 1))
-        return cls(np.quantile(sample, ndtr(scores), method="hazen"), scores)
+        scores, ranks = _knots(len(sample), knots)
+        return cls(at_ranks(sample, ranks), scores)
 
     def forward(self, values: np.ndarray) -> np.ndarray:
         """A point mass maps to its mean score."""
-        distinct, scores = self._distinct()
-        excess = (values - np.clip(values, distinct[0], distinct[-1])) * self._overall_slope()
+        distinct, scores = self._distinct
+        excess = (values - np.clip(values, distinct[0], distinct[-1])) * self._overall_slope
         return np.interp(values, distinct, scores) + np.arcsinh(excess)
 
     def undo(self, scores: np.ndarray) -> np.ndarray:
         """The exact inverse of `forward`, but that a point mass at either end is a bound, as zero is for earnings."""
-        distinct, own = self._distinct()
+        distinct, own = self._distinct
         low, high = (0 if self.values[end] == self.values[inner] else np.inf for end, inner in ((0, 1), (-1, -2)))
         excess = np.sinh(np.clip(scores - np.clip(scores, own[0], own[-1]), -min(low, 50), min(high, 50)))
-        return np.interp(scores, own, distinct) + excess / self._overall_slope()
+        return np.interp(scores, own, distinct) + excess / self._overall_slope
 
+    @cached_property
     def _distinct(self) -> tuple[np.ndarray, np.ndarray]:
         distinct, group = np.unique(self.values, return_inverse=True)
         mass = np.exp(-0.5 * self.scores**2)
@@ -55,11 +55,20 @@ class NormalScoreTransform:
         return np.interp(scores, self.scores, self.values)
 
     def log_slope(self, values: np.ndarray) -> np.ndarray:
-        step = 0.05 / self._overall_slope()
+        step = 0.05 / self._overall_slope
         return np.log((self.forward(values + step) - self.forward(values - step)) / (2 * step) + 1e-12)
 
+    @cached_property
     def _overall_slope(self) -> float:
         return float(np.ptp(self.scores) / max(np.ptp(self.values), 1e-12))
+
+
+@lru_cache(maxsize=64)
+def _knots(rows: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Evenly spaced normal scores, and the rank of each (Hazen's)."""
+    reach = -ndtri(0.75 / rows)
+    scores = np.linspace(-reach, reach, min(most, max(3, rows // 8) | 1))
+    return scores, rows * ndtr(scores) - 0.5
 
 
 @lru_cache(maxsize=64)
@@ -74,7 +83,7 @@ def marginal_gain(values: np.ndarray) -> float:
     low, high, bias = _windows(len(values))
     ordered = np.sort(values)
     entropy = np.log(np.maximum(ordered[high] - ordered[low], 1e-9)).mean() + bias
-    return len(values) * float(np.log(2 * np.pi * np.e * max(values.var(), 1e-18)) - 2 * entropy)
+    return len(values) * float(np.log(2 * np.pi * np.e * max(deviation(values) ** 2, 1e-18)) - 2 * entropy)
 
 
 @lru_cache(maxsize=64)
@@ -86,20 +95,24 @@ def _bell(rows: int) -> np.ndarray:
 
 def residual_gain(residual: np.ndarray) -> float:
     """From a leave-one-out kernel density. It is smooth in the residuals, so near-equal fits score near-equally."""
-    rows, ordered = len(residual), np.sort(residual)
-    spread = max(1.2 * (ordered[rows * 4 // 5] - ordered[rows // 5]), 0.2 * residual.std(), 1e-9)
+    rows, ordered, size = len(residual), np.sort(residual), deviation(residual)
+    spread = max(1.2 * (ordered[rows * 4 // 5] - ordered[rows // 5]), 0.2 * size, 1e-9)
     scaled = (residual - ordered[rows // 2]) / spread
     per_unit = _BINS / (2 * _REACH)
-    at = (np.clip(np.arcsinh(scaled), -_REACH, _REACH - 0.05) + _REACH) * per_unit  # arcsinh draws heavy tails in
+    stretch = np.sqrt(1 + scaled * scaled)
+    drawn_in = np.copysign(np.log(np.abs(scaled) + stretch), scaled)  # arcsinh, for heavy tails; numpy's is slower
+    at = (drawn_in.clip(-_REACH, _REACH - 0.05) + _REACH) * per_unit
     left = at.astype(np.intp)
     right_share = at - left
-    counts = np.bincount(left, 1 - right_share, _BINS + 1) + np.bincount(left + 1, right_share, _BINS + 1)
+    to_right = np.bincount(left, right_share, _BINS + 1)
+    counts = np.bincount(left, minlength=_BINS + 1) - to_right
+    counts[1:] += to_right[:-1]
     bell = _bell(rows)
     smooth = np.convolve(counts, bell, "same")
-    others = smooth[left] * (1 - right_share) + smooth[left + 1] * right_share - bell.max()
+    others = (smooth - bell[len(bell) // 2])[left] + (smooth[1:] - smooth[:-1])[left] * right_share
     density = (np.maximum(others, 0) * per_unit + 0.2) / rows
-    log_likelihood = np.log(density * density / (1 + scaled * scaled)).sum() - 2 * rows * np.log(spread)
-    return float(log_likelihood + rows * np.log(2 * np.pi * np.e * max(residual.var(), 1e-18)))
+    log_likelihood = 2 * np.log(density / stretch).sum() - 2 * rows * np.log(spread)
+    return float(log_likelihood + rows * np.log(2 * np.pi * np.e * max(size**2, 1e-18)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +123,11 @@ class Variable:
     warp: NormalScoreTransform | None = None  # only where the number is clearly not normal
     warp_gain: float = 0.0  # per row, net of the warp's cost
     wild: bool = False
+
+    @property
+    def width(self) -> int:
+        """The number of features in its line."""
+        return self.levels - 1 if self.levels else 1
 
     @classmethod
     def number(cls, seen: np.ndarray, rng: np.random.Generator) -> "Variable":
@@ -122,13 +140,12 @@ class Variable:
 
 def spread_ties(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Spread equal values over the stretch that was rounded to them, or a density could grow without bound there."""
-    shares, steps = rng.random(len(values)) - 0.5, np.diff(np.sort(values))
-    if steps.all() or not steps.any():
+    shares, ordered = rng.random(len(values)) - 0.5, np.sort(values)
+    if np.count_nonzero(ordered[1:] != ordered[:-1]) in (0, len(values) - 1):
         return values
-    distinct, group, counts = np.unique(values, return_inverse=True, return_counts=True)
-    gaps = np.diff(distinct)
-    step = np.minimum(np.append(gaps, np.inf), np.append(np.inf, gaps))
-    return values + np.where(counts[group] > 1, shares * step[group], 0)
+    distinct, group, counts = distinct_values(values)
+    gaps = np.concatenate([[np.inf], distinct[1:] - distinct[:-1], [np.inf]])
+    return values + shares * np.where(counts > 1, np.minimum(gaps[1:], gaps[:-1]), 0)[group]
 
 
 def cosines(position: np.ndarray, count: int) -> np.ndarray:
@@ -169,17 +186,17 @@ class Sample:
     def cosines(self, variable: int) -> np.ndarray:
         return self._kept("cosines", variable, lambda: cosines(squash(self.tame(variable)[0]), COSINES))
 
-    def probes(self, variable: int) -> np.ndarray:
-        """Orthonormal features for quick tests: the tame line, then a number's slowest cosines."""
+    def probes(self, variable: int, curved: bool = True) -> np.ndarray:
+        """Orthonormal features for quick tests: the tame line, then if `curved` a number's slowest cosines."""
 
         def compute() -> np.ndarray:
-            curves = () if self.variables[variable].levels else self.cosines(variable)[:_PROBE_COSINES]
-            block = np.vstack([self.tame(variable), *curves])
+            curves = [self.cosines(variable)[:_PROBE_COSINES]] if curved and not self.variables[variable].levels else []
+            block = np.concatenate([self.tame(variable), *curves])
             block -= block.mean(axis=1, keepdims=True)
             root = inverse_root(block @ block.T + 1e-6 * self.rows * np.eye(len(block)))
             return (root @ block).astype(np.float32)
 
-        return self._kept("probes", variable, compute)
+        return self._kept("probes" if curved else "line probes", variable, compute)
 
     def target(self, variable: int, warped: bool) -> np.ndarray:
         """The number as an effect: with its ties spread, and as normal scores if `warped`."""

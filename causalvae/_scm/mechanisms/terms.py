@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import accumulate
 from typing import Literal
 
 import numpy as np
@@ -45,9 +46,9 @@ class Term:
             own_domain = np.arange(sample.variables[DOMAIN].levels)[:, None] == sample.values[DOMAIN]
             return (own_domain[:, None] * sample.line(first, self.warped)).reshape(-1, sample.rows)
         if self.kind == "product":
-            centred = np.vstack([sample.tame(variable) for variable in self.inputs]) - self.geometry[:, None]
-            one, other = np.split(centred, [len(sample.tame(first))])
-            return (one[:, None] * other).reshape(-1, sample.rows)
+            centred = np.concatenate([sample.tame(variable) for variable in self.inputs]) - self.geometry[:, None]
+            width = len(sample.tame(first))
+            return (centred[:width, None] * centred[width:]).reshape(-1, sample.rows)
         if self.kind == "joint":
             return _bumps(self.geometry.astype(np.float32), joint_inputs(sample, self.inputs).astype(np.float32))
         position = self.geometry[0] + self.geometry[1:] @ lines(sample, self.inputs, self.warped)
@@ -91,9 +92,10 @@ def _spread_points(count: int, dimensions: int) -> np.ndarray:
     """Standard normal points that keep away from each other."""
     pool = np.random.default_rng(0).standard_normal((6 * count, dimensions))
     chosen, nearest = [int(np.argmin((pool**2).sum(axis=1)))], np.full(len(pool), np.inf)
+    central = np.exp(-(pool**2).sum(axis=1) / (2 + dimensions))
     while len(chosen) < count:
         nearest = np.minimum(nearest, ((pool - pool[chosen[-1]]) ** 2).sum(axis=1))
-        chosen.append(int(np.argmax(nearest * np.exp(-(pool**2).sum(axis=1) / (2 + dimensions)))))
+        chosen.append(int(np.argmax(nearest * central)))
     return pool[chosen]
 
 
@@ -110,7 +112,7 @@ def product_term(sample: Sample, pair: tuple[int, int]) -> Term | None:
     one, other = (sample.tame(variable) for variable in pair)
     if not 0 < len(one) * len(other) <= min(_MOST_PRODUCTS, sample.rows / 20):
         return None
-    return Term("product", pair, geometry=np.append(one.mean(axis=1), other.mean(axis=1)))
+    return Term("product", pair, geometry=np.concatenate([one.sum(axis=1), other.sum(axis=1)]) / sample.rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +128,7 @@ class Function:
 
 def stands_out(z_scores: np.ndarray, margin: float) -> bool:
     """Whether some leading run of independent z-scores is larger than chance makes them."""
-    return bool((z_scores**2 - 2).cumsum().max(initial=0) > margin)
+    return max(accumulate(z * z - 2 for z in z_scores.tolist()), default=0) > margin
 
 
 def interacting(sample: Sample, parents: tuple[int, ...], residual: np.ndarray) -> tuple[int, ...]:

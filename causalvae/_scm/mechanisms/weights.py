@@ -1,14 +1,17 @@
 """Each edge's `weight`: the standardised slope of its fitted curve."""
 
 from collections.abc import Mapping
+from functools import cache
 
 import numpy as np
 
 from causalvae._data.columns.coding import Levels, Numbers
+from causalvae._graph.dags import edge_list
 from causalvae._scm.mechanisms.curves import bins_of, local_effects, slope_of
 from causalvae._scm.mechanisms.mechanism import Mechanism, NumberMechanism
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample
 from causalvae._scm.score import Scorer
+from causalvae._stats.ranks import deviation
 
 _SLOPE_ROWS = 5000
 _CONSTANT = 1e-9  # a deviation, in standard units
@@ -19,14 +22,24 @@ def edge_weights(scorer: Scorer, dag: np.ndarray, mechanisms: Mapping[int, Mecha
     coding = scorer.data.coding
     signs = np.array([_sign(node) for node in coding.nodes])
     weights = np.outer(signs, signs)
-    for node in np.flatnonzero(~np.isnan(signs)).tolist():
+
+    @cache
+    def rows_of(sample: Sample, domain: int | None) -> np.ndarray:
+        return np.arange(sample.rows) if domain is None else np.flatnonzero(sample.codes(DOMAIN) == domain)
+
+    @cache
+    def spread(sample: Sample, domain: int | None, variable: int) -> float:
+        return deviation(sample.values[variable, rows]) if len(rows := rows_of(sample, domain)) else 0.0
+
+    for parent, node in edge_list(dag & ~np.isnan(weights)):
         mechanism, sample = mechanisms[coding.members[node][0]], scorer.sample_for(node)
-        by_domain = [np.flatnonzero(sample.codes(DOMAIN) == at) for at in range(sample.variables[DOMAIN].levels)]
-        for parent in np.flatnonzero(dag[:, node] & ~np.isnan(signs)).tolist():
-            cause = coding.members[parent][0]
-            rows, spreads = _where_both_vary(sample.values[[cause, mechanism.child]], by_domain)
-            slope = _average_slope(mechanism, sample, rows[:_SLOPE_ROWS], cause)
-            weights[parent, node] *= slope * spreads[0] / (spreads[1] + _CONSTANT)
+        cause, effect = coding.members[parent][0], mechanism.child
+        # In the first domain where both vary, which is the reference if it can be, or else over all rows.
+        for own in [*range(sample.variables[DOMAIN].levels), None]:
+            if min(spread(sample, own, cause), spread(sample, own, effect)) > _CONSTANT:
+                break
+        slope = _average_slope(mechanism, sample, rows_of(sample, own)[:_SLOPE_ROWS], cause)
+        weights[parent, node] *= slope * spread(sample, own, cause) / (spread(sample, own, effect) + _CONSTANT)
     return weights
 
 
@@ -37,20 +50,12 @@ def _sign(node: Numbers | Levels) -> float:
     return node.loadings[0, 0] if len(node.columns) == 1 else np.nan
 
 
-def _where_both_vary(ends: np.ndarray, by_domain: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the first such domain, which is the reference if it can be, and each end's deviation there."""
-    for rows in by_domain:
-        if len(rows) and (spreads := ends.take(rows, axis=1).std(axis=1)).min() > _CONSTANT:
-            return rows, spreads
-    return np.arange(ends.shape[1]), ends.std(axis=1)
-
-
 def _average_slope(mechanism: Mechanism, sample: Sample, rows: np.ndarray, parent: int) -> float:
     if isinstance(mechanism, NumberMechanism) and not mechanism.warp:
         line, *curves = mechanism.mean.terms
         if not (curves or line.warped):
             earlier = line.inputs[: line.inputs.index(parent)]
-            return float(mechanism.mean.weights[1 + sum(len(sample.line(other, False)) for other in earlier)])
+            return float(mechanism.mean.weights[1 + sum(sample.variables[other].width for other in earlier)])
 
     def mean_at(chosen: np.ndarray, cause: np.ndarray) -> np.ndarray:
         inputs, values = [*mechanism.parents, DOMAIN], np.empty((len(sample.values), len(chosen)))
