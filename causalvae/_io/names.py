@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from causalvae._data.columns.cells import as_number
 from causalvae._data.table import Column, columns_by_node
+from causalvae._data.time.forecasts import OF_A_FACTOR
 from causalvae._errors import counted
 from causalvae._io.view import View, ends_of
 from causalvae._scm.record import Record
@@ -53,6 +54,10 @@ def plain_name(record: Record, name: str) -> str:
         return f"the {given.term.replace('shape of', 'time of')}"
     if given.kind == "level":
         return f"each subject's usual {record.columns[given.source].node}"
+    if given.kind == "forecast" and record.timeline and record.timeline.forecasts:
+        column = record.timeline.forecasts.columns[given.source]
+        what = "the shared movement" if column == OF_A_FACTOR else record.columns[column].node
+        return f"what was expected of {what} ({counted(given.lag, 'step')} earlier)"
     what = record.columns[given.source].node if given.kind == "past" else f"shared movement {given.source + 1}"
     return f"{what} ({counted(given.lag, 'step')} earlier)"
 

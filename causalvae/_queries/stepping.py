@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.frames import decode
-from causalvae._data.time.timeline import calendar
+from causalvae._data.time.forecasts import OF_A_FACTOR
+from causalvae._data.time.timeline import calendar, features_of
 from causalvae._scm.model import SCM
 from causalvae._scm.record import Record
 
@@ -50,6 +51,9 @@ class Paths:
                 known[at] = past[-given.lag][:, given.source]
             elif given.kind == "common" and timeline.factors and given.lag <= len(past):
                 known[at] = timeline.factors.scores(self._untouched[-given.lag])[:, given.source]
+            elif given.kind == "forecast" and (forecasts := timeline.forecasts) and given.lag <= len(past):
+                course = self._untouched if forecasts.columns[given.source] == OF_A_FACTOR else past
+                known[at] = forecasts.of(features_of(course[-given.lag], forecasts.inputs))[:, given.source]
             elif given.kind == "calendar" and clock:
                 steps = within if given.term == "trend" else self.steps
                 known[at] = calendar(given.term, clock, steps)[:, given.source]

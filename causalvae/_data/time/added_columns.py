@@ -1,9 +1,10 @@
-"""The columns that time and subjects add to a table: earlier steps, the calendar, common factors and levels."""
+"""The columns that time and subjects add to a table: earlier steps, the calendar, factors, forecasts and levels."""
 
 from dataclasses import replace
 
 from causalvae._data.table import Column, Table
 from causalvae._data.time.common_factors import Factors
+from causalvae._data.time.forecasts import Forecasts
 from causalvae._data.time.timeline import Given, Line, features
 
 
@@ -13,6 +14,8 @@ class AddedColumns:
     def __init__(self, table: Table) -> None:
         self.own, self.columns, self.given = table.columns, list[Column](), list[Given]()
         self.factors: Factors | None = None
+        self.forecasts: Forecasts | None = None
+        self.beside = dict[str, str]()  # for each node of a forecast, that of the value which it foretold
         self.required, self.lines = list[tuple[str, str]](), list[Line]()
         names, self._mark = [*table.nodes, *(column.name for column in table.columns), *table.left_out], "@"
         while any(self._mark in name for name in names):  # so that no added name can be one of the user's
@@ -36,6 +39,14 @@ class AddedColumns:
                 self.columns.append(Column(self.name(self.name("", f"common_{factor + 1}"), lag), added="given"))
                 self.given.append(Given("common", factor, lag))
                 self.required += [(self.columns[-1].node, self.own[at].node) for at in factors.columns]
+
+    def add_forecast(self, value: Column, source: int, lag: int, targets: list[int]) -> int:
+        """Gives its position. Its edges are required, so that an edge from a shock costs what one from a value does."""
+        self.columns.append(Column(self.name(value.name, "forecast"), added="given"))
+        self.given.append(Given("forecast", source, lag))
+        self.beside[node := self.columns[-1].node] = value.node
+        self.required += [(node, self.own[target].node) for target in targets]
+        return len(self.own) + len(self.columns) - 1
 
     def add_calendar(self, term: str, levels: tuple[str, ...], width: int, targets: list[int]) -> None:
         node, kind = self.name("", term), "category" if levels else "number"

@@ -72,7 +72,7 @@ def constraints_in_time(
     for source, target in added.required:
         required[position[source], position[target]] = True
     for column, given in zip(added.columns, added.given, strict=True):
-        if given.kind == "level":
+        if given.kind in ("level", "forecast"):
             allowed[position[column.node]] = False
     allowed[:, [position[column.node] for column in wide.columns if column.randomised]] = False
     allowed[:, fixed] = allowed[own:, formulas] = False
@@ -87,4 +87,6 @@ def constraints_in_time(
                 f"The knowledge contradicts itself: {rule.where} forbids a required edge. Drop one of them."
             )
         (required if rule.required else allowed)[cells] = rule.required
+    for forecast, value in added.beside.items():  # what is forbidden must not come in by its forecast
+        required[position[forecast]] &= allowed[position[value]] | required[position[value]]
     return Constraints(allowed | required, required)

@@ -11,6 +11,7 @@ from causalvae._data.table import Column, Table
 from causalvae._data.time.clock import Clock
 from causalvae._data.time.common_factors import Factors
 from causalvae._data.time.dates import DAY, YEAR, Spelling
+from causalvae._data.time.forecasts import Forecasts
 from causalvae._stats.groups import means_by
 
 if TYPE_CHECKING:
@@ -27,14 +28,17 @@ _TERMS = {
 }
 _MONTHLY_TERMS = {"time of year": (YEAR, 12), "month": (YEAR, 12), "quarter": (YEAR, 2)}
 Feature = tuple[int, int]  # a column of the model, and the level whose indicator this is, or −1 for a number
+Weights = dict[
+    tuple[Feature, int], float
+]  # by how much a cell moves with a feature of the user's, so many steps before
 
 
 @dataclass(frozen=True)
 class Given:
     """Where the cells of one added column come from."""
 
-    kind: Literal["past", "calendar", "level", "common"]
-    source: int  # the user's column whose past or level this is; else the place among a term's columns or the factors
+    kind: Literal["past", "calendar", "level", "common", "forecast"]
+    source: int  # the user's column whose past or level this is; else a place in the term, the factors or the forecasts
     lag: int = 0
     term: str = ""
 
@@ -99,6 +103,7 @@ class Timeline:
     nested_in: tuple[str, ...] = ()  # the columns, such as a site, in each of whose values the IDs start again
     nested_in_domain: bool = False
     undeclared: str | None = None  # the sentence that says which of the time and the subject were found, not given
+    forecasts: Forecasts | None = None  # of the columns whose shocks others respond to
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -108,6 +113,34 @@ class Timeline:
     @property
     def lags(self) -> int:
         return max((given.lag for given in self.given), default=0)
+
+    def given_of(self, inputs: Sequence[Feature], own: int) -> list[Given | None]:
+        """What each feature is, or None if it belongs to one of the user's `own` columns."""
+        return [self.given[column - own] if column >= own else None for column, _ in inputs]
+
+    def forecast_weights(self, own: int) -> dict[int, Weights]:
+        """By the column that holds each."""
+        if self.forecasts is None:
+            return {}
+        weights = self.forecasts.weights(self.given_of(self.forecasts.inputs, own))
+        return {
+            column: {(feature, lag + given.lag): weight for (feature, lag), weight in weights[given.source].items()}
+            for column, given in enumerate(self.given, own)
+            if given.kind == "forecast"
+        }
+
+    def weights(self, lines: Sequence[Line], own: int) -> dict[Feature, Weights]:
+        """Of the features in `lines`. Nothing moves the calendar, the common factors or a subject's level."""
+        forecasts, weights = self.forecast_weights(own), dict[Feature, Weights]()
+        inputs = list({feature for line in lines for feature in (line.target, *line.inputs)})
+        for (column, level), given in zip(inputs, self.given_of(inputs, own), strict=True):
+            if given is None:
+                weights[column, level] = {((column, level), 0): 1.0}
+            elif given.kind == "past":
+                weights[column, level] = {((given.source, level), given.lag): 1.0}
+            else:
+                weights[column, level] = forecasts.get(column, {})
+        return weights
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -120,6 +153,7 @@ class Timeline:
             "walks": {int(column): Walk(**walk) for column, walk in saved["walks"].items()},
             "scheduled": {int(column): own and Schedule(**_tuples(own)) for column, own in saved["scheduled"].items()},
             "factors": Factors(**_tuples(saved["factors"])) if saved.get("factors") else None,
+            "forecasts": Forecasts(**_tuples(saved["forecasts"])) if saved.get("forecasts") else None,
             "lines": tuple(Line(**_tuples(line)) for line in saved["lines"]),
         }
         return cls(**_tuples(saved) | parts)
@@ -167,7 +201,7 @@ class History:
     def __init__(self, series: np.ndarray | None, steps: np.ndarray) -> None:
         self._steps = steps - steps.min(initial=0)
         self._keys = self._steps + (0 if series is None else series * (self._steps.max(initial=0) + 1))
-        self._order = np.argsort(self._keys, kind="stable")
+        self.order = np.argsort(self._keys, kind="stable")  # of the rows: by series, then by step
         self._found: dict[int, np.ndarray] = {}
 
     @classmethod
@@ -177,9 +211,9 @@ class History:
     def before(self, lag: int) -> np.ndarray:
         """For each row, the row `lag` steps earlier, or −1."""
         if (rows := self._found.get(lag)) is None:
-            ordered = self._keys[self._order]
+            ordered = self._keys[self.order]
             at = np.minimum(np.searchsorted(ordered, self._keys - lag), len(ordered) - 1)
-            rows = np.where((ordered[at] == self._keys - lag) & (self._steps >= lag), self._order[at], -1)
+            rows = np.where((ordered[at] == self._keys - lag) & (self._steps >= lag), self.order[at], -1)
             self._found[lag] = rows
         return rows
 
@@ -225,15 +259,36 @@ def widened(
     own = values.shape[1]
     wide = np.full((len(values), own + len(timeline.given)), np.nan, order="F")
     wide[:, :own] = as_changes(values, timeline.walks, history) if history else values
-    present = {"past": wide, "common": timeline.factors.scores(wide) if timeline.factors else wide}
-    for kind, lag in {(given.kind, given.lag) for given in timeline.given if given.lag} if history else ():
-        places = [at for at, given in enumerate(timeline.given) if (given.kind, given.lag) == (kind, lag)]
-        sources = [timeline.given[at].source for at in places]
-        wide[:, own + np.array(places)] = history.earlier(present[kind][:, sources], lag)  # type: ignore[union-attr]
     for at, given in enumerate(timeline.given):
         if given.kind == "calendar" and timeline.clock and steps is not None:
             wide[:, own + at] = calendar(given.term, timeline.clock, steps)[:, given.source]
+    if history:
+        _fill_earlier(wide, timeline, "past", wide, history)
+    if history and timeline.factors:
+        _fill_earlier(wide, timeline, "common", timeline.factors.scores(wide), history)
+    if history and (forecasts := timeline.forecasts):
+        expected = forecasts.run(features_of(wide, forecasts.inputs), timeline.given_of(forecasts.inputs, own), history)
+        _fill_earlier(wide, timeline, "forecast", expected, history)
+        _pass_on_gaps(wide, timeline)
     return wide if subjects is None else with_levels(wide, timeline.lines, subjects)
+
+
+def _fill_earlier(wide: np.ndarray, timeline: Timeline, kind: str, present: np.ndarray, history: History) -> None:
+    """Fills in, in place, the given columns of one kind from their sources in `present`."""
+    own = wide.shape[1] - len(timeline.given)
+    for lag in {given.lag for given in timeline.given if given.kind == kind}:
+        places = [at for at, given in enumerate(timeline.given) if (given.kind, given.lag) == (kind, lag)]
+        sources = [timeline.given[at].source for at in places]
+        wide[:, own + np.array(places)] = history.earlier(present[:, sources], lag)
+
+
+def _pass_on_gaps(wide: np.ndarray, timeline: Timeline) -> None:
+    """A forecast that rests on a gap of its own row is a gap too. Else a draw for that gap would seem to add to it."""
+    own = wide.shape[1] - len(timeline.given)
+    pasts = {(given.source, given.lag): at for at, given in enumerate(timeline.given, own) if given.kind == "past"}
+    for column, weights in timeline.forecast_weights(own).items():
+        inputs = [pasts[source, lag] for (source, _), lag in weights if (source, lag) in pasts]
+        wide[np.isnan(wide[:, inputs]).any(axis=1), column] = np.nan
 
 
 def with_levels(wide: np.ndarray, lines: Sequence[Line], subjects: np.ndarray) -> np.ndarray:

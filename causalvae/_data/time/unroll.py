@@ -10,9 +10,11 @@ from causalvae._data.columns.sums import sum_notes
 from causalvae._data.constraints import resolve
 from causalvae._data.table import FEWEST_ROWS, MOST_CELLS, MOST_COLUMNS, Table, columns_by_node
 from causalvae._data.time.added_columns import AddedColumns
+from causalvae._data.time.forecasts import OF_A_FACTOR
 from causalvae._data.time.lag_rules import constraints_in_time, without_lags
 from causalvae._data.time.pasts import Pasts
 from causalvae._data.time.schedules import constant_within, schedules
+from causalvae._data.time.shocks import add_forecasts
 from causalvae._data.time.timeline import History, Timeline, as_changes, features, features_of, widened
 from causalvae._data.time.walks import find_walks
 from causalvae._errors import InputError, counted, joined, listed
@@ -27,11 +29,12 @@ _CYCLES = dict.fromkeys(("year", "month", "quarter"), "a yearly cycle") | {
 
 
 def unroll(
-    table: Table, statements: Statements, lags: int | None, hidden: bool = False
+    table: Table, statements: Statements, lags: int | None, hidden: bool = False, shocks: bool = False
 ) -> tuple[Table, Constraints, list[str]]:
     """The wider table, the constraints on its nodes, and notes. Knowledge that names no lag holds at every lag.
 
-    With `hidden`, factors that move most columns of a series get a past too.
+    With `hidden`, factors that move most columns of a series get a past too. With `shocks`, a column may respond to
+    what was new in an earlier step.
     """
     statements, rules = without_lags(statements, table)
     formulas = find_formulas(table) if table.formulas is None else table.formulas
@@ -56,11 +59,20 @@ def unroll(
             f"Beside their past, the {len(rows):,} rows have {width:,} columns, and the limits are {MOST_COLUMNS:,} "
             f"columns and {MOST_CELLS:,} cells. Pass fewer --lags, or leave columns or rows out."
         )
-    timeline = replace(timeline, given=tuple(added.given), lines=tuple(added.lines), factors=added.factors)
-    values = widened(table.values, timeline, table.subject_of_row, table.step_of_row, history)
-    wide = replace(table, columns=table.columns + tuple(added.columns), values=values, timeline=timeline)
+    wide = _with_added(table, added, history)
+    if shocks and history and table.subject_of_row is None and not table.domains:
+        add_forecasts(added, wide, history)
+        wide = _with_added(table, added, history) if added.forecasts else wide
     wide = wide.take(np.flatnonzero(rows)) if not rows.all() else wide
     return wide, constraints_in_time(wide, known, added, rules, computed, shared), notes
+
+
+def _with_added(table: Table, added: AddedColumns, history: History | None) -> Table:
+    assert table.timeline
+    timeline = replace(table.timeline, given=tuple(added.given), lines=tuple(added.lines))
+    timeline = replace(timeline, factors=added.factors, forecasts=added.forecasts)
+    values = widened(table.values, timeline, table.subject_of_row, table.step_of_row, history)
+    return replace(table, columns=table.columns + tuple(added.columns), values=values, timeline=timeline)
 
 
 def _with_lasting_columns(table: Table) -> tuple[Table, list[str]]:
@@ -139,6 +151,12 @@ def time_notes(table: Table, graph: CausalGraph) -> list[str]:
         notes.append(
             f"Most columns move together, by {counted(timeline.factors.count, 'common factor')} whose earlier steps "
             "are allowed for and make no edges. That past is only estimated, so weak lagged edges may be false."
+        )
+    if timeline.forecasts:
+        names = [table.columns[at].name for at in sorted(timeline.forecasts.columns) if at != OF_A_FACTOR]
+        notes.append(
+            "These are read with noise, or pass on only part of what they received, so their edges also allow for "
+            f"what their past foretold of them: {listed(names, most=12)}."
         )
     if timeline.walks:
         walks = ((repr(table.columns[at].name), walk.grows) for at, walk in timeline.walks.items())

@@ -19,7 +19,12 @@ from causalvae._scm.record import Record
 
 MOST_STEPS = 1000
 _MOST_PATHS = 100
-_ADDED = {"calendar": "the calendar", "level": "each subject's level", "common": "what moves all columns"}
+_ADDED = {
+    "calendar": "the calendar",
+    "level": "each subject's level",
+    "common": "what moves all columns",
+    "forecast": "what was expected of earlier steps",
+}
 _DECILES = (np.arange(10) + 0.5) / 10
 
 

@@ -83,6 +83,13 @@ class Incident:
                 if own.levels:
                     factor = np.append(np.argsort(own.order)[theirs.order], own.levels)  # type: ignore[union-attr]
                 found.append(Past(normal.variable_of(column), normal.variable_of(source), rows, factor))
+        forecasts = record.timeline.forecast_weights(len(record.columns)) if record.timeline and history else {}
+        for column, weights in forecasts.items():
+            for ((source, level), lag), weight in weights.items():
+                if level < 0 and not record.columns[source].block:
+                    rows = history.before(lag)  # type: ignore[union-attr]
+                    factor = weight * normal.unit_of(source) / normal.unit_of(column)
+                    found.append(Past(normal.variable_of(column), normal.variable_of(source), rows, factor))
         return found
 
 

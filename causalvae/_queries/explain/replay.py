@@ -91,7 +91,7 @@ class Restored:
 
 @dataclass(frozen=True, eq=False)
 class Past:
-    """A variable that holds another's value in an earlier row."""
+    """A variable that holds another's value in an earlier row. A forecast is the sum of several."""
 
     variable: int
     source: int
@@ -114,15 +114,18 @@ def replay(
     for _ in range(count):
         for v, trace in traces.items():
             values[v] = trace.run(values, restored.get(v))
-        moved = 0.0
+        updated = {past.variable: rows[past.variable] for past in pasts}
         for past in pasts:
             now, then = values[past.source].reshape(-1, count)[:, past.rows], rows[past.source, past.rows]
             if isinstance(past.factor, np.ndarray):
                 own = np.where((past.rows >= 0) & (now != then), past.factor[now.astype(int)], rows[past.variable])
             else:
-                own = rows[past.variable] + (past.rows >= 0) * (now - then) * past.factor
-            moved = max(moved, np.abs(own.ravel() - values[past.variable]).max())
-            values[past.variable] = own.ravel()
+                own = updated[past.variable] + (past.rows >= 0) * (now - then) * past.factor
+            updated[past.variable] = own
+        moved = 0.0
+        for v, own in updated.items():
+            moved = max(moved, np.abs(own.ravel() - values[v]).max())
+            values[v] = own.ravel()
         if moved < _SETTLED:
             break
     return values

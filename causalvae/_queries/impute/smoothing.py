@@ -35,7 +35,7 @@ def fill_in_time(
     wide = _wide(record, rough, gaps, placed, history)
     # A gap is felt up to the largest lag later, and only those rows need their hidden causes and lost past.
     near = gaps.any(axis=1)
-    for lag in range(1, timeline.lags + 2) if history else ():
+    for lag in range(1, _reach(timeline, own) + 2) if history else ():
         near = near | (history.earlier(1.0 * gaps.any(axis=1), lag) == 1)  # type: ignore[union-attr]
     wide[:, :own][gaps] = np.nan
     spread = np.zeros(wide.shape)
@@ -52,6 +52,11 @@ def fill_in_time(
             smoother.improve(filled, _noise(timeline, model, now, near, gaps, domain_of_row))
         spread[moved] = smoother.deviations(filled)
     return filled, spread
+
+
+def _reach(timeline: Timeline, own: int) -> int:
+    """For how many steps a cell enters the mechanisms."""
+    return max([timeline.lags, *(lag for weights in timeline.forecast_weights(own).values() for _, lag in weights)])
 
 
 def _per_subject(timeline: Timeline, values: np.ndarray, placed: Ordering) -> np.ndarray:
@@ -125,17 +130,15 @@ class _Smoother:
     def __init__(self, timeline: Timeline, gaps: np.ndarray, history: History) -> None:
         self._walks, self._gaps, (rows, own) = timeline.walks, gaps, gaps.shape
         number = np.where(gaps, np.cumsum(gaps).reshape(gaps.shape) - 1, -1)
-        before = [history.before(lag) for lag in range(timeline.lags + 2)]
-        entries = []
+        before = [history.before(lag) for lag in range(_reach(timeline, own) + 2)]
+        weights, entries = timeline.weights(timeline.lines, own), []
         for at, line in enumerate(timeline.lines):
             if line.target[0] in timeline.lasting or line.target[1] >= 0:
                 continue
             has_value = before[line.target[0] in timeline.walks] >= 0
-            for (column, _), slope in zip((line.target, *line.inputs), (-1, *line.slopes), strict=True):
-                given = timeline.given[column - own] if column >= own else None
-                if given and given.kind != "past":
-                    continue
-                source, lag = (given.source, given.lag) if given else (column, 0)
+            terms = zip((line.target, *line.inputs), (-1, *line.slopes), strict=True)
+            slopes = ((cell, slope * weight) for feature, slope in terms for cell, weight in weights[feature].items())
+            for ((source, _), lag), slope in slopes:
                 for back, sign in ((lag, -1), (lag + 1, 1))[: 1 + (source in timeline.walks)]:
                     hit = np.flatnonzero(has_value & (before[back] >= 0) & (number[before[back], source] >= 0))
                     size = np.full(len(hit), sign * slope / np.sqrt(line.noise + 1e-300))

@@ -18,11 +18,13 @@ class ImpulseResponses:
     def __init__(self, timeline: Timeline, own: int, lines: Sequence[Line], level: float) -> None:
         self._timeline, self.features = timeline, [line.target for line in lines]
         place, size = {feature: at for at, feature in enumerate(self.features)}, len(lines)
-        count = int(np.clip(_MOST_NUMBERS // ((timeline.lags + 1) * size**2), 100, _DRAWS)) // 2
+        weights = timeline.weights(lines, own)
+        self._lags = max((lag for moving in weights.values() for _, lag in moving), default=0)
+        count = int(np.clip(_MOST_NUMBERS // ((self._lags + 1) * size**2), 100, _DRAWS)) // 2
         # Errors from few units are themselves uncertain, as Student's t has it.
         widening = critical_value(level, max(timeline.units - 1, 1)) / critical_value(level)
         rng = np.random.default_rng(0)
-        self._slopes = np.zeros((2 * count + 1, timeline.lags + 1, size, size))  # draws × lags × effects × causes
+        self._slopes = np.zeros((2 * count + 1, self._lags + 1, size, size))  # draws × lags × effects × causes
         self._noise = np.array([line.noise for line in lines])
         for effect, line in enumerate(lines):
             if not line.inputs:
@@ -33,11 +35,10 @@ class ImpulseResponses:
             normal /= np.sqrt((normal**2).mean(axis=0))
             deviations = widening * errors * (normal * np.sqrt(variances.clip(0)) @ axes.T)
             drawn = line.slopes + np.vstack([0 * errors, deviations, -deviations])
-            for (column, level), slopes in zip(line.inputs, drawn.T, strict=True):
-                given = timeline.given[column - own] if column >= own else None
-                source, lag = (given.source if given.kind == "past" else -1, given.lag) if given else (column, 0)
-                if (source, level) in place:
-                    self._slopes[:, lag, effect, place[source, level]] = slopes
+            for feature, slopes in zip(line.inputs, drawn.T, strict=True):
+                for (source, lag), weight in weights[feature].items():
+                    if source in place:
+                        self._slopes[:, lag, effect, place[source]] += weight * slopes
 
     def of(self, columns: Collection[int]) -> list[int]:
         return [at for at, (column, _) in enumerate(self.features) if column in columns]
@@ -63,7 +64,7 @@ class ImpulseResponses:
         states: list[np.ndarray] = []
         for step in range(horizon + 1):
             carried = np.zeros((len(slopes), len(self.features), 1))
-            for lag in range(1, min(step, self._timeline.lags) + 1):
+            for lag in range(1, min(step, self._lags) + 1):
                 carried += slopes[:, lag] @ states[-lag]
             carried = spreading @ carried
             wanted = change * (step == 0 or cause not in self._timeline.walks)  # a walk changes once, and stays
