@@ -15,7 +15,12 @@ from causalvae._queries.effects.reporting import fingerprint
 from causalvae._scm.record import Record
 
 SUFFIXES = (".html", ".json", ".svg", ".png", ".pdf")
-_ESTIMATES = {"crude": "with no adjustment", "model": "from the model alone", "robust": "from the rows"}
+_ESTIMATES = {
+    "crude": "with no adjustment",
+    "model": "from the model alone",
+    "robust": "from the rows",
+    "line": "if the response is a line",
+}
 
 
 def save_effect(record: Record | None, inputs: Sequence[str], effect: Effect, path: Path) -> None:

@@ -106,7 +106,7 @@ def _on_rows(adjustment: Adjustment, query: Query, columns: Sequence[int]) -> Fi
     comparisons = {"crude": findings.comparisons["crude"]}
     if not query.record.timeline:  # the moments take every row as independent
         comparisons["model"] = _without_rows(adjustment, query.columns(query.nodes(columns)))
-    comparisons["robust"] = fit.findings
+    comparisons |= {"robust": fit.findings, **fit.findings.comparisons}
     findings = replace(findings, comparisons=comparisons, fields=findings.fields | {"sensitivity": sensitivity})
     if query.options.per_row:
         return with_effect_of_each_row(query, estimation.fit(query, adjustment.modifiers), findings)

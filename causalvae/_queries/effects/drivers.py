@@ -1,6 +1,6 @@
 """What acts on an outcome: the effect of a realistic change in each column that may, and what only goes with it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -79,7 +79,7 @@ def rank_drivers(record: Record, outcome: Any, level: float, rows: UserRows | No
         try:
             query = _realistic_query(record, at, target, options, rows)
             effect = answer(query) if has_path or _seems_clear(query, count) else None
-            is_listed = effect is not None and (has_path or _excludes_zero(effect) or _has_clear_slope(query))
+            is_listed = effect is not None and (has_path or _is_clear(effect))
         except InputError as error:
             if has_path:
                 notes.append(f"{column.node} may act on {name}, but has no estimate. {error}")
@@ -106,17 +106,16 @@ def _seems_clear(query: Query, tests: int) -> bool:
     return bool(((low > 0).all(axis=0) | (high < 0).all(axis=0)).any())
 
 
-def _has_clear_slope(query: Query) -> bool:
-    """The interval between two values of a number allows for any curve, so it can miss what the slope shows plainly."""
-    record, rows, estimand, options = query.record, query.rows, query.estimand, Options(level=query.options.level)
-    if estimand.source.levels:
+def _is_clear(effect: Effect) -> bool:
+    """The interval between two values of a number allows for any curve, so it can miss what a line shows plainly."""
+    if effect.total is None:
         return False
-    per_unit = Estimand.of(record, estimand.source.name, estimand.target.name, options, rows)
-    return _excludes_zero(answer(replace(query, estimand=per_unit, options=options)))
-
-
-def _excludes_zero(effect: Effect) -> bool:
-    return effect.total is not None and bool(np.prod(at_main_level(effect, effect.total_interval)) > 0)
+    intervals = [at_main_level(effect, effect.total_interval)]
+    if line := effect.estimates.get("line"):
+        total = at_main_level(effect, effect.total)
+        by_other_sets = np.subtract(at_main_level(effect, effect.total_range) if effect.total_range else total, total)
+        intervals.append(at_main_level(effect, line.interval) + by_other_sets)
+    return any(low * high > 0 for low, high in intervals)
 
 
 def _chances_of_paths(record: Record, outcome: int) -> tuple[np.ndarray, np.ndarray]:

@@ -122,7 +122,7 @@ class Effect:
     # The rest needs rows.
     on: str = "all"
     weights: str | None = None
-    estimates: dict[str, Reported] = field(default_factory=dict)  # "crude", "model" and "robust"
+    estimates: dict[str, Reported] = field(default_factory=dict)  # "crude", "model", "robust" and "line"
     by: str | None = None
     subgroups: dict[str, Reported] = field(default_factory=dict)
     subgroups_p: float | None = None  # of the test that their effects are equal

@@ -72,13 +72,15 @@ def fit(
         raise InputError(f"There is no estimate from the rows that show {estimand.target.name!r}: {reason}.")
     groups = query.subgroups
     within = rows.changes_within_subjects(estimand.cause) if within is None else within
-    totals, curves, by_group = [], list[Estimate](), {name: list[Estimate]() for name in groups}
+    totals, curves, lines = [], list[Estimate](), list[Estimate]()
+    by_group = {name: list[Estimate]() for name in groups}
     for sample in rows.samples(estimand.cause, estimand.outcome, adjusted, within):
         estimator = make(query, sample)
         _check_overlap(query, estimator, adjusted)
         usable = estimator.usable & estimator.kept
         totals.append(estimator.total(rows.used))
         curves += filter(None, [estimator.curve(rows.used)])
+        lines += filter(None, [None if estimand.source.levels else estimator.line(rows.used)])
         for name, among in groups.items():
             if not _shortage(query, among & usable):
                 by_group[name].append(estimator.total(among))
@@ -96,6 +98,7 @@ def fit(
         curve=Estimate.pooled(curves) if curves else None,
         subgroups={name: estimator.finished(Estimate.pooled(own)) for name, own in complete.items()},
         subgroup_rows={name: int((among & usable).sum()) for name, among in groups.items()},
+        comparisons={"line": Findings(Estimate.pooled(lines), estimator.name, int(usable.sum()))} if lines else {},
         notes=subgroup_notes(query, reasons),
     )
     return Estimation(rows, adjusted, estimator, findings)
@@ -148,7 +151,7 @@ def with_diagnostics(query: Query, found: Estimation, sides: Sequence[np.ndarray
     return replace(
         findings,
         scope=f"in the {findings.rows:,} rows that have a match" if _much_trimmed(found, overlap) else "",
-        comparisons={"crude": crude, "robust": findings},
+        comparisons={"crude": crude, "robust": findings, **findings.comparisons},
         fields={"overlap": overlap, "balance": balance},
         notes=[*_overlap_notes(query, found, overlap, balance), *findings.notes, *_row_notes(query, found)],
         methods=list(_methods(query, found, overlap)),

@@ -55,7 +55,7 @@ class Findings:
     parts: dict[str, Estimate] = field(default_factory=dict)  # such as "direct" and "indirect"
     subgroups: dict[str, Estimate] = field(default_factory=dict)
     subgroup_rows: dict[str, int] = field(default_factory=dict)  # also of those that are too small for an estimate
-    comparisons: dict[str, "Findings"] = field(default_factory=dict)  # "crude", "model" and "robust"
+    comparisons: dict[str, "Findings"] = field(default_factory=dict)  # "crude", "model", "robust" and "line"
     rivals: Sequence["Findings"] = ()  # answers that the rows cannot rule out; every interval spans them
     identified: bool = True  # if not, only the range of the rivals is given
     has_interval: bool = True

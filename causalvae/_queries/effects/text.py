@@ -170,8 +170,15 @@ def _on_rows(effect: Effect) -> dict[str, list[str]]:
     if effect.subgroups_p is not None:
         groups.append(f"test of equal effects: p = {effect.subgroups_p:.2g}")
     rows = f", on {effect.estimates['robust'].rows:,} rows" if "robust" in effect.estimates else ""
-    crude = with_interval(effect, effect.estimates["crude"]) if "crude" in effect.estimates else []
-    return {"estimator": [ESTIMATORS[effect.estimator] + rows], "unadjusted": crude, f"by {effect.by}": groups}
+    crude, line = (
+        with_interval(effect, effect.estimates[name]) if name in effect.estimates else [] for name in ("crude", "line")
+    )
+    return {
+        "estimator": [ESTIMATORS[effect.estimator] + rows],
+        "unadjusted": crude,
+        "if a line": line,
+        f"by {effect.by}": groups,
+    }
 
 
 def with_interval(effect: Effect, reported: Reported) -> list[str]:

@@ -91,11 +91,24 @@ def test_drivers_are_ranked_and_kept_apart_from_effects_and_correlates(fitted, c
     assert "<z>" not in (tmp_path / "d.html").read_text() and "&lt;z&gt;" in (tmp_path / "d.html").read_text()
 
 
-def test_a_driver_needs_no_edge(fitted):
-    x, z, idle, noise = np.random.default_rng(0).normal(size=(4, ROWS))
-    table = pd.DataFrame({"x": x, "z": z, "idle": idle, "y": z + 0.4 * x + noise})
+@pytest.mark.parametrize(("seed", "slope"), [(0, 0.4), (1, 0.28), (2, 0.28), (3, 0.28)])
+def test_a_driver_needs_no_edge(fitted, seed, slope):
+    x, z, idle, noise = np.random.default_rng(seed).normal(size=(4, ROWS))
+    table = pd.DataFrame({"x": x, "z": z, "idle": idle, "y": z + slope * x + noise})
     record = replace(fitted(table, "z>y idle>x")._record, verdict=None)
     assert list(cv.Result(view_of(record), table).drivers("y").table["column"]) == ["z", "x"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_contrast_of_a_number_also_gives_what_a_line_would(fitted, seed):
+    z, *noise = np.random.default_rng(seed).normal(size=(3, ROWS))
+    table = pd.DataFrame({"z": z, "x": z + noise[0], "y": 0.5 * (z + noise[0]) + z + noise[1]})
+    result = fitted(table, "z>x z>y x>y")
+    slope, effect = result.effect("x", "y"), result.effect("x", "y", from_=0.5, to=-0.5)
+    line = effect.estimates["line"]
+    assert [line.total, *line.interval] == pytest.approx([-slope.total, *np.negative(slope.total_interval[::-1])])
+    assert np.ptp(line.interval) < np.ptp(effect.total_interval) / 2
+    assert "if a line" in str(effect) and "line" not in slope.estimates
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -63,6 +63,10 @@ class Estimator:
     def curve(self, among: np.ndarray) -> Estimate | None:
         return None
 
+    def line(self, among: np.ndarray) -> Estimate | None:
+        """The total if the response is a straight line, where the total itself allows for any curve."""
+        return None
+
     @property
     def variance_left(self) -> float:
         """The share of the cause's variance that adjusting leaves."""

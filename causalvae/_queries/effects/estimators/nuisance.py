@@ -3,11 +3,14 @@
 Penalised splines with pairwise products come first. Boosted trees then take what those leave, if there is anything.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property, reduce
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
+
+from causalvae._stats.gram import inverse_root
 
 # The estimate's bias is a product of two models' errors, so rows beyond these only cost time.
 _MOST_TRAINING_ROWS = 50_000
@@ -21,6 +24,7 @@ _UNUSED = 0.02  # effective parameters, under which a group is dropped
 _ROUNDS, _NEWTON_STEPS = 8, 4
 _LINES, _UNPENALISED = 1, 0  # groups that always stay; that of the constant and the treatment's line is not penalised
 _FEWEST_FOR_TREES = 500  # rows
+_BINS = 63  # of each input, between which a tree may split
 _TREES_HELP = 1.65  # standard errors of the gain on held-out rows
 
 
@@ -75,63 +79,102 @@ def _candidates(inputs: np.ndarray, slopes: np.ndarray, treatment: bool) -> Feat
     return Features.of(specs)
 
 
+@dataclass(frozen=True, eq=False)
+class _Moments:
+    """Weighted sums over some rows: of the features' products, with the target, of its squares, and of the weights."""
+
+    gram: np.ndarray
+    across: np.ndarray
+    squares: float
+    rows: float
+
+    @classmethod
+    def of(cls, features: Features, inputs: np.ndarray, target: np.ndarray, weights: np.ndarray) -> "_Moments":
+        parts = []
+        for rows in _chunks(len(target)):
+            block, roots = features(inputs[:, rows]), np.sqrt(weights[rows])
+            block *= roots
+            own = roots * target[rows]
+            parts.append(cls(block @ block.T, block @ own, own @ own, roots @ roots))
+        return reduce(cls.__add__, parts)
+
+    def __add__(self, other: "_Moments") -> "_Moments":
+        return _Moments(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+
+
 class _Spline:
     """A linear or logistic regression whose penalties maximise the evidence, group by group (MacKay 1992)."""
 
-    def __init__(
-        self, inputs: np.ndarray, target: np.ndarray, weights: np.ndarray, binary: bool, treatment: bool
-    ) -> None:
-        self._inputs, self._target, self._weights, self._binary = inputs, target, weights, binary
-        self._rows = weights.sum()
-        mean = (weights @ target + 0.5) / (self._rows + 1)
-        self._linear = np.full(len(target), np.log(mean / (1 - mean)) if binary else 0.0)
-        self._start(Features.of(_lines(len(inputs), treatment)))
-        self._start(_candidates(inputs, self.coefficients, treatment))
-
-    def _start(self, features: Features) -> None:
-        self.features, self._noise = features, 1.0
+    def __init__(self, features: Features, binary: bool) -> None:
+        self.features, self._binary, self._noise = features, binary, 1.0
         self._penalties = np.where(np.arange(features.group.max() + 2) <= _LINES, 1.0, 10.0)
-        for _ in range(_NEWTON_STEPS if self._binary else 1):
-            self._step()
+        self._penalties[_UNPENALISED] = 0.04 if binary else 1e-6  # five logits: a finite fit where an arm has no event
 
-    def _step(self) -> None:
-        weights, working = self._weights, self._target
-        if self._binary:
-            chance = np.clip(expit(self._linear), 1e-5, 1 - 1e-5)
-            spread = chance * (1 - chance)
-            weights, working = weights * spread, np.clip(self._linear, -30, 30) + (working - chance) / spread
-        roots, gram, across = np.sqrt(weights), 0.0, 0.0
-        for rows in _chunks(len(working)):
-            block = self.features(self._inputs[:, rows])
-            block *= roots[rows]
-            gram, across = gram + block @ block.T, across + block @ (roots[rows] * working[rows])
-        self._solve(np.asarray(gram), np.asarray(across), weights @ working**2)
-        if self._binary:  # a step of more than a few logits has left the range where Newton's parabola holds
-            self._linear += np.clip(self(self._inputs) - self._linear, -3, 3)
-
-    def _solve(self, gram: np.ndarray, across: np.ndarray, squares: float) -> None:
-        penalties = self._penalties
-        penalties[_UNPENALISED] = 0.04 if self._binary else 1e-6  # five logits: a finite fit where an arm has no event
+    def solve(self, moments: _Moments) -> "_Spline":
+        """Groups of features that go unused are dropped on the way."""
+        gram, across, penalties = moments.gram, moments.across, self._penalties
         for left in reversed(range(_ROUNDS // 2 if self._binary else _ROUNDS)):
             group = self.features.group
-            covariance = np.linalg.inv(gram / self._noise + np.diag(penalties[group]))
-            self.coefficients = found = covariance @ across / self._noise
+            sizes = np.sqrt(gram.diagonal() / self._noise + penalties[group])
+            precision = (
+                gram / sizes / (self._noise * sizes[:, None])
+            )  # with a unit diagonal, as penalties differ vastly
+            np.fill_diagonal(precision, 1)
+            root = inverse_root(precision) / sizes
+            self.coefficients = found = root @ across @ root / self._noise
             if not left:
-                return
-            used = np.maximum(1 - penalties[group] * covariance.diagonal(), 0)
+                break
+            used = np.maximum(1 - penalties[group] * np.einsum("ij,ij->j", root, root), 0)
             if not self._binary:
-                unexplained = squares - 2 * found @ across + found @ gram @ found
-                self._noise = max(unexplained / max(self._rows - used.sum(), 1), 1e-8)
-            counts, sizes = (np.bincount(group, part, len(penalties)) for part in (used, found**2))
+                unexplained = moments.squares - 2 * found @ across + found @ gram @ found
+                self._noise = max(unexplained / max(moments.rows - used.sum(), 1), 1e-8)
+            counts, squares = (np.bincount(group, part, len(penalties)) for part in (used, found**2))
             counts = counts + _SPARSITY * (np.arange(len(counts)) > _LINES)
-            penalties[_LINES:] = np.clip(counts / (sizes + 1e-30), 0.01, 1e12)[_LINES:]
+            penalties[_LINES:] = np.clip(counts / (squares + 1e-30), 0.01, 1e12)[_LINES:]
             kept = (group <= _LINES) | (counts[group] > _SPARSITY + _UNUSED)
-            self.features, gram, across = self.features.only(kept), gram[np.ix_(kept, kept)], across[kept]
+            if not kept.all():
+                self.features, gram, across = self.features.only(kept), gram[kept][:, kept], across[kept]
+        return self
 
     def __call__(self, inputs: np.ndarray, among: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The linear predictor, or the part of it that some features give."""
         features, coefficients = self.features.only(np.arange(len(self.coefficients))[among]), self.coefficients[among]
         return np.concatenate([coefficients @ features(inputs[:, rows]) for rows in _chunks(inputs.shape[1])])
+
+
+def _logistic_spline(inputs: np.ndarray, target: np.ndarray, weights: np.ndarray, treatment: bool) -> _Spline:
+    mean = (weights @ target + 0.5) / (weights.sum() + 1)
+    linear = np.full(len(target), logit(mean))
+
+    def by_newton(features: Features) -> _Spline:
+        spline = _Spline(features, binary=True)
+        for _ in range(_NEWTON_STEPS):
+            chance = np.clip(expit(linear), 1e-5, 1 - 1e-5)
+            spread = chance * (1 - chance)
+            working = np.clip(linear, -30, 30) + (target - chance) / spread
+            spline.solve(_Moments.of(spline.features, inputs, working, weights * spread))
+            # A step of more than a few logits has left the range where Newton's parabola holds.
+            linear[:] += np.clip(spline(inputs) - linear, -3, 3)
+        return spline
+
+    lines = by_newton(Features.of(_lines(len(inputs), treatment)))
+    return by_newton(_candidates(inputs, lines.coefficients, treatment))
+
+
+def _linear_splines(
+    inputs: np.ndarray, target: np.ndarray, weights: np.ndarray, folds: np.ndarray, treatment: bool
+) -> Callable[[int], _Spline]:
+    """The fit without any one fold. All are offered the same features, so each row enters a Gram matrix only once."""
+    lines = Features.of(_lines(len(inputs), treatment))
+    slopes = _Spline(lines, binary=False).solve(_Moments.of(lines, inputs, target, weights)).coefficients
+    features, rows = _candidates(inputs, slopes, treatment), {fold: folds == fold for fold in np.unique(folds)}
+    parts = {fold: _Moments.of(features, inputs[:, own], target[own], weights[own]) for fold, own in rows.items()}
+
+    def without(fold: int) -> _Spline:
+        others = [part for own, part in parts.items() if own != fold] or list(parts.values())
+        return _Spline(features, binary=False).solve(reduce(_Moments.__add__, others))
+
+    return without
 
 
 def _chunks(rows: int) -> list[slice]:
@@ -171,10 +214,7 @@ class CrossFit:
         def design(rows: np.ndarray) -> np.ndarray:
             return np.vstack([np.ones(len(rows)), *(own[rows] for own in treatments[:1]), self._inputs[:, rows]])
 
-        for fold in np.unique(self._folds):
-            held_out = self._folds == fold
-            rows, weights = self._training(seen & ~held_out if (seen & ~held_out).any() else seen, target, binary)
-            spline = _Spline(design(rows), target[rows], weights, binary, treatment is not None)
+        for held_out, spline in self._splines(design, target, seen, binary, treatment is not None):
             moving = ((spline.features.first == 1) | (spline.features.second == 1)) & (treatment is not None)
             for rows in np.array_split(np.flatnonzero(held_out), 1 + held_out.sum() // _MOST_TRAINING_ROWS):
                 inputs = design(rows)
@@ -185,16 +225,48 @@ class CrossFit:
         linear += self._boosted(target, linear[0], seen, binary)
         return expit(linear) if binary else centre + scale * linear
 
-    def _training(self, among: np.ndarray, target: np.ndarray, binary: bool) -> tuple[np.ndarray, np.ndarray]:
+    def _splines(
+        self,
+        design: Callable[[np.ndarray], np.ndarray],
+        target: np.ndarray,
+        seen: np.ndarray,
+        binary: bool,
+        treatment: bool,
+    ) -> Iterator[tuple[np.ndarray, _Spline]]:
+        """Each fold's rows, and the spline that was fitted to the others."""
+        folds = np.unique(self._folds)
+        if binary:
+            for held_out in (self._folds == fold for fold in folds):
+                rows, weights = self._training(seen & ~held_out if (seen & ~held_out).any() else seen, target, binary)
+                yield held_out, _logistic_spline(design(rows), target[rows], weights, treatment)
+            return
+        rows, weights = self._training(seen, target, binary, _MOST_TRAINING_ROWS * len(folds) // max(len(folds) - 1, 1))
+        without = _linear_splines(design(rows), target[rows], weights, self._folds[rows], treatment)
+        yield from ((self._folds == fold, without(fold)) for fold in folds)
+
+    def _training(
+        self, among: np.ndarray, target: np.ndarray, binary: bool, most: int = _MOST_TRAINING_ROWS
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Rows, and weights that sum to their effective number. A long table's sample keeps all of a rare class."""
         classes = [among & (target == 0), among & (target == 1)] if binary else [among]
-        rng, most = np.random.default_rng(0), _MOST_TRAINING_ROWS // len(classes)
+        rng, most = np.random.default_rng(0), most // len(classes)
         groups = [rows for own in classes if len(rows := np.flatnonzero(own))]
         chosen = [np.sort(rng.choice(rows, most, replace=False)) if len(rows) > most else rows for rows in groups]
         stands_for = np.concatenate([np.full(len(c), len(g) / len(c)) for c, g in zip(chosen, groups, strict=True)])
         rows = np.concatenate(chosen)
         weights = self.weights[rows]
         return rows, self._worth * weights * weights.sum() / (weights @ weights) * stands_for / stands_for.min()
+
+    @cached_property
+    def _binned(self) -> np.ndarray:
+        """Once for all the trees. scikit-learn would take longer over this than over a few trees, in every fit."""
+        binned = np.empty(self._inputs.shape, np.uint8)
+        for at, values in enumerate(self._inputs):
+            some = values[:: 1 + len(values) // _MOST_TRAINING_ROWS]
+            if len(edges := np.unique(some)[:-1]) >= _BINS:
+                edges = np.quantile(some, np.arange(1, _BINS) / _BINS, method="lower")
+            binned[at] = np.searchsorted(edges, values)
+        return binned
 
     def _boosted(self, target: np.ndarray, linear: np.ndarray, seen: np.ndarray, binary: bool) -> np.ndarray | float:
         """What trees add to the linear predictor: one Newton step, taken only if it helps on held-out rows."""
@@ -210,11 +282,11 @@ class CrossFit:
         def trees(among: np.ndarray, onto: np.ndarray, **options: object) -> np.ndarray:
             rows, weights = self._training(seen & among, target, binary)
             booster = HistGradientBoostingRegressor(
-                max_leaf_nodes=8, l2_regularization=10, max_bins=63, random_state=0, **options
+                max_leaf_nodes=8, l2_regularization=10, max_bins=_BINS, random_state=0, **options
             )
             weights = weights * spread[rows]
-            booster.fit(self._inputs[:, rows].T, left[rows], None if np.ptp(weights) == 0 else weights)
-            return np.asarray(booster.predict(self._inputs[:, onto].T))
+            booster.fit(self._binned[:, rows].T, left[rows], None if np.ptp(weights) == 0 else weights)
+            return np.asarray(booster.predict(self._binned[:, onto].T))
 
         rows, weights = self._training(seen & ~halves, target, binary)
         step = trees(halves, rows, max_iter=10, early_stopping=False)

@@ -34,6 +34,12 @@ class PartiallyLinear(Estimator):
     def total(self, among: np.ndarray) -> Estimate:
         if self._contrast is not None:
             return self.curve(among).weighted(self._contrast)
+        return self._slope(among)
+
+    def line(self, among: np.ndarray) -> Estimate | None:
+        return None if self._contrast is None else self._slope(among).scaled(self._contrast @ self._settings)
+
+    def _slope(self, among: np.ndarray) -> Estimate:
         return self.slopes(self.cause_residuals[None], self.unexplained, among).weighted(np.ones(1))
 
     def curve(self, among: np.ndarray) -> Estimate:
