@@ -78,7 +78,9 @@ def fit(
         graph: Anything that `evaluate` takes, such as a list of (cause, effect) pairs, a networkx graph or a file.
         hidden: Nodes of the graph that were not measured.
         target: Show only this column's causes and effects, direct or not. The model stays whole.
-        seed: Seed of training, of the search for hidden causes and of resampling (default 0).
+        seed: Seed of training, the search for hidden causes, resampling, and the draws for censored cells, for shares
+            and for gaps under a given graph (default 0). The search over orders does not follow it, nor do the draws
+            for gaps in learning.
         mechanism: linear is faster, and fits straight lines only.
         ignore: Leave out a column, or a pattern such as 'rna_*'.
         categorical: Treat numbers as the codes of levels.
@@ -171,7 +173,9 @@ def learn(
         data: A DataFrame, an array (rows × columns, or rows × nodes × features) or a path. A list of paths or a dict
             of DataFrames is domains if they share most columns, and modalities if they share none but `id`.
         target: Show only this column's causes and effects, direct or not. The model stays whole.
-        seed: Seed of training, of the search for hidden causes and of resampling (default 0).
+        seed: Seed of training, the search for hidden causes, resampling, and the draws for censored cells, for shares
+            and for gaps under a given graph (default 0). The search over orders does not follow it, nor do the draws
+            for gaps in learning.
         method: dag-gnn (default), dag-gnn-2019, notears or notears-mlp.
         mechanism: linear is faster, and fits straight lines only.
         hidden: Look for hidden causes and noisy readings (default), do not, or fit this many hidden causes.

@@ -62,8 +62,9 @@ class Settings:
     target: str | None = _option(
         "COL", "Show only this column's causes and effects, direct or not. The model stays whole.", kind=object)
     seed: int = _option(
-        "N", "Seed of training, of the search for hidden causes and of resampling (default 0).", default=0, kind=int,
-        within=(0, 2**32 - 1))
+        "N", "Seed of training, the search for hidden causes, resampling, and the draws for censored cells, for shares "
+        "and for gaps under a given graph (default 0). The search over orders does not follow it, nor do the draws for "
+        "gaps in learning.", default=0, kind=int, within=(0, 2**32 - 1))
 
     method: str = _option(
         "NAME", "dag-gnn (default), dag-gnn-2019, notears or notears-mlp.", METHOD, default=DEFAULT_METHOD,

@@ -82,6 +82,6 @@ OtherRows = Annotated[
 ]
 FromDomain = Annotated[str | None, option(metavar="DOMAIN", help="The domain of every row, if no column names it.")]
 Level = Annotated[float, option(metavar="SHARE", help="The level of every interval. Default 0.9.")]
-Seed = Annotated[int, _flag_of("seed")]
+Seed = Annotated[int, option(metavar="N", help="Seed of the random draws (default 0).")]
 Quiet = Annotated[bool, option("--quiet", "-q", help="No progress and no summary; warnings still appear.")]
 AsJson = Annotated[bool, option("--json", help="Print JSON.")]
