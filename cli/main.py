@@ -7,6 +7,7 @@ import io
 import os
 import sys
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any
@@ -15,6 +16,7 @@ import typer
 from typer.core import TyperCommand
 
 from causalvae._errors import InputError
+from causalvae._lazy import defer
 
 # Each is a function of that name in the module of that name, next to an EXAMPLES text.
 COMMANDS = [
@@ -42,7 +44,12 @@ causalvae effect result.json pka akt
 """
 
 
-class GroupedHelp(TyperCommand):
+class Command(TyperCommand):
+    def invoke(self, ctx: Any) -> Any:
+        for unused in ("numpy.f2py", "numpy.testing"):  # scipy imports all of numpy, and these take a tenth of a second
+            defer(unused)
+        return super().invoke(ctx)
+
     def format_options(self, ctx: Any, formatter: Any) -> None:
         groups = defaultdict(list)
         for parameter in self.get_params(ctx):
@@ -85,7 +92,7 @@ def _overview(
     """Learn a causal graph from a table, or test your own. Then estimate effects and explain changes."""
 
 
-def build_app() -> typer.Typer:
+def build_app(commands: Sequence[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         name="causalvae",
         add_completion=False,
@@ -95,18 +102,19 @@ def build_app() -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
     )
     app.callback(epilog=epilog(EXAMPLES))(_overview)
-    for name in COMMANDS:
+    for name in commands:
         module = import_module(f"causalvae.cli.{name}")
         command = getattr(module, name)
         summary = inspect.cleandoc(command.__doc__).split("\n\n")[0]  # given whole, it is wrapped and not cut short
-        app.command(name, cls=GroupedHelp, epilog=epilog(module.EXAMPLES), short_help=summary)(command)
+        app.command(name, cls=Command, epilog=epilog(module.EXAMPLES), short_help=summary)(command)
     return app
 
 
 def run(arguments: list[str]) -> int:
     """Run one command and return its exit status."""
+    named = [name for name in arguments[:1] if name in COMMANDS]
     try:
-        build_app()(arguments, prog_name="causalvae")
+        build_app(named or COMMANDS)(arguments, prog_name="causalvae")
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         return BAD_INPUT

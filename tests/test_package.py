@@ -109,4 +109,6 @@ def test_help_loads_no_numerical_library():
 def test_learning_an_edge_list_loads_no_slow_library_that_it_does_not_need(tmp_path):
     cv.simulate(nodes=3, rows=100, edges_per_node=1).data.to_csv(tmp_path / "data.csv", index=False)
     unneeded = {"cdt", "jinja2", "matplotlib", "networkx", "scipy.stats", "sklearn", "torch._dynamo"}
+    unneeded |= {"numpy.f2py.f2py2e", "numba.np.arraymath"}  # the second comes with numba's compiler
+    cv.learn(tmp_path / "data.csv")  # so that the search has been compiled
     assert not unneeded & modules_loaded_by("learn", "data.csv", "-o", "e.csv", folder=tmp_path)
