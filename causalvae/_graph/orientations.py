@@ -32,7 +32,7 @@ class Orientations:
 
 
 def draw_orientations(
-    dag: np.ndarray, log_odds: np.ndarray, equivalent: np.ndarray, collider_cost: float, hurried: bool = False
+    dag: np.ndarray, log_odds: np.ndarray, equivalent: np.ndarray, collider_cost: float
 ) -> Orientations:
     """An acyclic graph with the links of `dag` weighs the product of the odds of those edges that it keeps.
 
@@ -41,7 +41,7 @@ def draw_orientations(
     """
     edges = edge_list(dag)
     free = np.flatnonzero(log_odds < _SETTLED).tolist()
-    sweeps = 1 if hurried else int(np.clip(_UPDATES // max(len(free), 1), *_SWEEPS))
+    sweeps = int(np.clip(_UPDATES // max(len(free), 1), *_SWEEPS))
     equivalent = equivalent | equivalent.T
     chain, rng = _Chain(dag, equivalent, collider_cost), np.random.default_rng(0)
     kept, history, odds = np.zeros(len(free)), np.zeros((sweeps, len(edges)), bool), log_odds.tolist()

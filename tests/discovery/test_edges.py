@@ -129,6 +129,11 @@ def test_a_time_limit_returns_the_graph_so_far_and_says_so(chain):
     assert any("time limit" in note for note in result.notes)
 
 
+def test_a_wide_run_that_is_stopped_at_once_is_not_sure_of_its_arrows():
+    edges = cv.learn(cv.simulate(nodes=550, rows=300).data, time_limit=1e-9).edges
+    assert len(edges) > 500 and edges["p_arrow"].max() < 0.85 and (edges["oriented_by"] == "none").all()
+
+
 @both_mechanisms
 def test_cuda_is_refused_without_a_gpu(chain, mechanism, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)

@@ -14,6 +14,7 @@ from causalvae._discovery.directions.cues import Cues
 from causalvae._discovery.directions.model_odds import model_odds, rough_odds
 from causalvae._discovery.state import State
 from causalvae._graph.dags import dag_of, edge_ends
+from causalvae._graph.graph import DRAWS
 from causalvae._graph.orientations import Orientations, draw_orientations
 from causalvae._scm.data import Data
 from causalvae._scm.fit import strengths
@@ -110,8 +111,10 @@ class ArrowEvidence:
         ends = edge_ends(dag)
         odds = self.log_odds(*ends) if with_names else self.from_rows(*ends)
         odds[self.is_ruled(*ends) | self.is_loading(*ends)] = np.inf
+        if self.hurried:  # so crude a graph has cycles in the way of most turns, and they are no evidence
+            return Orientations(dag, expit(odds), np.zeros((DRAWS, len(odds)), bool))
         collider_cost = -np.log(1 - (1 - _NO_COLLIDER) * expit(self.trust))
-        return draw_orientations(dag, odds, self.equivalent, collider_cost, self.hurried)
+        return draw_orientations(dag, odds, self.equivalent, collider_cost)
 
 
 def mixed(trusted: np.ndarray, by_model: np.ndarray, by_cues: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from causalvae._discovery.stages.hill_climb import cost, reversals
-from causalvae._graph.dags import Change, Graph, dag_of, parents_of
+from causalvae._graph.dags import Change, Graph, dag_of, edge_ends, parents_of
 from causalvae._graph.equivalence import apply_meek_rules, reversed_within_class, v_structure_edges
 from causalvae._monitor import Monitor
 from causalvae._scm.score import Scorer
@@ -73,7 +73,9 @@ class Orienter:
 
     def _ruled(self, dag: np.ndarray) -> np.ndarray:
         known = self._scorer.data.constraints
-        return dag & (known.required | ~known.allowed.T) & ~self._loadings(dag)
+        ruled, (sources, targets) = np.zeros_like(dag), edge_ends(dag & ~self._loadings(dag))
+        ruled[sources, targets] = known.required[sources, targets] | ~known.allowed[targets, sources]
+        return ruled
 
     def _loadings(self, dag: np.ndarray) -> np.ndarray:
         """The edges from hidden causes to columns. It is the data that called for them."""
