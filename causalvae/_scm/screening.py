@@ -70,9 +70,7 @@ class Screening:
         """The parents' features, their whitening, each `wanted` feature's projection on them, and what that leaves."""
         given = np.concatenate([self._own[parent] for parent in sorted(parents)])
         products = np.concatenate([self._products_of(parent) for parent in sorted(parents)])
-        gram = products.take(given, axis=1).astype(float)
-        gram.flat[:: len(given) + 1] += 1e-4
-        root = inverse_root(gram)
+        root = inverse_root(products.take(given, axis=1), 1e-4)
         projection = root.astype(np.float32) @ products[:, wanted]
         return given, root, projection, self._sizes[wanted] - (projection * projection).sum(axis=0)
 

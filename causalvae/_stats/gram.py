@@ -9,13 +9,28 @@ from scipy.linalg.lapack import dpotrf, dtrtri
 _COLLINEAR = 1e-10  # an eigenvalue of the correlations, relative to the largest
 
 
-def inverse_root(matrix: np.ndarray) -> np.ndarray:
-    """The inverse of the lower Cholesky factor, with a little more on the diagonal if rounding calls for it."""
+def extended_gram(known: np.ndarray, features: np.ndarray) -> np.ndarray:
+    """The Gram matrix of features × rows, in double precision, given that of the leading ones."""
+    old, new = features[: len(known)], features[len(known) :]
+    if not len(old):
+        return np.asarray(new @ new.T, float)
+    gram, across = np.empty((len(features),) * 2), new @ old.T
+    gram[: len(old), : len(old)], gram[: len(old), len(old) :] = known, across.T
+    gram[len(old) :, : len(old)], gram[len(old) :, len(old) :] = across, new @ new.T
+    return gram
+
+
+def inverse_root(matrix: np.ndarray, ridge: np.ndarray | float = 0.0) -> np.ndarray:
+    """The inverse of the lower Cholesky factor, with `ridge` on the diagonal, and more if rounding calls for it."""
     if not len(matrix):  # LAPACK would print a complaint
         return matrix
-    root, failed = dpotrf(matrix, lower=True)
-    for jitter in (1e-6, 1e-4, 1e-2) if failed else ():
-        root, failed = dpotrf(matrix + jitter * (1 + matrix.diagonal().max()) * np.eye(len(matrix)), lower=True)
+    for jitter in (0, 1e-6, 1e-4, 1e-2):
+        root = matrix.astype(float, order="C")
+        diagonal = root.ravel()[:: len(root) + 1]
+        diagonal += ridge
+        if jitter:
+            diagonal += jitter * (1 + diagonal.max())
+        root, failed = dpotrf(root.T, lower=True, overwrite_a=True)  # transposed, LAPACK needs no copy
         if not failed:
             break
     return dtrtri(root, lower=True, overwrite_c=True)[0]

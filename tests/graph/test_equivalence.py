@@ -88,3 +88,11 @@ def test_the_heaviest_dag_is_the_greedy_one_and_keeps_required_edges():
             if not nx.has_path(greedy, b, a):
                 greedy.add_edge(a, b)
         assert np.array_equal(heaviest_dag(weights, required), nx.to_numpy_array(greedy, weight=None) > 0)
+
+
+def test_a_collider_counts_only_if_the_weights_of_its_two_edges_multiply_to_over_one():
+    for dag, rng in random_dags(50):
+        weights, expected = rng.uniform(0.5, 1.5, dag.shape), np.zeros_like(dag)
+        for a, b, c in colliders(dag):
+            expected[[a, b], c] |= weights[a, c] * weights[b, c] > 1
+        assert np.array_equal(v_structure_edges(dag, weights), expected)

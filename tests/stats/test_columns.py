@@ -7,7 +7,15 @@ from causalvae._stats.bases import indicators, linear_spline, orthonormal, quant
 from causalvae._stats.dependence import Blocks, dependence_test
 from causalvae._stats.groups import centred, effective_rows, means_by
 from causalvae._stats.multiple import bonferroni, corrected_z, critical_z
-from causalvae._stats.ranks import mid_ranks, normal_scores, standardised_with_gaps, untied_normal_scores
+from causalvae._stats.ranks import (
+    at_ranks,
+    deviation,
+    distinct_values,
+    mid_ranks,
+    normal_scores,
+    standardised_with_gaps,
+    untied_normal_scores,
+)
 from causalvae._stats.regression import least_squares, with_constant
 
 close = np.testing.assert_allclose
@@ -21,6 +29,15 @@ def test_ranks_and_normal_scores_match_scipy():
     close(mid_ranks(TIED), ranks)
     close(normal_scores(TIED[:, 0]), stats.norm.ppf(ranks[:, 0]))
     close(untied_normal_scores(CODES[:, 0]), stats.norm.ppf((stats.rankdata(CODES[:, 0], "ordinal") - 0.5) / 300))
+
+
+def test_the_quick_statistics_of_a_column_match_numpy():
+    for column in (X[:, 0], TIED[:, 0], CODES[:, 0], np.full(3, np.nan), np.empty(0)):
+        expected = np.unique(column, return_inverse=True, return_counts=True)
+        for found, wanted in zip(distinct_values(column), expected, strict=True):
+            np.testing.assert_array_equal(found, wanted)
+    close(deviation(X[:, 0] + 1e6), X[:, 0].std())
+    close(at_ranks(X[:, 0], np.array([0, 0.31, 1]) * 299), np.quantile(X[:, 0], [0, 0.31, 1]))
 
 
 def test_means_by_group_match_pandas_and_weights_act_as_copies():

@@ -3,7 +3,7 @@ import statsmodels.api as sm
 from scipy import stats
 from sklearn.linear_model import Ridge
 
-from causalvae._stats.gram import inverse_root, partial_r_squared
+from causalvae._stats.gram import extended_gram, inverse_root, partial_r_squared
 from causalvae._stats.regression import least_squares, with_constant
 from causalvae._stats.sandwich import critical_value, effective_freedom, quadratic_form, sandwich
 
@@ -61,3 +61,20 @@ def test_tests_and_intervals_of_a_mean_are_students_and_hotellings():
 def test_one_dominant_row_leaves_little_freedom():
     assert effective_freedom(X[:, 1]) > 150
     assert effective_freedom(np.append(X[:, 1], 1000)) < 3
+
+
+def test_single_columns_a_ridge_and_further_features_need_no_other_formula():
+    rows = np.column_stack([X[:, 1:], Y])
+    gram, whole = rows.T @ rows, sm.OLS(Y, X).fit()
+    squares = whole.tvalues[1:] ** 2
+    close(partial_r_squared(np.cov(rows.T), [1, 1, 1]), squares / (squares + whole.df_resid), rtol=1e-6)
+    ridge = np.arange(4.0)
+    close(inverse_root(gram, ridge), np.linalg.inv(np.linalg.cholesky(gram + np.diag(ridge))), atol=1e-12)
+    for known in range(4):
+        close(extended_gram(gram[:known, :known], rows.T), gram)
+
+
+def test_a_singular_matrix_still_has_an_inverse_root():
+    singular = np.ones((3, 3))
+    root = inverse_root(singular)
+    close(singular @ root.T @ root @ singular, np.ones((3, 3)), atol=1e-4)

@@ -54,7 +54,7 @@ class ColumnOptions:
         constant += left_out.get(CONSTANT.reason, [])
         table = Table(
             tuple(columns),
-            np.ascontiguousarray(values[: len(columns)].T),
+            values[: len(columns)].T,
             notes=(*(f"Left out {listed(own, most=20)}: {why}." for why, own in left_out.items()), *self._idle_codes()),
             left_out=tuple(name for name in frame.columns.tolist() if name not in kept),
             constants=tuple((name, only_value(frame[name], self._missing[name])) for name in constant),

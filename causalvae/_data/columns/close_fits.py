@@ -37,7 +37,7 @@ def ridge_precision(scores: np.ndarray, ridge: float, most: int) -> tuple[np.nda
     """The diagonal of the inverse of `scoresᵀ scores + ridge`, and its rows for the `most` best-explained columns."""
     (rows, width), is_empty = scores.shape, ~scores.any(axis=0)
     if width > rows:  # by Woodbury's identity, with the smaller matrix to invert
-        half = dtrmm(1, inverse_root(scores @ scores.T + ridge * np.eye(rows)), scores, lower=True)
+        half = dtrmm(1, inverse_root(scores @ scores.T, ridge), scores, lower=True)
         diagonal = np.where(is_empty, 1, (1 - np.einsum("rc,rc->c", half, half)) / ridge)
         best = np.argsort(-diagonal, kind="stable")[:most]
         own = ((best[:, None] == np.arange(width)) - half[:, best].T @ half) / ridge

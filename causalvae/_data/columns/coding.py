@@ -35,9 +35,10 @@ class Numbers:
         centre = np.where(gaps.all(axis=0), 0, nan_mean(values))
         scale = np.sqrt(nan_mean((values - centre) ** 2))
         centred, scale = np.where(gaps, 0, values - centre), np.where(scale > 1e-12 * np.abs(centre), scale, 1)
-        standard = centred[~gaps.all(axis=1)] / scale
-        loadings = _components(standard) if len(columns) > 1 else np.ones((1, 1))
-        scores = standard @ loadings.T
+        scores, loadings = centred / scale, np.ones((1, 1))
+        if len(columns) > 1:
+            loadings = _components(scores[~gaps.all(axis=1)])
+            scores = scores @ loadings.T
         lean = (scores * scores * scores).sum(axis=0)
         return cls(tuple(columns), centre, scale, loadings * np.where(lean < -1e-6, -1, 1)[:, None])
 
@@ -52,7 +53,7 @@ class Numbers:
         else:  # a partly seen block is projected from the columns that it has
             weight = self.loadings**2 @ ~np.isnan(standard)
             variables = self.loadings @ np.nan_to_num(standard) / np.where(weight > 0, weight, np.nan)
-        return np.round(variables * _GRID) / _GRID
+        return np.rint(variables * _GRID) / _GRID
 
     def decode(self, variables: np.ndarray, domain: np.ndarray | None = None) -> np.ndarray:
         return variables.T @ self.loadings * self.scale + self.centre

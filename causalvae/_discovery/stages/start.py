@@ -102,7 +102,7 @@ def _curve_evidence(data: Data, sample: Sample, dag: np.ndarray, warped: bool, n
         features = np.vstack(
             [np.ones(data.rows), lines[parent], sample.cosines(data.coding.members[parent][0])[:_COSINES]]
         )
-        root = inverse_root(features @ features.T + 1e-6 * data.rows * np.eye(len(features)))
+        root = inverse_root(features @ features.T, 1e-6 * data.rows)
         orthonormal = (root[2:] @ features).astype(np.float32)
         evidence[parent] = ((orthonormal @ residuals.T) ** 2).sum(axis=0)
     return evidence * data.allowed

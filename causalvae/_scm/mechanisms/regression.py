@@ -7,7 +7,7 @@ import numpy as np
 
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample, cosines, squash
 from causalvae._scm.mechanisms.terms import Function, Term, lines, stands_out
-from causalvae._stats.gram import inverse_root
+from causalvae._stats.gram import extended_gram, inverse_root
 from causalvae._stats.ranks import deviation
 
 _TERM_COST = 6.0
@@ -32,10 +32,11 @@ class Regression:
     def __init__(self, sample: Sample, line: Term, target: np.ndarray) -> None:
         self._sample, self._line, self._rows = sample, line, sample.rows
         self._fixed = np.concatenate([np.ones((1, sample.rows)), line.features(sample)])
-        self._root = inverse_root(self._fixed @ self._fixed.T + 1e-9 * sample.rows * np.eye(len(self._fixed)))
+        self._root = inverse_root(self._fixed @ self._fixed.T, 1e-9 * sample.rows)
         self.linear_weights = self._root.T @ (self._root @ (self._fixed @ target))
         self._linear_residual = self.residual = target - self.linear_weights @ self._fixed
         self._blocks: list[_Block] = []
+        self._gram = np.empty((0, 0))  # of the leading features, as far as an earlier offer has found it
         self.work = 0.0  # about microseconds
         self._weights, self._row_scale, self.complexity = np.zeros(len(self._fixed)), np.float32(1), 0.0
 
@@ -56,7 +57,11 @@ class Regression:
         """Add terms, tune every term's smoothness, and drop those that cost more than they explain."""
         if not terms:
             return
-        self._blocks = [block for block in self._blocks if block.term is not replacing]
+        if replacing in self.terms:
+            at = self.terms.index(replacing)
+            known = self._starts()[at]
+            self._gram = self._gram[:known, :known]
+            del self._blocks[at]
         for term in terms:
             features = term.features(self._sample).astype(np.float32, copy=False)
             root = term.prior_root(len(features))
@@ -69,6 +74,7 @@ class Regression:
 
     def reweigh(self, row_weights: np.ndarray) -> None:
         self._row_scale = np.sqrt(row_weights / row_weights.mean()).astype(np.float32)
+        self._gram = np.empty((0, 0))
         self._select(tunings=1)
 
     def smooth(self, values: np.ndarray) -> np.ndarray:
@@ -88,7 +94,7 @@ class Regression:
         parts = [self._fixed, *(block.features for block in self._blocks), self._linear_residual[None]]
         everything = np.concatenate(parts, dtype=np.float32)
         weighted = everything * self._row_scale if self._row_scale.ndim else everything
-        gram, columns = (weighted @ weighted.T).astype(float), np.arange(len(everything))
+        gram, columns = extended_gram(self._gram, weighted), np.arange(len(everything))
         while True:
             noise, shrinkage = self._solve(gram)
             if not self._blocks:
@@ -102,6 +108,7 @@ class Regression:
                 self._blocks = [block for block, stays in zip(self._blocks, staying, strict=True) if stays]
                 parts = [part for part, stays in zip(parts, [True, *staying, True], strict=True) if stays]
                 gram, columns = gram[kept][:, kept], columns[kept]
+        self._gram = gram[:-1, :-1]
         self._design = everything[:-1] if len(columns) == len(everything) else everything[columns[:-1]]
         self.residual = self._linear_residual - self.apply(self._weights)
         offered = slice(len(self._fixed), None)
@@ -112,7 +119,7 @@ class Regression:
         """Returns the noise variance and each weight's prior precision relative to it."""
         sizes = [len(self._fixed), *(len(block.features) for block in self._blocks)]
         shrinkage = np.array([_JITTER * self._rows, *(block.shrinkage for block in self._blocks)]).repeat(sizes)
-        self._root = inverse_root(gram[:-1, :-1] + np.diag(shrinkage))
+        self._root = inverse_root(gram[:-1, :-1], shrinkage)
         self.work += 290 + len(gram) * (0.03 * len(gram) + 0.0025 * self._rows)
         half = self._root @ gram[-1, :-1]
         self._weights = half @ self._root

@@ -193,7 +193,7 @@ class Sample:
             curves = [self.cosines(variable)[:_PROBE_COSINES]] if curved and not self.variables[variable].levels else []
             block = np.concatenate([self.tame(variable), *curves])
             block -= block.mean(axis=1, keepdims=True)
-            root = inverse_root(block @ block.T + 1e-6 * self.rows * np.eye(len(block)))
+            root = inverse_root(block @ block.T, 1e-6 * self.rows)
             return (root @ block).astype(np.float32)
 
         return self._kept("probes" if curved else "line probes", variable, compute)

@@ -59,7 +59,7 @@ class Term:
     def prior_root(self, size: int) -> np.ndarray:
         """A matrix that turns the features into ones whose weights are alike and independent before any data."""
         if self.kind == "joint":
-            return inverse_root(_bumps(self.geometry, self.geometry.T) + 1e-4 * np.eye(size))
+            return inverse_root(_bumps(self.geometry, self.geometry.T), 1e-4)
         return _fading(self.kind, size)
 
 

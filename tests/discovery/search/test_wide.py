@@ -46,7 +46,7 @@ def test_pausing_within_a_round_changes_nothing():
         memo, walk, sizes = (
             empty_memo(wide, 300_000),
             walk_from(np.arange(NODES)[::-1], 0),
-            np.zeros(wide.gram.shape, int),
+            np.zeros(wide.gram.shape, np.int16),
         )
         kicks, pauses = 5, 0
         while kicks >= 0:
@@ -74,3 +74,20 @@ def test_a_start_with_more_parents_than_a_search_would_reach_is_kept_whole():
         rows=float(rows),
     )
     assert (search(problem, 0, 0, Monitor(), Found.of(star)).dag == star).all()
+
+
+def test_no_single_parent_would_improve_a_family_of_a_wide_graph():
+    """More nodes than a family's filter has bits, so some share one."""
+    wide = problem()
+    found = search(wide, 20, 0, Monitor())
+
+    def score(child, parents):
+        across = wide.gram[parents, child]
+        left = 1 - across @ np.linalg.solve(wide.gram[np.ix_(parents, parents)], across)
+        return wide.rows * np.log(left) + 16 * len(parents)
+
+    for place in range(0, NODES, 7):
+        child = found.order[place]
+        parents = set(np.flatnonzero(found.dag[:, child]))
+        rivals = [score(child, sorted(parents ^ {other})) for other in found.order[:place]]
+        assert min(rivals, default=np.inf) > score(child, sorted(parents)) - 1e-3
