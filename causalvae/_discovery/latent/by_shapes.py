@@ -1,7 +1,7 @@
 """Narrow hidden causes in a table of straight lines whose noise is not normal.
 
 There a hidden cause leaves noises dependent, which the covariances do not show. So does a curve, so the result stands
-only if the covariances call for hidden causes too, and no dependence is left anywhere.
+only if no dependence is left anywhere, and the covariances call for hidden causes too or the graph gets simpler.
 """
 
 from dataclasses import replace
@@ -11,7 +11,6 @@ import numpy as np
 from causalvae._discovery.latent.factors import StructuralEm
 from causalvae._discovery.latent.judge import Evidence
 from causalvae._discovery.latent.search import SUSPECT, HiddenSearch
-from causalvae._discovery.stages.hill_climb import interacts
 from causalvae._discovery.state import State
 from causalvae._graph.dags import Graph, dag_of
 from causalvae._scm.latent.graph import LatentGraph
@@ -21,10 +20,12 @@ from causalvae._scm.score import Scorer
 # In edges. Set on simulations with hidden causes, and on others with a few curves, warps or uneven spreads instead.
 _SURCHARGE = 0.3  # a hidden cause excuses the dependence that chance leaves, too
 _MOST_LEFT = 2.0  # of the dependence of any pair
-_HOPEFUL = 0.5  # by the covariances alone, after a first pass
-_MOST_SUSPECT = 0.3  # of the edges, beyond the few that one hidden cause makes
+_HOPEFUL_SAVING, _HOPEFUL_GAIN = 0.5, 10.0  # after a first pass
+_HOPEFUL_SHARE = 0.3  # of all dependence, that a first pass leaves
+_MOST_SUSPECT = 0.5  # of the edges, beyond the few that one hidden cause makes
 _MOST_KURTOSIS = 20.0  # an exponential noise has 9; gross errors in a column pass for a hidden cause behind it
-_FIRST_WORK, _EXPLORING_WORK = 2e6, 6e6  # about microseconds, for 20 nodes or more
+_FIRST_WORK, _EXPLORING_WORK = 0.7e6, 4e6  # about microseconds, for 20 nodes or more
+_ANNEALING_RUNS = 3
 
 
 def find_by_shapes(state: State) -> tuple[Linearised, LatentGraph, HiddenSearch] | None:
@@ -33,7 +34,7 @@ def find_by_shapes(state: State) -> tuple[Linearised, LatentGraph, HiddenSearch]
     if state.data.given or not any(graph) or not scorer.is_flexible(graph):
         return None
     smooth = _smooth_nodes(graph, scorer)
-    if smooth.mean() < 0.5 or interacts(scorer, graph) or is_bent(curved_pairs(scorer, graph, False), graph):
+    if smooth.mean() < 0.5 or is_bent(curved_pairs(scorer, graph, False), graph):
         return None
     linearised = Linearised(scorer, state.everything, False, np.zeros((len(graph),) * 2, bool))
     score = replace(linearised.score, shapes=linearised.shapes(smooth), surcharge=_SURCHARGE)
@@ -46,13 +47,18 @@ def find_by_shapes(state: State) -> tuple[Linearised, LatentGraph, HiddenSearch]
     def evidence(found: LatentGraph) -> Evidence:
         gain = (min(plain.total, given.total) - found.total) / score.unit
         by_covariances = (plain.normal_total - found.normal_total) / score.unit + _SURCHARGE * len(found.hidden)
-        return Evidence(len(found.hidden) + len(found.noisy), gain, gain, by_covariances, exact=False)
+        saved = max(by_covariances, given.links - found.links)
+        return Evidence(len(found.hidden) + len(found.noisy), gain, gain, saved, exact=False)
 
     search, effort = HiddenSearch(score, seed, monitor), min(len(graph) / 20, 1) ** 2
     search.spend(effort * _FIRST_WORK)
     best = search.first_pass(search.mended(given))
-    if evidence(best).saved < _HOPEFUL:
-        return None
+    for _ in range(_ANNEALING_RUNS):
+        search.spend(effort * _FIRST_WORK)
+        best = min(best, search.first_pass(search.annealed(plain.parents)), key=lambda one: one.total)
+        is_hopeful = evidence(best).saved > _HOPEFUL_SAVING or evidence(best).gain > _HOPEFUL_GAIN
+        if not is_hopeful or best.dependence.sum() > _HOPEFUL_SHARE * given.dependence.sum():
+            return None
     search.spend(effort * _EXPLORING_WORK)
     best = search.explore(best)
     if best.dependence.max() > _MOST_LEFT * score.unit or not evidence(best).convinces:

@@ -8,7 +8,7 @@ import numpy as np
 from causalvae._discovery.latent.by_shapes import find_by_shapes
 from causalvae._discovery.latent.factors import StructuralEm
 from causalvae._discovery.latent.judge import ENOUGH, Judge
-from causalvae._discovery.latent.moves import as_causes, as_usually_told
+from causalvae._discovery.latent.moves import as_causes, as_usually_told, triangles_at_edges
 from causalvae._discovery.latent.search import HiddenSearch
 from causalvae._discovery.latent.starts import Starts, nearly_determined
 from causalvae._discovery.state import State
@@ -18,7 +18,8 @@ from causalvae._scm.latent.hidden import FEWEST_NODES, Linearised, curved_pairs,
 from causalvae._scm.score import Scorer
 
 # About microseconds, for 20 nodes or more.
-_FIRST_WORK, _PROBING_WORK, _EXPLORING_WORK, _WIDE_WORK, _READINGS_WORK = 0.2e6, 0.6e6, 6e6, 3e6, 3e6
+_FIRST_WORK, _PROBING_WORK, _EXPLORING_WORK, _WIDE_WORK, _READINGS_WORK = 0.2e6, 0.6e6, 2.5e6, 3e6, 3e6
+_ANNEALING_WORK, _ANNEALING_RUNS = 0.6e6, 3
 _STARTING_WORK = 60_000  # for each node
 _INEXACT_EFFORT = 0.3  # a long search on a score that does not describe the columns only finds its misfit
 
@@ -102,6 +103,8 @@ def _searched(state: State, judge: Judge, best: LatentGraph) -> tuple[LatentGrap
         start = start if start is judge.plain else search.descend(start, range(len(start.parents)))
         passes.append((search.first_pass(start), search))
     best, search = min(passes, key=lambda one: one[0].total)
+    if not (count or all_noisy or best.score.wide):
+        best = _best_of_fresh_orders(best, search, judge)
     if all_noisy or (not (count or judge.is_promising(best)) and judge.has_a_trace(best)):
         search.spend(effort * _PROBING_WORK)
         best = probed if judge.is_promising(probed := search.wander(best)) else best
@@ -110,6 +113,18 @@ def _searched(state: State, judge: Judge, best: LatentGraph) -> tuple[LatentGrap
         search.spend(effort * (_WIDE_WORK if best.score.wide else _EXPLORING_WORK))
         best = search.explore(best)
     return best, search
+
+
+def _best_of_fresh_orders(best: LatentGraph, search: HiddenSearch, judge: Judge) -> LatentGraph:
+    """One run if the plain graph has a triangle, and more while there is a trace of hidden causes."""
+    for run in range(_ANNEALING_RUNS if judge.suits_lines and triangles_at_edges(judge.plain).any() else 0):
+        if run and not judge.has_a_trace(best):
+            break
+        search.spend(_ANNEALING_WORK)
+        if (found := search.annealed(judge.plain.parents)).hidden:
+            search.spend(_FIRST_WORK)
+            best = min(best, search.first_pass(found), key=lambda graph: graph.total)
+    return best
 
 
 def _keeping_order(given: LatentGraph, scorer: Scorer) -> LatentGraph:

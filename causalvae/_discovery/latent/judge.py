@@ -26,6 +26,7 @@ _COPULA_ERROR = 0.4  # a row; edges beat a true cause that is not normal by up t
 _DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
 _FEW_TRIANGLES, _LONE_GAIN = 2, 0.55  # saving an edge gains 0.9, less what chance lets that edge fit
 _FEW_CATEGORIES = 0.15  # of the columns that hidden causes tie together
+_MOSTLY_COARSE = 0.5  # of all columns
 
 
 class Evidence(NamedTuple):
@@ -60,6 +61,11 @@ class Judge:
     plain: LatentGraph  # and by the linear one
     scorer: Scorer
     bent: bool  # whether curves are the rule
+
+    @property
+    def suits_lines(self) -> bool:
+        """Whether one line of each column describes most of the table."""
+        return not self.bent and self.scorer.data.coarse.mean() < _MOSTLY_COARSE
 
     def evidence(self, found: LatentGraph, accidents: float = 1.0) -> Evidence:
         """The search gives wide causes a discount to get them started. It must not be what wins them a near tie."""

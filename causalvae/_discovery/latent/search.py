@@ -7,6 +7,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from causalvae._discovery.latent.correlated import by_correlated_noises
 from causalvae._discovery.latent.factors import StructuralEm
 from causalvae._discovery.latent.moves import (
     Ban,
@@ -20,7 +21,7 @@ from causalvae._discovery.latent.moves import (
     unconfound,
 )
 from causalvae._discovery.latent.relaxing import relax
-from causalvae._graph.dags import Change, ancestors, dag_of
+from causalvae._graph.dags import Change, Graph, ancestors, dag_of
 from causalvae._monitor import Monitor
 from causalvae._scm.latent.districts import District
 from causalvae._scm.latent.graph import FEWEST_FOR_CAUSES, MOST_KEPT, TIE, LatentGraph, LatentScore
@@ -48,7 +49,7 @@ class HiddenSearch:
         self._owner = np.repeat(np.arange(self._nodes), np.diff([*features.first, len(features.gram)]))
         self._rank = np.arange(len(features.gram)) - np.array(features.first)[self._owner]
         self._offers: dict[District, list[Offer]] = {}
-        self._best_without = np.full((self._nodes,) * 2, np.inf)  # each link, among the graphs that were met
+        self._best_with, self._best_without = np.full((2, self._nodes, self._nodes), np.inf)  # of the graphs met
         self._limit, self._overtime = score.work, _OVERTIME * self._nodes
 
     def spend(self, work: float) -> None:
@@ -62,6 +63,13 @@ class HiddenSearch:
         for kick in traces(graph, self._rng, around):
             graph = graph if self._spent else min(graph, self._kicked(graph, kick), key=_total)
         return graph
+
+    def annealed(self, plain: Graph) -> LatentGraph:
+        """A fresh start, in an order that suits narrow hidden causes."""
+        work = self._limit - self._score.work
+        found = by_correlated_noises(self._score.graph(plain), work, self._rng, self._monitor)
+        self.spend(work)
+        return self._met(self.mended(self.descend(found, range(len(found.parents)))))
 
     def wander(self, graph: LatentGraph) -> LatentGraph:
         """The best graph on a walk of relaxations, each of which may reshape several hidden causes at once."""
@@ -154,12 +162,13 @@ class HiddenSearch:
 
     def _met(self, graph: LatentGraph) -> LatentGraph:
         dag = dag_of(graph.parents)[: self._nodes, : self._nodes]
+        np.minimum(self._best_with, graph.total, out=self._best_with, where=dag | dag.T)
         np.minimum(self._best_without, graph.total, out=self._best_without, where=~(dag | dag.T))
         return graph
 
     def margins(self, graph: LatentGraph) -> np.ndarray:
-        """For each pair of columns, by how many edges `graph` beats the best that was met without their link."""
-        return (self._best_without - graph.total) / self._score.unit
+        """For each pair of columns, by how many edges the best graph that was met with their link beats any without."""
+        return (self._best_without - np.minimum(self._best_with, graph.total)) / self._score.unit
 
     def mended(self, graph: LatentGraph, before: LatentGraph | None = None) -> LatentGraph:
         """A descent cannot tell an edge from a hidden cause, so follow where noises are left dependent."""

@@ -13,7 +13,7 @@ from causalvae._scm.latent.districts import NOISE, READING, District, Family, Fe
 from causalvae._scm.latent.shapes import Shapes
 
 # In edges. A cause of two or three columns has as many free weights as one edge or a triangle, which win a tie.
-_TWO_CHILDREN, _THREE_CHILDREN = 1.1, 3.05
+TWO_CHILDREN, THREE_CHILDREN = 1.1, 3.05
 _WIDE_CHILD = 0.6  # where causes reach most columns, an edge from one costs little more than its weight
 _ONE_READING = 1.3
 _ALL_READINGS, _FURTHER_READING = 3.0, 0.2  # where one instrument is noisy, the rest are likely to be
@@ -65,8 +65,8 @@ class LatentScore:
     def hidden_cost(self, hidden: int, children: int) -> float:
         """Beyond the price of its edges."""
         if children < 3:
-            return self.unit * (self.surcharge + _TWO_CHILDREN - 2 * (_WIDE_CHILD if self._is_wide(hidden) else 1))
-        return self.unit * (self.surcharge + _THREE_CHILDREN - 3)
+            return self.unit * (self.surcharge + TWO_CHILDREN - 2 * (_WIDE_CHILD if self._is_wide(hidden) else 1))
+        return self.unit * (self.surcharge + THREE_CHILDREN - 3)
 
     def _is_wide(self, hidden: int) -> bool:
         return hidden < self.nodes + self.wide

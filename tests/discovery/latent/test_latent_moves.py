@@ -5,8 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from causalvae._discovery.latent.annealing import Moves, anneal
+from causalvae._discovery.latent.correlated import _covering_cliques, _problem, by_correlated_noises
 from causalvae._discovery.latent.factors import StructuralEm
 from causalvae._discovery.latent.moves import mediate, relieve
+from causalvae._discovery.latent.passes import Pass, Scratch
 from causalvae._discovery.latent.readings import with_noisy_readings
 from causalvae._discovery.latent.relaxing import relax
 from causalvae._discovery.latent.search import HiddenSearch
@@ -100,3 +103,53 @@ def test_one_kick_restores_a_trait_and_its_cause(trait, parents, kick):
     after = kick(before)[0]
     assert after.parents == truth.parents and after.total == pytest.approx(truth.total, abs=0.5)
     assert before.total > truth.total + UNIT
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_pass_along_the_true_order_reaches_the_likelihood_of_the_true_covariance(rng):
+    """Chains of correlated noises need every earlier pseudo-variable to be kept up to date."""
+    weights = np.zeros((13, 13))
+    weights[:8, :8] = weights_of(rng, 8, 7)
+    for cause, effects in enumerate(([1, 3], [3, 5], [5, 7], [2, 7], [2, 4]), start=8):
+        weights[cause, effects] = rng.uniform(0.6, 1, 2)
+    problem = _problem(score_of(weights, 8))
+    problem = problem._replace(prices=1e-3 * problem.prices, rebate=0.0, least_price=0.0)
+    own, trial, best = (Pass.along(np.arange(8)) for _ in range(3))
+    tied = np.triu(weights[8:, :8].T @ weights[8:, :8], 1)
+    for node, inputs in enumerate(map(np.flatnonzero, np.vstack([weights[:8, :8], tied]).T)):
+        own.counts[node], own.inputs[node, : len(inputs)] = len(inputs), inputs
+    most = own.counts.sum()
+    anneal(problem, Scratch.of(8), own, trial, best, Moves.drawn(np.full(8, 1 / 8), np.zeros(0), rng))
+    assert own.totals.sum() == pytest.approx(np.linalg.slogdet(problem.gram)[1], abs=1e-4)
+    assert own.counts.sum() <= most
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_annealing_matches_the_true_graph_of_hidden_pairs_whatever_its_own_seed(rng):
+    weights = weights_of(rng, 14, 18, reaches=[2] * 4)
+    score = score_of(weights, 14)
+    plain, truth = best_plain(score), score.graph(parents_of(weights != 0))
+    for own in map(np.random.default_rng, range(3)):
+        found = by_correlated_noises(plain, np.inf, own, Monitor())
+        assert found.total < min(truth.total, plain.total) + UNIT / 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_annealing_obeys_knowledge_that_the_rows_contradict(rng):
+    weights = weights_of(rng, 10, 14, reaches=[2, 3])
+    score, (first, second, *others) = score_of(weights, 10), np.argwhere(weights[:10, :10])
+    required, allowed = score.required.copy(), score.allowed.copy()
+    required[*first[::-1]] = required[*second[::-1]] = True
+    allowed[*first] = allowed[*second] = allowed[*others[0]] = allowed[*others[-1]] = False
+    exposed = np.flatnonzero(weights[11])[0]
+    score = replace(score, required=required, allowed=allowed, may_be_confounded=np.arange(10) != exposed)
+    dag = dag_of(by_correlated_noises(score.graph(parents_of(required)), np.inf, rng, Monitor()).parents)
+    assert is_dag(dag) and dag[:10, :10][required].all() and not dag[:10, :10][~allowed].any()
+    assert dag[:10, :10].sum() > 8 and not dag[10:, exposed].any()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_cliques_cover_exactly_the_correlated_pairs(rng):
+    tied = np.triu(rng.random((9, 9)) < 0.45, 1)
+    cliques = np.array(_covering_cliques(tied | tied.T))
+    assert (np.triu(cliques.T @ cliques, 1) == tied).all() and len(cliques) < tied.sum()
