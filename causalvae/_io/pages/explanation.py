@@ -147,7 +147,8 @@ class Explanation:
         account, remarks = self._account, []
         named = {cause.column for cause in account.causes}
         ordinary = [cause for cause in account.columns if cause.contribution and cause.column not in named]
-        if ordinary := sorted(ordinary, key=lambda cause: -abs(cause.contribution or 0))[:_ORDINARY_SHOWN]:
+        ordinary = sorted(ordinary, key=lambda cause: -abs(cause.contribution or 0))[:_ORDINARY_SHOWN]
+        if ordinary and account.rows == 1:  # with more rows, these are the shares of unlikely graphs
             parts = [f"{cause.column} ({signed(cause.contribution)})" for cause in ordinary]
             remarks.append(f"Of the ordinary noise, most comes from {joined(parts)}.")
         if account.elsewhere:

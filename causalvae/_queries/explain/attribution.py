@@ -265,11 +265,12 @@ def _candidates(blame: Blame, node: int, goal: int | None, instead: list[int], n
     """`instead` are those that the likely graphs blame where they clear this node."""
     names, normal, law = blame.graph.names, blame.normal, blame.law(blame.members[node][0])
     is_far = np.abs(law.doubt(blame.rows.values)).mean(axis=1) > law.noise
+    unweighed = blame.graph.loose[node] & (not normal.record.has_chances)
     others = blame.rivals(node, goal) | {
         "overruled": [sum(pair) - node for pair in blame.overruled if node in pair],
         "following": [effect for cause, effect in blame.added if blame.graph.reaches(node, cause)],
         "far": [normal.node_of[parent] for parent in compress(law.parents, is_far)],
-        "shared": [other for other in blame.changed() if other > node and blame.graph.loose[node, other]],
+        "shared": [other for other in blame.changed() if other > node and unweighed[other]],
     }
     for why in filter(others.get, _DOUBTS):
         notes.append(_DOUBTS[why].format(name=names[node], others=listed([names[other] for other in others[why]])))

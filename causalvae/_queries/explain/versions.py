@@ -1,7 +1,7 @@
 """The blame under each likely graph, and its average over them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from causalvae._queries.explain.shares import NINETY, Known, Movement, Share, sh
 
 _TAIL = 0.05
 _HALVINGS = 60
+_WILD = 3.0  # times the change, left over
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,18 @@ def versions(blame: Blame, goal: int | None, movement: Movement | None) -> list[
         ancestors = [node for node in own.tested if np.isfinite(steps[node])]
         shares = shares_of_change(own, movement, ancestors, notes, known) if movement else {}
         found.append(Version(own, chance, steps, shares, notes))
-    return found
+    return without_the_wild(found, movement) if movement else found
+
+
+def without_the_wild(found: list[Version], movement: Movement) -> list[Version]:
+    """Undoing the changes must bring the target back towards normal. A mechanism that was refitted for a wrong graph,
+    and then taken far outside the data, can send it anywhere, and one such share would swamp the average."""
+
+    def left_over(version: Version) -> float:
+        return movement.change - sum(share.amount for share in version.shares.values())
+
+    kept = [own for own in found if abs(left_over(own)) <= _WILD * (abs(movement.change) + movement.error)] or found
+    return [replace(own, chance=own.chance / sum(other.chance for other in kept)) for own in kept]
 
 
 def chance_of(among: Sequence[Version]) -> float:

@@ -11,8 +11,8 @@ import causalvae as cv
 from causalvae._graph.draws import packed
 from causalvae._graph.graph import DRAWS
 from causalvae._io.view import view_of
-from causalvae._queries.explain.shares import Share
-from causalvae._queries.explain.versions import Version, averaged_share
+from causalvae._queries.explain.shares import Movement, Share
+from causalvae._queries.explain.versions import Version, averaged_share, without_the_wild
 
 SEEDS = range(4)
 
@@ -90,3 +90,11 @@ def test_the_interval_is_that_of_the_mixture(chance, low):
     told = [Version(None, chance, None, {0: Share(10, 1, 0)}, []), Version(None, 1 - chance, None, {}, [])]
     amount, interval = averaged_share(0, told)
     assert (amount, *interval) == pytest.approx((10 * chance, low, 10 + norm.ppf(1 - 0.05 / chance)), abs=1e-3)
+
+
+def test_a_graph_whose_shares_are_far_from_the_change_is_left_out_unless_all_are():
+    told = [
+        Version(None, chance, None, {0: Share(amount, 1, 0)}, []) for chance, amount in ((0.6, 9), (0.2, 0), (0.2, 500))
+    ]
+    assert [own.chance for own in without_the_wild(told, Movement(0, 0, 0, 10, 1))] == pytest.approx([0.75, 0.25])
+    assert len(without_the_wild(told[2:], Movement(0, 0, 0, 10, 1))) == 1
