@@ -86,7 +86,7 @@ STUDIES = {
 }
 
 
-def main(draws="200", word=""):
+def main(draws="100", word=""):
     print("| Study | Design | Coverage | Bias | RMSE | Width | Seconds |\n|---|---|--:|--:|--:|--:|--:|")
     for name, (simulate, learning, asking) in STUDIES.items():
         if word not in name:

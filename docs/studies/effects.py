@@ -58,7 +58,7 @@ def subjects(rng, rows=ROWS, visits=8):
     return pd.DataFrame(columns | {"who": who, "t": t, "y": (1 + 0.3 * own) * t + push + level + skewed(rng, rows)})
 
 
-def coverage(draw, draws=150, learning=(), **asking):
+def coverage(draw, draws=100, learning=(), **asking):
     """The true effect is 1. The graph is learned from a draw of its own, given the order of the columns."""
     first, found = draw(np.random.default_rng(draws)), []
     earlier = [name for name in (*CONFOUNDERS, "z") if name in first]
