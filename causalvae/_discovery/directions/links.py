@@ -1,7 +1,8 @@
 """The chance that two columns are directly linked. docs/studies/chances.py fits and checks the weights.
 
 A search returns one of many near ties. A link that only some ways of pointing its neighbours call for, or only one
-draw of the gaps, is among the first to go in the others.
+draw of the gaps, is among the first to go in the others. And a link that every sample shows may still stand in for a
+hidden cause that was missed, since such a cause links all its effects and their causes.
 """
 
 import numpy as np
@@ -15,16 +16,21 @@ from causalvae._scm.fit import SAMPLE_ROWS, gaussian_draws
 from causalvae._scm.score import Scorer
 
 WEIGHTS = np.array([1.87, 0.8, 0.98])  # log odds, for each of `signs_of_links`
+DIRECT_WEIGHTS = np.array([5.11, -1.58, -0.86, -1.26])  # log odds of being no stand-in, for `signs_of_stand_ins`
+_CLEAR_MISFIT = 25.0  # a χ²
 _DOUBTFUL = 0.5  # the share that is real, however clear: misfit comes back in every sample
 _TIED, _PER_MARGIN = 1.4, 1.5  # log odds, in simulations, of a link against a graph with hidden causes that lacks it
 _LEAST_GAINS = (-2.5, 2.0)  # logs of a gain over an edge's cost; beyond these, a link is no less or more sure
 _DRAWS = 4
 
 
-def link_chances(state: State, refit: Refit, evidence: ArrowEvidence, doubtful: np.ndarray) -> np.ndarray:
-    """For each edge, in the order of `np.argwhere`."""
+def link_chances(
+    state: State, refit: Refit, evidence: ArrowEvidence, doubtful: np.ndarray, misfit: np.ndarray
+) -> np.ndarray:
+    """For each edge, in the order of `np.argwhere`. `misfit` is each node's lack of fit."""
     dag = dag_of(refit.graph)
     chances = expit(signs_of_links(state, refit, evidence) @ WEIGHTS) * np.where(doubtful[dag], _DOUBTFUL, 1)
+    chances *= expit(signs_of_stand_ins(dag, evidence, misfit) @ DIRECT_WEIGHTS)
     if state.margins is not None:
         chances *= expit(_TIED + _PER_MARGIN * np.maximum(state.margins[dag], -1))
     return np.where(state.data.constraints.required[dag], 1, chances)
@@ -39,6 +45,17 @@ def signs_of_links(state: State, refit: Refit, evidence: ArrowEvidence) -> np.nd
         gains = [least_gains(scorer, dag | dag.T)[dag] / scorer.data.rows for scorer in _with_fresh_draws(state)]
         least = np.log(state.everything.rows * np.mean(gains, axis=0) / data.edge_cost(0.0)[dag] + 1e-9)
     return np.column_stack([np.ones(len(clear)), clear, least.clip(*_LEAST_GAINS)])
+
+
+def signs_of_stand_ins(dag: np.ndarray, evidence: ArrowEvidence, misfit: np.ndarray) -> np.ndarray:
+    """For each edge: 1, the log count of the triangles of columns that it is in, the same weighted by the doubt about
+    the model, and the log of the worse lack of fit at its ends."""
+    data, (sources, targets) = evidence.data, np.nonzero(dag)
+    columns = [node for node in range(data.nodes - data.hidden) if node not in data.given]
+    neighbours = (dag | dag.T)[:, columns]
+    triangles = np.log1p((neighbours[sources] & neighbours[targets]).sum(axis=1))
+    worse = np.log1p(np.maximum(misfit[sources], misfit[targets]) / _CLEAR_MISFIT)
+    return np.column_stack([np.ones(len(sources)), triangles, expit(-evidence.trust) * triangles, worse])
 
 
 def least_gains(scorer: Scorer, linked: np.ndarray, among: list[int] | None = None) -> np.ndarray:

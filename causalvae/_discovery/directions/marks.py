@@ -20,9 +20,10 @@ def edge_marks(state: State, refit: Refit) -> dict[str, np.ndarray]:
     """Further fields of the edges, as matrices in the score's order."""
     scorer, graph, dag = state.scorer, refit.graph, dag_of(refit.graph)
     evidence = state.arrows or ArrowEvidence.of(state)
-    doubtful = np.zeros_like(dag)
+    doubtful, misfit = np.zeros_like(dag), np.zeros(len(dag))
     if not state.monitor.should_stop():
-        doubtful = doubtful_edges(scorer, graph, refit.strength, lack_of_fit(scorer, graph))
+        misfit = lack_of_fit(scorer, graph)
+        doubtful = doubtful_edges(scorer, graph, refit.strength, misfit)
     drawn = evidence.orientations(dag)
     labels = _as_matrix(dag, _oriented_by(dag, evidence, drawn.chance), "none")
     hidden = np.arange(len(graph)) >= len(graph) - state.data.hidden
@@ -32,7 +33,7 @@ def edge_marks(state: State, refit: Refit) -> dict[str, np.ndarray]:
         "oriented_by": labels,
         "support": np.array(["clear", "doubtful"], object)[doubtful.astype(np.int8)],
         "confounding": np.array(["possible", "unlikely"], object)[visible.astype(np.int8)],
-        "p_link": _as_matrix(dag, link_chances(state, refit, evidence, doubtful).round(3).tolist()),
+        "p_link": _as_matrix(dag, link_chances(state, refit, evidence, doubtful, misfit).round(3).tolist()),
         "p_arrow": _as_matrix(dag, np.maximum(drawn.chance, 0.5).round(3).tolist()),
         "reversed_in": _as_matrix(dag, [packed(draws) for draws in drawn.reversals.T]),
     }

@@ -13,7 +13,7 @@ from causalvae._discovery.latent.search import HiddenSearch
 from causalvae._discovery.latent.starts import Starts, nearly_determined
 from causalvae._discovery.state import State
 from causalvae._graph.dags import dag_of, reachable
-from causalvae._scm.latent.graph import LatentGraph
+from causalvae._scm.latent.graph import TIE, LatentGraph
 from causalvae._scm.latent.hidden import FEWEST_NODES, Linearised, curved_pairs, is_bent
 from causalvae._scm.score import Scorer
 
@@ -116,14 +116,18 @@ def _searched(state: State, judge: Judge, best: LatentGraph) -> tuple[LatentGrap
 
 
 def _best_of_fresh_orders(best: LatentGraph, search: HiddenSearch, judge: Judge) -> LatentGraph:
-    """One run if the plain graph has a triangle, and more while there is a trace of hidden causes."""
-    for run in range(_ANNEALING_RUNS if judge.suits_lines and triangles_at_edges(judge.plain).any() else 0):
-        if run and not judge.has_a_trace(best):
-            break
+    """One run if the plain graph has a triangle, and more while hidden causes show a trace and the runs disagree."""
+    totals: list[float] = []
+    for _ in range(_ANNEALING_RUNS if judge.suits_lines and triangles_at_edges(judge.plain).any() else 0):
         search.spend(_ANNEALING_WORK)
-        if (found := search.annealed(judge.plain.parents)).hidden:
-            search.spend(_FIRST_WORK)
-            best = min(best, search.first_pass(found), key=lambda graph: graph.total)
+        found = search.annealed(judge.plain.parents)
+        if any(abs(found.total - total) < TIE for total in totals):
+            break
+        totals.append(found.total)
+        search.spend(_FIRST_WORK)
+        best = min(best, search.first_pass(found), key=lambda graph: graph.total) if found.hidden else best
+        if not judge.has_a_trace(best):
+            break
     return best
 
 

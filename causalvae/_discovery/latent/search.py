@@ -62,7 +62,7 @@ class HiddenSearch:
     def first_pass(self, graph: LatentGraph, around: set[int] | None = None) -> LatentGraph:
         for kick in traces(graph, self._rng, around):
             graph = graph if self._spent else min(graph, self._kicked(graph, kick), key=_total)
-        return graph
+        return self._met(graph)
 
     def annealed(self, plain: Graph) -> LatentGraph:
         """A fresh start, in an order that suits narrow hidden causes."""

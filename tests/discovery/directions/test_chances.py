@@ -145,4 +145,15 @@ def test_a_link_that_only_the_direction_of_others_calls_for_is_less_sure(seed):
     edges = cv.learn(pd.DataFrame({"a": a, "b": b, "c": a + b + noise}), before="c").edges
     among_causes = (edges.source != "c").to_numpy()
     assert edges.strength[among_causes].item() > 0.15
-    assert edges.p_link[among_causes].item() < 0.95 < 0.98 < edges.p_link[~among_causes].min()
+    assert edges.p_link[among_causes].item() < 0.95 < 0.97 < edges.p_link[~among_causes].min()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_links_that_stand_in_for_missed_sources_are_not_sure(rng):
+    """Six sensors read three skewed sources that are not modelled. One sensor and a dose act on a response."""
+    sources, noise = rng.exponential(size=(1500, 3)), rng.normal(size=(1500, 9))
+    sensors = pd.DataFrame(sources @ rng.uniform(0.2, 1, (3, 6)) + 0.2 * noise[:, :6], columns=list("abcdef"))
+    table = sensors.assign(dose=noise[:, 7], response=noise[:, 7] + sensors.a + noise[:, 8])
+    edges = cv.learn(table, hidden="off", mechanism="linear").edges
+    is_false = edges.target != "response"
+    assert is_false.sum() >= 8 and edges.p_link[is_false].mean() < 0.9 < 0.93 < edges.p_link[~is_false].min()
