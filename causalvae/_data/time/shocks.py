@@ -13,10 +13,10 @@ from causalvae._data.table import Table
 from causalvae._data.time.added_columns import AddedColumns
 from causalvae._data.time.forecasts import LONGEST_MEMORY, OF_A_FACTOR, Forecasts
 from causalvae._data.time.lags import variance_inflation
-from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, residuals, stepwise
+from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, filled_from, residuals, stepwise
 from causalvae._data.time.timeline import History, features, features_of
 from causalvae._stats.gaps import nan_mean
-from causalvae._stats.regression import least_squares
+from causalvae._stats.regression import least_squares, with_constant
 
 _ROUNDS = 5
 _MOST_INPUTS = 1000  # for time's sake
@@ -140,7 +140,8 @@ class _Terms:
 class _Search:
     def __init__(self, terms: _Terms) -> None:
         self._terms, self._fixed, self._y = terms, np.flatnonzero(~terms.is_optional), terms.y.cells
-        self._cells = np.hstack([terms.x.cells, np.zeros((len(self._y), terms.is_shock.sum()))])
+        inputs = filled_from(np.where(terms.x.seen, terms.x.cells, np.nan), terms.x.cells[:, self._fixed])
+        self._cells = np.hstack([inputs, np.zeros((len(self._y), terms.is_shock.sum()))])
         inflation = variance_inflation(terms.wide.values[:, terms.targets], terms.history).diagonal()
         self._costs = 2 * np.log(len(terms.value_of) * len(terms.targets) / FALSE_ALARMS) * inflation
 
@@ -169,10 +170,18 @@ class _Search:
 
     def _choices(self, offered: np.ndarray) -> list[np.ndarray]:
         """For each target, those of the offered terms that pay for themselves."""
-        x, y = (residuals(part, self._cells[:, self._fixed]) for part in (self._cells[:, offered], self._y))
-        gram, freedom, places = x.T @ x, max(len(x) - len(self._fixed), 1), np.flatnonzero(offered)
-        targets = zip(y.T, self._costs, strict=True)
-        return [places[stepwise(gram, x.T @ own, own @ own, freedom, cost)] for own, cost in targets]
+        choices = self._stepwise(np.ones(len(self._y), bool), np.flatnonzero(offered), np.arange(self._y.shape[1]))
+        for target, chosen in enumerate(choices):
+            if len(chosen) and not (rows := self._shown(target, chosen)).all():  # some may only make up for gaps
+                choices[target] = self._stepwise(rows, chosen, np.array([target]))[0] if rows.any() else chosen[:0]
+        return choices
+
+    def _stepwise(self, rows: np.ndarray, offered: np.ndarray, targets: np.ndarray) -> list[np.ndarray]:
+        fixed = with_constant(self._cells[np.ix_(rows, self._fixed)])
+        x, y = residuals(self._cells[np.ix_(rows, offered)], fixed), residuals(self._y[np.ix_(rows, targets)], fixed)
+        gram, freedom, costs = x.T @ x, max(len(x) - fixed.shape[1], 1), self._costs[targets]
+        lines = zip(y.T, costs, strict=True)
+        return [offered[stepwise(gram, x.T @ own, own @ own, freedom, cost)] for own, cost in lines]
 
     def _shown(self, target: int, chosen: np.ndarray) -> np.ndarray:
         """The rows with no gap in the target or these terms. A filled gap would pass for noise in a reading."""

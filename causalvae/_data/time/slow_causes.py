@@ -12,13 +12,13 @@ import numpy as np
 from causalvae._data.table import Table
 from causalvae._data.time.lags import variance_inflation
 from causalvae._data.time.schedules import calendar_features, scheduled_features
-from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, residuals, stepwise
+from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, filled_from, residuals, stepwise
 from causalvae._data.time.timeline import History
 from causalvae._errors import counted
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._stats.gram import pseudo_inverse
 from causalvae._stats.groups import centred
-from causalvae._stats.ranks import standardised
+from causalvae._stats.ranks import standardised, standardised_with_gaps
 
 _FEWEST_SERIES = 5
 _MOST_PASTS, _ROWS_PER_PAST = 500, 5
@@ -26,6 +26,7 @@ _MOST_SUMS = 3
 _PER_WEIGHT = 3.0  # in twice the log-likelihood; by chance, the best sum gains up to 2 for each weight and slope
 _ROUNDS = 3
 _RIDGE = 0.02  # of a past's variance, since the steps of a slow series are much alike
+_FARTHEST = 6.0  # deviations
 _IN_DOUBT = 0.5  # the share of its chance that a link keeps, as a doubtful one does
 
 
@@ -79,10 +80,11 @@ class _Rival:
         calendar = (own for term, own in calendar_features(table).items() if term in terms)
         domains = np.zeros(len(table.values), np.intp) if table.domain_of_row is None else table.domain_of_row
         cells, beside = (
-            standardised(np.nan_to_num(centred(part, domains)))[:MOST_ROWS]
+            standardised_with_gaps(centred(part, domains)[:MOST_ROWS])
             for part in (table.values[:, [*targets, *pasts]], np.hstack([common, scheduled_features(table), *calendar]))
         )
-        cells = standardised(residuals(cells.clip(-6, 6), beside))
+        beside = np.nan_to_num(beside)
+        cells = standardised(residuals(filled_from(cells.clip(-_FARTHEST, _FARTHEST), beside), beside))
         self._gram, self._rows, self._count = cells.T @ cells, len(cells), len(targets)
         self._inflation = variance_inflation(table.values[:, targets], history).diagonal()
         self._cost = 2 * np.log(len(pasts) * len(targets) / FALSE_ALARMS)

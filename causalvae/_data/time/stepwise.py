@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from causalvae._stats.groups import centred
-from causalvae._stats.regression import least_squares
+from causalvae._stats.regression import least_squares, with_constant
 
 MOST_ROWS = 20_000
 FALSE_ALARMS = 0.05  # the chance that any lag in the whole table seems useful and is not
 _MOST_CHOSEN = 30
+_FILLING_ROUNDS = 3
 
 
 def complete_rows(parts: Sequence[np.ndarray], subjects: np.ndarray | None) -> list[np.ndarray]:
@@ -27,6 +28,14 @@ def carried_forward(values: np.ndarray) -> np.ndarray:
 
 def residuals(target: np.ndarray, inputs: np.ndarray) -> np.ndarray:
     return least_squares(inputs, target).residuals if inputs.size else target
+
+
+def filled_from(values: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """Each gap gets the fit of its column on `inputs`. Under a trend or a season, the mean would be far off."""
+    gaps, filled = np.isnan(values), np.nan_to_num(values)
+    for _ in range(_FILLING_ROUNDS if gaps.any() else 0):
+        filled = np.where(gaps, filled - residuals(filled, with_constant(inputs)), values)
+    return filled
 
 
 def stepwise(gram: np.ndarray, cross: np.ndarray, total: float, rows: int, cost: float) -> list[int]:

@@ -155,8 +155,8 @@ def time_notes(table: Table, graph: CausalGraph) -> list[str]:
     if timeline.forecasts:
         names = [table.columns[at].name for at in sorted(timeline.forecasts.columns) if at != OF_A_FACTOR]
         notes.append(
-            "These are read with noise, or pass on only part of what they received, so their edges also allow for "
-            f"what their past foretold of them: {listed(names, most=12)}."
+            "These seem to be read with noise, or to pass on only part of what they received, so their edges also "
+            f"allow for what their past foretold of them: {listed(names, most=12)}."
         )
     if timeline.walks:
         walks = ((repr(table.columns[at].name), walk.grows) for at, walk in timeline.walks.items())
