@@ -226,9 +226,8 @@ def _refit_category(
 
     def score(option: Parents) -> float:
         if option not in fits:
-            fits[option] = replace(
-                fit_category(sample, family.child, family.inputs(option), linear), residual=np.empty(0)
-            )
+            fit = fit_category(sample, family.child, family.inputs(option), linear)
+            fits[option] = fit._replace(residual=np.empty(0))
         return fits[option].score + sum(family.cost[parent] for parent in option)
 
     score(parents)
