@@ -172,7 +172,7 @@ def judged(part, weights):
     readings = {part.kind: part.evidence} | ({"real, without names": unnamed} if part.kind == "real" else {})
     with patch.object(cues, "WEIGHTS", weights[0]), patch.object(trust, "WEIGHTS", weights[1]):
         for title, evidence in readings.items():
-            chances = evidence.orientations(part.dag).chance
+            chances = marks.calibrated(evidence.orientations(part.dag).chance)
             rows += [
                 (f"p_arrow, {title}", max(p, 1 - p), ok if p >= 0.5 else 1 - ok)
                 for p, ok in zip(chances, part.right, strict=True)

@@ -14,7 +14,6 @@ from causalvae._stats.dependence import Blocks
 
 WEIGHTS = np.array([-2.08, -1.87, 1.24, 0.95])  # log odds of coming first, for each trait
 _WITNESSED = 2.5  # log odds; too rare in the ordered tables to be fitted
-_FAINT = 1.0  # log odds; on tables left out of the fit, weaker cues are right little more than half of the time
 _CLEAR, _UNRELATED, _PLAIN = 3.0, 2.0, 5.0  # standard errors
 _BALANCED = (0.53, 0.6)  # the larger group's share: all of the cue, and none
 
@@ -56,8 +55,7 @@ class Cues:
 
     def log_odds(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         witness = self.witnessed[sources, targets].astype(float) - self.witnessed[targets, sources]
-        odds = self.gaps(sources, targets) @ WEIGHTS + _WITNESSED * witness
-        return np.asarray(odds * np.minimum(np.abs(odds) / _FAINT, 1))
+        return np.asarray(self.gaps(sources, targets) @ WEIGHTS + _WITNESSED * witness)
 
 
 def _witnessed(linked: np.ndarray, z: np.ndarray, rows: int) -> np.ndarray:

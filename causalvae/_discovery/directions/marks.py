@@ -1,6 +1,7 @@
 """What is said of each edge of the final graph: its chances, what directs it, and what could account for it."""
 
 import numpy as np
+from scipy.special import expit, logit
 
 from causalvae._discovery.directions.evidence import SURE, ArrowEvidence
 from causalvae._discovery.directions.links import link_chances
@@ -13,6 +14,7 @@ from causalvae._scm.checks.residuals import doubtful_edges, lack_of_fit
 
 _OWN_ODDS = 1.1  # the least that the rows must say for an arrow itself, whatever its neighbours suggest
 _MOVED = 0.1  # in chance; by this much names must raise an arrow that they do not touch, to be credited with it
+_FAINT_ODDS = 1.4  # log odds; on tables left out of the fit, arrows under this are right less often than they claim
 _VISIBLE = 20.0  # a χ², about what an edge costs: a witness must be able to show a hidden cause that clearly
 
 
@@ -34,9 +36,15 @@ def edge_marks(state: State, refit: Refit) -> dict[str, np.ndarray]:
         "support": np.array(["clear", "doubtful"], object)[doubtful.astype(np.int8)],
         "confounding": np.array(["possible", "unlikely"], object)[visible.astype(np.int8)],
         "p_link": _as_matrix(dag, link_chances(state, refit, evidence, doubtful, misfit).round(3).tolist()),
-        "p_arrow": _as_matrix(dag, np.maximum(drawn.chance, 0.5).round(3).tolist()),
+        "p_arrow": _as_matrix(dag, calibrated(np.maximum(drawn.chance, 0.5)).round(3).tolist()),
         "reversed_in": _as_matrix(dag, [packed(draws) for draws in drawn.reversals.T]),
     }
+
+
+def calibrated(chance: np.ndarray) -> np.ndarray:
+    """Chances of arrows, with those near a half drawn nearer. Their order is kept."""
+    odds = logit(chance.clip(0, 1))
+    return np.asarray(expit(odds * np.minimum(np.abs(odds) / _FAINT_ODDS, 1)))
 
 
 def _oriented_by(dag: np.ndarray, evidence: ArrowEvidence, chance: np.ndarray) -> list[str]:

@@ -1,7 +1,7 @@
 """Narrow hidden causes in a table of straight lines whose noise is not normal.
 
 There a hidden cause leaves noises dependent, which the covariances do not show. So does a curve, so the result stands
-only if no dependence is left anywhere, and the covariances call for hidden causes too or the graph gets simpler.
+only if the covariances call for hidden causes too, and no dependence is left anywhere.
 """
 
 from dataclasses import replace
@@ -20,7 +20,7 @@ from causalvae._scm.score import Scorer
 # In edges. Set on simulations with hidden causes, and on others with a few curves, warps or uneven spreads instead.
 _SURCHARGE = 0.3  # a hidden cause excuses the dependence that chance leaves, too
 _MOST_LEFT = 2.0  # of the dependence of any pair
-_HOPEFUL_SAVING, _HOPEFUL_GAIN = 0.5, 10.0  # after a first pass
+_HOPEFUL_SAVING, _HOPEFUL_GAIN = 0.5, 10.0  # after a first pass: by the covariances alone, or in all
 _HOPEFUL_SHARE = 0.3  # of all dependence, that a first pass leaves
 _MOST_SUSPECT = 0.5  # of the edges, beyond the few that one hidden cause makes
 _MOST_KURTOSIS = 20.0  # an exponential noise has 9; gross errors in a column pass for a hidden cause behind it
@@ -47,8 +47,7 @@ def find_by_shapes(state: State) -> tuple[Linearised, LatentGraph, HiddenSearch]
     def evidence(found: LatentGraph) -> Evidence:
         gain = (min(plain.total, given.total) - found.total) / score.unit
         by_covariances = (plain.normal_total - found.normal_total) / score.unit + _SURCHARGE * len(found.hidden)
-        saved = max(by_covariances, given.links - found.links)
-        return Evidence(len(found.hidden) + len(found.noisy), gain, gain, saved, exact=False)
+        return Evidence(len(found.hidden) + len(found.noisy), gain, gain, by_covariances, exact=False)
 
     search, effort = HiddenSearch(score, seed, monitor), min(len(graph) / 20, 1) ** 2
     search.spend(effort * _FIRST_WORK)
