@@ -112,8 +112,10 @@ class Rows:
 
     def folds(self, count: int, seed: int) -> np.ndarray:
         """Each row's fold. A unit's rows stay together, and units are dealt by what they hold, not by their place."""
-        rng, values = np.random.default_rng(seed), np.nan_to_num(self._table.values)
-        contents = np.bincount(self.units, values @ rng.standard_normal(values.shape[1]))
+        table, rng = self._table, np.random.default_rng(seed)
+        shown = [at for at, own in enumerate(table.columns) if not (own.added or np.isnan(table.values[:, at]).all())]
+        cells = Table(tuple(table.columns[at] for at in shown), table.values[:, shown])
+        contents = np.bincount(self.units, rng.random(self._count)[shuffled_rows(Rows(cells).encoded).argsort()])
         return (rng.permutation(self.effective) % count)[contents.argsort(kind="stable").argsort()][self.units]
 
     def _sorted(self) -> np.ndarray:

@@ -28,9 +28,7 @@ _TERMS = {
 }
 _MONTHLY_TERMS = {"time of year": (YEAR, 12), "month": (YEAR, 12), "quarter": (YEAR, 2)}
 Feature = tuple[int, int]  # a column of the model, and the level whose indicator this is, or −1 for a number
-Weights = dict[
-    tuple[Feature, int], float
-]  # by how much a cell moves with a feature of the user's, so many steps before
+Weights = dict[tuple[Feature, int], float]  # how a cell moves with a feature of the user's, so many steps before
 
 
 @dataclass(frozen=True)

@@ -295,3 +295,10 @@ def test_learn_notes_a_column_like_sampling_weights(name, spread, noted):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.normal(size=200), name: rng.lognormal(4, spread, 200)})
     assert sum("--weights" in note for note in load_table(table, Settings()).notes) == noted
+
+
+def test_an_effect_does_not_depend_on_the_order_or_units_of_columns(study, fitted):
+    table, edges = study[0][["age", "sex", "drug", "y"]], "age>drug sex>drug age>y sex>y drug>y"
+    other = table.iloc[::-1, ::-1].assign(age=12 * table.age + 400)
+    totals = [fitted(own, edges).effect("drug", "y", data=own).total for own in (table, other)]
+    assert totals[0] == pytest.approx(totals[1], rel=1e-6)
