@@ -32,9 +32,10 @@ class Question(NamedTuple):
 
     def chances(self) -> tuple[np.ndarray, np.ndarray]:
         """The edges that an answer could settle, and the chance that it does."""
-        places = np.array(sorted(self.edges | self.edges_if_no))
-        if_yes, if_no = (np.isin(places, list(own)) for own in (self.edges, self.edges_if_no))
-        return places, np.where(if_yes & if_no, 1.0, np.where(if_yes, self.p_yes, 1 - self.p_yes))
+        chance = dict.fromkeys(self.edges_if_no, 1 - self.p_yes) | dict.fromkeys(self.edges, self.p_yes)
+        chance |= dict.fromkeys(self.edges & self.edges_if_no, 1.0)
+        places = sorted(chance)
+        return np.array(places), np.array([chance[at] for at in places])
 
 
 def questions(record: Record, among: Sequence[Edge], most: int | None = None) -> list[Question]:

@@ -5,7 +5,7 @@ everything is a little related to everything, and links fade out by degrees. doc
 """
 
 import numpy as np
-from scipy.special import chdtrc, chdtri
+from scipy.special import chdtrc, ndtri
 
 from causalvae._graph.dags import Graph, dag_of
 from causalvae._scm.data import NO_TIES, ROUNDED, Data
@@ -70,4 +70,4 @@ def _dependence(data: Data, blocks: dict[int, np.ndarray], among: np.ndarray) ->
     squares, freedom, rows = whitened.chi_squares(whitened)
     pairs &= rows >= _FEWEST_ROWS
     p = chdtrc(np.maximum(freedom, 1), squares / np.broadcast_to(data.caution, among.shape)[own])[pairs]
-    return np.minimum(chdtri(1, p), _MOST_CHI_SQUARE)
+    return np.minimum(ndtri(p / 2) ** 2, _MOST_CHI_SQUARE)
