@@ -117,9 +117,9 @@ class NotearsMlp(_Published):
     """NOTEARS with a small network for each node (Zheng et al. 2020). Its parameters are those of `causalvae.learn`.
 
     Each node has 10 sigmoids, and `W_ij` is the norm of node `j`'s first-layer weights on input `i`.
-    `h = tr e^(W∘W) − m`, with the loop of `Notears`. A solve is 300 Adam steps on batches of 250 rows, since L-BFGS-B
-    cannot stay on a GPU. One solve without the penalties comes first: from a random start they erase a U-shaped curve
-    before it is found. A run that is stopped before that solve ends has no edges.
+    `h = tr e^(W∘W) − m`, with the loop of `Notears`. A solve is 300 Adam steps on batches of 250 rows, since the
+    paper's L-BFGS-B cannot stay on a GPU. One solve without the penalties comes first: from a random start they erase a
+    U-shaped curve before it is found. A run that is stopped before that solve ends has no edges.
     """
 
     _method = "notears-mlp"

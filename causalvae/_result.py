@@ -157,7 +157,11 @@ class Result:
 
     @property
     def figures(self) -> dict[str, float]:
-        """With domains, `a_distance_before` and `a_distance_after` adaptation; with modalities, `impute`'s `vrr`."""
+        """With domains, `a_distance_before` and `a_distance_after` adaptation.
+
+        With modalities, `vrr` is the share of gaps that `impute` grows surer of when one more modality is hidden.
+        `encoder_vrr` is the same for the masked encoder, and `encoder_error` is its error over that of the mechanisms.
+        """
         return dict(self._record.figures)
 
     def narrow(
@@ -336,7 +340,18 @@ class Result:
 
     def save(self, path: str | os.PathLike[str], *, effects: Sequence["Effect"] = ()) -> None:
         """Write the format that the suffix names: .json (the whole result), .csv, .dot, .graphml, .dagitty, .svg,
-        .png, .pdf or .html (a report, with any `effects` at its top)."""
+        .png, .pdf or .html (a report, with any `effects` at its top).
+
+        | Format | What changes |
+        |---|---|
+        | CSV | A name that begins with `=`, `+`, `-` or `@` gets an apostrophe, so that no spreadsheet runs it. |
+        | DOT | `weight` is `slope`. A name with a backslash or a leading `%` may be escaped; `to_networkx` keeps it. |
+        | dagitty | An open edge is `--`, and the target is the outcome. The names `graph` and `node` end in a space. |
+        | GraphML | Control characters are spelled out, as `<U+0007>`. A name with a space fails the strict schema. |
+
+        `evaluate` undoes the changes to names in the first three. Past 600 edges a drawing is force-directed, without
+        frames around modalities. PNG and PDF need a font that covers the names' script.
+        """
         from causalvae._io.formats import save
 
         save(replace(self._view, effects=(*self._view.effects, *effects)), Path(path))

@@ -27,6 +27,7 @@ from causalvae._scm.lines import with_lines
 from causalvae._scm.record import Fit
 from causalvae._scm.summaries import Summaries, keep_resample, spreads_of, summarise
 from causalvae._settings import DEFAULT_METHOD, Settings
+from causalvae._threads import one_blas_thread
 
 if TYPE_CHECKING:
     from causalvae._discovery.bootstrap import Bootstrap
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from causalvae._scm.checks.residuals import Checks
 
 
+@one_blas_thread()
 def run(
     data: Any,
     settings: Settings,

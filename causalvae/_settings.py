@@ -92,9 +92,12 @@ class Settings:
         "TIME=EVENT", "A time to an event, and the column that says whether the event was seen.", COLUMNS, joiner="=")
 
     sep: str | None = _option("S", "The character between cells.", READING)
-    decimal: str | None = _option("C", "The decimal mark: . or ,", READING, choices=(".", ","))
+    decimal: str | None = _option(
+        "C", "The decimal mark, . or , where every number could be read both ways, like 1,234.", READING,
+        choices=(".", ","))
     encoding: str | None = _option("E", "The text encoding, such as cp1252.", READING)
-    skip_rows: int | None = _option("N", "Lines above the header.", READING, kind=int)
+    skip_rows: int | None = _option(
+        "N", "Lines above the header. A title needs this only if it is as wide as the table.", READING, kind=int)
     sheet: str | None = _option("NAME", "The sheet of an Excel file.", READING, kind=object)
 
     before: tuple[str, ...] = _option(

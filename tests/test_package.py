@@ -51,7 +51,7 @@ def test_the_type_stub_is_current():
     assert writer["PATH"].read_text(encoding="utf-8") == writer["stub"](), "Run python tests/write_stub.py"
 
 
-BASE = ["_errors", "_lazy", "_settings", "_monitor", "_torch", "_stats"]
+BASE = ["_errors", "_lazy", "_settings", "_monitor", "_threads", "_torch", "_stats"]
 SEVEN = ["_graph", "_data", "_scm", "_discovery", "_queries", "_io", "_lab"]
 LAYERS = [*BASE, "_graph", "_data", "_classifiers", "dann", "cml", *SEVEN[2:-1], "bundled", "datasets", "_lab"]
 LAYERS += ["_effect", "_result", "_job", "_recording", "_run", "_learn", "_estimators", "cdt", "__init__", "cli"]

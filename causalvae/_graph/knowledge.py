@@ -193,6 +193,12 @@ def _toml_rule(edge: Any, where: str) -> Rule:
 
 
 def _from_tetrad(lines: list[tuple[int, str]], path: str) -> Statements:
+    """Under `addtemporal`, `1* age sex` forbids edges within tier 1, and `1-` lets it act on no later tier but 2.
+
+    `forbiddirect` and `requiredirect` take a cause and an effect on each line, `forbiddengroup` and `requiredgroup` a
+    line of causes and then a line of effects, and `tierstructure` a further order of tiers. Only `//` starts a comment.
+    A name with a space is in double quotes, unless the file starts with `/knowledge comma`.
+    """
     tiered: list[_Line] = []
     forbidden: list[Rule] = []
     required: list[Rule] = []

@@ -168,8 +168,9 @@ def evaluate(estimate: Any, truth: Any) -> Evaluation:
     so two edge lists cannot show a node that neither links, and `fpr` and `nodes` leave it out.
 
     A matrix's rows may be in any order, or unlabelled and in the columns' order. It is read as causal-learn's, with a
-    note, if it holds −1, 1 or 2, and not only 1, in both cells of each linked pair. DOT nodes that are numbered from 0
-    go by their labels. DOT and dagitty text may also be in a .txt.
+    note, if it holds −1, 1 or 2, and not only 1, in both cells of each linked pair; −1 is then a tail, 1 an arrowhead
+    and 2 a circle. Without labels, the nodes are `x0`, `x1`, … or `0`, `1`, … DOT nodes that are numbered from 0 go by
+    their labels. DOT and dagitty text may also be in a .txt.
 
     If both have lags, an edge must have the right one, and `without_lags` holds the figures that ask only for the pair.
     """

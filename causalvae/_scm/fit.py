@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.table import Column, Table, columns_by_node, graph_nodes
@@ -37,20 +36,19 @@ def mechanisms_of(scorer: Scorer, graph: Graph) -> tuple[Mechanism, ...]:
 def fit(graph: CausalGraph, table: Table, linear: bool = False, seed: int = 0, monitor: Monitor | None = None) -> Fit:
     """The model of any graph over the table's nodes. Its edges get weights and strengths, and keep their marks."""
     monitor, rng = monitor or Monitor(), np.random.default_rng(seed)
-    with threadpool_limits(1, "blas"):
-        table, notes = without_strays(table)
-        shown = graph.dag[: len(table.nodes), : len(table.nodes)]
-        everything = Data.of(table, Constraints(shown, shown))
-        data, parents = everything.take(slice(HELD_ROWS)), parents_of(everything.constraints.required)
-        adaptors = Adaptors(data, monitor) if data.domains > 1 else None
-        data = data.read_through(adaptors.aligning(parents)) if adaptors else data
-        scorer = Scorer(data, gaussian_draw(data, rng), linear)
-        scorer = scorer.head(SAMPLE_ROWS) if scorer.head(SAMPLE_ROWS).nonlinear_nodes(parents) else scorer
-        if hidden := [node.name for node in graph.nodes if node.hidden]:
-            parents, scorer, everything = _with_declared(graph, parents, scorer, everything, rng)
-        for _ in range(EM_ROUNDS if data.missing.any() else 0):
-            scorer = redrawn(scorer, parents, rng)
-        found = named(describe(table, scorer, fitted(parents, scorer, everything, monitor), adaptors), hidden)
+    table, notes = without_strays(table)
+    shown = graph.dag[: len(table.nodes), : len(table.nodes)]
+    everything = Data.of(table, Constraints(shown, shown))
+    data, parents = everything.take(slice(HELD_ROWS)), parents_of(everything.constraints.required)
+    adaptors = Adaptors(data, monitor) if data.domains > 1 else None
+    data = data.read_through(adaptors.aligning(parents)) if adaptors else data
+    scorer = Scorer(data, gaussian_draw(data, rng), linear)
+    scorer = scorer.head(SAMPLE_ROWS) if scorer.head(SAMPLE_ROWS).nonlinear_nodes(parents) else scorer
+    if hidden := [node.name for node in graph.nodes if node.hidden]:
+        parents, scorer, everything = _with_declared(graph, parents, scorer, everything, rng)
+    for _ in range(EM_ROUNDS if data.missing.any() else 0):
+        scorer = redrawn(scorer, parents, rng)
+    found = named(describe(table, scorer, fitted(parents, scorer, everything, monitor), adaptors), hidden)
     figures = {(edge.source, edge.target): edge for edge in found.graph.edges}
     pairs = ((edge, figures[edge.source, edge.target]) for edge in graph.edges)
     edges = tuple(replace(edge, weight=own.weight, strength=own.strength) for edge, own in pairs)

@@ -29,8 +29,11 @@ class CmlClassifier(ClassifierMixin, BaseEstimator):
     it is None or left out, and absent from one row if that row of it is all NaN. `weight` scales the ranking loss; 0
     keeps the same chain of subsets without it.
 
-    A modality's DataFrame must have the columns that it had in `fit`, in their order. `learning_rate` falls to zero
-    over the second half of the `steps`.
+    A modality's DataFrame must have the columns that it had in `fit`, in their order. A single NaN in a modality that
+    is present stands for its column's mean.
+
+    Each modality has its own network of `hidden` ReLU units, and the logits of those present are summed. Adam trains
+    them for `steps` batches, and `learning_rate` falls to zero over the second half.
     """
 
     def __init__(

@@ -38,6 +38,15 @@ class DannClassifier(ClassifierMixin, BaseEstimator):
     Columns are standardised on the source, unless nine tenths of its cells are zero, as word counts are; those stay
     sparse. One common factor then brings the input to a size that suits the learning rate. After `fit`, `module_` is
     the torch module.
+
+    A `Pipeline` must transform the target's rows too. One that would not is refused, unless a parallel search inside
+    it hides that.
+
+    ```python
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(MinMaxScaler(), DannClassifier(), transform_input=["X_target"])
+        pipeline.fit(X, y, X_target=X_target)
+    ```
     """
 
     __metadata_request__fit: ClassVar = {"X_target": True}  # so that metadata routing needs no set_fit_request

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
@@ -31,10 +30,9 @@ def without_noise(
     """The table with a draw of each true code, and what turns a fit to that into a fit to the codes as read."""
     if not table.coded or "certainty" in settings.without:
         return table, lambda fit: fit
-    with threadpool_limits(1, "blas"):
-        moments = _Moments.of(table)
-        graphs = moments.search(constraints).run(settings.seed, monitor)
-        drawn = moments.drawn(graphs[0], np.random.default_rng(settings.seed))
+    moments = _Moments.of(table)
+    graphs = moments.search(constraints).run(settings.seed, monitor)
+    drawn = moments.drawn(graphs[0], np.random.default_rng(settings.seed))
 
     def as_read(fit: Fit) -> Fit:
         graph = tempered(fit.graph, graphs, [table.nodes[at] for at in moments.nodes], table.coded)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from causalvae._data.columns.codes import FARTHEST, Codes, code_names
 from causalvae._data.columns.coding import NARROW, Coding, row_numbers
@@ -72,8 +71,7 @@ def learn_codes(table: Table, settings: DagGnnSettings, monitor: Monitor) -> Cod
     }
     if not wide or table.timeline or "codes" in settings.without:
         return Coded(table, table)
-    with threadpool_limits(1, "blas"):
-        return _trained(table, wide, settings, monitor)
+    return _trained(table, wide, settings, monitor)
 
 
 def _trained(table: Table, wide: set[str], settings: DagGnnSettings, monitor: Monitor) -> Coded:

@@ -136,10 +136,11 @@ def train(
     data: Data, sample: Sample, start: np.ndarray, warped: bool, settings: DagGnnSettings, monitor: Monitor
 ) -> Trained:
     monitor.report("Training")
-    trainer, rows = build(data, sample, start, warped, settings)
+    with threads(many=False):
+        trainer, rows = build(data, sample, start, warped, settings)
     with threads(many=trainer.model.layout.source.numel() > _SLOTS_WORTH_THREADS):
         training = trainer.run(monitor)
-    with torch.no_grad():
+    with torch.no_grad(), threads(many=False):
         encoded, model = trainer.elbo(rows[:_READ_OFF_ROWS])[0], trainer.model
         ratio = model.layout.by_nodes(encoded.influence * torch.exp(-2 * model.log_sigma)).cpu().numpy()
         drawn = trainer.filled(rows)[0].cpu().numpy().astype(float)
@@ -172,6 +173,7 @@ def _as_arrays(masked: MaskedEncoder, data: Data, sample: Sample, warped: bool) 
 
 
 @torch.no_grad()
+@threads(many=False)
 def _readings(model: Autoencoder, data: Data, warped: bool) -> tuple[Reading, ...]:
     """The data's readings, each followed by what its adaptor learned.
 

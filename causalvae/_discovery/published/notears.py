@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult, minimize
 from scipy.special import expit
-from threadpoolctl import threadpool_limits
 
 from causalvae._data.table import Table
 from causalvae._discovery.lagrangian import Multipliers, Schedule, augmented_lagrangian
@@ -39,8 +38,7 @@ def learn_notears(table: Table, constraints: Constraints, settings: NotearsSetti
     if settings.loss == "poisson":
         _require((values >= 0) & (values % 1 == 0), values, names, "--loss poisson needs counts")
     try:
-        # The matrices are small, so more BLAS threads only wait on each other.
-        with threadpool_limits(1, "blas"), np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             weights, training = optimise(LOSSES[settings.loss](values), settings.l1, constraints, monitor)
     except FloatingPointError:
         remedy = "Add --standardize." if settings.loss == "l2" else "Use --loss l2 on the logs of the counts."

@@ -10,7 +10,6 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri, ndtri
-from threadpoolctl import threadpool_limits
 
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.table import Table, columns_by_node
@@ -54,17 +53,16 @@ def learn_by_parts(
                 fits[tuple(part)] = learn(table.only(part), known)
         return joined(table, parts, [fits[tuple(part)] for part in parts])
 
-    with threadpool_limits(1, "blas"):  # the matrices are small, and one thread keeps the sums in one order
-        table, notes = without_strays(table)
-        as_one = settings.hidden_count or monitor.should_stop()
-        parts = [np.arange(len(table.nodes))] if as_one else independent_parts(table, constraints, monitor)
-        fit = learn_each(parts)
-        if len(parts) > 1 and fit.model and fit.graph.edges and not monitor.should_stop():
-            rows = table.take(slice(None, None, 1 + len(table.values) // (5 * HELD_ROWS)))
-            residuals = fit.model.residuals(fit.completed(rows).values, rows.domain_of_row)
-            fit = learn_each(rejoined(rows, parts, residuals[:, : len(rows.columns)]))
-        if settings.imputing and fit.model and table.timeline is None and not monitor.should_stop():
-            fit = replace(fit, figures=fit.figures | ranking_violations(table, fit.model))
+    table, notes = without_strays(table)
+    as_one = settings.hidden_count or monitor.should_stop()
+    parts = [np.arange(len(table.nodes))] if as_one else independent_parts(table, constraints, monitor)
+    fit = learn_each(parts)
+    if len(parts) > 1 and fit.model and fit.graph.edges and not monitor.should_stop():
+        rows = table.take(slice(None, None, 1 + len(table.values) // (5 * HELD_ROWS)))
+        residuals = fit.model.residuals(fit.completed(rows).values, rows.domain_of_row)
+        fit = learn_each(rejoined(rows, parts, residuals[:, : len(rows.columns)]))
+    if settings.imputing and fit.model and table.timeline is None and not monitor.should_stop():
+        fit = replace(fit, figures=fit.figures | ranking_violations(table, fit.model))
     if settings.hidden == "auto" and not can_tell(len(table.nodes), len(table.values)):
         few = "columns" if len(table.nodes) < FEWEST_NODES else "rows"
         notes += (f"There are too few {few} to tell hidden causes from edges, so none were looked for.",)

@@ -19,6 +19,7 @@ from causalvae._queries.effects.reporting import to_effect
 from causalvae._queries.effects.rows import UserRows, why_no_rows
 from causalvae._queries.interventions import beyond_the_data
 from causalvae._scm.record import Record
+from causalvae._threads import one_blas_thread
 
 _ALWAYS = ("from_", "to", "level")  # the options that every strategy accepts
 _WITHOUT_ROWS = (*_ALWAYS, "before", "after", "horizon")
@@ -35,6 +36,7 @@ def query_for(record: Record, cause: Any, outcome: Any, options: Options, rows: 
     return Query(record, estimand or Estimand.of(record, cause, outcome, options, rows), options, rows)
 
 
+@one_blas_thread()
 def answer(query: Query) -> Effect:
     query, domain_notes = _in_alike_domains(query)
     identification = strategies.identify(query)

@@ -24,6 +24,7 @@ from causalvae._scm.record import Record
 from causalvae._stats.dependence import dependence_test
 from causalvae._stats.groups import means_by
 from causalvae._stats.multiple import bonferroni
+from causalvae._threads import one_blas_thread
 
 _LIKELY_ENOUGH = 0.25  # the chance of a path to the outcome; a link that may point either way must count
 _FALSE_ALARM = 0.05  # over all columns
@@ -60,6 +61,7 @@ class Ranking:
     notes: list[str]
 
 
+@one_blas_thread()
 def rank_drivers(record: Record, outcome: Any, level: float, rows: UserRows | None) -> Ranking:
     """A driver has a likely path to the outcome, or a clear effect though its edge was too weak to be kept."""
     target, options = outcome_position(outcome, record), Options(level=level)

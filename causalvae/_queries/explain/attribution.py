@@ -23,6 +23,7 @@ from causalvae._queries.explain.versions import Version, averaged_share, chance_
 from causalvae._queries.interventions import model_of, position_of
 from causalvae._scm.checks.mended import with_missing_edges
 from causalvae._scm.record import Record
+from causalvae._threads import one_blas_thread
 
 _MOST_ROWS = 20_000  # that are run through the model; the change itself is of all
 _WORTH_NAMING = 0.2  # the chance that a change began at a column
@@ -75,6 +76,7 @@ class Account:
         return self.change_interval is not None and not self.change_interval[0] <= 0 <= self.change_interval[1]
 
 
+@one_blas_thread()
 def explain(record: Record, data: Any, target: Any, row: int | None, domain: str | None, reading: Reading) -> Account:
     record, caution = _mended(record)
     whole = read_incident(record, frame_of(data, record, reading), domain)

@@ -16,6 +16,7 @@ from causalvae._queries.impute.smoothing import fill_in_time
 from causalvae._queries.new_rows import READING_OPTIONS, domain_of_rows, missing_in, model_table, read_like_learned
 from causalvae._scm.record import Record
 from causalvae._settings import Settings
+from causalvae._threads import one_blas_thread
 
 _CODE = re.compile(r"0[0-9]+|\+[0-9]{7,}|[0-9]{16,}")  # a postcode, a telephone number, or too long for a float
 
@@ -50,6 +51,7 @@ def hidden_scores(record: Record, frame: pd.DataFrame, domain: str | None) -> pd
     return pd.DataFrame(means[:, hidden], index=frame.index, columns=list(record.hidden))
 
 
+@one_blas_thread()
 def _filled(record: Record, frame: pd.DataFrame, domain: str | list[str] | None) -> Filled:
     if record.model is None:
         raise InputError("This result holds no fitted model, so it cannot fill gaps. Learn it again, to the end.")
