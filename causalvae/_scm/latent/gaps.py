@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from causalvae._scm.mechanisms.mechanism import Mechanism
 from causalvae._scm.mechanisms.sample import DOMAIN, Sample, Variable
+from causalvae._stats.gram import inverse_root
 
 _BATCH = 2_000_000  # numbers in one stack of small matrices
 
@@ -53,7 +55,7 @@ class Gaussian:
 
     def fill(self, features: np.ndarray, rng: np.random.Generator | None = None) -> np.ndarray:
         """Each row's gaps at their conditional mean or, with `rng`, at a joint draw."""
-        return Gaps(features).condition(self, rng)[0]
+        return Gaps(features).filled(self, rng)
 
     def under(self, dag: np.ndarray) -> "Gaussian":
         """The nearest distribution in which each feature is a regression on its parents in `dag`."""
@@ -67,26 +69,42 @@ class Gaussian:
 
 
 class Gaps:
-    """Features × rows with NaN in them, grouped by pattern once."""
+    """Features × rows with NaN in them. Rows with gaps are grouped by pattern once, and the others summed up once."""
 
     def __init__(self, features: np.ndarray) -> None:
-        self._features, self._batches = features, list(batches(np.isnan(features)))
+        self._features, self._has_gap = features, np.isnan(features).any(axis=0)
+        self._partial = features[:, self._has_gap]
+        self._batches = list(batches(np.isnan(self._partial))) if self._has_gap.any() else []
+
+    @cached_property
+    def _complete(self) -> Gaussian:
+        return Gaussian.fit(self._features[:, ~self._has_gap])
+
+    def filled(self, gaussian: Gaussian, rng: np.random.Generator | None) -> np.ndarray:
+        filled = self._features.astype(float)
+        filled[:, self._has_gap] = self._conditioned(gaussian.mean, _precision(gaussian)[0], rng)[0]
+        return filled
 
     def expect(self, gaussian: Gaussian) -> tuple[Gaussian, float]:
         """The E-step: the expected statistics of whole rows, and −2 log-likelihood of the seen cells (relative)."""
-        filled, uncertainty, deviance = self.condition(gaussian)
-        whole = Gaussian.fit(filled)
-        return Gaussian(whole.mean, whole.covariance + uncertainty / filled.shape[1]), deviance
+        (precision, log_determinant), rows = _precision(gaussian), len(self._has_gap)
+        filled, squares, deviance = self._conditioned(gaussian.mean, precision)
+        filled -= gaussian.mean[:, None]
+        sums, squares = filled.sum(axis=1), squares + filled @ filled.T
+        if complete := rows - filled.shape[1]:
+            offset = self._complete.mean - gaussian.mean
+            own = complete * (self._complete.covariance + np.outer(offset, offset))
+            sums, squares, deviance = sums + complete * offset, squares + own, deviance + np.vdot(precision, own)
+        whole = Gaussian(gaussian.mean + sums / rows, (squares - np.outer(sums, sums / rows)) / rows)
+        return whole, float(deviance - rows * log_determinant)
 
-    def condition(
-        self, gaussian: Gaussian, rng: np.random.Generator | None = None
+    def _conditioned(
+        self, mean: np.ndarray, precision: np.ndarray, rng: np.random.Generator | None = None
     ) -> tuple[np.ndarray, np.ndarray, float]:
-        """The filled features, the sum over rows of the gaps' conditional covariance, and the deviance."""
-        size = len(gaussian.mean)
-        precision = np.linalg.inv(gaussian.covariance + 1e-6 * np.eye(size))
-        centred = np.nan_to_num(self._features - gaussian.mean[:, None])
+        """The rows with gaps filled, the sum of the gaps' conditional covariances, and their part of the deviance."""
+        size, centred = len(mean), np.nan_to_num(self._partial - mean[:, None])
         pull, uncertainty = precision @ centred, np.zeros(size * size)
-        deviance = np.vdot(centred, pull) - centred.shape[1] * np.linalg.slogdet(precision)[1]
+        deviance = np.vdot(centred, pull)
         for rows, gaps in self._batches:
             covariance = np.linalg.inv(precision[gaps[:, :, None], gaps[:, None, :]])
             root = np.linalg.cholesky(covariance + 1e-9 * np.eye(gaps.shape[1]))
@@ -98,7 +116,13 @@ class Gaps:
             else:
                 pairs = (gaps[:, :, None] * size + gaps[:, None, :]).ravel()
                 uncertainty += rows.shape[1] * np.bincount(pairs, covariance.ravel(), size * size)
-        return centred + gaussian.mean[:, None], uncertainty.reshape(size, size), float(deviance)
+        return centred + mean[:, None], uncertainty.reshape(size, size), float(deviance)
+
+
+def _precision(gaussian: Gaussian) -> tuple[np.ndarray, float]:
+    """With its log-determinant."""
+    root = inverse_root(gaussian.covariance, 1e-6)
+    return root.T @ root, 2 * float(np.log(root.diagonal()).sum())
 
 
 def lines_with_gaps(variables: tuple[Variable, ...], values: np.ndarray, warped: bool = True) -> list[np.ndarray]:
