@@ -23,6 +23,7 @@ _MOST_LEFT = 2.0  # of the dependence of any pair
 _HOPEFUL_SAVING, _HOPEFUL_GAIN = 0.5, 10.0  # after a first pass: by the covariances alone, or in all
 _HOPEFUL_SHARE = 0.3  # of all dependence, that a first pass leaves
 _MOST_SUSPECT = 0.5  # of the edges, beyond the few that one hidden cause makes
+_MOST_TIES = 0.03  # the chance that two rows are equal; coarser rounding leaves dependence of its own
 _MOST_KURTOSIS = 20.0  # an exponential noise has 9; gross errors in a column pass for a hidden cause behind it
 _FIRST_WORK, _EXPLORING_WORK = 0.7e6, 4e6  # about microseconds, for 20 nodes or more
 _ANNEALING_RUNS = 3
@@ -70,4 +71,4 @@ def _smooth_nodes(graph: Graph, scorer: Scorer) -> np.ndarray:
     data = scorer.data
     single = [len(members) == 1 for members in data.coding.members]
     tame = [(scorer.residual(node, parents) ** 4).mean() < _MOST_KURTOSIS for node, parents in enumerate(graph)]
-    return np.asarray(~data.coarse & ~data.ever_intervened & single & tame)
+    return np.asarray((data.ties < _MOST_TIES) & ~data.is_category & ~data.ever_intervened & single & tame)

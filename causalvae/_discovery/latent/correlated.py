@@ -21,11 +21,8 @@ _WORK_BETWEEN_LOOKS = 100_000  # about microseconds
 def by_correlated_noises(plain: LatentGraph, work: float, rng: np.random.Generator, monitor: Monitor) -> LatentGraph:
     """One run of annealing from a graph without hidden causes, of at most `work` microseconds or so."""
     score, order = plain.score, np.array(topological_order(dag_of(plain.parents)))
-    problem, scratch, (own, trial, best) = (
-        _problem(score),
-        Scratch.of(score.nodes),
-        (Pass.along(order) for _ in range(3)),
-    )
+    problem, scratch = _problem(score), Scratch.of(score.nodes)
+    own, trial, best = (Pass.along(order) for _ in range(3))
     for node, parents in enumerate(plain.parents):
         inputs = sorted(parents, key=lambda parent: (not score.required[parent, node], parent))[:MOST_INPUTS]
         own.counts[node], own.inputs[node, : len(inputs)] = len(inputs), inputs
