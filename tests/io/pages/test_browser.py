@@ -290,6 +290,14 @@ def test_on_a_phone_a_tap_shows_the_panel_beside_the_node(page):
         playwright.expect(part).to_be_in_viewport(ratio=0.99)
 
 
+def test_the_edge_table_wraps_its_headings_to_fit_a_narrow_window(browser, tmp_path):
+    data = cv.simulate(nodes=4, rows=200).data.add_prefix("household_")
+    cv.learn(data, mechanism="linear", hidden="off").save(path := tmp_path / "report.html")
+    with browser.new_page(offline=True, viewport={"width": 1100, "height": 850}) as page:
+        page.goto(path.as_uri())
+        assert page.eval_on_selector("#edge-table", "table => table.getBoundingClientRect().right") <= 1100
+
+
 @on_a_phone
 def test_on_a_phone_no_cell_lies_off_the_screen(opened):
     page = opened(cv.load(EXAMPLE))
