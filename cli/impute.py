@@ -47,7 +47,7 @@ def impute(
     from causalvae._io.saved.results import read_record
     from causalvae._queries.impute.fill import impute_files
 
-    from .console import err, plain, write_out
+    from .console import err, plain, print_written, write_out
 
     record = read_record(saved)
     for path in filter(None, (output, uncertainty)):
@@ -68,5 +68,5 @@ def impute(
         added = (
             f" The table lacked {listed(filled.added)}, so every value there is an estimate." if filled.added else ""
         )
-        written = "".join(f" Wrote {path}" for path in (output, uncertainty) if path)
-        err.print(plain(f"Filled {cells}.{added}{written}"))
+        err.print(plain(f"Filled {cells}.{added}"))
+        print_written([path for path in (output, uncertainty) if path])

@@ -40,7 +40,7 @@ def test_the_command_fills_a_file_and_never_replaces_it(result, data, cli):
     data.head(50).assign(b=data.b.where(data.index >= 10)).to_csv("gaps.csv", index=False)
     done = cli("impute", "r.json", "gaps.csv", "-o", "filled.csv", "--uncertainty", "spread.csv")
     filled, spread = pd.read_csv("filled.csv"), pd.read_csv("spread.csv")
-    assert "Filled 10 cells" in done.err
+    assert done.err.splitlines() == ["Filled 10 cells.", "Wrote filled.csv, spread.csv"]
     assert np.abs(filled.b - 2 * filled.a)[:10].max() < 0.4
     assert np.allclose(filled.b[10:], data.b[10:50])
     assert list(spread.b > 0) == [True] * 10 + [False] * 40
