@@ -88,9 +88,9 @@ def fit(
         missing: A value that stands for a gap, in one column or in all. Each is "[COL=]VALUE".
         survival: A time to an event, and the column that says whether the event was seen. Each is "TIME=EVENT".
         sep: The character between cells.
-        decimal: The decimal mark: . or ,
+        decimal: The decimal mark, . or , where every number could be read both ways, like 1,234.
         encoding: The text encoding, such as cp1252.
-        skip_rows: Lines above the header.
+        skip_rows: Lines above the header. A title needs this only if it is as wide as the table.
         sheet: The sheet of an Excel file.
         randomised: Assigned by chance: it has no cause, seen or hidden.
         knowledge: A file of tiers and edges, in TOML or Tetrad's format.
@@ -188,9 +188,9 @@ def learn(
         missing: A value that stands for a gap, in one column or in all. Each is "[COL=]VALUE".
         survival: A time to an event, and the column that says whether the event was seen. Each is "TIME=EVENT".
         sep: The character between cells.
-        decimal: The decimal mark: . or ,
+        decimal: The decimal mark, . or , where every number could be read both ways, like 1,234.
         encoding: The text encoding, such as cp1252.
-        skip_rows: Lines above the header.
+        skip_rows: Lines above the header. A title needs this only if it is as wide as the table.
         sheet: The sheet of an Excel file.
         before: Fixed at the start: no column outside this group acts on it.
         after: Measured at the end: it acts on no column outside this group.

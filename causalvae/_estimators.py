@@ -66,8 +66,8 @@ class DagGnn2019(_Published):
 
     A variational autoencoder whose latent `Z` is the noise of a structural model on `m` nodes. All nodes share one
     encoder and one decoder of 64 ReLUs. `h(A) = tr[(I + α A∘A)^m] − m`. After each solve `λ ← λ + c·h`, and `c ← ηc`
-    unless `h` fell to `γ` times its last value. A solve is 300 Adam steps on batches of 100 rows. The rate starts at
-    0.01, falls to zero within each solve, and shrinks as `c^(−1/4)`.
+    unless `h` fell to `γ` times its last value. A solve is 300 Adam steps on batches of 100 rows, where gCastle's
+    takes 300 passes over the rows. The rate starts at 0.01, falls to zero within each solve, and shrinks as `c^(−1/4)`.
 
     | | `form="paper"` | `form="code"` |
     |---|---|---|

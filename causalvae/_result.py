@@ -157,7 +157,8 @@ class Result:
 
     @property
     def figures(self) -> dict[str, float]:
-        """With domains, `a_distance_before` and `a_distance_after` adaptation.
+        """With domains, `a_distance_before` and `a_distance_after` adaptation. The second is measured on the rows that
+        were fitted, so it reads somewhat low.
 
         With modalities, `vrr` is the share of gaps that `impute` grows surer of when one more modality is hidden.
         `encoder_vrr` is the same for the masked encoder, and `encoder_error` is its error over that of the mechanisms.
@@ -319,6 +320,9 @@ class Result:
 
     def codes(self, frame: pd.DataFrame, *, domain: str | None = None) -> pd.DataFrame:
         """Each row's code for each `node` block, with NaN where the block is absent.
+
+        The code of a block that shares nothing with the rest, or of one in a series, is up to five principal
+        components.
 
         `domain` names the domain of every row, if no column does. One that was not learned from is aligned first.
         """

@@ -14,8 +14,12 @@ causalvae benchmark my-cases my-cases/sites:domain=site -o results
 """
 
 _CASES = (
-    "Simulations (gauss, gp, mlp, mixed, domains, paper-linear, …), bundled data sets (sachs, …) or folders with "
-    "data.csv and truth.csv in or below them. Options follow a colon. Default: gauss gp sachs-baseline."
+    "Simulations, bundled data sets (sachs, …) or folders with data.csv and truth.csv in or below them. Options follow "
+    "a colon. Default: gauss gp sachs-baseline. The simulations are gauss, gauss100, faint, nongauss, skewed, gp, mlp, "
+    "noise, scale-free, dense, few-rows, heavy-tails, outliers, heteroscedastic, gaps, mixed, domains, domains-bent, "
+    "modalities, blocks, blocks-sites, blocks-partial, hidden-few, hidden-wide, hidden-curved, readings, "
+    "questionnaire, series, series-curved, series50, seasonal, walks, panel, clusters, paper-linear, paper-cos, "
+    "paper-sin."
 )
 _METHODS = (
     "dag-gnn (the default), dag-gnn-2019, notears, notears-mlp; with the peers extra also flop, fci, pcmci-plus, "
@@ -43,7 +47,15 @@ def benchmark(
     ] = "shd_half",
     quiet: Quiet = False,
 ) -> None:
-    """Compare methods on cases with a known graph. Run it again to resume, or to add methods or cases."""
+    """Compare methods on cases with a known graph. Run it again to resume, or to add methods or cases.
+
+    Among the peers, flop takes restarts (20) and penalty (2), fci takes alpha (0.05), pcmci-plus takes lags (3) and
+    alpha (0.01), and var-lingam takes lags (3). The others keep their own defaults.
+
+    For any method, prepare=STEP first changes the table. The steps are pool (forget domains and modalities),
+    standardize, ranks (normal scores), standardize-within and ranks-within (in each domain), impute (scikit-learn's
+    IterativeImputer), and components and canonical (one direction of each block).
+    """
     from causalvae._lab.benchmark import PLOT, RESULTS, TABLE, run_benchmark
     from causalvae._run import run
 

@@ -50,7 +50,11 @@ def shift(
     device: Annotated[str | None, option(metavar="auto|cpu|cuda", help="Where torch trains.", panel=_LABELS)] = None,
     **given: Any,
 ) -> None:
-    """Measure how far apart domains are, and carry a label from one to the others."""
+    """Measure how far apart domains are, and carry a label from one to the others.
+
+    In --json, each of the pairs has a_distance, columns, not_compared and chance, under which a distance is no evidence
+    of a shift. With --label, bounds holds Ben-David's bound for each domain.
+    """
     from causalvae._io.files import TABLE_SUFFIXES, check_output, write_table
     from causalvae._queries.distances import load_domains, pair_distances
     from causalvae._queries.transfer import transfer_labels, with_predictions

@@ -37,7 +37,8 @@ def show(
         float | None, option(metavar="X", help="Show only edges at least this strong, from 0 to 1.")
     ] = None,
     min_stability: Annotated[
-        float | None, option(metavar="X", help="Show only edges at least this stable, from 0 to 1.")
+        float | None,
+        option(metavar="X", help="Show only edges at least this stable, from 0 to 1 (default: as given to learn)."),
     ] = None,
     hide_doubtful: Annotated[
         bool, option("--hide-doubtful", help="Hide the edges that misfit could account for.")

@@ -1,4 +1,7 @@
-"""From what the user knows, and what the table cannot show, to `Constraints`."""
+"""From what the user knows, and what the table cannot show, to `Constraints`.
+
+Tiers and forbidden edges may name columns that `--ignore` leaves out. A column inside a block stands for that node.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

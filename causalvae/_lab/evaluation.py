@@ -173,6 +173,10 @@ def evaluate(estimate: Any, truth: Any) -> Evaluation:
     their labels. DOT and dagitty text may also be in a .txt.
 
     If both have lags, an edge must have the right one, and `without_lags` holds the figures that ask only for the pair.
+
+    Names match whatever their capitals. `o->` counts as an arrow and `o-o` as open. Bidirected edges and a column's own
+    past are not scored. A latent node that the other graph lacks is left out, and a directed path through it is an
+    edge.
     """
     figures = _compare_with_lags(read_graph(estimate, "the estimate"), read_graph(truth, "the truth"))
     files = (os.path.abspath(own) for own in (estimate, truth) if isinstance(own, str | os.PathLike))

@@ -13,7 +13,7 @@ import pandas as pd
 
 import causalvae as cv
 
-DRAWS = 10
+DRAWS = 3
 
 
 def encoder_serves(result):

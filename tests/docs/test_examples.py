@@ -10,6 +10,7 @@ import pytest
 import typer
 
 import causalvae as cv
+from causalvae._lab.cases import SIMULATIONS
 from causalvae.cli.main import COMMANDS, build_app
 
 ROOT = Path(__file__).parents[2]
@@ -63,6 +64,11 @@ def test_the_reference_lists_every_command_and_public_name():
     assert set(re.findall(r"^\| `(\w+)` \|", PAGES["commands"], re.MULTILINE)) == set(COMMANDS)
     documented = set(re.findall(r"^::: causalvae\.(\w+)", PAGES["api"], re.MULTILINE))
     assert documented == {*cv.__all__, "datasets", "dann", "cml", "cdt"}
+
+
+def test_the_help_of_benchmark_lists_every_simulation():
+    cases = typer.main.get_command(build_app()).commands["benchmark"].params[0]
+    assert set(re.findall(r"[\w-]+", cases.help.partition("The simulations are")[2])) == set(SIMULATIONS)
 
 
 def test_the_readme_links_every_page():
