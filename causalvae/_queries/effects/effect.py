@@ -209,5 +209,5 @@ def signed(value: Any) -> str:
 
 def spelled(value: Amount | str | None) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{level} {chance:.1%}" for level, chance in value.items())
+        return ", ".join(f"{level} ({chance:.1%})" for level, chance in value.items())
     return f"{value:.5g}" if isinstance(value, float) else str(value)

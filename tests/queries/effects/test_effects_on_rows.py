@@ -1,6 +1,7 @@
 """`effect` with data: against closed forms, statsmodels and known truths."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -302,3 +303,7 @@ def test_an_effect_does_not_depend_on_the_order_or_units_of_columns(study, fitte
     other = table.iloc[::-1, ::-1].assign(age=12 * table.age + 400)
     totals = [fitted(own, edges).effect("drug", "y", data=own).total for own in (table, other)]
     assert totals[0] == pytest.approx(totals[1], rel=1e-6)
+
+
+def test_levels_that_are_numbers_stand_apart_from_their_chances(study):
+    assert re.search(r"at f: 0 \([\d.]+%\), 1 \([\d.]+%\)", str(study[1].effect("sex", "drug")))
