@@ -28,13 +28,14 @@ class _Start(NamedTuple):
     linearised: Linearised
     judge: Judge
     graph: LatentGraph
+    runners_up: list[LatentGraph]
 
 
 def with_hidden_causes(state: State, only_wide: bool) -> State:
     """The state's graph is the best without them. With `only_wide`, the search ends unless its start convinces."""
     if (start := _start(state)) is None:
         return state
-    linearised, judge, best = start
+    linearised, judge, best, runners_up = start
     count, is_clear = state.settings.hidden_count, judge.evidence(best).exceeds(ENOUGH)
     if only_wide and not is_clear:
         return state
@@ -43,7 +44,7 @@ def with_hidden_causes(state: State, only_wide: bool) -> State:
     is_broad = count or only_wide or best.score.wide or len(best.noisy) >= FEWEST_NODES
     if not is_broad and (by_shapes := find_by_shapes(state)):
         return _completed(state, *by_shapes, np.zeros((len(state.graph),) * 2, bool))
-    rival, search = _searched(state, judge, best)
+    rival, search = min((_searched(state, judge, own) for own in (best, *runners_up)), key=lambda one: one[0].total)
     best = rival if count else judge.where_it_pays(judge.where_shapes_allow(rival, search))
     dag = dag_of(state.graph)
     if count or judge.evidence(best).convinces:
@@ -67,8 +68,8 @@ def _start(state: State) -> _Start | None:
         plain = given = linearised.score.graph(graph)
         if scorer.nonlinear_nodes(graph):
             plain = StructuralEm(linearised.score, seed, monitor).without_hidden(given)
-        best = Starts(plain, state.settings.hidden_count, work, seed, monitor).best(precise)
-        return _Start(linearised, Judge(given, plain, scorer, bent), best)
+        starts = Starts(plain, state.settings.hidden_count, work, seed, monitor)
+        return _Start(linearised, Judge(given, plain, scorer, bent), starts.best(precise), starts.runners_up())
 
     linearised = Linearised(scorer, state.everything, state.warped, curved)
     if linearised.score.may_be_confounded.sum() < 2:

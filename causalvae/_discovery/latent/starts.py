@@ -21,6 +21,7 @@ _CROWDED = 2.25  # edges for each node; under this, the columns' own factors are
 _SMOOTH = 0.5  # of the columns; among coarse ones, a harder search finds mostly the linear score's misfit
 _DOMINANT = 0.04  # the share of all variance that one direction holds; sparse graphs of 1000 columns stay under it
 _MOST_WIDE = 12
+_NEAR_TIE = 2.0  # edges
 _FEWEST_TRAITS, _CLUSTERS_PER_FACTOR = 4, 1.5  # the spectrum counts traits that correlate as one
 _LEAST_COVERAGE = 0.6  # of the columns, for causes to count as wide
 _LEAST_OWN_NOISE = 0.1  # with less beside a hidden cause, that cause may be the column in disguise
@@ -40,7 +41,7 @@ class Starts:
 
     def __init__(self, plain: LatentGraph, count: int | None, work: float, seed: int, monitor: Monitor) -> None:
         self._plain, self._score, self._count, self._seed, self._monitor = plain, plain.score, count, seed, monitor
-        self._work, self._limit, self._best = work, plain.score.work + work, plain
+        self._work, self._limit, self._offers = work, plain.score.work + work, [plain]
         self._columns = int(plain.score.may_be_confounded.sum())
         self._most = min(_MOST_WIDE, self._columns // 3)
 
@@ -66,6 +67,12 @@ class Starts:
             self._renew()
             self._annealed()
         return self._best
+
+    def runners_up(self) -> list[LatentGraph]:
+        """The next best start, if it nearly ties with another number of wide causes. No search undoes one too many."""
+        best, near = self._best, self._best.total + _NEAR_TIE * self._score.unit
+        others = (one for one in self._offers if one.score.wide not in (0, best.score.wide) and one.total < near)
+        return list(others)[:1] if best.score.wide else []
 
     def _ever_more_factors(self) -> int:
         """Until one more gains too little. Returns how many were tried."""
@@ -124,7 +131,11 @@ class Starts:
         return StructuralEm(replace(self._score, wide=wide), self._seed, self._monitor)
 
     def _offer(self, found: LatentGraph) -> None:
-        self._best = min(self._best, found, key=lambda graph: graph.total)
+        self._offers = sorted([*self._offers, found], key=lambda graph: graph.total)
+
+    @property
+    def _best(self) -> LatentGraph:
+        return self._offers[0]
 
     def _renew(self) -> None:
         self._limit = max(self._limit, self._score.work + self._work / 2)

@@ -13,6 +13,7 @@ from causalvae._discovery.latent.passes import Pass, Scratch
 from causalvae._discovery.latent.readings import with_noisy_readings
 from causalvae._discovery.latent.relaxing import relax
 from causalvae._discovery.latent.search import HiddenSearch
+from causalvae._discovery.latent.starts import Starts
 from causalvae._graph.dags import dag_of, is_dag, parents_of
 from causalvae._monitor import Monitor
 from causalvae._scm.latent.districts import Features
@@ -153,3 +154,16 @@ def test_the_cliques_cover_exactly_the_correlated_pairs(rng):
     tied = np.triu(rng.random((9, 9)) < 0.45, 1)
     cliques = np.array(_covering_cliques(tied | tied.T))
     assert (np.triu(cliques.T @ cliques, 1) == tied).all() and len(cliques) < tied.sum()
+
+
+def test_a_start_with_another_number_of_wide_causes_is_searched_too_only_if_it_nearly_ties(rng):
+    weights = weights_of(rng, 8, 4, reaches=[8])
+    score, truth = score_of(weights, 8), parents_of(weights != 0)
+
+    def runners_up(surcharge):
+        starts = Starts(best_plain(score), None, np.inf, 0, Monitor())
+        for wide, more in ((1, 0.0), (1, 0.5), (2, surcharge)):
+            starts._offer(replace(score, wide=wide, surcharge=more).graph(truth))
+        return [start.score.wide for start in starts.runners_up()]
+
+    assert runners_up(1.0) == [2] and runners_up(3.0) == []
