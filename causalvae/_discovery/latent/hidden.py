@@ -52,7 +52,7 @@ def with_hidden_causes(state: State, only_wide: bool) -> State:
         # After a narrow win, an arrow that the plain graph has the other way round is in doubt.
         narrow = judge.plain.total - best.total < 2 * ENOUGH * best.score.unit
         return _completed(state, linearised, best, search, dag.T & narrow)
-    if judge.evidence(rival).exceeds(0):
+    if (evidence := judge.evidence(rival)).exceeds(0) and evidence.mechanisms > 0:  # else the noises' shapes refute it
         state = replace(state, margins=search.margins(judge.plain))
         return state.contesting(dag & ~dag_of(rival.parents)[: len(dag), : len(dag)])
     return state

@@ -97,6 +97,8 @@ class Starts:
         # What the readings gain is no evidence of a hidden cause, so each must be worth keeping by itself.
         score = replace(self._score, surcharge=WORTH_KEEPING)
         noisy = with_noisy_readings(self._plain, score, self._seed, self._monitor)
+        if noisy.is_plain:  # it could win a tie by rounding, and would bring its surcharge to the whole search
+            return
         # One noisy column can pass for a wide cause, and would bar the search that gives that cause all its columns.
         if len(noisy.noisy) >= FEWEST_NODES or not self._best.score.wide:
             self._offer(noisy)

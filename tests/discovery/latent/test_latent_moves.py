@@ -167,3 +167,15 @@ def test_a_start_with_another_number_of_wide_causes_is_searched_too_only_if_it_n
         return [start.score.wide for start in starts.runners_up()]
 
     assert runners_up(1.0) == [2] and runners_up(3.0) == []
+
+
+def test_a_start_without_noisy_readings_does_not_bring_their_surcharge(rng, monkeypatch):
+    plain = best_plain(score_of(weights_of(rng, 8, 16), 8))
+
+    def finding_none(graph, score, *_):
+        found = score.graph(graph.parents)
+        found.total -= 1e-9
+        return found
+
+    monkeypatch.setattr("causalvae._discovery.latent.starts.with_noisy_readings", finding_none)
+    assert Starts(plain, None, np.inf, 0, Monitor()).best(np.zeros(8, bool)).score.surcharge == 0
