@@ -2,8 +2,8 @@
 
 Given the nodes before it, a node is a regression on its parents and on one *pseudo-variable* for each node whose noise
 its own is correlated with: that node's row of the earlier noises' precision matrix, times those noises. Input `k` is
-node `k`, and input `nodes + k` its pseudo-variable. Earlier fits are not revised, so a total is a little above the exact
-score's, and far cheaper.
+node `k`, and input `nodes + k` its pseudo-variable. Earlier fits are not revised, so a total is a little above the
+exact score's, and far cheaper.
 """
 
 from typing import NamedTuple
