@@ -69,10 +69,9 @@ class Starts:
         return self._best
 
     def runners_up(self) -> list[LatentGraph]:
-        """The next best start, if it nearly ties with another number of wide causes. No search undoes one too many."""
+        """The start with one wide cause fewer, if it nearly ties with the best. No search undoes one too many."""
         best, near = self._best, self._best.total + _NEAR_TIE * self._score.unit
-        others = (one for one in self._offers if one.score.wide not in (0, best.score.wide) and one.total < near)
-        return list(others)[:1] if best.score.wide else []
+        return [one for one in self._offers if 0 < one.score.wide == best.score.wide - 1 and one.total < near][:1]
 
     def _ever_more_factors(self) -> int:
         """Until one more gains too little. Returns how many were tried."""

@@ -156,13 +156,13 @@ def test_the_cliques_cover_exactly_the_correlated_pairs(rng):
     assert (np.triu(cliques.T @ cliques, 1) == tied).all() and len(cliques) < tied.sum()
 
 
-def test_a_start_with_another_number_of_wide_causes_is_searched_too_only_if_it_nearly_ties(rng):
+def test_a_start_with_one_wide_cause_fewer_is_searched_too_only_if_it_nearly_ties(rng):
     weights = weights_of(rng, 8, 4, reaches=[8])
     score, truth = score_of(weights, 8), parents_of(weights != 0)
 
     def runners_up(surcharge):
         starts = Starts(best_plain(score), None, np.inf, 0, Monitor())
-        for wide, more in ((1, 0.0), (1, 0.5), (2, surcharge)):
+        for wide, more in ((3, 0.0), (1, 0.5), (2, surcharge)):
             starts._offer(replace(score, wide=wide, surcharge=more).graph(truth))
         return [start.score.wide for start in starts.runners_up()]
 
