@@ -10,14 +10,14 @@ from scipy.special import expit
 
 from causalvae._discovery.directions.evidence import ArrowEvidence, clarity
 from causalvae._discovery.state import State
-from causalvae._graph.dags import dag_of
+from causalvae._graph.dags import dag_of, edge_ends
 from causalvae._scm.all_rows import Refit
+from causalvae._scm.checks.residuals import CLEAR_DEPENDENCE
 from causalvae._scm.fit import SAMPLE_ROWS, gaussian_draws
 from causalvae._scm.score import Scorer
 
 WEIGHTS = np.array([1.87, 0.8, 0.98])  # log odds, for each of `signs_of_links`
 DIRECT_WEIGHTS = np.array([5.11, -1.58, -0.86, -1.26])  # log odds of being no stand-in, for `signs_of_stand_ins`
-_CLEAR_MISFIT = 25.0  # a χ²
 _DOUBTFUL = 0.5  # the share that is real, however clear: misfit comes back in every sample
 _TIED, _PER_MARGIN = 1.4, 1.5  # log odds, in simulations, of a link against a graph with hidden causes that lacks it
 _LEAST_GAINS = (-2.5, 2.0)  # logs of a gain over an edge's cost; beyond these, a link is no less or more sure
@@ -50,11 +50,11 @@ def signs_of_links(state: State, refit: Refit, evidence: ArrowEvidence) -> np.nd
 def signs_of_stand_ins(dag: np.ndarray, evidence: ArrowEvidence, misfit: np.ndarray) -> np.ndarray:
     """For each edge: 1, the log count of the triangles of columns that it is in, the same weighted by the doubt about
     the model, and the log of the worse lack of fit at its ends."""
-    data, (sources, targets) = evidence.data, np.nonzero(dag)
+    data, (sources, targets) = evidence.data, edge_ends(dag)
     columns = [node for node in range(data.nodes - data.hidden) if node not in data.given]
     neighbours = (dag | dag.T)[:, columns]
     triangles = np.log1p((neighbours[sources] & neighbours[targets]).sum(axis=1))
-    worse = np.log1p(np.maximum(misfit[sources], misfit[targets]) / _CLEAR_MISFIT)
+    worse = np.log1p(np.maximum(misfit[sources], misfit[targets]) / CLEAR_DEPENDENCE)
     return np.column_stack([np.ones(len(sources)), triangles, expit(-evidence.trust) * triangles, worse])
 
 

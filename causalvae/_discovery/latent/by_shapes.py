@@ -56,7 +56,8 @@ def find_by_shapes(state: State) -> tuple[Linearised, LatentGraph, HiddenSearch]
     for _ in range(_ANNEALING_RUNS):
         search.spend(effort * _FIRST_WORK)
         best = min(best, search.first_pass(search.annealed(plain.parents)), key=lambda one: one.total)
-        is_hopeful = evidence(best).saved > _HOPEFUL_SAVING or evidence(best).gain > _HOPEFUL_GAIN
+        so_far = evidence(best)
+        is_hopeful = so_far.saved > _HOPEFUL_SAVING or so_far.gain > _HOPEFUL_GAIN
         if not is_hopeful or best.dependence.sum() > _HOPEFUL_SHARE * given.dependence.sum():
             return None
     search.spend(effort * _EXPLORING_WORK)

@@ -25,7 +25,7 @@ MOST_WORK = 1_000_000_000  # rows × columns²
 FEWEST_ROWS = 30
 MOST_FLAGS = 200
 _COSINES = 5
-_CLEAR_DEPENDENCE = 25.0  # chance passes this for one pair in 500
+CLEAR_DEPENDENCE = 25.0  # chance passes this for one pair in 500
 _UNSEEN_MISFIT = 5.0  # under half an edge's cost, so it touches only edges that more rows than the sample's found
 # Set on the Sachs, light-tunnel and SynTReN data, as the largest that leave the simulations' true edges clear.
 _FULL_ROUTE = 1 / 3
@@ -173,7 +173,7 @@ def lack_of_fit(scorer: Scorer, graph: Graph) -> np.ndarray:
             residual = rank_basis(scorer.residual(node, parents)[:1].T, _COSINES)[:, 0]
             products = np.tensordot(rank_basis(sample.values[inputs].T, _COSINES), residual, (0, 0))
             missed[node] = (products**2).sum(axis=(1, 2)).max() / sample.rows - _COSINES**2
-    return np.where(missed > _CLEAR_DEPENDENCE, missed, 0)
+    return np.where(missed > CLEAR_DEPENDENCE, missed, 0)
 
 
 def doubtful_edges(scorer: Scorer, graph: Graph, strength: np.ndarray, misfit: np.ndarray) -> np.ndarray:
