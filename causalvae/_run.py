@@ -10,7 +10,6 @@ from causalvae._data.read.checksum import checksum
 from causalvae._data.read.combine import paths_in
 from causalvae._data.table import Table
 from causalvae._data.time.common_factors import has_wide_cause
-from causalvae._data.time.slow_causes import with_slow_causes
 from causalvae._data.time.unroll import time_notes
 from causalvae._discovery.bootstrap import bootstrap, cluster_at
 from causalvae._discovery.given import Given
@@ -74,9 +73,6 @@ def run(
     if table.timeline:
         table = with_lines(table, fit.graph)
         notes += time_notes(table, fit.graph)
-    if table.timeline and getattr(job.method.settings, "hidden_count", 0) != 0 and not monitor.should_stop():
-        graph, doubts = with_slow_causes(table, fit.graph, job.constraints.required)
-        fit, notes = replace(fit, graph=graph), [*notes, *doubts]
     table, fit, summaries, checks = _described(job, table, fit, verdict, stability, monitor, with_summaries)
     return build_result(
         table,

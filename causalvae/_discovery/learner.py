@@ -1,6 +1,10 @@
 """The default learner: a list of stages over one state. docs/method.md describes them in the same order."""
 
+from dataclasses import replace
+
 from causalvae._data.table import Table
+from causalvae._data.time.factor_errors import with_factor_errors
+from causalvae._data.time.slow_causes import with_slow_causes
 from causalvae._discovery.codes.denoising import without_noise
 from causalvae._discovery.directions.fading_links import fading_links
 from causalvae._discovery.directions.turning import likelier_arrows
@@ -32,6 +36,8 @@ STAGES = (
     Stage("likelier-arrows", likelier_arrows, "Weighing the arrows", after_stop=True),
     Stage("fading-links", fading_links, "Looking for faint edges"),
 )
+# For series, once the parts are joined: each lowers the chances of the links for which a hidden cause could account.
+DOUBTS = {"factor-errors": with_factor_errors, "slow-causes": with_slow_causes}
 
 
 def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettings, monitor: Monitor) -> Fit:
@@ -40,5 +46,11 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
     def learn_part(part: Table, known: Constraints) -> Fit:
         return finish.as_fit(run_stages(STAGES, State.of(part, len(table.nodes), known, settings, monitor)))
 
-    table, as_read = without_noise(table, constraints, settings, monitor)
-    return as_read(learn_by_parts(learn_part, table, constraints, settings, monitor))
+    denoised, as_read = without_noise(table, constraints, settings, monitor)
+    fit = as_read(learn_by_parts(learn_part, denoised, constraints, settings, monitor))
+    is_series = table.step_of_row is not None and table.subject_of_row is None
+    for name, doubted in DOUBTS.items() if is_series and settings.hidden_count != 0 else ():
+        if name not in settings.without and not monitor.should_stop():
+            graph, notes = doubted(table, fit.graph, constraints.required)
+            fit = replace(fit, graph=graph, notes=(*fit.notes, *notes))
+    return fit

@@ -13,6 +13,7 @@ from causalvae._graph.dags import d_connected, edge_ends, is_dag, steps_to
 from causalvae._graph.equivalence import redirected, v_structure_edges
 
 DRAWS = 128
+KEPT_IN_DOUBT = 0.5  # of a link's chance, however clear: whatever could account for it comes back in every sample
 MOST_ORIENTATIONS = 256
 MOST_PATH_STEPS = 50_000
 
@@ -40,6 +41,10 @@ class Edge:
     p_link: float | None = None  # the chance that the two are directly linked
     p_arrow: float | None = None  # the chance that the link points as written, if it is there
     reversed_in: int = 0  # bit k is set if the edge points the other way in the k-th of `DRAWS` likely graphs
+
+    def in_doubt(self) -> "Edge":
+        """With the chance that is left to a link for which something else could account."""
+        return replace(self, p_link=self.p_link and round(KEPT_IN_DOUBT * self.p_link, 3))
 
 
 @dataclass(frozen=True, eq=False)

@@ -297,10 +297,10 @@ def _options_of(name: str) -> tuple[str, ...]:
 def _checked_ablation(ablation: dict[str, Any], spec: str) -> dict[str, Any]:
     if "without" in ablation:
         from causalvae._discovery.codes import step
-        from causalvae._discovery.learner import STAGES
+        from causalvae._discovery.learner import DOUBTS, STAGES
 
         ablation = ablation | {"without": as_tuple(ablation["without"])}
-        names = [*step.ABLATIONS, *(one.name for one in STAGES)]
+        names = [*step.ABLATIONS, *(one.name for one in STAGES), *DOUBTS]
         for name in ablation["without"]:
             if name not in names:
                 raise InputError(f"In {spec!r}: there is no stage {name!r}. The stages are {', '.join(names)}.")

@@ -33,6 +33,27 @@ def test_the_past_of_a_factor_breeds_no_edges(learned):
     assert any("1 common factor" in note for note in learned.notes)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_link_that_the_error_in_the_factors_past_could_make_is_doubtful(seed):
+    rng = np.random.default_rng(seed)
+    factor, cells = rng.standard_normal(1500), rng.standard_normal((1500, 12))
+    cells[1:, 1] += 0.6 * cells[:-1, 0]
+    cells += factor[:, None]
+    cells[1:, [10, 11]] += 2 * factor[:-1, None]
+    edges = cv.learn(pd.DataFrame(cells).add_prefix("x").assign(t=range(1500)), time="t", mechanism="linear").edges
+    is_true = (edges.source == "x0") & (edges.target == "x1") & (edges.lag == 1)
+    assert edges.support[is_true].item() == "clear" and edges.p_link[is_true].item() > 0.9
+    assert set(edges.support[~is_true]) == {"doubtful"} and edges.p_link[~is_true].max() <= 0.5
+
+
+def test_errors_are_what_the_scores_miss_of_the_factors():
+    rng = np.random.default_rng(0)
+    loadings, noise, true = rng.standard_normal((5, 2)), np.arange(1.0, 6), rng.standard_normal((20_000, 2))
+    factors = Factors(tuple(range(5)), (0.0,) * 5, tuple(map(tuple, loadings)), tuple(noise))
+    scores = factors.scores(true @ loadings.T + np.sqrt(noise) * rng.standard_normal((20_000, 5)))
+    assert factors.errors == pytest.approx((scores - true).var(axis=0), rel=0.04)
+
+
 def test_effects_leave_the_factor_alone(learned):
     assert learned.effect("x0", "x1", horizon=3).course == pytest.approx([0, 0.6, 0.6, 0.6], abs=0.07)
     assert learned.effect("x0", "x9", horizon=3).total == pytest.approx(0, abs=0.1)

@@ -31,6 +31,12 @@ class Factors:
     def count(self) -> int:
         return len(self.loadings[0])
 
+    @property
+    def errors(self) -> np.ndarray:
+        """The share of each factor's variance that its score in a complete row misses."""
+        loadings = np.array(self.loadings)
+        return np.linalg.inv(np.eye(self.count) + loadings.T / self.noise @ loadings).diagonal()
+
     def scores(self, values: np.ndarray) -> np.ndarray:
         """Rows × factors: their means given the cells that each row shows. With none, they are gaps."""
         cells, loadings = values[:, list(self.columns)] - self.centres, np.array(self.loadings)

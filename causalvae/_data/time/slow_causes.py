@@ -27,14 +27,11 @@ _PER_WEIGHT = 3.0  # in twice the log-likelihood; by chance, the best sum gains 
 _ROUNDS = 3
 _RIDGE = 0.02  # of a past's variance, since the steps of a slow series are much alike
 _FARTHEST = 6.0  # deviations
-_IN_DOUBT = 0.5  # the share of its chance that a link keeps, as a doubtful one does
 
 
 def with_slow_causes(table: Table, graph: CausalGraph, required: np.ndarray) -> tuple[CausalGraph, list[str]]:
     """The graph with a lower `p_link` wherever the rival has no link, if the rival fits better; and a note."""
-    if table.subject_of_row is not None or not any(edge.p_link for edge in graph.edges):
-        return graph, []
-    if not (doubted := _pairs_without_a_link(table)):
+    if not (graph.edges and (doubted := _pairs_without_a_link(table))):
         return graph, []
 
     def is_doubted(edge: Edge) -> bool:
@@ -43,7 +40,7 @@ def with_slow_causes(table: Table, graph: CausalGraph, required: np.ndarray) -> 
 
     if not (count := sum(map(is_doubted, graph.edges))):
         return graph, []
-    edges = (replace(e, p_link=round(_IN_DOUBT * (e.p_link or 0), 3)) if is_doubted(e) else e for e in graph.edges)
+    edges = (edge.in_doubt() if is_doubted(edge) else edge for edge in graph.edges)
     note = (
         "Something slow and unseen seems to move these series, some sooner than others. It could account for "
         f"{counted(count, 'edge')}, whose p_link is halved. If you can measure it, add it as a column."

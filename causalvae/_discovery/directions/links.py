@@ -11,6 +11,7 @@ from scipy.special import expit
 from causalvae._discovery.directions.evidence import ArrowEvidence, clarity
 from causalvae._discovery.state import State
 from causalvae._graph.dags import dag_of, edge_ends
+from causalvae._graph.graph import KEPT_IN_DOUBT
 from causalvae._scm.all_rows import Refit
 from causalvae._scm.checks.residuals import CLEAR_DEPENDENCE
 from causalvae._scm.fit import SAMPLE_ROWS, gaussian_draws
@@ -18,7 +19,6 @@ from causalvae._scm.score import Scorer
 
 WEIGHTS = np.array([1.87, 0.8, 0.98])  # log odds, for each of `signs_of_links`
 DIRECT_WEIGHTS = np.array([5.11, -1.58, -0.86, -1.26])  # log odds of being no stand-in, for `signs_of_stand_ins`
-_DOUBTFUL = 0.5  # the share that is real, however clear: misfit comes back in every sample
 _TIED, _PER_MARGIN = 1.4, 1.5  # log odds, in simulations, of a link against a graph with hidden causes that lacks it
 _LEAST_GAINS = (-2.5, 2.0)  # logs of a gain over an edge's cost; beyond these, a link is no less or more sure
 _DRAWS = 4
@@ -29,7 +29,7 @@ def link_chances(
 ) -> np.ndarray:
     """For each edge, in the order of `np.argwhere`. `misfit` is each node's lack of fit."""
     dag = dag_of(refit.graph)
-    chances = expit(signs_of_links(state, refit, evidence) @ WEIGHTS) * np.where(doubtful[dag], _DOUBTFUL, 1)
+    chances = expit(signs_of_links(state, refit, evidence) @ WEIGHTS) * np.where(doubtful[dag], KEPT_IN_DOUBT, 1)
     chances *= expit(signs_of_stand_ins(dag, evidence, misfit) @ DIRECT_WEIGHTS)
     if state.margins is not None:
         chances *= expit(_TIED + _PER_MARGIN * np.maximum(state.margins[dag], -1))
