@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import scipy.linalg  # noqa: F401  # it brings a BLAS of its own, which can be limited only once it is loaded
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
+
+_libraries = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 @contextmanager
@@ -14,5 +17,5 @@ def one_blas_thread() -> Iterator[None]:
     The matrices are mostly small, too, and on a busy machine several threads spend many times longer waiting for
     each other than working.
     """
-    with threadpool_limits(1, "blas"):
+    with _libraries().limit(limits=1, user_api="blas"):
         yield

@@ -56,9 +56,12 @@ class CausalGraph:
 
     @classmethod
     def of(cls, nodes: Iterable[Node], dag: np.ndarray, **marks: Any) -> "CausalGraph":
-        """Each of `marks` is a field of `Edge`, as a matrix or as one value for all."""
+        """Each of `marks` is a field of `Edge`: a matrix, a vector in the order of `edge_ends`, or one value."""
         nodes, (sources, targets) = tuple(nodes), edge_ends(dag)
-        cells = {name: np.broadcast_to(mark, dag.shape)[sources, targets].tolist() for name, mark in marks.items()}
+        cells = {
+            name: (mark[sources, targets] if np.ndim(mark) == 2 else np.broadcast_to(mark, len(sources))).tolist()
+            for name, mark in marks.items()
+        }
         edges = (
             Edge(nodes[source].name, nodes[target].name, **{name: own[at] for name, own in cells.items()})
             for at, (source, target) in enumerate(zip(sources.tolist(), targets.tolist(), strict=True))

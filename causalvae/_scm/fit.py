@@ -93,7 +93,7 @@ def fitted(graph: Graph, scorer: Scorer, everything: Data, monitor: Monitor) -> 
 
 
 def describe(table: Table, scorer: Scorer, refit: Refit, adaptors: Adaptors | None, **marks: np.ndarray) -> Fit:
-    """`marks` are further fields of the edges, as matrices in the score's order."""
+    """`marks` are further fields, with a value for each edge of the graph in the score's order."""
     data, dag = scorer.data, dag_of(refit.graph)
     members = data.coding.members
     mechanisms = tuple(refit.mechanisms[member] for node in topological_order(dag) for member in members[node])

@@ -99,6 +99,11 @@ class Scorer:
             return self
         return self.on(self.data.take(slice(rows)), np.ascontiguousarray(self.sample.values[:, :rows]))
 
+    def prepare(self) -> None:
+        """Work out what every graph will need, so that a spare core can do so during the search."""
+        for node in range(self.data.nodes):
+            self.family(node, frozenset())
+
     def narrowed(self, graph: Graph) -> "Scorer":
         """Where a table clearly suits one scale, a score that does not fit every parent set on the other too."""
         preference = np.zeros(len(graph))

@@ -14,9 +14,14 @@ def indicators(codes: np.ndarray, levels: int) -> np.ndarray:
 
 def cosine_basis(position: np.ndarray, count: int) -> np.ndarray:
     """`cos(kπu)` for k from 1 to `count`, of positions u between 0 and 1, in their precision."""
-    frequencies = np.pi * np.arange(1, count + 1, dtype=position.dtype)
-    angles = np.multiply.outer(frequencies, position)
-    return np.cos(angles, out=angles).transpose(*range(1, angles.ndim), 0)  # each function stays contiguous
+    waves = np.multiply.outer(np.pi * np.arange(1, count + 1, dtype=position.dtype), position)
+    if position.dtype == np.float32:
+        np.cos(waves, out=waves)
+    elif count:  # a double's cosine is ten times as slow, and Chebyshev's recurrence loses none of its useful digits
+        twice = 2 * np.cos(waves[:1], out=waves[:1])[0]
+        for k in range(1, count):
+            waves[k] = twice * waves[k - 1] - (waves[k - 2] if k > 1 else 1)
+    return waves.transpose(*range(1, waves.ndim), 0)  # each function stays contiguous
 
 
 def rank_basis(values: np.ndarray, count: int) -> np.ndarray:
@@ -25,7 +30,9 @@ def rank_basis(values: np.ndarray, count: int) -> np.ndarray:
     Without ties they are uncorrelated, with mean 0 and variance 1. The first follows level, the second spread, and
     the third skew.
     """
-    return np.nan_to_num(np.sqrt(2) * cosine_basis(mid_ranks(values), count), copy=False)
+    basis = np.sqrt(2) * cosine_basis(mid_ranks(values), count)
+    basis[np.isnan(values)] = 0
+    return basis
 
 
 def quantile_knots(column: np.ndarray, count: int) -> np.ndarray:

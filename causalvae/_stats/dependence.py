@@ -80,11 +80,11 @@ def _alike(blocks: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 def _whitened(stack: np.ndarray, seen: np.ndarray, groups: np.ndarray | None) -> list[np.ndarray]:
-    """`stack` is blocks × functions × rows. Each block keeps as many functions as its rank."""
+    """`stack` is blocks × functions × rows, and is overwritten. Each block keeps as many functions as its rank."""
     shown, counts = seen[:, None], seen.sum(axis=1)[:, None, None]
-    stack = stack - np.take_along_axis(stack, shown.argmax(axis=2, keepdims=True), 2)  # a constant is now exactly 0
-    stack = np.where(shown, stack, 0)
-    stack /= np.linalg.norm(stack, axis=2, keepdims=True) + 1e-300
+    stack -= np.take_along_axis(stack, shown.argmax(axis=2, keepdims=True), 2)  # a constant is now exactly 0
+    stack.swapaxes(1, 2)[~seen] = 0
+    stack /= np.sqrt(np.einsum("bfr,bfr->bf", stack, stack))[..., None] + 1e-300
     if groups is None or not groups.any():
         stack -= shown * stack.sum(axis=2, keepdims=True) / np.maximum(counts, 1)
     else:

@@ -38,7 +38,7 @@ def mid_ranks(values: np.ndarray) -> np.ndarray:
     columns = np.atleast_2d(values.T)
     ranks = np.full(columns.shape, np.nan)
     for column, rank in zip(columns, ranks, strict=True):
-        seen = ~np.isnan(column)
+        seen = ~gaps if (gaps := np.isnan(column)).any() else slice(None)
         _, position, counts = distinct_values(column[seen])
         rank[seen] = (np.cumsum(counts) - counts / 2)[position] / len(position)
     return ranks.T.reshape(values.shape)

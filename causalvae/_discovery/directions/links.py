@@ -39,7 +39,7 @@ def link_chances(
 def signs_of_links(state: State, refit: Refit, evidence: ArrowEvidence) -> np.ndarray:
     """For each edge: 1, its clarity, and the same of its least gain."""
     dag, data = dag_of(refit.graph), state.data
-    clear = np.maximum(clarity(refit.strength, data, state.everything.rows), evidence.clarity)[dag]
+    clear = np.maximum(clarity(refit.strength, data, state.everything.rows)[dag], evidence.clarity[dag])
     least = np.zeros(len(clear))
     if not state.monitor.should_stop():
         gains = [least_gains(scorer, dag | dag.T)[dag] / scorer.data.rows for scorer in _with_fresh_draws(state)]
@@ -52,8 +52,8 @@ def signs_of_stand_ins(dag: np.ndarray, evidence: ArrowEvidence, misfit: np.ndar
     the model, and the log of the worse lack of fit at its ends."""
     data, (sources, targets) = evidence.data, edge_ends(dag)
     columns = [node for node in range(data.nodes - data.hidden) if node not in data.given]
-    neighbours = (dag | dag.T)[:, columns]
-    triangles = np.log1p((neighbours[sources] & neighbours[targets]).sum(axis=1))
+    neighbours = (dag | dag.T).take(columns, axis=1)
+    triangles = np.log1p(np.count_nonzero(neighbours[sources] & neighbours[targets], axis=1))
     worse = np.log1p(np.maximum(misfit[sources], misfit[targets]) / CLEAR_DEPENDENCE)
     return np.column_stack([np.ones(len(sources)), triangles, expit(-evidence.trust) * triangles, worse])
 

@@ -6,7 +6,7 @@ from scipy.special import expit, logit
 from causalvae._discovery.directions.evidence import SURE, ArrowEvidence
 from causalvae._discovery.directions.links import link_chances
 from causalvae._discovery.state import State
-from causalvae._graph.dags import dag_of, reachable
+from causalvae._graph.dags import dag_of, edge_ends, reachable
 from causalvae._graph.draws import packed
 from causalvae._graph.equivalence import visible_edges
 from causalvae._scm.all_rows import Refit
@@ -19,25 +19,25 @@ _VISIBLE = 20.0  # a χ², about what an edge costs: a witness must be able to s
 
 
 def edge_marks(state: State, refit: Refit) -> dict[str, np.ndarray]:
-    """Further fields of the edges, as matrices in the score's order."""
+    """Further fields of the edges, in the order of `edge_ends`."""
     scorer, graph, dag = state.scorer, refit.graph, dag_of(refit.graph)
     evidence = state.arrows or ArrowEvidence.of(state)
     doubtful, misfit = np.zeros_like(dag), np.zeros(len(dag))
     if not state.monitor.should_stop():
         misfit = lack_of_fit(scorer, graph)
         doubtful = doubtful_edges(scorer, graph, refit.strength, misfit)
-    drawn = evidence.orientations(dag)
-    labels = _as_matrix(dag, _oriented_by(dag, evidence, drawn.chance), "none")
-    hidden = np.arange(len(graph)) >= len(graph) - state.data.hidden
-    witnessed = np.sqrt(len(state.table.values) / _VISIBLE) * np.where(doubtful, 0, refit.strength)
-    visible = visible_edges(dag, dag & (labels != "none"), hidden, witnessed)
+    drawn, ends = evidence.orientations(dag), edge_ends(dag)
+    labels, firm, witnessed = _oriented_by(dag, evidence, drawn.chance), np.zeros_like(dag), np.zeros(dag.shape)
+    firm[ends] = labels != "none"
+    witnessed[ends] = np.sqrt(len(state.table.values) / _VISIBLE) * np.where(doubtful[ends], 0, refit.strength[ends])
+    visible = visible_edges(dag, firm, np.arange(len(graph)) >= len(graph) - state.data.hidden, witnessed)
     return {
         "oriented_by": labels,
-        "support": np.array(["clear", "doubtful"], object)[doubtful.astype(np.int8)],
-        "confounding": np.array(["possible", "unlikely"], object)[visible.astype(np.int8)],
-        "p_link": _as_matrix(dag, link_chances(state, refit, evidence, doubtful, misfit).round(3).tolist()),
-        "p_arrow": _as_matrix(dag, calibrated(np.maximum(drawn.chance, 0.5)).round(3).tolist()),
-        "reversed_in": _as_matrix(dag, [packed(draws) for draws in drawn.reversals.T]),
+        "support": np.where(doubtful[ends], "doubtful", "clear"),
+        "confounding": np.where(visible[ends], "unlikely", "possible"),
+        "p_link": link_chances(state, refit, evidence, doubtful, misfit).round(3),
+        "p_arrow": calibrated(np.maximum(drawn.chance, 0.5)).round(3),
+        "reversed_in": np.array([packed(draws) for draws in drawn.reversals.T], object),
     }
 
 
@@ -47,9 +47,9 @@ def calibrated(chance: np.ndarray) -> np.ndarray:
     return np.asarray(expit(odds * np.minimum(np.abs(odds) / _FAINT_ODDS, 1)))
 
 
-def _oriented_by(dag: np.ndarray, evidence: ArrowEvidence, chance: np.ndarray) -> list[str]:
+def _oriented_by(dag: np.ndarray, evidence: ArrowEvidence, chance: np.ndarray) -> np.ndarray:
     """The strongest reason for each edge's direction."""
-    ends = np.nonzero(dag)
+    ends = edge_ends(dag)
     by_rows, by_names, sure = evidence.from_rows(*ends), evidence.from_names(*ends), chance >= SURE
     unnamed = evidence.orientations(dag, with_names=False).chance if by_names.any() else chance
     named = (by_names > np.maximum(by_rows, 0)) | (chance > np.maximum(unnamed, SURE - _MOVED) + _MOVED)
@@ -69,11 +69,4 @@ def _oriented_by(dag: np.ndarray, evidence: ArrowEvidence, chance: np.ndarray) -
         claimed = np.zeros_like(dag)
         claimed[ends] = np.isin(labels, reasons)
         labels[sure & (labels == "none") & reachable(claimed)[ends]] = reasons[-1]
-    return labels.tolist()
-
-
-def _as_matrix(dag: np.ndarray, values: list[float] | list[str] | list[int], absent: str | None = None) -> np.ndarray:
-    matrix = np.empty(dag.shape, object)
-    matrix.fill(absent)  # `np.full` would make a new string for every cell
-    matrix[dag] = np.array(values, object)
-    return matrix
+    return labels

@@ -69,5 +69,7 @@ def _dependence(data: Data, blocks: dict[int, np.ndarray], among: np.ndarray) ->
     whitened = Blocks(list(blocks.values()))
     squares, freedom, rows = whitened.chi_squares(whitened)
     pairs &= rows >= _FEWEST_ROWS
-    p = chdtrc(np.maximum(freedom, 1), squares / np.broadcast_to(data.caution, among.shape)[own])[pairs]
-    return np.minimum(ndtri(p / 2) ** 2, _MOST_CHI_SQUARE)
+    squares, freedom = (squares / np.broadcast_to(data.caution, among.shape)[own])[pairs], freedom[pairs]
+    wider = freedom > 1
+    squares[wider] = ndtri(chdtrc(freedom[wider], squares[wider]) / 2) ** 2
+    return np.minimum(squares, _MOST_CHI_SQUARE)

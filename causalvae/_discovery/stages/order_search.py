@@ -36,8 +36,10 @@ def lines(state: State) -> State:
     )
     if monitor.should_stop():
         scales = () if state.adaptors else (False,)
-    starts = _side_by_side(lambda warped: linear_start(data, warped, whole.floor, monitor), scales, monitor)
-    few = whole.head(SAMPLE_ROWS)
+    with ThreadPoolExecutor(1) as spare:
+        sampled = spare.submit(_prepared_sample, whole, len(scales), monitor)
+        starts = _side_by_side(lambda warped: linear_start(data, warped, whole.floor, monitor), scales, monitor)
+        few = sampled.result()
     if monitor.should_stop():  # the search saw only lines, so no more is fitted
         graph = state.graph if state.adaptors else parents_of(starts[False].dag)
         return replace(state, graph=graph, scorer=Scorer(few.data, few.sample.values, True, few.floor))
@@ -47,8 +49,16 @@ def lines(state: State) -> State:
     warped = min(graphs, key=lambda warped: few.total(graphs[warped]))
     # Where lines with normal noise describe the table, further rows cost little.
     if few.data is not data and not all(map(few.is_flexible, graphs.values())):
-        few = few.on(data, whole.sample.values)
+        few = whole if few.scales == whole.scales else few.on(data, whole.sample.values)
     return replace(state, graph=graphs[warped], warped=warped, scorer=few, starts=starts)
+
+
+def _prepared_sample(whole: Scorer, searches: int, monitor: Monitor) -> Scorer:
+    few = whole.head(SAMPLE_ROWS)
+    for scorer in dict.fromkeys((few, whole)) if searches == 1 else ():
+        if not monitor.should_stop():
+            scorer.prepare()
+    return few
 
 
 def curves(state: State) -> State:

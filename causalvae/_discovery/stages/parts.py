@@ -24,7 +24,7 @@ from causalvae._scm.mechanisms.terms import product_gains
 from causalvae._scm.record import Fit
 from causalvae._stats.bases import cosine_basis, indicators
 from causalvae._stats.dependence import Blocks
-from causalvae._stats.ranks import mid_ranks
+from causalvae._stats.ranks import mid_ranks, normal_scores
 
 # The chance that a test joins two unrelated columns. It is above the chance of a false edge, so no edge is lost.
 _CHANCE = 5e-5
@@ -88,12 +88,16 @@ def independent_parts(table: Table, constraints: Constraints, monitor: Monitor) 
     for step in sorted({1, max(rows // _FIRST_ROWS, 1)}, reverse=True):
         for found in _dependence(table.take(slice(None, None, step)), linked):
             linked |= found
-            if len(_parts(linked)) == 1 or monitor.should_stop():
+            if _is_as_good_as_whole(linked) or monitor.should_stop():
                 return [np.arange(len(linked))]
-    # Beside a very wide part, chance would rejoin one of a few stray nodes, and all would then be learned twice.
+    return _parts(linked)
+
+
+def _is_as_good_as_whole(linked: np.ndarray) -> bool:
+    """Beside a very wide part, chance would rejoin one of a few stray nodes, and all would then be learned twice."""
     largest = max(map(len, _parts(linked)))
     stray = len(linked) - largest
-    return [np.arange(len(linked))] if 10 * stray < largest and largest * stray * _CHANCE > 0.5 else _parts(linked)
+    return not stray or (10 * stray < largest and largest * stray * _CHANCE > 0.5)
 
 
 def rejoined(table: Table, parts: list[np.ndarray], noise: np.ndarray) -> list[np.ndarray]:
@@ -101,8 +105,8 @@ def rejoined(table: Table, parts: list[np.ndarray], noise: np.ndarray) -> list[n
     linked = np.zeros((len(table.nodes),) * 2, bool)
     for part in parts:
         linked[part[0], part] = True
-    numbers = np.zeros(len(table.columns), int)
-    leftovers, columns = _blocks(table, noise, numbers), _blocks(table, table.values, _levels(table))
+    leftovers = Blocks(list(normal_scores(noise).T[..., None]), table.domain_of_row)
+    columns = _blocks(table, mid_ranks(table.values))
     return _parts(linked | _by_node(table, _dependent(leftovers, columns)))
 
 
@@ -126,8 +130,8 @@ def _by_node(table: Table, by_column: np.ndarray) -> np.ndarray:
 
 def _dependence(table: Table, linked: np.ndarray) -> Iterator[np.ndarray]:
     """Pairs of nodes that depend on each other, by ever dearer tests. The caller adds them to `linked`."""
-    levels = _levels(table)
-    lines = _blocks(table, table.values, levels)
+    levels, ranks = _levels(table), mid_ranks(table.values)
+    lines = _blocks(table, ranks)
     yield _by_node(table, _dependent(lines, lines))
     yield _by_node(table, _partly_dependent(lines))
     together = np.zeros((len(levels),) * 2, bool)
@@ -138,24 +142,23 @@ def _dependence(table: Table, linked: np.ndarray) -> Iterator[np.ndarray]:
     for domain in range(len(table.domains)):  # slopes of opposite signs cancel out over all rows
         own = table.take(np.flatnonzero(table.domain_of_row == domain))
         if len(own.values) >= _FEWEST_IN_DOMAIN:
-            lines = _blocks(own, own.values, levels)
+            lines = _blocks(own, mid_ranks(own.values))
             yield _by_node(own, _dependent(lines, lines))
-    curves, largest = _blocks(table, table.values, levels, _COSINES), max(_parts(linked), key=len)
+    curves, largest = _blocks(table, ranks, _COSINES), max(_parts(linked), key=len)
     inside = {table.nodes[node] for node in largest}
     yield _by_node(table, _dependent(curves, curves, np.array([c.node not in inside for c in table.columns])))
 
 
-def _blocks(table: Table, values: np.ndarray, levels: np.ndarray, cosines: int = 0) -> Blocks:
-    """Each column's levels, or else its normal scores and cosines of its ranks, within domains."""
+def _blocks(table: Table, ranks: np.ndarray, cosines: int = 0) -> Blocks:
+    """Each column's levels, or else the normal scores and cosines of its `ranks`, within domains."""
 
-    def basis(cells: np.ndarray, count: int) -> np.ndarray:
-        if count:
-            return indicators(cells, count)
-        ranks = mid_ranks(cells)
-        scores = ndtri(ranks)[:, None]
-        return np.hstack([scores, cosine_basis(ranks, cosines + 1)[:, 1:]]) if cosines else scores
+    def basis(at: int, levels: int) -> np.ndarray:
+        if levels:
+            return indicators(table.values[:, at], levels)
+        scores = ndtri(ranks[:, at])
+        return np.vstack([scores, cosine_basis(ranks[:, at], cosines + 1).T[1:]]).T if cosines else scores[:, None]
 
-    return Blocks([basis(cells, count) for cells, count in zip(values.T, levels, strict=True)], table.domain_of_row)
+    return Blocks([basis(*column) for column in enumerate(_levels(table))], table.domain_of_row)
 
 
 def _dependent(some: Blocks, others: Blocks, among: np.ndarray | None = None) -> np.ndarray:
