@@ -1,5 +1,6 @@
 """How far apart domains are, by the A-distance, and the columns behind it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
@@ -136,14 +137,14 @@ def a_distances(table: Table, model: SCM, monitor: Monitor) -> dict[str, float]:
         latent[place[table.nodes.index(node)], table.domain_of_row == table.domains.index(domain)] = np.nan
     reference, *others = (np.flatnonzero(table.domain_of_row == domain) for domain in range(len(table.domains)))
     others = [rows for rows in others if min(len(rows), len(reference)) >= FEWEST_ROWS]
-    views, distances = (as_read, latent), []
-    for rows in others:
-        if monitor.should_stop():
-            return {}
-        distances.append(
-            [proxy_a_distance(view[:, reference].T, view[:, rows].T, max_rows=_SUMMARY_ROWS) for view in views]
-        )
-    if not distances:
+
+    def distances_of(view: np.ndarray) -> list[float]:
+        reached = (rows for rows in others if not monitor.should_stop())
+        return [proxy_a_distance(view[:, reference].T, view[:, rows].T, max_rows=_SUMMARY_ROWS) for rows in reached]
+
+    with ThreadPoolExecutor(2) as pool:
+        distances = list(pool.map(distances_of, (as_read, latent)))
+    if not others or monitor.should_stop():
         return {}
-    before, after = np.mean(distances, axis=0).tolist()
+    before, after = np.mean(distances, axis=1).tolist()
     return {"a_distance_before": before, "a_distance_after": after}

@@ -60,7 +60,7 @@ class Scorer:
             for node in np.flatnonzero(data.ever_intervened & ~data.intervened.all(axis=0)).tolist()
         }
         self._gains: dict[tuple[int, Parents], Gains] = {}
-        self._recent: dict[tuple[int, Parents], list[Fitted]] = {}
+        self._recent: dict[tuple[int, tuple[int, ...], bool], Fitted] = {}  # by child, inputs and scale
         self._strengths: dict[tuple[int, Parents], np.ndarray] = {}
         self._screenings: dict[int, Screening] = {}
         self.scales = scales or ((False,) if linear else (False, True),) * data.nodes
@@ -82,7 +82,14 @@ class Scorer:
     def on_own_scales(self) -> "Scorer":
         if not any(variable.warp for variable in self.data.variables) or self.linear:
             return self
-        return Scorer(self.data, self.sample.values, self.linear, self.floor, ((False,),) * self.data.nodes)
+        return self._with_scales(((False,),) * self.data.nodes)
+
+    def _with_scales(self, scales: Scales) -> "Scorer":
+        """It shares what was worked out for each scale."""
+        other = Scorer(self.data, self.sample.values, self.linear, self.floor, scales)
+        other.sample, other._natural = self.sample, self._natural
+        other._recent, other._screenings = self._recent, self._screenings
+        return other
 
     @property
     def budget(self) -> float:
@@ -110,7 +117,7 @@ class Scorer:
         for node, parents in enumerate(graph):
             child, inputs = self.data.coding.members[node][0], self._inputs(parents)
             if parents and not self.data.variables[child].levels and len(self._scales_for(node, child, inputs)) > 1:
-                own, warped = (fit_number(self.sample_for(node), child, inputs, w, False) for w in (False, True))
+                own, warped = (self._fit(node, child, inputs, scale) for scale in (False, True))
                 preference[node] = (own.score - warped.score) / self.sample.rows
         usual = bool(np.sign(preference).sum() > 0)
         against = preference * (-1 if usual else 1) > _CLEAR_PREFERENCE
@@ -118,7 +125,7 @@ class Scorer:
             return self
         wild = [not usual and self.data.variables[members[0]].wild for members in self.data.coding.members]
         scales = tuple(both if keep else (usual,) for both, keep in zip(self.scales, against | wild, strict=True))
-        return Scorer(self.data, self.sample.values, self.linear, self.floor, scales)
+        return self._with_scales(scales)
 
     def nonlinear_nodes(self, graph: Graph) -> list[int]:
         """The nodes whose mechanism is more than the order search could express exactly."""
@@ -139,21 +146,23 @@ class Scorer:
 
     def _fits(self, node: int, parents: Parents) -> list[Fitted]:
         """Each of the node's variables given the parents and the node's earlier variables."""
-        if (node, parents) in self._recent:
-            return self._recent[node, parents]
-        members, sample, fits = self.data.coding.members[node], self.sample_for(node), []
+        members, fits = self.data.coding.members[node], []
         for at, child in enumerate(members):
             inputs = self._inputs(parents) + members[:at]
+            scales = (False,) if self.data.variables[child].levels else self._scales_for(node, child, inputs)
+            fits.append(best_fit([self._fit(node, child, inputs, warped) for warped in scales]))
+        return fits
+
+    def _fit(self, node: int, child: int, inputs: tuple[int, ...], warped: bool) -> Fitted:
+        if (key := (child, inputs, warped)) not in self._recent:
             if self.data.variables[child].levels:
-                fits.append(fit_category(sample, child, inputs, self.linear))
+                fit = fit_category(self.sample_for(node), child, inputs, self.linear)
             else:
-                scales = self._scales_for(node, child, inputs)
-                options = [fit_number(sample, child, inputs, warped, self.linear) for warped in scales]
-                fits.append(best_fit(options))
-        if len(self._recent) * self.sample.rows > _KEPT_RESIDUALS:
-            del self._recent[next(iter(self._recent))]
-        self._recent[node, parents] = [fit._replace(residual=fit.residual.astype(np.float32)) for fit in fits]
-        return self._recent[node, parents]
+                fit = fit_number(self.sample_for(node), child, inputs, warped, self.linear)
+            if len(self._recent) * self.sample.rows > _KEPT_RESIDUALS:
+                del self._recent[next(iter(self._recent))]
+            self._recent[key] = fit._replace(residual=fit.residual.astype(np.float32))
+        return self._recent[key]
 
     def family(self, node: int, parents: Parents) -> Family:
         if (node, parents) not in self._families:

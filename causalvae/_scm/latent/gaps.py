@@ -11,6 +11,7 @@ from causalvae._scm.mechanisms.sample import DOMAIN, Sample, Variable
 from causalvae._stats.gram import inverse_root
 
 _BATCH = 2_000_000  # numbers in one stack of small matrices
+_FEW_PARTIAL = 0.25  # of the rows
 
 
 def batches(missing: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -42,14 +43,17 @@ class Gaussian:
             return cls(features.mean(axis=1), centred @ centred.T / rows)
         seen = np.ma.masked_array(features, missing)
         variance = seen.var(axis=1).filled(1)
-        fit, gaps = cls(seen.mean(axis=1).filled(0), np.diag(variance)), Gaps(features)
         prior_rows = 0.05 if rows > 5 * len(features) else len(features) / 5  # keeps a wide table's fit invertible
+
+        def shrunk(whole: Gaussian) -> Gaussian:
+            return cls(whole.mean, (rows * whole.covariance + prior_rows * np.diag(variance)) / (rows + prior_rows))
+
+        fit, gaps = cls(seen.mean(axis=1).filled(0), np.diag(variance)), Gaps(features)
+        if missing.any(axis=0).mean() < _FEW_PARTIAL:  # then the other rows are nearly at the answer
+            fit = shrunk(gaps.of_complete_rows)
         for _ in range(rounds):
-            whole = gaps.expect(fit)[0]
-            covariance = (rows * whole.covariance + prior_rows * np.diag(variance)) / (rows + prior_rows)
-            change = np.abs(covariance - fit.covariance).max()
-            fit = cls(whole.mean, covariance)
-            if change < 0.02 / rows**0.5:  # of a standard error
+            before, fit = fit, shrunk(gaps.expect(fit)[0])
+            if np.abs(fit.covariance - before.covariance).max() < 0.02 / rows**0.5:  # of a standard error
                 break
         return fit
 
@@ -77,7 +81,7 @@ class Gaps:
         self._batches = list(batches(np.isnan(self._partial))) if self._has_gap.any() else []
 
     @cached_property
-    def _complete(self) -> Gaussian:
+    def of_complete_rows(self) -> Gaussian:
         return Gaussian.fit(self._features[:, ~self._has_gap])
 
     def filled(self, gaussian: Gaussian, rng: np.random.Generator | None) -> np.ndarray:
@@ -92,8 +96,8 @@ class Gaps:
         filled -= gaussian.mean[:, None]
         sums, squares = filled.sum(axis=1), squares + filled @ filled.T
         if complete := rows - filled.shape[1]:
-            offset = self._complete.mean - gaussian.mean
-            own = complete * (self._complete.covariance + np.outer(offset, offset))
+            offset = self.of_complete_rows.mean - gaussian.mean
+            own = complete * (self.of_complete_rows.covariance + np.outer(offset, offset))
             sums, squares, deviance = sums + complete * offset, squares + own, deviance + np.vdot(precision, own)
         whole = Gaussian(gaussian.mean + sums / rows, (squares - np.outer(sums, sums / rows)) / rows)
         return whole, float(deviance - rows * log_determinant)
