@@ -10,7 +10,7 @@ import pandas as pd
 from causalvae._data.columns.censoring import censoring_notes, draw_censored, with_piles
 from causalvae._data.columns.choose import ColumnOptions
 from causalvae._data.columns.computed import find_formulas
-from causalvae._data.columns.groups import numbered_groups
+from causalvae._data.columns.groups import named_groups, numbered_groups
 from causalvae._data.columns.hints import nesting_notes, typing_notes
 from causalvae._data.columns.indicators import indicator_notes
 from causalvae._data.columns.presence import presence_notes, wide_modality_notes
@@ -23,6 +23,7 @@ from causalvae._data.read.combine import Combined, combine
 from causalvae._data.read.memory import with_index
 from causalvae._data.table import FEWEST_ROWS, Table
 from causalvae._data.time.ordering import declared_timeline, order_rows, spelling_notes
+from causalvae._data.time.timeline import Timeline
 from causalvae._data.time.undeclared import Undeclared, dependence_note
 from causalvae._errors import InputError
 from causalvae._graph.knowledge import Statements
@@ -52,10 +53,9 @@ def load_table(
         wanted = _wanted_as_nodes(table, options, knowledge, settings.target)
         free = [name for name in undecided if name not in wanted]
         timeline = Undeclared(table, frame, free, partial(combined.place, "")).completed(declared, knowledge.names)
-    # Rows of one stretch of time or of one subject are alike whatever their numbers mean.
-    groups = [] if timeline.keys else numbered_groups(table, set(undecided))
+    groups = _groups(table, set(undecided).difference(timeline.keys), timeline, settings)
     if groups or timeline.keys != declared.keys:
-        table = options.typed({*timeline.keys, *statuses}, groups)
+        table = options.typed({*timeline.keys, *statuses}, groups, timeline.undeclared)
         table = replace(table, domains=domains, domain_of_row=domain_of_row)
 
     if timeline.keys:
@@ -91,6 +91,14 @@ def _undecided(table: Table, options: ColumnOptions, keys: set[str]) -> list[str
     durations = (column.name for at, column in enumerate(table.columns) if look_alike(table, at))
     decided = {*options.kinds, *options.block_of, *keys, *durations}
     return [name for name in options.used if name not in decided]
+
+
+def _groups(table: Table, names: set[str], timeline: Timeline, settings: Settings) -> list[str]:
+    """The columns whose numbers only name groups, by their names or by their rows."""
+    named = [] if settings.name_hints == "off" else named_groups(table, names)
+    if timeline.keys:  # rows of one stretch of time or of one subject are alike whatever their numbers mean
+        return named
+    return [*named, *numbered_groups(table, names.difference(named))]
 
 
 def _wanted_as_nodes(table: Table, options: ColumnOptions, knowledge: Statements, target: str | None) -> set[str]:

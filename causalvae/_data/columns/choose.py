@@ -34,8 +34,11 @@ class ColumnOptions:
         self.block_of = {name: name.partition("[")[0] for name in self.used if vector_nodes} | self._node_of
         self.nodes = nodes and list(spelled_as(set(nodes), {self.block_of.get(n, n) for n in names}).values())
 
-    def typed(self, keys: Collection[str] = (), groups: Collection[str] = ()) -> Table:
-        """`keys`, such as the time, are no nodes. `groups` are numbers that only name groups."""
+    def typed(self, keys: Collection[str] = (), groups: Collection[str] = (), why: str | None = None) -> Table:
+        """`keys`, such as the time, are no nodes, and `why` tells of any that the user did not name.
+
+        `groups` are numbers that only name groups.
+        """
         frame, names = self._combined.frame, {name for name in self.used if name not in keys}
         columns, values, left_out = list[Column](), np.empty((len(names), len(frame))), dict[str, list[str]]()
         if self.nodes is not None:
@@ -62,7 +65,7 @@ class ColumnOptions:
         _check_blocks(table.columns)
         vectors = {node for name, node in self._node_of.items() if self.kinds.get(name) == "number"}
         table = join_indicators(table, set(self._node_of.values()) - vectors)
-        self._check_enough_nodes(table)
+        self._check_enough_nodes(table, why)
         return replace(table, censored=censored_in(frame, table.columns, table.values, self._settings.missing))
 
     def _spelled_out(self, options: Sequence[str]) -> list[str]:
@@ -102,13 +105,15 @@ class ColumnOptions:
             if not any(has_code(frame[name], own) for name, own in codes.items() if own):
                 yield f"--missing {option} matches no cell."
 
-    def _check_enough_nodes(self, table: Table) -> None:
+    def _check_enough_nodes(self, table: Table, why_keys: str | None) -> None:
         if len(table.nodes) >= 2:
             return
         for name in (name for name in self.nodes or () if name not in table.nodes):
             raise lacking_node(name, table.nodes, table.left_out, table.notes)
         hint = " ".join(table.notes) or "Leave more columns in."
-        if self._combined.frame.shape[1] == 1:
+        if why_keys:
+            hint = " ".join([*table.notes, why_keys, "If one column holds several series, give each its own column."])
+        elif self._combined.frame.shape[1] == 1:
             hint = "If its columns are split by an unusual mark, pass --sep."
         raise InputError(
             f"Too few columns: a graph needs at least 2, and {self._combined.origin} has "

@@ -202,7 +202,8 @@ class _Sample:
             return None
         # An input that moves the result by little more than the rounding does is not shown to be in the formula.
         for unit in np.eye(x.shape[1], dtype=bool):
-            if not np.nanmean(np.abs(made - formula(np.where(unit, np.roll(x, len(x) // 2, 0), x)))) > 4 * error.mean():
+            shuffled = formula(np.where(unit, np.roll(x, len(x) // 2, 0), x))
+            if not nan_mean(np.abs(made - shuffled)) > 4 * error.mean():
                 return None
         size = error / slack[:, 0]
         is_exact = bool((error <= 2 * _SINGLE * np.maximum(np.abs(y), np.median(np.abs(y)))).all())

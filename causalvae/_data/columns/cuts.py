@@ -25,7 +25,7 @@ class Cut:
 
     target: int
     number: int
-    starts: tuple[float, ...]  # the least value in each level but the lowest
+    starts: tuple[float, ...]  # for each level but the lowest, the roundest number from which it may start
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -54,7 +54,15 @@ def _starts(codes: np.ndarray, values: np.ndarray, pairs: int) -> tuple[float, .
     if seen.sum() < _FEWEST_ROWS or len(levels) < 2 or not all(map(np.ptp, levels)) or chance > log(_BY_CHANCE / pairs):
         return ()
     meet = all(_meet(below, above, seen.sum()) for below, above in pairwise(levels))
-    return tuple(float(level[0]) for level in levels[1:]) if meet else ()
+    return tuple(_roundest(float(below[-1]), float(above[0])) for below, above in pairwise(levels)) if meet else ()
+
+
+def _roundest(low: float, high: float) -> float:
+    """Above `low` and up to `high`: people cut at 2500, though the next value in the table may be 2523."""
+    for digits in range(1, 7):
+        if low < (rounded := float(f"{(low + high) / 2:.{digits}g}")) <= high:
+            return rounded
+    return high
 
 
 def _meet(below: np.ndarray, above: np.ndarray, rows: int) -> bool:

@@ -48,7 +48,8 @@ def _stand_apart(codes: np.ndarray, others: np.ndarray, cells: int, rows: int) -
         if not is_rating or cells > _MOST_SHORT * rows or (codes[0] == 8 and leap < 3):
             return False
     elif is_short:  # below an amount that cannot be negative, and no part of a scale from −2 to 2
-        if others[0] < 0 or set(-codes) == set(others) - {0}:
+        runs_on = len(codes) >= 3 and leap <= spacing < 2  # as a scale from −10 to 10 does, through 0
+        if others[0] < 0 or runs_on or set(-codes) == set(others) - {0}:
             return False
         if cells >= 3 and not np.array_equal(others[:3], np.arange(len(others[:3]))):
             return bool(len(others) > _NEAREST or cells <= _MOST_SHORT * rows)

@@ -1,6 +1,5 @@
 """Columns whose values only name groups of rows: the rows of one value are alike, and the next value is no closer."""
 
-import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from causalvae._data.columns.cells import has_fractions
 from causalvae._data.columns.kinds import MOST_LEVELS, RARE_BELOW
+from causalvae._data.columns.words import is_named_as_amount, is_named_as_group
 from causalvae._data.rows import evenly_spaced, sampled_rows
 from causalvae._data.table import Table
 from causalvae._stats.gaps import nan_mean, nan_variance
@@ -17,15 +17,8 @@ from causalvae._stats.ranks import mid_ranks
 SURE = 4.5  # standard errors: by chance, in one table of 3000 with 100 columns
 _MOST_COLUMNS, _MOST_ROWS, _MOST_SUSPECTS = 100, 20_000, 30  # limits on the work
 _SHARED = 0.15  # the share of a column's variance that belongs to the group; with 8 rows each, it halves the evidence
-# Rows of one age are alike wherever people are counted more than once.
-_AMOUNTS = frozenset(
-    ["age", "years", "months", "weeks", "days", "hours", "minutes", "count", "score", "percent", "pct"]
-)
+_PILE = 1 / 3  # of the rows; a column that starts at 0 and has one value this often is a count or a score
 _FEWEST_GROUPS = 10  # among fewer, one cannot see whether neighbouring numbers are alike, and a curve can follow them
-
-
-def words_in(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
 
 
 class Ranks(NamedTuple):
@@ -50,13 +43,25 @@ def _by_group(codes: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.nda
     return np.unique(codes[known], return_inverse=True)[1], values[known]
 
 
+def named_groups(table: Table, names: Collection[str]) -> list[str]:
+    """Those of `names` that hold a few whole numbers under a name such as `race` or `site`."""
+    found = []
+    for column, cells in zip(table.columns, table.values.T, strict=True):
+        if column.name in names and not column.levels and is_named_as_group(column.name) and not has_fractions(cells):
+            counts = group_sizes(cells)
+            if len(counts) <= MOST_LEVELS and np.median(counts) >= RARE_BELOW:
+                found.append(column.name)
+    return found
+
+
 def numbered_groups(table: Table, names: Collection[str]) -> list[str]:
     """Those of `names` that hold whole numbers in whose order no other column rises, falls or bends."""
     rows, suspects = sampled_rows(len(table.values), _MOST_ROWS), {}
     for at in np.flatnonzero(~has_fractions(table.values[rows[:200]])):
         column, codes = table.columns[at], table.values[rows, at]
         is_number = column.name in names and not (column.levels or column.block)
-        if is_number and _AMOUNTS.isdisjoint(words_in(column.name)) and _are_like_labels(codes):
+        # Rows of one age are alike wherever people are counted more than once.
+        if is_number and not is_named_as_amount(column.name) and _may_be_levels(codes):
             suspects[column.name] = codes
     if not suspects:
         return []
@@ -68,12 +73,18 @@ def numbered_groups(table: Table, names: Collection[str]) -> list[str]:
     ]
 
 
-def _are_like_labels(codes: np.ndarray) -> bool:
-    """They count up with few left out, or are codes of three to six digits. Doses and durations spread out."""
+def _may_be_levels(codes: np.ndarray) -> bool:
     counts = group_sizes(codes)
-    if not _FEWEST_GROUPS <= len(counts) <= MOST_LEVELS or np.median(counts) < RARE_BELOW or has_fractions(codes):
+    return bool(
+        _FEWEST_GROUPS <= len(counts) <= MOST_LEVELS and np.median(counts) >= RARE_BELOW and are_like_labels(codes)
+    )
+
+
+def are_like_labels(codes: np.ndarray) -> bool:
+    """They count up with few left out, or are codes of three to six digits. Doses and durations spread out."""
+    counts, low, high = group_sizes(codes), np.nanmin(codes), np.nanmax(codes)
+    if has_fractions(codes) or (low == 0 and counts.max() > _PILE * counts.sum()):
         return False
-    low, high = np.nanmin(codes), np.nanmax(codes)
     same_length = 100 <= low <= high < 1e6 and len(f"{low:.0f}") == len(f"{high:.0f}")
     return bool(same_length or (low >= 0 and high - low < 3 * len(counts)))
 

@@ -10,6 +10,8 @@ import pandas as pd
 
 from causalvae._data.columns.cells import as_text, has_fractions, is_gap_word
 from causalvae._data.columns.gap_codes import zero_stands_apart
+from causalvae._data.columns.kinds import MOST_LEVELS
+from causalvae._data.columns.words import is_named_as_amount, is_named_as_time
 from causalvae._data.read.source import is_unnamed
 from causalvae._data.table import Column, Table, columns_by_node
 from causalvae._errors import counted, joined, listed
@@ -25,6 +27,9 @@ _SURVEY_WEIGHT = re.compile(
     r"|wt(mec|int|ss|fa)\w*|\w*(wgt|wght)\w*"
 )
 _ANY_WEIGHT = re.compile(r"w|wt|weights?")
+_BODY_WEIGHT = re.compile(r"l?(b|birth|body|post)(wt|wgt|wght)\w*")
+_FREQUENCY = re.compile(r"(?i)freq|frequency|counts?|n")
+_MANY_PEOPLE = 1000  # that one respondent stands for; few things that are weighed average this and vary as widely
 
 
 def typing_notes(table: Table, asked: set[str], groups: list[str]) -> list[str]:
@@ -35,6 +40,7 @@ def typing_notes(table: Table, asked: set[str], groups: list[str]) -> list[str]:
         *(note for column, cells in cells_of if column.levels for note in _level_notes(column, cells)),
         *_retyping_notes(table.columns, groups),
         *_number_notes(numbers, asked),
+        *_frequency_notes(table),
         *_other_notes(table),
     ]
 
@@ -47,13 +53,14 @@ def _retyping_notes(columns: tuple[Column, ...], groups: list[str]) -> Iterator[
         )
     if groups:
         yield (
-            f"Read as groups, since the order of their numbers means nothing in these rows: {listed(groups)}. "
+            f"Read as groups, by their names or since the order of their numbers means nothing: {listed(groups)}. "
             "If they are amounts, pass --continuous COL."
         )
 
 
 def _number_notes(numbers: dict[str, np.ndarray], asked: set[str]) -> Iterator[str]:
-    if few := [name for name, cells in numbers.items() if name not in asked and _has_few_whole_values(cells)]:
+    unsure = (name for name in numbers if not (name in asked or is_named_as_amount(name) or is_named_as_time(name)))
+    if few := [name for name in unsure if _has_few_whole_values(numbers[name])]:
         yield f"Read as counts or ratings: {listed(few, most=20)}. If the numbers only name groups, pass --categorical."
     if zeros := {name: int((cells == 0).sum()) for name, cells in numbers.items() if zero_stands_apart(cells)}:
         found = joined([f"0 in {name!r} ({counted(rows, 'row')})" for name, rows in zeros.items()])
@@ -68,10 +75,28 @@ def _number_notes(numbers: dict[str, np.ndarray], asked: set[str]) -> Iterator[s
         )
 
 
+def _frequency_notes(table: Table) -> Iterator[str]:
+    """For a cross-tabulation: each combination of a few columns' levels stands once, beside its number of cases."""
+    for at, column in enumerate(table.columns):
+        counts = table.values[:, at]
+        if table.timeline or column.levels or not _FREQUENCY.fullmatch(column.name) or has_fractions(counts):
+            continue
+        others = pd.DataFrame(np.delete(table.values, at, axis=1))
+        levels = others.nunique().astype(float)
+        is_grid = len(levels) > 1 and levels.max() <= MOST_LEVELS and levels.prod() <= 4 * len(others)
+        if is_grid and (counts >= 0).all() and not others.duplicated().any():
+            yield (
+                f"This looks like a table of counts, but each row was taken as one case, so the other columns seem "
+                f"unrelated. If {column.name!r} counts cases, repeat each row that often and drop the column. In "
+                f"pandas: df.loc[df.index.repeat(df.pop({column.name!r}))]"
+            )
+
+
 def _other_notes(table: Table) -> Iterator[str]:
     levels = ((level, column.name) for column in table.columns for level in column.levels)
-    if gap_words := [f"{level!r} in {name!r}" for level, name in levels if _usually_a_gap(level)]:
-        yield f"Read as a level, not as a gap: {joined(gap_words)}. --missing makes it a gap."
+    if gap_words := [(level, name) for level, name in levels if _usually_a_gap(level)]:
+        found = joined([f"{level!r} in {name!r}" for level, name in gap_words])
+        yield f"Read as a level, not as a gap: {found}. To make it a gap, pass --missing {gap_words[0][0]!r}."
     if table.step_of_row is None and (repeats := _repeated_rows(table.values)):
         yield (
             f"Rows that are exact copies of another: {repeats:,}. If they are separate observations that happen to "
@@ -83,12 +108,14 @@ def _other_notes(table: Table) -> Iterator[str]:
 
 
 def _looks_like_weights(name: str, cells: np.ndarray) -> bool:
-    """A plain "weight" must also average 1, or spread more widely than bodies do."""
+    """A plain "weight" must also average 1, or spread widely in numbers that no scales show: computed or large."""
     name = re.sub(r"[\s_.-]", "", name.casefold())
-    named = bool(_SURVEY_WEIGHT.fullmatch(name))
+    named = bool(_SURVEY_WEIGHT.fullmatch(name)) and not _BODY_WEIGHT.fullmatch(name)
     if not (named or _ANY_WEIGHT.fullmatch(name)) or not (cells >= 0).all():
         return False
-    return named or abs(cells.mean() - 1) < 0.01 or (name != "w" and cells.std() > 0.5 * cells.mean())
+    is_weighed = np.allclose(cells, cells.round(2), rtol=1e-6) and np.median(cells) < _MANY_PEOPLE
+    is_spread = name != "w" and cells.std() > 0.5 * cells.mean()
+    return named or abs(cells.mean() - 1) < 0.01 or (is_spread and not is_weighed)
 
 
 def _repeated_rows(values: np.ndarray) -> int:
@@ -148,15 +175,15 @@ def _has_few_whole_values(numbers: np.ndarray) -> bool:
 def nesting_notes(table: Table) -> list[str]:
     positions = [position for position, column in enumerate(table.columns) if column.kind == "category"]
     codes = table.values[:, positions]
-    for own, position in zip(codes.T, positions, strict=True):
+    unpooled = codes.copy()
+    for own, position in zip(unpooled.T, positions, strict=True):
         if table.columns[position].pooled:  # pooled cities lie in several countries
             own[own == len(table.columns[position].levels) - 1] = np.nan
-    head = codes[:_SCREENED_ROWS]
     nested = {
         (fine, int(coarse))
         for fine in range(len(positions))
-        for coarse in np.flatnonzero(_determined(head[:, fine], head))
-        if coarse != fine and _is_nested(codes[:, fine], codes[:, coarse])
+        for coarse in np.flatnonzero(_determined(unpooled[:_SCREENED_ROWS, fine], codes[:_SCREENED_ROWS]))
+        if coarse != fine and _is_nested(unpooled[:, fine], codes[:, coarse])
     }
     names = [repr(table.columns[position].name) for position in positions]
     found = [

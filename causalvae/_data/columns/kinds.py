@@ -21,6 +21,7 @@ from causalvae._data.columns.cells import (
     side_of,
 )
 from causalvae._data.columns.gap_codes import gap_codes
+from causalvae._data.columns.words import is_named_as_id
 from causalvae._data.read.source import is_unnamed
 from causalvae._data.table import Column
 from causalvae._errors import InputError, counted
@@ -130,6 +131,8 @@ def _from_written_numbers(name: str, cells: Cells, asked: Kind | None, place: Pl
     is_word = np.array([n is None and not is_gap_word(t) for n, t in zip(numbers, cells.texts, strict=True)], bool)
     if not is_word.any():
         return _from_numbers(name, cells.per_row(numbers), asked, place)
+    if asked is None and is_named_as_id(name) and all(n is None or n.is_integer() for n in numbers):  # 207 and 207a
+        return None
     if asked is None and not _words_are_slips(cells.counts(), numbers, is_word):
         return None
     least = min((number for number in numbers if number is not None), default=None)

@@ -23,6 +23,7 @@ _NEARLY_EXACT = 1e-3
 _RIDGE = 1e-12
 _A_FEW = 12  # an exact sum of more terms gets a note
 _MOST_TERMS = 40
+_MOST_SPELLED = 3  # further exact sums whose terms a refusal names
 _SPARE_ROWS = 8  # beyond the number of terms; with fewer, a close fit may be chance
 
 
@@ -43,10 +44,18 @@ def sum_notes(table: Table, formulas: list[Formula], refuse: bool, changes: Tabl
     Sums are looked for among `changes`, if there are any, since any two trends are almost linear in each other.
     """
     found, refuse = list[str](), refuse and len(table.values) > len(table.columns)
+    refused = []
     for relation in _sums(changes or table):
         if not _is_explained(relation, formulas, table):
             formulas = [f for f in formulas if f.directed or not f.is_linear or relation.columns != set(f.columns)]
-            found += _described(relation, table, refuse)
+            has_number = any(table.columns[at].kind == "number" for at in relation.columns)
+            if refuse and relation.exact and has_number and len(relation.terms) <= _A_FEW:
+                refused.append(relation)
+            elif has_number or len(relation.terms) > 1:  # two equal categories are noted as nested
+                total, terms = _names(relation, table)
+                found.append(f"{total!r} is {'' if relation.exact else 'almost '}a linear function of {terms}")
+    if refused:
+        raise _refusal([_names(relation, table) for relation in refused])
     advice = "If one is computed from the others, their edges are arithmetic and may hide real ones: --ignore it."
     shown = "; ".join(found[:5]) + ("; and more" if len(found) > 5 else "")
     return [*_formula_notes(formulas, table), *([f"Exact or near-exact sums: {shown}. {advice}"] if found else [])]
@@ -60,16 +69,21 @@ def _is_explained(relation: _Sum, formulas: list[Formula], table: Table) -> bool
     return not relation.exact and any(f.directed and relation.columns == set(f.columns) for f in formulas)
 
 
-def _described(relation: _Sum, table: Table, refuse: bool) -> Iterator[str]:
-    total, names = table.columns[relation.total].name, listed((table.columns[at].name for at in relation.terms), _A_FEW)
-    has_number = any(table.columns[at].kind == "number" for at in relation.columns)
-    if refuse and relation.exact and has_number and len(relation.terms) <= _A_FEW:
-        raise InputError(
-            f"Column {total!r} is an exact linear function of {names}, so one of them only repeats the rest. "
-            f"Leave one out, as with --ignore {total!r}."
-        )
-    if has_number or len(relation.terms) > 1:  # two equal categories are noted as nested
-        yield f"{total!r} is {'' if relation.exact else 'almost '}a linear function of {names}"
+def _names(relation: _Sum, table: Table) -> tuple[str, str]:
+    return table.columns[relation.total].name, listed((table.columns[at].name for at in relation.terms), _A_FEW)
+
+
+def _refusal(sums: list[tuple[str, str]]) -> InputError:
+    """All of them at once, so that one more run is enough."""
+    (total, terms), *others = sums
+    more = "".join(f" So is {name!r}, of {own}." for name, own in others[:_MOST_SPELLED])
+    if others[_MOST_SPELLED:]:
+        more += " So are others."
+    flags = " ".join(f"--ignore {name!r}" for name, _ in sums)
+    return InputError(
+        f"Column {total!r} is an exact linear function of {terms}, so one of them only repeats the rest.{more} "
+        f"Leave one {'of each set ' if others else ''}out, as with {flags}."
+    )
 
 
 def _formula_notes(formulas: list[Formula], table: Table) -> Iterator[str]:

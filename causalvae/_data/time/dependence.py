@@ -6,7 +6,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.cells import Cells, as_number
+from causalvae._data.columns.cells import Cells, as_number, is_gap_word
 from causalvae._data.columns.groups import SURE, Ranks
 from causalvae._data.table import Table
 from causalvae._data.time.schedules import constant_within
@@ -64,6 +64,9 @@ def ordered_codes(cells: pd.Series) -> np.ndarray:
     """Each cell's place among the column's values, as numbers if they are all numbers. A gap is NaN."""
     if cells.dtype.kind not in "iuf":
         written = Cells.of(cells)
+        gap_words = set(filter(is_gap_word, written.texts))
+        if gap_words and all(text in gap_words or as_number(text) is not None for text in written.texts):
+            written = Cells.of(cells, gap_words)
         numbers = [as_number(text) for text in written.texts]
         keys = np.array(written.texts if None in numbers else numbers)
         return written.per_row(np.argsort(np.argsort(keys, kind="stable")))

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.cells import has_fractions, plain_numbers
-from causalvae._data.columns.groups import SURE, Ranks, follows_order, is_clustered, words_in
+from causalvae._data.columns.groups import SURE, Ranks, are_like_labels, follows_order, is_clustered
 from causalvae._data.columns.kinds import MOST_LEVELS
+from causalvae._data.columns.words import is_named_as_amount, is_named_as_id, is_named_as_time, words_in
 from causalvae._data.rows import evenly_spaced, sampled_rows
 from causalvae._data.table import Table
 from causalvae._data.time.dependence import ordered_codes
@@ -19,12 +20,8 @@ from causalvae._stats.groups import centred, group_sizes, means_by
 _MOST_ROWS, _MOST_IDS, _MOST_SITES = 20_000, 5, 20  # limits on the work
 _FEWEST_SUBJECTS = 5
 _FEWEST_UNNAMED = 15  # with fewer, one cannot see whether neighbouring numbers are alike
-_ID_WORDS = {"id", "uuid", "nr", "subject", "subj", "patient", "participant", "person", "respondent", "household"}
-_ID_WORDS |= {"pid", "sid", "uid", "userid", "subjid", "usubjid", "patid", "patientid", "hhid", "mrn"}
-
-
-def is_named_as_id(name: str) -> bool:
-    return not _ID_WORDS.isdisjoint(words_in(name))
+_FEWEST_OCCASIONS = 3
+_FULL = 0.7  # the share of all pairs of a subject and an occasion that a panel has, after its dropouts
 
 
 class _Suspect(NamedTuple):
@@ -33,6 +30,7 @@ class _Suspect(NamedTuple):
     is_unnamed: bool
     rank: float
     name: str
+    occasions: np.ndarray | None = None  # in a panel, each row's occasion
 
 
 def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Timeline:
@@ -41,7 +39,7 @@ def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Tim
     if not (suspects := sorted(_suspects(table, frame, rows, names))[:_MOST_IDS]):
         return Timeline()
     ranks = Ranks.of(table, rows)
-    for is_unnamed, unevenness, name in suspects:
+    for is_unnamed, unevenness, name, occasions in suspects:
         codes = ordered_codes(frame[name])
         codes, counts = codes[rows], group_sizes(codes)
         if counts[counts > 1].sum() <= counts.sum() / 2 or counts.max() >= counts.sum() / 4:
@@ -49,9 +47,15 @@ def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Tim
         if table.domain_of_row is not None and pd.Series(codes).groupby(table.domain_of_row[rows]).nunique().max() < 2:
             continue  # it only names the domains
         others, may_be_amount = ranks.without(name), is_unnamed and name in ranks.names
+        if occasions is not None:
+            # Growth that all subjects share would hide how alike each one's rows are. So would numbers that follow
+            # their size or their arm, since each subject is compared with the next.
+            codes = np.random.default_rng(0).permutation(int(codes.max()) + 1)[codes.astype(int)].astype(float)
+            others, may_be_amount = centred(others, occasions).round(9), False
         if may_be_amount and (np.isnan(codes).any() or (unevenness > 0.1 and follows_order(codes, others))):
             continue  # such as age
-        is_alike = is_clustered(codes, others, may_be_amount, SURE if is_unnamed else SURE / 2)
+        is_likely = not is_unnamed or occasions is not None
+        is_alike = is_clustered(codes, others, may_be_amount, SURE / 2 if is_likely else SURE)
         if is_alike or not is_unnamed:
             found = with_sites(Timeline(subject=name), table, frame)
             if is_alike or found.nested_in or found.nested_in_domain:
@@ -62,8 +66,10 @@ def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Tim
 def _suspects(table: Table, frame: pd.DataFrame, rows: np.ndarray, names: Iterable[str]) -> Iterator[_Suspect]:
     """An ordinary category is a cause like any other, and the graph allows for it.
 
-    So a column of few values needs an ID's name, or to be whole numbers that each have the same number of rows.
+    So a column of few values needs an ID's name, or to be whole numbers that each have the same number of rows, or
+    that form a panel with a column of times.
     """
+    times = [at for at, column in enumerate(table.columns) if _may_count_occasions(column.name)][:_MOST_IDS]
     numbers = {column.name: at for at, column in enumerate(table.columns) if not column.levels}
     is_measured = has_fractions(table.values[evenly_spaced(len(table.values), 200)])
     for name in names:
@@ -72,14 +78,38 @@ def _suspects(table: Table, frame: pd.DataFrame, rows: np.ndarray, names: Iterab
         cells = frame[name] if len(rows) == len(frame) else frame[name].iloc[rows]
         if cells.dtype.kind == "f" and has_fractions(plain_numbers(cells)[:200]):
             continue
-        counts = group_sizes(ordered_codes(cells))
+        codes = ordered_codes(cells)
+        counts = group_sizes(codes)
         if (counts > 1).sum() < _FEWEST_SUBJECTS:
             continue
         is_even = len(counts) >= _FEWEST_UNNAMED and np.mean(counts == np.median(counts)) > 0.8
+        occasions = _occasions(codes, table.values[:, times][rows])
         if is_named_as_id(name):
-            yield _Suspect(False, -len(counts), name)
+            yield _Suspect(False, -len(counts), name, occasions)
+        elif occasions is not None and name in numbers and _only_numbers_them(name, table.values[rows, numbers[name]]):
+            yield _Suspect(True, 0, name, occasions)
         elif len(counts) > MOST_LEVELS or (is_even and (name in numbers or cells.dtype.kind in "iuf")):
             yield _Suspect(True, counts.std() / counts.mean(), name)
+
+
+def _may_count_occasions(name: str) -> bool:
+    return is_named_as_time(name) or "age" in words_in(name)
+
+
+def _only_numbers_them(name: str, values: np.ndarray) -> bool:
+    return not (is_named_as_time(name) or is_named_as_amount(name)) and are_like_labels(values)
+
+
+def _occasions(ids: np.ndarray, times: np.ndarray) -> np.ndarray | None:
+    """Each row's occasion, by the first column of `times` whose values most IDs have, and none has twice."""
+    for cells in times.T:
+        if np.isnan(ids + cells).any():
+            continue
+        distinct, occasions = np.unique(cells, return_inverse=True)
+        is_full = len(distinct) >= _FEWEST_OCCASIONS and len(ids) >= _FULL * len(distinct) * len(np.unique(ids))
+        if is_full and not pd.Series(ids + 1j * occasions).duplicated().any():
+            return occasions
+    return None
 
 
 def with_sites(timeline: Timeline, table: Table, frame: pd.DataFrame) -> Timeline:

@@ -10,19 +10,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from causalvae._data.columns.groups import words_in
 from causalvae._data.columns.kinds import holds_dates
+from causalvae._data.columns.words import TIME_WORDS, is_named_as_id, words_in
 from causalvae._data.table import FEWEST_ROWS, Table
 from causalvae._data.time.dependence import autocorrelated_in_order, autocorrelated_in_time, ordered_codes
-from causalvae._data.time.identifiers import is_named_as_id, repeating_id, with_sites
+from causalvae._data.time.identifiers import repeating_id, with_sites
 from causalvae._data.time.ordering import order_rows
 from causalvae._data.time.timeline import History, Timeline
 from causalvae._data.time.times import Place, read_times
 from causalvae._errors import InputError, listed
 
 _MOST_DATES, _MOST_LABELS = 5, 50  # columns that are tried
-_TIME_WORDS = {"t", "time", "timestamp", "date", "datetime", "step", "period", "wave", "visit", "session"}
-_TIME_WORDS |= {"year", "quarter", "month", "week", "day", "hour"}
 _IDLE_WORDS = {"no", "nr", "num", "number", "index", "idx", "id", "fiscal", "calendar", "study", "obs", "stamp"}
 _BIRTH_WORDS = {"birth", "born", "dob", "birthday", "birthdate"}
 
@@ -89,9 +87,9 @@ class Undeclared:
         """Columns that spell a time together, then dates, then columns with the name of a time."""
         words = {name: [word for word in words_in(name) if word not in _IDLE_WORDS] for name in self.free}
         words = {name: own for name, own in words.items() if name not in kept and _BIRTH_WORDS.isdisjoint(own)}
-        named = {own[0]: name for name, own in words.items() if len(own) == 1 and own[0] in _TIME_WORDS}
+        named = {own[0]: name for name, own in words.items() if len(own) == 1 and own[0] in TIME_WORDS}
         left_out = (name for name in words if name in self.table.left_out)
-        dates = [name for name in left_out if _TIME_WORDS.intersection(words[name]) or holds_dates(self.frame[name])]
+        dates = [name for name in left_out if TIME_WORDS.intersection(words[name]) or holds_dates(self.frame[name])]
         if clock := named.get("hour") or named.get("time"):
             yield from ((day, clock) for day in dates[:_MOST_DATES] if day != clock)
         for parts in (("year", "month", "day", "hour"), ("year", "month", "day")):
@@ -165,7 +163,7 @@ def dependence_note(table: Table, frame: pd.DataFrame, unused: Sequence[str]) ->
         remedy = f"Pass --subject {subjects.subject!r}."
     elif series := autocorrelated_in_order(table, frame):
         finding = f"each follows from those before it in {listed(series, most=3)}, as in a time series"
-        remedy = "Name the column of dates or steps with --time."
+        remedy = "Name the column of dates or steps with --time; if there is none, add one that numbers the rows."
     else:
         return None
     return (

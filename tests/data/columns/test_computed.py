@@ -143,7 +143,7 @@ def test_a_category_cut_from_a_number_is_noted_and_is_its_effect(load):
     frame = written(rows=1000).assign(school=rng.integers(4, 19, 1000))
     bands = pd.cut(frame.weight, [0, 60, 75, 200], right=False, labels=["light", "mid", "heavy"]).astype(str)
     table = load(frame.assign(dropout=frame.school < 12, band=bands.mask(rng.random(1000) < 0.1)))
-    assert cuts_in(table) == {("dropout", "school"): (12,), ("band", "weight"): pytest.approx((60, 75), abs=0.2)}
+    assert cuts_in(table) == {("dropout", "school"): (12,), ("band", "weight"): (60, 75)}
     assert any("'dropout' from 'school', at 12" in note for note in table.notes)
     constraints, _ = resolve(gather(Settings()), table)
     into = constraints.allowed[:, table.nodes.index("dropout")] & constraints.required[:, table.nodes.index("dropout")]

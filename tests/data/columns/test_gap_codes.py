@@ -39,6 +39,11 @@ def test_levels_of_a_design_are_no_codes(values):
     assert gap_codes(np.repeat(list(values), 40).astype(float)) == ()
 
 
+def test_a_scale_that_runs_through_zero_has_no_codes():
+    assert gap_codes(np.repeat([-9.0, -8, -7, -5, -3, -2, -1, 0, 2, 3, 4, 5, 8, 10], 3)) == ()
+    assert gap_codes(np.r_[RATING, [-3, -2, -1] * 20].astype(float)) == (-3, -2, -1)
+
+
 def test_true_tails_are_left_alone():
     rng = np.random.default_rng(1)
     draws = [

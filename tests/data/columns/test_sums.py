@@ -55,3 +55,10 @@ def test_huge_codes_in_the_same_rows_are_no_sum(load):
     frame = noise(200, 4)
     frame.iloc[:2, :2] = 123_456_789
     assert load(frame).notes == ()
+
+
+def test_one_refusal_names_all_that_must_go(load, refusal):
+    frame = noise(200, 5)
+    frame = frame.assign(total=frame.x0 + frame.x1, inches=frame.x4 / 2.54)
+    flagged = [flag.strip(" .'") for flag in refusal(frame).split("--ignore")[1:]]
+    assert sorted(flagged) == ["inches", "total"] and load(frame, ignore=flagged).notes == ()

@@ -193,3 +193,45 @@ def test_unrelated_walks_get_no_edge_and_the_summary_says_why():
 def test_the_note_comes_first_in_a_result():
     result = cv.learn(series(1, 150, 0).assign(const=1), mechanism="linear")
     assert result.notes[0].startswith("The rows are not independent") and "unreliable" in result.notes[0]
+
+
+def growth(subjects, seed, times=(0, 2, 4, 7, 12, 13)):
+    """Units that are numbered in the order of their size, and that grow by far more than they differ."""
+    rng = np.random.default_rng(seed)
+    who, time = np.arange(subjects).repeat(len(times)), np.tile(times, subjects)
+    size = np.sort(rng.normal(size=subjects))[who] + 3 * time + rng.normal(0, 0.5, len(who))
+    return pd.DataFrame({"k": who + 1, "time": time, "size": size, "food": rng.normal(size=len(who))})
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("name", "subjects"), [("firm", 10), ("chick", 50), ("subject", 8)])
+def test_a_number_that_forms_a_panel_with_the_time_makes_subjects(name, subjects, seed, load):
+    timeline = load(growth(subjects, seed).rename(columns={"k": name})).timeline
+    assert (timeline.subject, timeline.subjects) == (name, subjects)
+
+
+def test_an_amount_that_is_crossed_with_the_time_stays_a_node(load):
+    frame = growth(10, 0)
+    assert "dose" in load(frame.rename(columns={"k": "dose"})).nodes
+    assert "k" in load(frame.assign(k=2**frame.k)).nodes
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_measurement_is_no_id_for_having_na_in_it_or_a_patient_in_its_name(seed, load, save):
+    rng = np.random.default_rng(seed)
+    area = rng.lognormal(5, 0.8, 1500).round()
+    frame = pd.DataFrame({"area": area, "price": np.log(area) + rng.normal(0, 0.2, 1500)})
+    with_gaps = frame.assign(area=frame.area.mask(frame.index < 30)).to_csv(index=False, na_rep="NA")
+    assert load(save(with_gaps)).nodes == ("area", "price")
+    stepped = pd.DataFrame({"patient_age": (age := rng.integers(20, 32, 1500)), "y": age + rng.normal(0, 0.3, 1500)})
+    assert load(stepped).nodes == ("patient_age", "y")
+
+
+def test_an_id_may_have_a_letter_among_its_numbers(load):
+    who, frame = visits(80, 4)
+    assert load(frame.assign(subject=[f"{k}a" if k == 7 else str(k) for k in who])).timeline.subjects == 80
+
+
+def test_a_table_that_is_one_column_of_several_series_is_told_so(refusal):
+    long = series(0.8, 200, 0).assign(date=DAYS).melt("date", var_name="gas")
+    assert "same 'gas'" in refusal(long) and "give each its own column" in refusal(long)
