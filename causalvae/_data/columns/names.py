@@ -4,7 +4,9 @@ import re
 
 import numpy as np
 
+from causalvae._data.columns.words import is_named_as_time
 from causalvae._data.table import Column, Table
+from causalvae._stats.groups import extremes_by
 
 _TRAITS = {"age", "year", "birthyear", "yob", "cohort", "season", "month", "weekday", "latitude", "longitude"}
 # These name groups, so they count only in a column of levels. As numbers they may be a count or a measurement.
@@ -35,10 +37,24 @@ _OUTCOMES = {
 }
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W\d_]+")
 _MOST_GROUPS = 30
+_DISTINCT = 0.9  # the share of rows that are their subject's only one at that time
 
 
 def hinted_nodes(table: Table) -> tuple[str, ...]:
-    return tuple(column.node for at, column in enumerate(table.columns) if _comes_first(column, table.values[:, at]))
+    return tuple(
+        column.node
+        for column, values in zip(table.columns, table.values.T, strict=True)
+        if _comes_first(column, values) or _dates_the_visits(column, values, table.subject_of_row)
+    )
+
+
+def _dates_the_visits(column: Column, values: np.ndarray, subjects: np.ndarray | None) -> bool:
+    """A time that starts at one value for most subjects, and differs in each of their rows, is no outcome."""
+    if subjects is None or column.added or column.levels or not is_named_as_time(column.name):
+        return False
+    starts = extremes_by(subjects, values[:, None])[0]
+    start_together = np.mean(starts == np.fmin.reduce(values)) > 0.5
+    return bool(start_together and len(np.unique(subjects + 1j * values)) > _DISTINCT * len(values))
 
 
 def _comes_first(column: Column, values: np.ndarray) -> bool:

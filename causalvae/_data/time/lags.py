@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import fdtrc
 
 from causalvae._data.table import Table
+from causalvae._data.time.schedules import constant_within
 from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, carried_forward, residuals, stepwise
 from causalvae._data.time.timeline import History, features, features_of
 from causalvae._data.time.within import lag_correction
@@ -12,10 +14,14 @@ from causalvae._stats.groups import centred
 from causalvae._stats.multiple import critical_z
 from causalvae._stats.ranks import standardised
 
+USUAL_LAGS = 3  # offered for every column where rows are plenty; deeper ones only where the search finds a use
 FARTHEST = 120  # steps, up to which a single lag is looked for
 _SCREENING_WORK = 5e9  # multiplications, or about a second
 _FAR_FALSE_ALARMS = 1e-4  # far lags are seldom real, and one costs all the rows that lack it
 _WILDEST = 0.005  # the share of rows that is drawn in, so that no single one sets a pair's price
+_FEWEST_SIDE_BY_SIDE = 5  # subjects at a step, on average, for its mean to say what they share
+_SHARED = 0.1  # of what a column's past leaves of it; with 30 subjects, it makes a variance four times too small
+_SHARED_BY_CHANCE = 1e-4
 
 
 class LagSearch:
@@ -29,6 +35,10 @@ class LagSearch:
         self._regressors = np.hstack([self._lines, np.abs(self._lines[:, [level < 0 for _, level in own]])])
         self._owners = [column for column, _ in own] + [column for column, level in own if level < 0]
         self._inflation = variance_inflation(self._lines, history)
+        self._steps = np.unique(np.asarray(table.step_of_row), return_inverse=True)[1]
+        is_crowded = len(self._steps) >= _FEWEST_SIDE_BY_SIDE * (self._steps.max() + 1)
+        self._is_panel = table.subject_of_row is not None and is_crowded
+        self._is_common = constant_within(table.values, self._steps)[self._owners]  # the same for all, as rain is
 
     def useful(self, deepest: int, farthest: int) -> set[tuple[int, int]]:
         """The (column, lag) pairs that are kept. All are tried up to `deepest`, and promising ones up to `farthest`."""
@@ -36,9 +46,34 @@ class LagSearch:
         chosen, innovations = self._select(near)
         if far := self._promising(innovations, range(deepest + 1, farthest + 1)):
             chosen |= self._select([*near, *far])[0] & set(far)
+        if self._is_panel and (
+            deep := {(at, lag) for at, lag in chosen if lag > USUAL_LAGS and not self._is_common[at]}
+        ):
+            # What befalls all subjects at one step is one case, not one for each, and fits some deep lag by chance.
+            chosen -= deep - self._select([*near, *far], within_steps=True)[0]
         return {(self._owners[regressor], lag) for regressor, lag in chosen}
 
-    def _select(self, pasts: Sequence[tuple[int, int]]) -> tuple[set[tuple[int, int]], np.ndarray]:
+    def shaken_together(self) -> list[int]:
+        """The columns in which the subjects of a panel share shocks, beyond the calendar and the step before."""
+        rows = np.flatnonzero(self._history.has([1]))[:MOST_ROWS]
+        if not (self._is_panel and len(rows)):
+            return []
+        is_common, groups = self._is_common[: self._lines.shape[1]], self._groups[rows]
+        now, before = self._lines[rows], self._lines[self._history.before(1)[rows]]
+        given = np.hstack([before, now[:, is_common], self._calendar[rows]])
+        shocks = residuals(centred(now, groups), centred(given, groups))
+        steps = len(np.unique(self._steps[rows]))
+        if steps < 2 or (spare := len(rows) - steps - len(np.unique(groups))) < 1:
+            return []
+        own = (centred(shocks, self._steps[rows]) ** 2).sum(axis=0) + 1e-6 * len(rows)
+        ratio = ((shocks**2).sum(axis=0) - own) / (steps - 1) / (own / spare)
+        shared = (ratio - 1) / (ratio - 1 + len(rows) / steps)  # the intraclass correlation
+        found = ~is_common & (shared > _SHARED) & (fdtrc(steps - 1, spare, ratio) < _SHARED_BY_CHANCE)
+        return sorted({self._owners[line] for line in np.flatnonzero(found)})
+
+    def _select(
+        self, pasts: Sequence[tuple[int, int]], within_steps: bool = False
+    ) -> tuple[set[tuple[int, int]], np.ndarray]:
         """Those (regressor, lag) pairs that any line needs, and what they leave of each line, with 0 in unused rows."""
         history, subjects, width = self._history, self._table.subject_of_row, self._lines.shape[1]
         rows = np.flatnonzero(history.has(sorted({lag for _, lag in pasts})))[:MOST_ROWS]
@@ -48,6 +83,8 @@ class LagSearch:
         groups = self._groups[rows]
         x = np.column_stack([self._regressors[history.before(lag)[rows], regressor] for regressor, lag in pasts])
         y, x, calendar = (centred(part, groups) for part in (self._lines[rows], x, self._calendar[rows]))
+        if within_steps:
+            y, x, calendar = centred(y, self._steps[rows]), centred(x, self._steps[rows]).round(9), calendar[:, :0]
         if subjects is not None and self._table.step_of_row is not None:
             straight = [at for at, (regressor, _) in enumerate(pasts) if regressor < width]
             past_of = np.array([pasts[at] for at in straight] + [(0, 0)] * calendar.shape[1])

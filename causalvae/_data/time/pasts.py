@@ -8,16 +8,16 @@ from causalvae._data.table import FEWEST_ROWS, Table, columns_by_node
 from causalvae._data.time.added_columns import AddedColumns
 from causalvae._data.time.common_factors import FEWEST_COLUMNS, Factors, wide_factors
 from causalvae._data.time.lag_rules import LaggedRule
-from causalvae._data.time.lags import FARTHEST, LagSearch
+from causalvae._data.time.lags import FARTHEST, USUAL_LAGS, LagSearch
 from causalvae._data.time.schedules import calendar_features, scheduled_features, seasons_of
 from causalvae._data.time.stepwise import carried_forward, complete_rows, residuals
 from causalvae._data.time.timeline import History, calendar, calendar_levels, features, features_of
 from causalvae._errors import InputError, counted, listed
 
-_USUAL_LAGS = 3  # offered for every column where rows are plenty; deeper ones only where the search finds a use
 _DEEPEST = 12  # up to which all lags are searched together: a year of months
 _MOST_FEATURES = 2000  # in one regression, for time's sake
 _CHEAP_ROWS = 0.8  # the share of rows that must be left for lags that nothing has asked for
+_FEW_ROWS = 0.25  # lags that leave a smaller share are not worth suggesting
 
 
 class Pasts:
@@ -103,9 +103,12 @@ class Pasts:
         if not (self._moving and self._affords(1, 0)):
             return set(), deepest
         farthest = max(deepest, min(FARTHEST, len(table.values) // self._series // 4))
-        useful = LagSearch(table, self._moving, beside, self._history).useful(deepest, farthest)
+        search = LagSearch(table, self._moving, beside, self._history)
+        useful = search.useful(deepest, farthest)
+        if shaken := search.shaken_together():
+            self.notes.append(self._shaken_note(shaken))
         found = max((lag for _, lag in useful), default=0)
-        if found > asked if asked is not None else found == farthest > 1:
+        if found > asked if asked is not None else found == farthest > 1 and self._affords(2 * found, _FEW_ROWS):
             names = listed(sorted({table.columns[at].name for at, lag in useful if lag == found}), most=3)
             self.notes.append(
                 f"More lags may be needed: the past of {names} still matters after {counted(found, 'step')}. "
@@ -118,8 +121,8 @@ class Pasts:
         useful, deepest = self._search(beside, asked)
         if asked is not None:
             return {(at, lag) for at in self._moving for lag in range(1, asked + 1)}
-        cheap = (lag for lag in range(2, min(_USUAL_LAGS, deepest) + 1) if self._affords(lag, _CHEAP_ROWS))
-        usual = max([1, *(min(lag, _USUAL_LAGS) for _, lag in useful), *cheap])
+        cheap = (lag for lag in range(2, min(USUAL_LAGS, deepest) + 1) if self._affords(lag, _CHEAP_ROWS))
+        usual = max([1, *(min(lag, USUAL_LAGS) for _, lag in useful), *cheap])
         chosen = {(at, lag) for own in self._nodes for column, lag in useful if column in own for at in own}
         return chosen | {(at, lag) for at in self._moving for lag in range(1, usual + 1)}
 
@@ -136,6 +139,13 @@ class Pasts:
         if (freedom := len(now) - before.shape[1]) < 2 * len(numbers):
             return None
         return wide_factors(residuals(now, before), freedom, numbers, lines[:, numbers].mean(axis=0))
+
+    def _shaken_note(self, columns: list[int]) -> str:
+        names, time = listed(self._table.columns[at].name for at in columns), self._timeline.time
+        return (
+            f"Something that is not in the table moves all subjects at once, step by step, in {names}. It can make "
+            f"false edges with a high p_link. To check, subtract the mean of each {listed(time)} from those columns."
+        )
 
     def _step_note(self, most: int, rows: np.ndarray) -> str:
         sentences = [f"One step of {listed(self._timeline.time)} is {self._clock.step}, and lags go up to {most}."]

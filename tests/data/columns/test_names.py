@@ -33,3 +33,12 @@ def test_a_group_comes_first_only_if_the_column_holds_groups(name):
 )
 def test_other_names_are_no_hint(name):
     assert not is_hinted(name, 2)
+
+
+def test_a_time_comes_first_if_it_dates_each_subjects_visits_and_not_if_it_is_an_outcome():
+    rng, subjects = np.random.default_rng(0), np.arange(40).repeat(5)
+    days = np.tile(np.arange(5), 40) * rng.uniform(80, 100, 200)
+    values = np.column_stack([days, rng.exponential(size=200), days])
+    columns = (Column("day"), Column("time"), Column("dose"))
+    assert hinted_nodes(Table(columns, values, subject_of_row=subjects)) == ("day",)
+    assert hinted_nodes(Table(columns, values)) == ()
