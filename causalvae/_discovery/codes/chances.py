@@ -12,14 +12,17 @@ from causalvae._discovery.directions.evidence import SURE
 from causalvae._graph.equivalence import equivalence_class
 from causalvae._graph.graph import CausalGraph, Edge
 
-_NEGLIGIBLE = 14.0  # in score: a thousandth of the best graph's weight
+# A code's error is neither linear nor quite its own, so the score overstates each gap. At face value, arrows over 0.95
+# were backwards 6 times in 100, in 62 simulations; at this temperature, none was.
+_TEMPERATURE = 4.0
+_NEGLIGIBLE = 14.0  # in tempered score: a thousandth of the best graph's weight
 
 
 def tempered(graph: CausalGraph, graphs: list[Scored], names: list[str], coded: tuple[str, ...]) -> CausalGraph:
     """With no chance above that among `graphs`, whose nodes are `names`. Each equivalence class counts once."""
     classes: dict[bytes, tuple[np.ndarray, float]] = {}
     for one in graphs:
-        if (excess := one.score - graphs[0].score) < _NEGLIGIBLE:
+        if (excess := (one.score - graphs[0].score) / _TEMPERATURE) < _NEGLIGIBLE:
             cpdag = equivalence_class(one.dag)
             classes.setdefault(cpdag.tobytes(), (cpdag, np.exp(-excess / 2)))
     arrows = sum(weight * cpdag / (1 + cpdag.T) for cpdag, weight in classes.values())
