@@ -45,7 +45,9 @@ class Job:
         as_read = with_captions(with_randomised(as_read, statements), statements)
         sought = getattr(method.settings, "hidden_count", 0) != 0
         factors = has_wide_cause(drawing.graph, len(as_read.nodes)) if drawing else sought
-        table, constraints, notes = _with_constraints(as_read, statements, settings, factors, sought and not drawing)
+        table, constraints, notes = _with_constraints(
+            as_read, statements, settings, factors=factors, shocks=sought and not drawing
+        )
         if drawing:
             method = Given(method.name, method.settings, drawing.on(table, constraints))
             _check_randomised(method.graph, table)
@@ -54,8 +56,9 @@ class Job:
         return cls(settings, statements, method, as_read, coded.table, coded, constraints, notes)
 
     def without_common_factors(self) -> "Job":
-        shocks = not isinstance(self.method, Given)
-        table, constraints, notes = _with_constraints(self.as_read, self.statements, self.settings, False, shocks)
+        table, constraints, notes = _with_constraints(
+            self.as_read, self.statements, self.settings, factors=False, shocks=not isinstance(self.method, Given)
+        )
         return replace(self, table=table, constraints=constraints, notes=notes)
 
     @property
@@ -64,7 +67,7 @@ class Job:
 
 
 def _with_constraints(
-    table: Table, statements: Statements, settings: Settings, factors: bool, shocks: bool
+    table: Table, statements: Statements, settings: Settings, *, factors: bool, shocks: bool
 ) -> tuple[Table, Constraints, tuple[str, ...]]:
     """With `factors`, series are also given the past of what moves them all. `shocks` allows moving averages."""
     if table.timeline:

@@ -26,7 +26,6 @@ _COPULA_ERROR = 0.4  # a row; edges beat a true cause that is not normal by up t
 _DENSITIES, _ACCIDENTS = (0.3, 0.55), 0.2
 _FEW_TRIANGLES, _LONE_GAIN = 2, 0.55  # saving an edge gains 0.9, less what chance lets that edge fit
 _FEW_CATEGORIES = 0.15  # of the columns that hidden causes tie together
-_MOSTLY_COARSE = 0.5  # of all columns
 
 
 class Evidence(NamedTuple):
@@ -65,7 +64,7 @@ class Judge:
     @property
     def suits_lines(self) -> bool:
         """Whether one line of each column describes most of the table."""
-        return not self.bent and self.scorer.data.coarse.mean() < _MOSTLY_COARSE
+        return not self.bent and self.plain.score.is_mostly_smooth
 
     def evidence(self, found: LatentGraph, accidents: float = 1.0) -> Evidence:
         """The search gives wide causes a discount to get them started. It must not be what wins them a near tie."""

@@ -18,7 +18,6 @@ from causalvae._scm.score import Scorer
 
 _TRIANGLES = 0.2  # of the edges
 _CROWDED = 2.25  # edges for each node; under this, the columns' own factors are start enough
-_SMOOTH = 0.5  # of the columns; among coarse ones, a harder search finds mostly the linear score's misfit
 _DOMINANT = 0.04  # the share of all variance that one direction holds; sparse graphs of 1000 columns stay under it
 _MOST_WIDE = 12
 _NEAR_TIE = 2.0  # edges
@@ -62,8 +61,7 @@ class Starts:
             self._offer(self._from_factors(factors, precise))
         if self._score.may_be_noisy.sum() >= FEWEST_NODES and self._may_go_on:
             self._noisy_readings()
-        is_smooth = self._score.may_be_noisy.sum() > _SMOOTH * self._columns
-        if is_smooth and len(triangles) > _CROWDED * self._columns:
+        if self._score.is_mostly_smooth and len(triangles) > _CROWDED * self._columns:
             self._renew()
             self._annealed()
         return self._best

@@ -54,6 +54,7 @@ def lines(state: State) -> State:
 
 
 def _prepared_sample(whole: Scorer, searches: int, monitor: Monitor) -> Scorer:
+    """The score on a sample. A single search leaves a core free to start on the fits."""
     few = whole.head(SAMPLE_ROWS)
     for scorer in dict.fromkeys((few, whole)) if searches == 1 else ():
         if not monitor.should_stop():

@@ -45,6 +45,11 @@ class LatentScore:
         return self.features.nodes
 
     @property
+    def is_mostly_smooth(self) -> bool:
+        """Among coarse columns, a harder search finds mostly this score's own misfit."""
+        return bool(2 * self.may_be_noisy.sum() > self.may_be_confounded.sum())
+
+    @property
     def work(self) -> float:
         """Roughly microseconds, but the same in every run."""
         return self._work[0]
