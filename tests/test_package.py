@@ -69,9 +69,10 @@ def imports():
 
 
 def test_imports_point_down_the_layers():
-    upwards = [(a, b) for a, b in imports() if LAYERS.index(b) > LAYERS.index(a.split(".")[1])]
+    pairs = list(imports())
+    upwards = [(a, b) for a, b in pairs if LAYERS.index(b) > LAYERS.index(a.split(".")[1])]
     assert upwards == []
-    classifiers = {b for a, b in imports() if a.split(".")[1] in ("dann", "cml", "_classifiers")}
+    classifiers = {b for a, b in pairs if a.split(".")[1] in ("dann", "cml", "_classifiers")}
     assert classifiers & set(SEVEN) <= {"_data"}
 
 

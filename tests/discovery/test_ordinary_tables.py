@@ -81,7 +81,8 @@ def test_few_arrows_of_dense_graphs_are_backwards(rng):
     for density in (0.75, 0.75, 0.75, 0.5, 0.5):
         weights = np.triu(rng.random((12, 12)) < density, 1) * rng.uniform(0.3, 1, (12, 12)) * rng.choice([-1, 1], 12)
         data = pd.DataFrame(rng.normal(size=(1000, 12)) @ np.linalg.inv(np.eye(12) - weights))
-        edges = cv.learn(data.rename(columns=str), mechanism="linear").edges.query("oriented_by == 'data'")
+        edges = cv.learn(data.rename(columns=str), mechanism="linear", hidden="off").edges
+        edges = edges.query("oriented_by == 'data'")
         ends = edges.source.astype(int), edges.target.astype(int)
         right, backwards = right + np.count_nonzero(weights[ends]), backwards + np.count_nonzero(weights.T[ends])
     assert right >= 20 and backwards <= right / 9

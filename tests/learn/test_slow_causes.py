@@ -10,6 +10,13 @@ import causalvae as cv
 TRUTH = {("x0", "x1"), ("x2", "x3"), ("x4", "x5")}
 
 
+@pytest.fixture(autouse=True)
+def short_searches(monkeypatch):
+    """For causes that act within a step, which these series do not have."""
+    for budget in ("_WIDE_WORK", "_EXPLORING_WORK", "_READINGS_WORK"):
+        monkeypatch.setattr(f"causalvae._discovery.latent.hidden.{budget}", 0.2e6)
+
+
 def gauges(seed: int, steps: int = 2000, columns: int = 12) -> tuple[pd.DataFrame, np.ndarray]:
     """Also gives the cause."""
     rng = np.random.default_rng(seed)

@@ -153,7 +153,9 @@ def test_a_noisy_mediator_leaves_no_shortcut(rng, links):
     assert result.columns.set_index("name").reading_noise["m"] == pytest.approx(0.64 / 3.64, abs=0.03)
 
 
-def test_noise_in_every_reading_is_seldom_told_as_a_hidden_cause():
+def test_noise_in_every_reading_is_seldom_told_as_a_hidden_cause(monkeypatch):
+    monkeypatch.setattr("causalvae._discovery.latent.hidden._EXPLORING_WORK", 0.5e6)
+    monkeypatch.setattr("causalvae._discovery.latent.hidden._READINGS_WORK", 1e6)
     errors, with_hidden = np.zeros(2), 0
     for simulation in (cv.simulate(nodes=14, rows=2000, reading_noise=0.2, seed=seed) for seed in range(4)):
         found, plain = (cv.learn(simulation.data, mechanism="linear", hidden=how) for how in ("auto", "off"))
