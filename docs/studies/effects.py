@@ -1,6 +1,8 @@
 """How close effects come to the truth, and how often their intervals cover it. Every graph is learned.
 
-python docs/studies/effects.py [STUDY[=DRAWS]]...      arms, dose, instrument, subjects, unknown, speed, scale
+python docs/studies/effects.py [STUDY[=DRAWS]]...
+
+The studies are arms, dose, instrument, subjects, villages, dropout, unknown, speed and scale.
 """
 
 import resource
@@ -58,11 +60,28 @@ def subjects(rng, rows=ROWS, visits=8):
     return pd.DataFrame(columns | {"who": who, "t": t, "y": (1 + 0.3 * own) * t + push + level + skewed(rng, rows)})
 
 
+def villages(rng, rows=ROWS, count=12):
+    """Whole villages are treated, and each has a level of its own."""
+    village = rng.integers(count, size=rows)
+    t, a = rng.permutation(count)[village] % 2, rng.normal(size=rows)
+    y = t + a + 0.5 * rng.normal(size=count)[village] + skewed(rng, rows)
+    return pd.DataFrame({"a": a, "village": [f"v{at}" for at in village], "t": t, "y": y})
+
+
+def dropout(rng, rows=ROWS):
+    """Those who do badly at an interim visit tend to miss the last one."""
+    t, a = rng.integers(2, size=rows), rng.normal(size=rows)
+    interim = t + rng.normal(size=rows)
+    y = np.where(rng.random(rows) < expit(-1.5 * interim), np.nan, interim + a + 0.5 * rng.normal(size=rows))
+    return pd.DataFrame({"a": a, "t": t, "after": interim, "y": y})
+
+
 def coverage(draw, draws=100, learning=(), **asking):
     """The true effect is 1. The graph is learned from a draw of its own, given the order of the columns."""
     first, found = draw(np.random.default_rng(draws)), []
     earlier = [name for name in (*CONFOUNDERS, "z") if name in first]
-    result = cv.learn(first, before=earlier, after=["after"] if "after" in first else [], **dict(learning))
+    order = {"before": earlier, "after": ["after"] if "after" in first else []}
+    result = cv.learn(first, **order | dict(learning))
     for seed in range(draws):
         effect = result.effect("t", "y", data=draw(np.random.default_rng(seed)), **asking)
         crude = effect.estimates["crude"]
@@ -142,6 +161,8 @@ if __name__ == "__main__":
         "dose": partial(coverage, dose),
         "instrument": partial(coverage, instrument, instrument="z"),
         "subjects": partial(coverage, subjects, learning={"subject": "who"}),
+        "villages": partial(coverage, villages),
+        "dropout": partial(coverage, dropout, learning={"after": ["after", "y"]}),
         "unknown": unknown,
         "speed": speed,
         "scale": scale,

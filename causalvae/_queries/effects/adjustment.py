@@ -73,6 +73,8 @@ class Adjustment:
         possible = np.vstack([roles.draws, roles.resampled, roles.likeliest]).sum(axis=0) > 0
         if query.options.weights in query.record.nodes and not query.record.graph_is_given:  # they cause nothing
             possible[query.record.graph.position[query.options.weights]] = False
+        if not query.record.graph_is_given:  # a label that determines the cause leaves no rows to compare
+            possible[[at for at, name in enumerate(query.record.nodes) if name in query.labels]] = False
         needed = roles.by_graph.sum(axis=0) > 0
         needed[list(roles.told)] = True
         spare = np.flatnonzero(possible & ~needed)

@@ -8,6 +8,7 @@ import numpy as np
 
 from causalvae._errors import InputError, joined
 from causalvae._queries.effects import graph_notes, strategies
+from causalvae._queries.effects.clusters import with_clusters
 from causalvae._queries.effects.designs import survival
 from causalvae._queries.effects.effect import Effect
 from causalvae._queries.effects.estimate import Estimate
@@ -39,6 +40,7 @@ def query_for(record: Record, cause: Any, outcome: Any, options: Options, rows: 
 @one_blas_thread()
 def answer(query: Query) -> Effect:
     query, domain_notes = _in_alike_domains(query)
+    query, cluster_notes = with_clusters(query)
     identification = strategies.identify(query)
     if unused := [name for name in query.options.given() if name not in (*_ALWAYS, *identification.accepts)]:
         raise InputError(
@@ -50,6 +52,8 @@ def answer(query: Query) -> Effect:
     findings = replace(findings, rivals=[*findings.rivals, *_rivals(query, identification, findings)])
     effect = to_effect(query, identification, findings)
     notes = [*(query.rows.notes if query.rows else ()), *identification.notes, *findings.notes]
+    if identification.rule and identification.strategy != "model":  # the estimate is from the rows' units
+        notes = [*cluster_notes, *notes]
     if identification.rule:  # the answer rests on the graph
         notes = [*_own_notes(query, findings), *notes, *graph_notes.on_paths(query), *domain_notes]
     return replace(effect, notes=list(dict.fromkeys(notes)), methods=methods(query, identification, findings, effect))

@@ -104,7 +104,7 @@ def _on_rows(adjustment: Adjustment, query: Query, columns: Sequence[int]) -> Fi
     findings = estimation.with_diagnostics(query, fit)
     sensitivity = diagnostics.sensitivity(query, fit.estimator, findings.total, fit.adjusted)
     comparisons = {"crude": findings.comparisons["crude"]}
-    if not query.record.timeline:  # the moments take every row as independent
+    if not (query.record.timeline or query.required_rows.cluster):  # the moments take every row as independent
         comparisons["model"] = _without_rows(adjustment, query.columns(query.nodes(columns)))
     comparisons |= {"robust": fit.findings, **fit.findings.comparisons}
     findings = replace(findings, comparisons=comparisons, fields=findings.fields | {"sensitivity": sensitivity})

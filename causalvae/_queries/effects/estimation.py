@@ -7,6 +7,7 @@ import numpy as np
 
 from causalvae._errors import InputError, counted, joined
 from causalvae._queries.effects import diagnostics
+from causalvae._queries.effects.dropout import Dropout, find_dropout
 from causalvae._queries.effects.effect import UNBALANCED, Balance, Overlap, spelled
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.aipw import AIPW
@@ -31,6 +32,7 @@ class Estimation:
     adjusted: Sequence[int]
     estimator: Estimator  # of the last imputation
     findings: Findings
+    dropout: Dropout | None
 
 
 def default_estimator(query: Query, sample: Sample) -> Estimator:
@@ -72,9 +74,14 @@ def fit(
         raise InputError(f"There is no estimate from the rows that show {estimand.target.name!r}: {reason}.")
     groups = query.subgroups
     within = rows.changes_within_subjects(estimand.cause) if within is None else within
-    totals, curves, lines = [], list[Estimate](), list[Estimate]()
+    totals, curves, lines = list[Estimate](), list[Estimate](), list[Estimate]()
     by_group = {name: list[Estimate]() for name in groups}
+    dropout = None
     for sample in rows.samples(estimand.cause, estimand.outcome, adjusted, within):
+        if not totals and make is not _crude_estimator:
+            dropout = find_dropout(query, rows, adjusted, sample)
+        if dropout:
+            sample = replace(sample, weights=sample.weights * dropout.weights)
         estimator = make(query, sample)
         _check_overlap(query, estimator, adjusted)
         usable = estimator.usable & estimator.kept
@@ -90,18 +97,20 @@ def fit(
         for name, among in groups.items()
         if name not in complete
     }
+    mean = np.nan_to_num(sample.outcomes) @ estimator.weights / estimator.weights.sum()
     findings = Findings(
         estimator.finished(Estimate.pooled(totals)),
         estimator.name,
         rows=int(usable.sum()),
-        baseline=estimand.amount(np.nan_to_num(sample.outcomes) @ estimator.weights / estimator.weights.sum()),
+        # Between two settings the change starts from the first, and the mean of all rows would mislead.
+        baseline=estimand.amount(mean) if estimand.per_unit else None,
         curve=Estimate.pooled(curves) if curves else None,
         subgroups={name: estimator.finished(Estimate.pooled(own)) for name, own in complete.items()},
         subgroup_rows={name: int((among & usable).sum()) for name, among in groups.items()},
         comparisons={"line": Findings(Estimate.pooled(lines), estimator.name, int(usable.sum()))} if lines else {},
         notes=subgroup_notes(query, reasons),
     )
-    return Estimation(rows, adjusted, estimator, findings)
+    return Estimation(rows, adjusted, estimator, findings, dropout)
 
 
 def subgroup_notes(query: Query, reasons: dict[str, str]) -> list[str]:
@@ -125,8 +134,12 @@ def _shortage(query: Query, usable: np.ndarray) -> str | None:
     if usable.sum() < 2 * FEWEST:
         return f"only {counted(usable.sum(), 'row')} can be used"
     if (units := len(np.unique(query.required_rows.units[usable]))) < FEWEST:
-        return f"the rows come from only {units} subjects or blocks of time"
+        return f"the rows come from only {units} {_kind_of_units(query.required_rows)}"
     return None if np.ptp(cells[usable]) else f"{source.name} does not vary"
+
+
+def _kind_of_units(rows: UserRows) -> str:
+    return f"values of {rows.cluster}" if rows.cluster else "subjects or blocks of time"
 
 
 def _check_overlap(query: Query, estimator: Estimator, adjusted: Sequence[int]) -> None:
@@ -196,12 +209,13 @@ def _row_notes(query: Query, found: Estimation) -> Iterator[str]:
             "unless a cell's own value is why it is missing."
         )
     if unusable := int(rows.gaps_in([estimand.cause, estimand.outcome]).sum()):
+        foretold = f", which {joined(query.names(found.dropout.predictors))} can foretell" if found.dropout else ""
         yield (
-            f"{estimand.source.name} or {estimand.target.name} is missing in {counted(unusable, 'row')}. Similar rows "
-            "stand in for them."
+            f"{estimand.source.name} or {estimand.target.name} is missing in {counted(unusable, 'row')}{foretold}. "
+            "Similar rows stand in for them."
         )
     if (units := len(np.unique(rows.units[rows.used]))) < min(_FEW_UNITS, rows.used.sum()):
-        yield f"The interval rests on only {units} subjects or blocks of time, so its own width is uncertain."
+        yield f"The interval rests on only {units} {_kind_of_units(rows)}, so its own width is uncertain."
     cells = rows.cells[estimand.cause][rows.used]
     for setting in estimand.settings.tolist():
         if not np.nanmin(cells) <= setting <= np.nanmax(cells):
@@ -230,7 +244,9 @@ def _methods(query: Query, found: Estimation, overlap: Overlap) -> Iterator[str]
     if estimator.sample.subjects is not None:
         yield "Each subject was compared with itself, which removes whatever is constant within a subject."
     units, clustered = len(np.unique(rows.units[rows.used])), ""
-    if timeline and units < rows.used.sum():
+    if rows.cluster:
+        clustered = f", clustered in {units:,} values of {rows.cluster}"
+    elif timeline and units < rows.used.sum():
         clustered = f", clustered in {units:,} {'subjects' if units <= timeline.subjects else 'blocks of time'}"
     yield f"Standard errors are from the influence function{clustered}."
     if query.options.by is not None:

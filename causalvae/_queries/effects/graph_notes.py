@@ -22,7 +22,7 @@ def on_paths(query: Query) -> Iterator[str]:
     record = query.record
     yield from _on_shortest_path(query) if query.paths else _on_having_no_path(query)
     # The rows get round the model's misfit elsewhere, but that between the two ends may be a hidden cause of both.
-    for flag in record.checks.flags if record.checks else ():
+    for flag in record.checks.flags if record.checks and not query.estimand.source.randomised else ():
         if {flag.node, flag.other} == {query.estimand.source.name, query.estimand.target.name}:
             pair = f"{flag.node} against {flag.other}"
             yield f"The model checks flag {pair}: a hidden common cause or a poor fit may bias this effect."

@@ -169,6 +169,7 @@ class Query:
     options: Options
     rows: UserRows | None  # None if the table is gone
     brief: bool = False  # only the estimates are wanted, and none of their checks
+    labels: Sequence[str] = ()  # the columns that name groups, in each of which the cause has one value
 
     @property
     def required_rows(self) -> UserRows:
@@ -189,7 +190,8 @@ class Query:
         """The possibly causal paths, at any lag and shortest first."""
         graph = at_any_lag(self.record.graph)
         found = islice(graph.paths(self.criteria.cause, self.criteria.outcome), _MOST_PATHS)
-        return [[graph.names[node] for node in path] for path in found]
+        named = ([graph.names[node] for node in path] for path in found)
+        return [path for path in named if self.record.graph_is_given or set(self.labels).isdisjoint(path[1:-1])]
 
     @property
     def is_mediated(self) -> bool:

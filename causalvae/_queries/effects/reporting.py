@@ -62,7 +62,7 @@ def to_effect(query: Query, identification: Identification, findings: Findings) 
         labels={column.name: column.label for column in ends if column.label},
         units={column.name: column.unit for column in ends if column.unit},
     )
-    fields = _paths(query, findings) | _curve(query, findings) | _course(query, identification, findings)
+    fields = _paths(query, identification) | _curve(query, findings) | _course(query, identification, findings)
     return replace(effect, **fields | _breakdown(query, findings) | findings.fields)
 
 
@@ -95,8 +95,8 @@ def _adjusted_for(query: Query, identification: Identification) -> list[str]:
     return query.names(columns)
 
 
-def _paths(query: Query, findings: Findings) -> Fields:
-    if findings.estimator == "graph" or not query.paths:
+def _paths(query: Query, identification: Identification) -> Fields:
+    if not (identification.rule and query.paths):  # a design does not rest on the graph
         return {}
     graph = at_any_lag(query.record.graph)
     steps = dict.fromkeys(step for path in query.paths for step in pairwise(path))

@@ -68,6 +68,7 @@ class UserRows:
         _, self.folds, self._most_imputations = next(effort for effort in _EFFORT if len(frame) <= effort[0])
         rows = Rows(table)
         self.units, self._fold_of_row = rows.units, rows.folds(_DEALT, record.settings.get("seed", 0))
+        self.cluster: str | None = None  # the column whose groups are the units, if it is not the result's subject
         self.domain = None
         if table.domain_of_row is not None:
             domain = Column(record.settings.get("domain", "domain"), "category", record.domains)
@@ -82,6 +83,13 @@ class UserRows:
     def among(self, kept: np.ndarray) -> "UserRows":
         rows = copy(self)
         rows.used = self.used & kept
+        return rows
+
+    def clustered(self, name: str, codes: np.ndarray) -> "UserRows":
+        """The same rows, with larger units."""
+        rows, rng = copy(self), np.random.default_rng(self._record.settings.get("seed", 0))
+        rows.cluster, rows.units = name, codes
+        rows._fold_of_row = rng.permutation(codes.max() + 1)[codes] % _DEALT
         return rows
 
     def _add(self, column: Column, cells: np.ndarray) -> int:
@@ -197,6 +205,10 @@ class UserRows:
     def lines(self, at: int) -> np.ndarray:
         """A number, or the indicators of a category's levels but the first."""
         return _lines(self.columns[at], self.cells[at])
+
+    def inputs(self, at: int) -> np.ndarray:
+        """A column's standardised inputs to a model, with the mean in a gap."""
+        return np.nan_to_num(np.reshape(_inputs(self.columns[at], self.cells[at]), (-1, len(self.used))))
 
     def samples(self, cause: int, outcome: int, adjusted: Sequence[int], within: bool = False) -> Iterator[Sample]:
         """One for each imputation of the gaps in the adjustment set. Gaps in the cause and the outcome stay."""

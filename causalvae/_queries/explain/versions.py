@@ -72,7 +72,8 @@ def averaged_share(node: int, among: Sequence[Version]) -> tuple[float, tuple[fl
     # Each end is with or without the part that was not foreseen, whichever is the further out.
     low = _lower_end(amounts - np.maximum(unforeseen, 0), errors, chances)
     high = -_lower_end(np.minimum(unforeseen, 0) - amounts, errors, chances)
-    return float(chances @ amounts), (low + 0.0, high + 0.0)
+    mean = float(chances @ amounts)  # a rare graph that the interval leaves out can still pull this beyond it
+    return mean, (min(low, mean) + 0.0, max(high, mean) + 0.0)
 
 
 def _lower_end(means: np.ndarray, errors: np.ndarray, chances: np.ndarray) -> float:

@@ -35,8 +35,9 @@ def fill_in_time(
     wide = _wide(record, rough, gaps, placed, history)
     # A gap is felt up to the largest lag later, and only those rows need their hidden causes and lost past.
     near = gaps.any(axis=1)
-    for lag in range(1, _reach(timeline, own) + 2) if history else ():
-        near = near | (history.earlier(1.0 * gaps.any(axis=1), lag) == 1)  # type: ignore[union-attr]
+    before = [history.before(lag) for lag in range(_reach(timeline, own) + 2)] if history else []
+    for rows in before[1:]:
+        near = near | ((rows >= 0) & gaps.any(axis=1)[rows])
     wide[:, :own][gaps] = np.nan
     spread = np.zeros(wide.shape)
     wide[near], spread[near] = model.impute(wide[near], None if domain_of_row is None else domain_of_row[near])
@@ -45,7 +46,7 @@ def fill_in_time(
     filled = _per_subject(timeline, filled, placed)
     moved = gaps & [not (c.levels or c.block or at in timeline.lasting) for at, c in enumerate(record.columns)]
     if history and moved.any():
-        smoother = _Smoother(timeline, moved, history)
+        smoother = _Smoother(timeline, moved, before)
         for _ in range(_ROUNDS):
             now = _wide(record, filled, gaps, placed, history)
             now[:, own:] = np.where(np.isnan(now[:, own:]), wide[:, own:], now[:, own:])
@@ -127,10 +128,10 @@ def _noise(
 class _Smoother:
     """The sparse derivative of all noise by all gaps, taken from the lines, and the least squares that it gives."""
 
-    def __init__(self, timeline: Timeline, gaps: np.ndarray, history: History) -> None:
+    def __init__(self, timeline: Timeline, gaps: np.ndarray, before: list[np.ndarray]) -> None:
+        """`before[lag]` is each row's row so many steps earlier, or −1."""
         self._walks, self._gaps, (rows, own) = timeline.walks, gaps, gaps.shape
         number = np.where(gaps, np.cumsum(gaps).reshape(gaps.shape) - 1, -1)
-        before = [history.before(lag) for lag in range(_reach(timeline, own) + 2)]
         weights, entries = timeline.weights(timeline.lines, own), []
         for at, line in enumerate(timeline.lines):
             if line.target[0] in timeline.lasting or line.target[1] >= 0:

@@ -1,11 +1,13 @@
 """A cause that a cutoff sets, or makes likelier: rows just above the cutoff are compared with rows just below."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from causalvae._data.columns.cells import as_number
+from causalvae._data.rows import Rows
 from causalvae._errors import InputError
 from causalvae._queries.effects.designs.charts import Chart, chart, line
 from causalvae._queries.effects.designs.fitting import (
@@ -23,10 +25,13 @@ from causalvae._queries.effects.effect import WEAK_F, signed
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.identification import Findings, Identification
 from causalvae._queries.effects.query import Query
+from causalvae._queries.effects.roles import Roles
 from causalvae._stats.groups import means_by
 from causalvae._stats.regression import least_squares, with_constant
 
 _BUNCHED = 0.01  # a p-value
+_SHARED_NOISE = 0.01  # a p-value
+_COARSE = 0.02  # half of the step between values, as a share of the bandwidth
 _BINS = 15  # on each side of the plot
 
 
@@ -59,10 +64,10 @@ def _found(query: Query) -> Cutoff | None:
     if (cause := two_valued_cause(query)) is None:
         return None
     named = named_columns(query)
-    after = query.required_rows.positions(query.options.after, "--after")
+    after = query.columns(node for node, before in Roles.of(query).told.items() if not before)
     for at in range(len(query.record.columns)) if named is None else named:
         column = query.required_rows.columns[at]
-        if column.levels or at in (query.estimand.cause, query.estimand.outcome, *after):
+        if column.levels or at in (query.estimand.cause, query.estimand.outcome, *after) or column.name in query.labels:
             continue
         if threshold := find_threshold(cause, running := measured(query, at)):
             return Cutoff(column.name, running, threshold, cause)
@@ -92,7 +97,9 @@ def _fit(cutoff: Cutoff, adjusted: list[int], query: Query, outcome: np.ndarray,
             f"Too few rows lie on one side of {cutoff}: {(~above).sum():,} are below and {above.sum():,} above. Each "
             f"side needs 15, with {FEWEST_VALUES} different values."
         )
-    sides = Sides(running - cutoff.threshold.cutoff, above, weights[used], query.required_rows.units[used])
+    sides = Sides(running - cutoff.threshold.cutoff, above, weights[used], Rows(query.required_rows.table).units[used])
+    if shares_noise := _shares_noise(sides, outcome):
+        sides = Sides(sides.distance, above, sides.weights, np.unique(running, return_inverse=True)[1])
     jump, plain = sides.jump(outcome), outcome
     if adjusted:
         outcome = outcome - _explained(sides, jump, outcome, covariates(query, adjusted)[used])
@@ -104,15 +111,16 @@ def _fit(cutoff: Cutoff, adjusted: list[int], query: Query, outcome: np.ndarray,
         raise InputError(
             f"{name!r} does not clearly jump at {cutoff}, so the cutoff cannot show its effect. Check the value."
         )
-    effect = float(jump.on_outcome @ outcome) / step
-    left = _jump_in(sides, jump, outcome - effect * cause)
-    total = Estimate.from_error(effect, left.error / abs(step), left.freedom)
+    total = _ratio(sides, jump, outcome, cause)
+    effect = float(total.value[0])
     ratio, p = sides.bunching(jump.bias_bandwidth)
     checks = {
         "bandwidth": f"{jump.bandwidth:.3g} each way, with {(near & ~above).sum():,} and {(near & above).sum():,} rows",
         "bunching": f"rows are {ratio:.2f} times as dense just above as just below: p = {p:.2g}",
     }
     notes, charts = [], [_chart(cutoff, sides, jump, plain, outcome_name(query))]
+    if shares_noise:
+        notes.append(f"Rows with the same {cutoff.name} are alike, so the interval counts its values and not the rows.")
     if p < _BUNCHED:
         notes.append(f"Rows bunch on one side of {cutoff}. If they chose their side, the two sides are not alike.")
     if fuzzy := any(np.ptp(cause[side]) for side in (above, ~above)):
@@ -127,6 +135,7 @@ def _fit(cutoff: Cutoff, adjusted: list[int], query: Query, outcome: np.ndarray,
         rows=int(near.sum()),
         baseline=float(sides.line(~above, plain - effect * (cause - off), jump.bandwidth)[0]),
         scope=f"in the rows at {cutoff}" + (f" whose {name} the cutoff changes" if fuzzy else ""),
+        rivals=list(_if_rounded(sides, jump, outcome, cause)),
         checks=checks,
         series={"charts": charts},
         notes=notes,
@@ -137,6 +146,30 @@ def _fit(cutoff: Cutoff, adjusted: list[int], query: Query, outcome: np.ndarray,
         ],
         fields={"adjusted_for": [cutoff.name, *query.names(adjusted)]},
     )
+
+
+def _shares_noise(sides: Sides, outcome: np.ndarray) -> bool:
+    """Then the values are the clusters, unless the table has larger ones (Lee and Card 2008)."""
+    is_finer = len(np.unique(sides.clusters)) > len(np.unique(sides.distance))
+    return is_finer and sides.lack_of_fit(sides.jump(outcome), outcome) < _SHARED_NOISE
+
+
+def _ratio(sides: Sides, jump: Jump, outcome: np.ndarray, cause: np.ndarray) -> Estimate:
+    """The outcome's jump over the cause's."""
+    step = float(jump.on_outcome @ cause)
+    effect = float(jump.on_outcome @ outcome) / step
+    left = _jump_in(sides, jump, outcome - effect * cause)
+    return Estimate.from_error(effect, left.error / abs(step), left.freedom)
+
+
+def _if_rounded(sides: Sides, jump: Jump, outcome: np.ndarray, cause: np.ndarray) -> Iterator[Findings]:
+    """The jump midway between the two sides, where it lies if the values are cut short, as ages are (Dong 2015)."""
+    middle = (sides.distance[~sides.above].max() + sides.distance[sides.above].min()) / 2
+    if (sides.distance == 0).any() and abs(middle) > _COARSE * jump.bandwidth:
+        moved = Sides(sides.distance - middle, sides.above, sides.weights, sides.clusters)
+        yield Findings(
+            _ratio(moved, moved.jump_within(jump.bandwidth, jump.bias_bandwidth), outcome, cause), "local lines"
+        )
 
 
 def _jump_in(sides: Sides, jump: Jump, values: np.ndarray) -> Estimate:

@@ -6,10 +6,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import fdtrc, ndtr
 
 from causalvae._stats.gram import pseudo_inverse
-from causalvae._stats.groups import sums_by
+from causalvae._stats.groups import centred, sums_by
 
 FEWEST_VALUES = 5  # distinct ones on each side: the bandwidth's first stage fits a quartic
 _FEWEST_ROWS = 10  # on each side, within any bandwidth
@@ -73,7 +73,10 @@ class Sides:
         outcome = outcome - outcome.mean()
         bias_bandwidth = self._best_bandwidth(outcome, 2, 2, self._best_bandwidth(outcome, 3, 3, None))
         bandwidth = self._best_bandwidth(outcome, 1, 0, bias_bandwidth)
-        bias_bandwidth, on_outcome = max(bias_bandwidth, bandwidth), np.zeros(len(outcome))
+        return self.jump_within(bandwidth, max(bias_bandwidth, bandwidth))
+
+    def jump_within(self, bandwidth: float, bias_bandwidth: float) -> Jump:
+        on_outcome = np.zeros(len(self.distance))
         for sign, side in zip((-1, 1), self._masks, strict=True):
             near, _, line = self.polynomial(side, 1, bandwidth)
             wide, _, parabola = self.polynomial(side, 2, bias_bandwidth)
@@ -88,6 +91,20 @@ class Sides:
             rows, powers, weights = self.polynomial(side, 2, jump.bias_bandwidth)
             influence[rows] = jump.on_outcome[rows] * _residuals(outcome[rows], powers, weights)
         return influence
+
+    def lack_of_fit(self, jump: Jump, outcome: np.ndarray) -> float:
+        """The p-value that rows at one distance share no noise, as all pupils of a school at its margin would."""
+        near = np.flatnonzero(np.abs(self.distance) < jump.bias_bandwidth)
+        left, values = np.zeros(len(outcome)), np.unique(self.distance[near], return_inverse=True)[1]
+        for side in self._masks:
+            rows, powers, weights = self.polynomial(side, 2, jump.bias_bandwidth)
+            left[rows] = outcome[rows] - powers @ (weights @ outcome[rows])
+        within = centred(left[near], values)
+        between, spare = left[near] - within, len(near) - (values.max() + 1)
+        freedom = values.max() + 1 - 6  # each side's parabola takes three
+        if not (spare and within.any()):
+            return 0.0 if spare else 1.0
+        return float(fdtrc(freedom, spare, (between @ between / freedom) / (within @ within / spare)))
 
     def bunching(self, bandwidth: float) -> tuple[float, float]:
         """The density just above the cutoff over that just below, and the p-value that they are equal.

@@ -12,7 +12,7 @@ import numpy as np
 
 from causalvae._data.columns.survival import Pair, horizon, look_alike, named_as_pair, read_pair
 from causalvae._data.table import Column
-from causalvae._errors import InputError, counted, joined
+from causalvae._errors import InputError, counted, joined, listed
 from causalvae._queries.effects import estimation
 from causalvae._queries.effects.adjustment import Adjustment
 from causalvae._queries.effects.designs.charts import Chart, chart, line
@@ -30,6 +30,7 @@ from causalvae._stats.survival import uncensored
 Strategy = Callable[[Query], Identification]
 _STILL_FOLLOWED = 0.1  # of each arm, at the default horizon
 _FEWEST_FOLLOWED = 10  # rows of an arm at the horizon
+_MOST_ENDINGS = 5  # values of a status
 _MARKS = 40  # points on a curve
 
 
@@ -50,12 +51,30 @@ def _pair(record: Record, cause: str, outcome: str, rows: UserRows | None) -> Pa
         pairs += _alike_in_rows(record, rows, pairs) if rows else _alike_by_name(record, outcome)
     pairs = [own for own in pairs if cause not in (own.time, own.status)]
     pair = next((own for own in pairs if outcome in (own.time, own.status)), None)
+    if pair is None and rows and not record.in_time:
+        _refuse_several_endings(record, cause, outcome, rows)
     if pair and rows is None:
         raise InputError(
             f"{pair.time!r} is taken as a time to an event, with {pair.status!r} as its status. Allowing for the "
             "censoring needs the rows, so add --data with the table."
         )
     return pair
+
+
+def _refuse_several_endings(record: Record, cause: str, outcome: str, rows: UserRows) -> None:
+    """Where a status has more than two values, only the user knows which is the event."""
+    if not any(column.name == outcome and not column.levels for column in record.columns):
+        return
+    for column, cells in zip(record.columns, rows.cells, strict=False):
+        if column.name not in (cause, outcome) and named_as_pair(outcome, column.name):
+            values = np.unique(cells[~np.isnan(cells)]).tolist()
+            endings = column.levels or [spelled(value) for value in values]
+            if 2 < len(endings) <= _MOST_ENDINGS:
+                raise InputError(
+                    f"{outcome!r} looks like a time to an event, and {column.name!r} has the values {listed(endings)}. "
+                    f"Say which is the event, by learning again with --survival '{outcome}={column.name}=VALUE'. If no "
+                    f"time was cut short, learn again with --ignore {column.name!r}."
+                )
 
 
 def _alike_in_rows(record: Record, rows: UserRows, declared: list[Pair]) -> list[Pair]:
@@ -112,7 +131,12 @@ def identify(query: Query, then: Strategy) -> Identification | None:
 def _follow_up(query: Query, pair: Pair, notes: list[str]) -> FollowUp:
     rows, estimand = query.required_rows, query.estimand
     rows.check([estimand.cause, estimand.outcome])
-    (_, level), event = pair.events(rows.frame, missing_in(query.record))
+    (others, level), event = pair.events(rows.frame, missing_in(query.record))
+    if rows.frame[pair.status][~np.isnan(event)].nunique() > 2:
+        notes.append(
+            f"Rows where {pair.status} is {others} count as censored. If one of those is a competing event, this is "
+            "the effect in a world without it, where the risk is higher than the one that is seen."
+        )
     cause, time = rows.cells[estimand.cause], rows.cells[estimand.outcome]
     pair.check_times(time)
     seen = rows.used & ~np.isnan(time + event + cause)
@@ -208,6 +232,10 @@ def _estimate(follow_up: FollowUp, inner: Identification, query: Query, identifi
     text = f"{words[other]} {until:g} changes by {beside.total.value[0]:+.3g} ({low:+.3g} to {high:+.3g})"
     if beside.curve and not query.estimand.per_unit:
         text += f", from {beside.curve.value[0, 0]:.4g}"
+    # The saved moments are of another horizon, so only --through gives a direct effect.
+    direct: dict[str, Any] = {"direct": None, "direct_range": None} if query.is_mediated else {}
+    if "direct" in findings.parts:
+        direct = {"direct": query.estimand.amount(findings.parts["direct"].value)}
     charts = _curves(_with_outcome(brief, outcomes["risk"]), follow_up, inner)
     return replace(
         findings,
@@ -220,7 +248,7 @@ def _estimate(follow_up: FollowUp, inner: Identification, query: Query, identifi
             "censoring, doubly robustly (Rubin and van der Laan 2007).",
             *findings.methods,
         ],
-        fields={key: value for key, value in findings.fields.items() if not key.startswith("direct")},
+        fields=findings.fields | direct,
     )
 
 

@@ -1,5 +1,7 @@
 """Augmented inverse probability weighting between two values of the cause (Robins, Rotnitzky and Zhao 1994)."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from causalvae._queries.effects.estimate import Estimate
@@ -12,9 +14,11 @@ from causalvae._queries.effects.estimators.estimator import (
     jackknife_factor,
     normalised,
 )
+from causalvae._stats.groups import effective_rows
 
 _LEAST_KEPT = 0.25  # of an arm; with less, the rows left are only those near a boundary between the arms
 _MOST_INFLATION = 2.0  # of the variance, by rows that have almost no match
+_FEW_EVENTS = 5  # in an arm, the usual least for a normal approximation
 
 
 class AIPW(Estimator):
@@ -62,9 +66,21 @@ class AIPW(Estimator):
             means.append(expected @ target + left @ shares)
             influence.append(
                 target * jackknife_factor(target) * demeaned(expected, target)
-                + shares * jackknife_factor(shares) * demeaned(left, shares)
+                + shares * self.left_out(shares) * demeaned(left, shares)
             )
-        return Estimate.from_rows(means, np.array(influence), self.sample.units, arms[1] - arms[0])
+        curve = Estimate.from_rows(means, np.array(influence), self.sample.units, arms[1] - arms[0])
+        return replace(curve, outside=self._unseen_events(arms)) if len(self.sample.outcomes) > 1 else curve
+
+    def _unseen_events(self, arms: list[np.ndarray]) -> np.ndarray:
+        """Arms × outputs × arms: the error of one more event, in an arm with too few to show their own variance.
+
+        An arm with no event would otherwise seem exact (Agresti and Caffo 2000).
+        """
+        outcomes = np.nan_to_num(self.sample.outcomes)
+        rows = np.array([[effective_rows(shares)] for shares in arms])
+        chances = np.array([outcomes @ shares for shares in arms])
+        is_rare = rows * np.minimum(chances, 1 - chances) < _FEW_EVENTS
+        return (is_rare / rows)[..., None] * np.eye(2)[:, None]
 
 
 def _best_overlap(costs: np.ndarray, kept: np.ndarray) -> np.ndarray:

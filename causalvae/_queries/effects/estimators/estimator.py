@@ -8,13 +8,14 @@ import numpy as np
 from causalvae._errors import InputError
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.nuisance import CrossFit
-from causalvae._stats.groups import centred
+from causalvae._stats.groups import centred, sums_by
 from causalvae._stats.regression import least_squares
 
 # A row is trimmed where its chance of an arm is under this share of that arm's own: the usual 0.01, if arms are even.
 RAREST = 0.02
 FEWEST = 5  # rows in an arm, and units in all: fewer give no standard error to speak of
 _LEAST_LEFT = 1e-3  # of a numeric cause's variance
+_MOST_LEVERAGE = 0.9  # of a unit; the sum over its rows can pass 1
 
 
 class NoOverlap(InputError):
@@ -45,8 +46,8 @@ class Estimator:
     def __init__(self, sample: Sample, usable: np.ndarray) -> None:
         self.sample, self.usable = sample, usable & ~np.isnan(sample.outcomes[0])
         # If the cause is the same in all of a unit's rows, the models learn from units.
-        lasting = np.nanstd(centred(sample.cause, sample.units)) <= 1e-6 * np.nanstd(sample.cause)
-        worth = (sample.units.max() + 1) / len(usable) if lasting else 1.0
+        self._lasting = np.nanstd(centred(sample.cause, sample.units)) <= 1e-6 * np.nanstd(sample.cause)
+        worth = (sample.units.max() + 1) / len(usable) if self._lasting else 1.0
         self.predict = CrossFit(sample.inputs, sample.weights, sample.folds, worth)
         self.kept = np.ones(len(usable), bool)  # the rows that were not trimmed
         # The rows that can be used stand for those like them that cannot.
@@ -91,8 +92,15 @@ class Estimator:
         shares = normalised(self.weights * among)
         fit = least_squares(self.within(causes, shares).T, self.within(outcomes, shares).T, shares)
         loadings = fit.inverse @ fit.design.T * shares
-        influence = loadings[:, None] * fit.residuals.T * jackknife_factor(shares + fit.leverage())
+        influence = loadings[:, None] * fit.residuals.T * self.left_out(shares + fit.leverage())
         return Estimate.from_rows(fit.coefficients, influence, self.sample.units, loadings[-1])
+
+    def left_out(self, leverage: np.ndarray) -> np.ndarray:
+        """As `jackknife_factor`. A unit with one value of the cause also pulls the fit to itself as a whole (CR2)."""
+        if not self._lasting:
+            return jackknife_factor(leverage)
+        whole = np.minimum(sums_by(self.sample.units, leverage), _MOST_LEVERAGE)[self.sample.units]
+        return np.sqrt(jackknife_factor(leverage) * jackknife_factor(np.maximum(whole, leverage)))
 
     def within(self, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Centred, and in each subject if the sample has them."""

@@ -10,7 +10,7 @@ from causalvae._stats.regression import least_squares
 _ROWS_PER_KNOT, _MOST_KNOTS = 150, 4  # of a dose–response curve
 # The rows to each side of a setting are their number to a power between these. The best fit would take 0.8; with
 # fewer, the smoother's bias shrinks faster than its error.
-_REACH = np.array([0.6, 0.78])
+_REACH = np.array([0.6, 0.7])
 _CONTRADICTS = 2.0  # standard errors
 _FLOOR = 30  # rows at the least value, as at no dose, which is then a state of its own
 
@@ -70,7 +70,7 @@ class PartiallyLinear(Estimator):
         left = np.nan_to_num(self._to_debias)
         fit = least_squares(bends, self.within(left, shares).T, shares)
         mean = self._expected @ target + left @ shares + moves @ fit.coefficients
-        loadings, jackknife = moves @ fit.inverse @ bends.T * shares, jackknife_factor(shares + fit.leverage())
+        loadings, jackknife = moves @ fit.inverse @ bends.T * shares, self.left_out(shares + fit.leverage())
         influence = demeaned(self._expected, target) * target * jackknife_factor(target)
         influence += shares * jackknife * (demeaned(left, shares) - (bends @ fit.coefficients).T)
         influence += loadings[:, None] * jackknife * fit.residuals.T
@@ -94,8 +94,13 @@ def _knots_around(settings: np.ndarray, ranked: np.ndarray, usual: np.ndarray) -
     The nearer the settings are to each other, the less of the curve elsewhere may speak for them.
     """
     firsts, ends = (np.searchsorted(ranked, settings, side) for side in ("left", "right"))
-    reach = int(np.clip((firsts[1] - ends[0]) / 2, *len(ranked) ** _REACH))
-    inner = [] if firsts[1] - ends[0] < 3 * reach else [ends[0] + reach, firsts[1] - reach]
-    low, high, *between = ranked[np.clip([firsts[0] - reach, ends[1] + reach, *inner], 0, len(ranked) - 1)]
+    apart, (least, most) = firsts[1] - ends[0], len(ranked) ** _REACH
+    reach = int(np.clip(apart / 2, least, most))
+    inwards = min(reach, apart // 3)
+    inner = [ends[0] + inwards, firsts[1] - inwards] if inwards >= least else []
+    # Each tail keeps a piece of its own, or its far rows would tilt the piece that ends at a setting.
+    first, last = reach // 2, len(ranked) - 1 - reach // 2
+    low, high, *between = ranked[np.clip([firsts[0] - reach, ends[1] + reach, *inner], first, last)]
     knots = np.unique([low, high, *between, *settings, *usual[(usual < low) | (usual > high)]])
-    return knots[(knots > ranked[reach // 2]) & (knots < ranked[-1 - reach // 2])], reach
+    inside = (knots >= ranked[first]) & (knots <= ranked[last]) & (knots > ranked[0]) & (knots < ranked[-1])
+    return knots[inside], reach
