@@ -82,7 +82,7 @@ def _frequency_notes(table: Table) -> Iterator[str]:
         if table.timeline or column.levels or not _FREQUENCY.fullmatch(column.name) or has_fractions(counts):
             continue
         others = pd.DataFrame(np.delete(table.values, at, axis=1))
-        levels = others.nunique().astype(float)
+        levels = others.nunique().to_numpy(float)
         is_grid = len(levels) > 1 and levels.max() <= MOST_LEVELS and levels.prod() <= 4 * len(others)
         if is_grid and (counts >= 0).all() and not others.duplicated().any():
             yield (

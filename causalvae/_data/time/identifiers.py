@@ -33,10 +33,10 @@ class _Suspect(NamedTuple):
     occasions: np.ndarray | None = None  # in a panel, each row's occasion
 
 
-def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Timeline:
+def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str], time: tuple[str, ...] = ()) -> Timeline:
     """Among `names`, a column of repeating values whose rows are alike in a way that their order does not explain."""
     rows = sampled_rows(len(frame), _MOST_ROWS)
-    if not (suspects := sorted(_suspects(table, frame, rows, names))[:_MOST_IDS]):
+    if not (suspects := sorted(_suspects(table, frame, rows, names, time))[:_MOST_IDS]):
         return Timeline()
     ranks = Ranks.of(table, rows)
     for is_unnamed, unevenness, name, occasions in suspects:
@@ -63,13 +63,16 @@ def repeating_id(table: Table, frame: pd.DataFrame, names: Iterable[str]) -> Tim
     return Timeline()
 
 
-def _suspects(table: Table, frame: pd.DataFrame, rows: np.ndarray, names: Iterable[str]) -> Iterator[_Suspect]:
+def _suspects(
+    table: Table, frame: pd.DataFrame, rows: np.ndarray, names: Iterable[str], time: tuple[str, ...]
+) -> Iterator[_Suspect]:
     """An ordinary category is a cause like any other, and the graph allows for it.
 
     So a column of few values needs an ID's name, or to be whole numbers that each have the same number of rows, or
     that form a panel with a column of times.
     """
-    times = [at for at, column in enumerate(table.columns) if _may_count_occasions(column.name)][:_MOST_IDS]
+    timed = [name for name in frame.columns.tolist() if name in time or _may_count_occasions(name)]
+    times = [ordered_codes(frame[name].iloc[rows]) for name in timed[:_MOST_IDS]]
     numbers = {column.name: at for at, column in enumerate(table.columns) if not column.levels}
     is_measured = has_fractions(table.values[evenly_spaced(len(table.values), 200)])
     for name in names:
@@ -83,7 +86,7 @@ def _suspects(table: Table, frame: pd.DataFrame, rows: np.ndarray, names: Iterab
         if (counts > 1).sum() < _FEWEST_SUBJECTS:
             continue
         is_even = len(counts) >= _FEWEST_UNNAMED and np.mean(counts == np.median(counts)) > 0.8
-        occasions = _occasions(codes, table.values[:, times][rows])
+        occasions = _occasions(codes, times)
         if is_named_as_id(name):
             yield _Suspect(False, -len(counts), name, occasions)
         elif occasions is not None and name in numbers and _only_numbers_them(name, table.values[rows, numbers[name]]):
@@ -100,9 +103,9 @@ def _only_numbers_them(name: str, values: np.ndarray) -> bool:
     return not (is_named_as_time(name) or is_named_as_amount(name)) and are_like_labels(values)
 
 
-def _occasions(ids: np.ndarray, times: np.ndarray) -> np.ndarray | None:
-    """Each row's occasion, by the first column of `times` whose values most IDs have, and none has twice."""
-    for cells in times.T:
+def _occasions(ids: np.ndarray, times: list[np.ndarray]) -> np.ndarray | None:
+    """Each row's occasion, by the first of `times` whose values most IDs have, and none has twice."""
+    for cells in times:
         if np.isnan(ids + cells).any():
             continue
         distinct, occasions = np.unique(cells, return_inverse=True)

@@ -80,8 +80,11 @@ class Undeclared:
     def _with_series_told_apart(self, declared: Timeline) -> Timeline:
         if not self.frame.duplicated(list(declared.time)).any():
             return declared
-        table = self._ordered(declared.time, [Timeline(), repeating_id(self.table, self.frame, self.free)])
-        return replace(table.timeline, clock=None) if table and table.timeline else declared
+        subjects = repeating_id(self.table, self.frame, self.free, declared.time)
+        table = self._ordered(declared.time, [Timeline(), subjects])
+        if table and table.timeline:
+            return replace(table.timeline, clock=None)
+        return replace(subjects, time=declared.time)  # the refusal is then of what is wrong within a subject
 
     def _times(self, kept: Collection[str]) -> Iterator[tuple[str, ...]]:
         """Columns that spell a time together, then dates, then columns with the name of a time."""

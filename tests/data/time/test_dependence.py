@@ -235,3 +235,14 @@ def test_an_id_may_have_a_letter_among_its_numbers(load):
 def test_a_table_that_is_one_column_of_several_series_is_told_so(refusal):
     long = series(0.8, 200, 0).assign(date=DAYS).melt("date", var_name="gas")
     assert "same 'gas'" in refusal(long) and "give each its own column" in refusal(long)
+
+
+def test_a_numbered_panel_is_found_along_dates_or_a_time_that_was_named(load):
+    frame = growth(20, 0, times=range(6))
+    assert load(frame.rename(columns={"time": "round"}), time="round").timeline.subject == "k"
+    assert load(frame.assign(date=DAYS[frame.pop("time")])).timeline.subject == "k"
+
+
+def test_a_panel_at_uneven_times_is_refused_for_that_and_not_for_repeats(refusal):
+    message = refusal(growth(20, 0, times=(0, 2, 4, 6, 8, 9)), time="time")
+    assert "too uneven" in message and "repeats" not in message
