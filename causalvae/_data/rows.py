@@ -11,6 +11,7 @@ import numpy as np
 from causalvae._data.columns.coding import Coding, level_counts, shuffled_rows
 from causalvae._data.table import Table, graph_nodes
 from causalvae._data.time.lags import variance_inflation, within_share
+from causalvae._data.time.periods import same_for_all
 from causalvae._data.time.timeline import History
 
 LEADING_ROWS = 2000  # of a balanced order, in which every domain has its share
@@ -75,6 +76,8 @@ class Rows:
                 caution[at, own] = caution[own, at] = _OWN_PAST / share**2
         if (steps := self._table.step_of_row) is not None:
             columns = self._table.columns
+            if subjects is not None:
+                caution *= self._repetition(steps)
             numbers = {c.node: at for at, c in enumerate(columns) if not (c.added or c.levels)}
             inflation = variance_inflation(
                 self._table.values[:, list(numbers.values())], History(self._table.series_of_row, steps)
@@ -83,6 +86,15 @@ class Rows:
             of_node = [place.get(node.of or node.name, -1) for node in nodes]
             caution *= np.pad(inflation, (0, 1), constant_values=1)[np.ix_(of_node, of_node)]
         return caution
+
+    def _repetition(self, steps: np.ndarray) -> np.ndarray:
+        """Nodes × nodes, in a panel. Two that are the same for all subjects have one case a step, and not one a row."""
+        table = self._table
+        common = np.isin(
+            table.nodes, [c.node for c, same in zip(table.columns, same_for_all(table), strict=True) if same]
+        )
+        others = 1 / within_share(steps) if table.timeline and table.timeline.shaken else 1.0
+        return np.where(np.outer(common, common), self._count / len(np.unique(steps)), others)
 
     def sample(self, most: int) -> Table:
         """At most this many rows, in a random order."""

@@ -12,16 +12,20 @@ from scipy.linalg import block_diag
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table, columns_by_node
+from causalvae._data.time.periods import first_in_period, same_for_all, shaken_periods
 from causalvae._data.time.timeline import Feature, Line, features, features_of, with_levels
 from causalvae._data.time.within import lag_correction
 from causalvae._graph.graph import CausalGraph
 from causalvae._scm.mechanisms.sample import COSINES, cosines
 from causalvae._stats.gram import pseudo_inverse
-from causalvae._stats.groups import centred, means_by, sums_by
+from causalvae._stats.groups import centred, centred_two_ways, means_by, sums_by, two_way_effects
+from causalvae._stats.sandwich import critical_value
 
 _MOST_OTHERS = 20_000  # pairs of features that get a slope though they have no edge, for the saved file's sake
 _MOST_BEND_ROWS = 20_000
 _DIGITS = 7
+_USUAL_LEVEL = 0.9
+_OF_ROWS, _OF_PERIODS, _OF_SUBJECTS = range(3)  # whose differences a slope rests on
 
 
 def level_columns(table: Table) -> list[int]:
@@ -43,6 +47,8 @@ def corrected(table: Table) -> Table:
             past_of[row] = present.index((timeline.given[column - own].source, level)), lag
     subjects = np.unique(subjects, return_inverse=True)[1]
     y, x = (centred(features_of(table.values, part), subjects) for part in (present, given))
+    if (periods := shaken_periods(table)) is not None:
+        y, x = (centred_two_ways(part, subjects, periods) for part in (y, x))
     shift, values = lag_correction(y, x, past_of, subjects, table.step_of_row), table.values.copy()
     for at, (column, level) in enumerate(present):
         values[:, column] += shift[:, at] * (level < 0)
@@ -85,32 +91,58 @@ class _Regressions:
         self._groups = self._subjects if self._by_subject or table.domain_of_row is None else table.domain_of_row
         # The correction of a short panel's lags adds to their variance.
         self._caution = 1 / max(1 - (self._subjects.max() + 1) / len(self._units), 0.5) if table.timeline.lags else 1.0
+        self._periods = shaken_periods(table)
+        self._common = set(np.flatnonzero(same_for_all(table)).tolist() if table.timeline.shaken else ())
 
     def line(self, target: Feature, inputs: list[Feature], others: list[Feature]) -> Line:
-        """What changes is fitted within subjects. What lasts is then fitted to the subjects' mean residuals."""
-        moving, lasting = ([f for f in inputs if (f[0] in self._lasting) == side] for side in (False, True))
-        rivals = [[f for f in others if (f[0] in self._lasting) == side] for side in (False, True)]
-        if target[0] in self._lasting:
-            moving, lasting, rivals = [], inputs, [[], others]
-        bends = list(self._bends(features_of(self._values, [target, *moving]))) if self._trend in moving else []
-        cells = np.column_stack(
-            [features_of(self._values, [target, *moving]), *bends, features_of(self._values, rivals[0])]
+        """What changes is fitted within subjects, and within periods if those have effects. Then what is the same for
+        all is fitted to the periods' mean residuals, and what lasts to the subjects'."""
+
+        def level(feature: Feature) -> int:
+            if {target[0], feature[0]} & self._lasting:
+                return _OF_SUBJECTS
+            return _OF_PERIODS if {target[0], feature[0]} & self._common else _OF_ROWS
+
+        left, parts = features_of(self._values, [target])[:, 0], []
+        for at, fit in enumerate((self._within, self._across_periods, self._across_subjects)):
+            own, rivals = ([feature for feature in some if level(feature) == at] for some in (inputs, others))
+            if own or rivals or at == level(target):
+                parts.append((own, rivals, fit(left, own, rivals)))
+                left = left - features_of(self._values, own) @ parts[-1][2].slopes
+        found = (pair for _, rivals, solution in parts for pair in zip(rivals, solution.added, strict=True))
+        return Line(
+            target,
+            tuple(feature for own, _, _ in parts for feature in own),
+            _short(np.concatenate([solution.slopes for _, _, solution in parts])),
+            tuple(map(_short, block_diag(*(solution.covariance for _, _, solution in parts)))),
+            parts[0][2].noise,
+            tuple((*feature, *_short(figures)) for feature, figures in found if np.isfinite(figures).all()),  # type: ignore[misc]
         )
-        within = _least_squares(cells, len(moving) + len(bends), self._groups, self._units)
-        slopes, covariance = (
-            within.slopes[: len(moving)],
-            self._caution * within.covariance[: len(moving), : len(moving)],
-        )
-        noise, found = within.noise, list(zip(rivals[0], within.added, strict=True))
-        if lasting or rivals[1] or target[0] in self._lasting:
-            left = cells[:, : len(moving) + 1] @ np.append(1, -slopes)
-            means = means_by(self._subjects, np.column_stack([left, features_of(self._values, lasting + rivals[1])]))
-            between = _least_squares(means, len(lasting), np.zeros(len(means), int), np.arange(len(means)))
-            slopes, covariance = np.append(slopes, between.slopes), block_diag(covariance, between.covariance)
-            noise = between.noise if target[0] in self._lasting else noise
-            found += zip(rivals[1], between.added, strict=True)
-        extra = tuple((*feature, *_short(figures)) for feature, figures in found if np.isfinite(figures).all())
-        return Line(target, (*moving, *lasting), _short(slopes), tuple(map(_short, covariance)), noise, extra)  # type: ignore[arg-type]
+
+    def _within(self, target: np.ndarray, inputs: list[Feature], others: list[Feature]) -> "_Solution":
+        own = np.column_stack([target, features_of(self._values, inputs)])
+        bends = list(self._bends(own)) if self._trend in inputs else []
+        cells, count = np.column_stack([own, *bends, features_of(self._values, others)]), len(inputs)
+        if self._periods is not None:
+            cells[np.isnan(own).any(axis=1)] = np.nan
+            cells = centred_two_ways(cells, self._subjects, self._periods)
+        found = _least_squares(cells, count + len(bends), self._groups, self._units)
+        return found._replace(slopes=found.slopes[:count], covariance=self._caution * found.covariance[:count, :count])
+
+    def _across_periods(self, left: np.ndarray, inputs: list[Feature], others: list[Feature]) -> "_Solution":
+        """Neighbouring periods are alike, so the errors count blocks of them, and are widened for being few."""
+        assert self._periods is not None
+        effects = two_way_effects(left[:, None], self._subjects, self._periods)
+        effects[np.isnan(means_by(self._periods, left))] = np.nan
+        cells = np.hstack([effects, means_by(self._periods, features_of(self._values, inputs + others))])
+        blocks = np.arange(len(cells)) // round(len(cells) ** (1 / 3))
+        found = _least_squares(cells, len(inputs), np.zeros(len(cells), int), blocks)
+        widening = critical_value(_USUAL_LEVEL, max(blocks[-1], 1)) / critical_value(_USUAL_LEVEL)
+        return found._replace(covariance=widening**2 * found.covariance, added=found.added * [1, widening])
+
+    def _across_subjects(self, left: np.ndarray, inputs: list[Feature], others: list[Feature]) -> "_Solution":
+        means = means_by(self._subjects, np.column_stack([left, features_of(self._values, inputs + others)]))
+        return _least_squares(means, len(inputs), np.zeros(len(means), int), np.arange(len(means)))
 
     def _bends(self, cells: np.ndarray) -> np.ndarray:
         """The slowest cosines of time, as many as BIC keeps, so that a trend that is not straight biases no slope."""
@@ -167,12 +199,14 @@ def _least_squares(cells: np.ndarray, count: int, groups: np.ndarray, units: np.
 
 
 def repeated_cells(table: Table) -> np.ndarray:
-    """Rows × columns: the residuals that are no fresh evidence, since their subject's other rows fix them."""
+    """Rows × columns: the residuals that are no fresh evidence, since their subject's or step's other rows fix them."""
     repeated = np.zeros(table.values.shape, bool)
     if table.timeline and table.subject_of_row is not None:
         repeated[np.unique(table.subject_of_row, return_index=True)[1]] = True
         constant = [*table.timeline.lasting, *level_columns(table)]
         repeated[:, constant] = ~repeated[:, constant]
+        if table.step_of_row is not None:
+            repeated[:, same_for_all(table)] = ~first_in_period(table)[:, None]
     return repeated
 
 

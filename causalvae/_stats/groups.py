@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.sparse import csc_array
 
+_MOST_SWEEPS, _CONVERGED = 100, 1e-4  # a step, against the first
+
 
 def group_sizes(codes: np.ndarray) -> np.ndarray:
     """In the order of the codes. Any numbers may name the groups, and NaN names none."""
@@ -35,6 +37,25 @@ def extremes_by(groups: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.
 def centred(values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """With each group's own mean taken out: the within transformation. A group of no weight stays as it is."""
     return values - np.nan_to_num(means_by(groups, values, weights))[groups]
+
+
+def two_way_effects(values: np.ndarray, groups: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """`others` × columns: the level of each in a model that also has one for each of `groups`, by backfitting."""
+    effects, limit = np.zeros((others.max() + 1, values.shape[1])), None
+    for _ in range(_MOST_SWEEPS):
+        step = np.nan_to_num(means_by(others, centred(values - effects[others], groups)))
+        effects, size = effects + step, np.abs(step).max(axis=0)
+        limit = _CONVERGED * size + 1e-12 * np.abs(np.nan_to_num(values)).max(axis=0) if limit is None else limit
+        if (size <= limit).all():
+            break
+    return effects
+
+
+def centred_two_ways(values: np.ndarray, groups: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """With the levels of both groupings taken out. A column that they account for becomes exactly 0."""
+    left = centred(values - two_way_effects(values, groups, others)[others], groups)
+    is_spent = np.nansum(left**2, axis=0) <= _CONVERGED * np.nansum(centred(values, groups) ** 2, axis=0)
+    return left * ~is_spent
 
 
 def effective_rows(weights: np.ndarray) -> float:

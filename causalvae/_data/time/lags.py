@@ -10,9 +10,10 @@ from causalvae._data.time.schedules import constant_within
 from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, carried_forward, residuals, stepwise
 from causalvae._data.time.timeline import History, features, features_of
 from causalvae._data.time.within import lag_correction
-from causalvae._stats.groups import centred
+from causalvae._stats.groups import centred, centred_two_ways, means_by
 from causalvae._stats.multiple import critical_z
 from causalvae._stats.ranks import standardised
+from causalvae._stats.regression import with_constant
 
 USUAL_LAGS = 3  # offered for every column where rows are plenty; deeper ones only where the search finds a use
 FARTHEST = 120  # steps, up to which a single lag is looked for
@@ -20,7 +21,6 @@ _SCREENING_WORK = 5e9  # multiplications, or about a second
 _FAR_FALSE_ALARMS = 1e-4  # far lags are seldom real, and one costs all the rows that lack it
 _WILDEST = 0.005  # the share of rows that is drawn in, so that no single one sets a pair's price
 _FEWEST_SIDE_BY_SIDE = 5  # subjects at a step, on average, for its mean to say what they share
-_SHARED = 0.1  # of what a column's past leaves of it; with 30 subjects, it makes a variance four times too small
 _SHARED_BY_CHANCE = 1e-4
 
 
@@ -37,8 +37,8 @@ class LagSearch:
         self._inflation = variance_inflation(self._lines, history)
         self._steps = np.unique(np.asarray(table.step_of_row), return_inverse=True)[1]
         is_crowded = len(self._steps) >= _FEWEST_SIDE_BY_SIDE * (self._steps.max() + 1)
-        self._is_panel = table.subject_of_row is not None and is_crowded
         self._is_common = constant_within(table.values, self._steps)[self._owners]  # the same for all, as rain is
+        self.shaken = self._with_period_effects() if table.subject_of_row is not None and is_crowded else ()
 
     def useful(self, deepest: int, farthest: int) -> set[tuple[int, int]]:
         """The (column, lag) pairs that are kept. All are tried up to `deepest`, and promising ones up to `farthest`."""
@@ -46,34 +46,41 @@ class LagSearch:
         chosen, innovations = self._select(near)
         if far := self._promising(innovations, range(deepest + 1, farthest + 1)):
             chosen |= self._select([*near, *far])[0] & set(far)
-        if self._is_panel and (
-            deep := {(at, lag) for at, lag in chosen if lag > USUAL_LAGS and not self._is_common[at]}
-        ):
-            # What befalls all subjects at one step is one case, not one for each, and fits some deep lag by chance.
-            chosen -= deep - self._select([*near, *far], within_steps=True)[0]
+        if self.shaken and self._is_common.any():
+            chosen |= self._across_periods([(at, lag) for at, lag in near if lag == 1 or self._is_common[at]])
         return {(self._owners[regressor], lag) for regressor, lag in chosen}
 
-    def shaken_together(self) -> list[int]:
+    def _with_period_effects(self) -> tuple[int, ...]:
         """The columns in which the subjects of a panel share shocks, beyond the calendar and the step before."""
         rows = np.flatnonzero(self._history.has([1]))[:MOST_ROWS]
-        if not (self._is_panel and len(rows)):
-            return []
-        is_common, groups = self._is_common[: self._lines.shape[1]], self._groups[rows]
-        now, before = self._lines[rows], self._lines[self._history.before(1)[rows]]
-        given = np.hstack([before, now[:, is_common], self._calendar[rows]])
-        shocks = residuals(centred(now, groups), centred(given, groups))
-        steps = len(np.unique(self._steps[rows]))
+        groups, periods, is_common = self._groups[rows], self._steps[rows], self._is_common[: self._lines.shape[1]]
+        steps = len(np.unique(periods))
         if steps < 2 or (spare := len(rows) - steps - len(np.unique(groups))) < 1:
-            return []
-        own = (centred(shocks, self._steps[rows]) ** 2).sum(axis=0) + 1e-6 * len(rows)
-        ratio = ((shocks**2).sum(axis=0) - own) / (steps - 1) / (own / spare)
-        shared = (ratio - 1) / (ratio - 1 + len(rows) / steps)  # the intraclass correlation
-        found = ~is_common & (shared > _SHARED) & (fdtrc(steps - 1, spare, ratio) < _SHARED_BY_CHANCE)
-        return sorted({self._owners[line] for line in np.flatnonzero(found)})
+            return ()
+        now, before = self._lines[rows], self._lines[self._history.before(1)[rows]]
+        common = np.hstack([now[:, is_common], before[:, is_common], self._calendar[rows]])
+        if 2 * common.shape[1] >= steps:  # so many would fit any shocks
+            common = common[:, :0]
+        shocks = residuals(centred(now, groups), centred(np.hstack([before[:, ~is_common], common]), groups))
+        own, freedom = (centred(shocks, periods) ** 2).sum(axis=0) + 1e-6 * len(rows), steps - 1 - common.shape[1]
+        ratio = ((shocks**2).sum(axis=0) - own) / max(freedom, 1) / (own / spare)
+        found = ~is_common & (fdtrc(max(freedom, 1), spare, ratio) < _SHARED_BY_CHANCE)
+        return tuple(sorted({self._owners[line] for line in np.flatnonzero(found)}))
 
-    def _select(
-        self, pasts: Sequence[tuple[int, int]], within_steps: bool = False
-    ) -> tuple[set[tuple[int, int]], np.ndarray]:
+    def _across_periods(self, pasts: Sequence[tuple[int, int]]) -> set[tuple[int, int]]:
+        """Those of the columns that are the same for all, judged on one row for each period."""
+        rows = np.flatnonzero(self._history.has(sorted({lag for _, lag in pasts})))
+        if not len(rows):
+            return set()
+        periods = np.unique(self._steps[rows], return_inverse=True)[1]
+        x = np.column_stack([self._regressors[self._history.before(lag)[rows], at] for at, lag in pasts])
+        calendar = with_constant(means_by(periods, self._calendar[rows]))
+        x, y = (residuals(means_by(periods, own), calendar) for own in (x, self._lines[rows]))
+        freedom, cost = max(len(y) - calendar.shape[1], 1), 2 * np.log(x.shape[1] * y.shape[1] / FALSE_ALARMS)
+        chosen = {pasts[at] for own in y.T for at in stepwise(x.T @ x, x.T @ own, own @ own, freedom, cost)}
+        return {(at, lag) for at, lag in chosen if self._is_common[at]}
+
+    def _select(self, pasts: Sequence[tuple[int, int]]) -> tuple[set[tuple[int, int]], np.ndarray]:
         """Those (regressor, lag) pairs that any line needs, and what they leave of each line, with 0 in unused rows."""
         history, subjects, width = self._history, self._table.subject_of_row, self._lines.shape[1]
         rows = np.flatnonzero(history.has(sorted({lag for _, lag in pasts})))[:MOST_ROWS]
@@ -83,8 +90,8 @@ class LagSearch:
         groups = self._groups[rows]
         x = np.column_stack([self._regressors[history.before(lag)[rows], regressor] for regressor, lag in pasts])
         y, x, calendar = (centred(part, groups) for part in (self._lines[rows], x, self._calendar[rows]))
-        if within_steps:
-            y, x, calendar = centred(y, self._steps[rows]), centred(x, self._steps[rows]).round(9), calendar[:, :0]
+        if self.shaken:
+            y, x, calendar = (centred_two_ways(part, groups, self._steps[rows]) for part in (y, x, calendar[:, :0]))
         if subjects is not None and self._table.step_of_row is not None:
             straight = [at for at, (regressor, _) in enumerate(pasts) if regressor < width]
             past_of = np.array([pasts[at] for at in straight] + [(0, 0)] * calendar.shape[1])
@@ -96,6 +103,9 @@ class LagSearch:
         for line, (target, inflation) in enumerate(zip(y.T, self._inflation.diagonal(), strict=True)):
             chosen = stepwise(gram, x.T @ target, target @ target, freedom, cost * inflation)
             innovations[rows, line] = residuals(target, x[:, chosen])
+            if subjects is not None:
+                is_sure = _robust_gains(x[:, chosen], target) > cost
+                chosen = [at for at, sure in zip(chosen, is_sure, strict=True) if sure or pasts[at][1] <= USUAL_LAGS]
             kept.update(chosen)
         return {pasts[at] for at in kept}, innovations
 
@@ -115,6 +125,15 @@ class LagSearch:
         # A cycle that two columns follow is no delay. It shows in the target's own past about as clearly.
         bar = np.maximum(critical_z(_FAR_FALSE_ALARMS, evidence.size) ** 2, 2 * strongest.diagonal())
         return sorted({(int(source), lags[best[source, target]]) for source, target in np.argwhere(strongest > bar)})
+
+
+def _robust_gains(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Each input's score test by White's errors. A deep lag costs every subject rows, so no wild few may buy one."""
+    gains = np.zeros(inputs.shape[1])
+    for at in range(len(gains)):
+        products = residuals(np.column_stack([inputs[:, at], target]), np.delete(inputs, at, axis=1)).prod(axis=1)
+        gains[at] = products.sum() ** 2 / (products @ products + 1e-300)
+    return gains
 
 
 def within_share(subjects: np.ndarray) -> float:

@@ -31,6 +31,7 @@ class Pasts:
         self._nodes = list(columns_by_node(table.columns).values())
         self._series = len(np.unique(np.asarray(table.series_of_row)))
         self.notes: list[str] = []
+        self.shaken: tuple[int, ...] = ()  # as in `Timeline`
 
     def add_to(self, added: AddedColumns, rules: list[LaggedRule], asked: int | None, common: bool) -> np.ndarray:
         """Gives the rows whose past is in the table. `asked` is --lags, and `common` asks for common factors."""
@@ -105,8 +106,7 @@ class Pasts:
         farthest = max(deepest, min(FARTHEST, len(table.values) // self._series // 4))
         search = LagSearch(table, self._moving, beside, self._history)
         useful = search.useful(deepest, farthest)
-        if shaken := search.shaken_together():
-            self.notes.append(self._shaken_note(shaken))
+        self.shaken = search.shaken
         found = max((lag for _, lag in useful), default=0)
         if found > asked if asked is not None else found == farthest > 1 and self._affords(2 * found, _FEW_ROWS):
             names = listed(sorted({table.columns[at].name for at, lag in useful if lag == found}), most=3)
@@ -139,13 +139,6 @@ class Pasts:
         if (freedom := len(now) - before.shape[1]) < 2 * len(numbers):
             return None
         return wide_factors(residuals(now, before), freedom, numbers, lines[:, numbers].mean(axis=0))
-
-    def _shaken_note(self, columns: list[int]) -> str:
-        names, time = listed(self._table.columns[at].name for at in columns), self._timeline.time
-        return (
-            f"Something that is not in the table moves all subjects at once, step by step, in {names}. It can make "
-            f"false edges with a high p_link. To check, subtract the mean of each {listed(time)} from those columns."
-        )
 
     def _step_note(self, most: int, rows: np.ndarray) -> str:
         sentences = [f"One step of {listed(self._timeline.time)} is {self._clock.step}, and lags go up to {most}."]

@@ -102,6 +102,7 @@ class Timeline:
     nested_in_domain: bool = False
     undeclared: str | None = None  # the sentence that says which of the time and the subject were found, not given
     forecasts: Forecasts | None = None  # of the columns whose shocks others respond to
+    shaken: tuple[int, ...] = ()  # the columns of a panel that show period effects; if any does, all are rid of them
 
     @property
     def keys(self) -> tuple[str, ...]:

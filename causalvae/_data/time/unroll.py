@@ -52,6 +52,7 @@ def unroll(
         pasts = Pasts(changes, history, computed)
         rows = pasts.add_to(added, rules, lags, common=hidden and table.subject_of_row is None)
         notes += [*sum_notes(table, formulas, refuse=False, changes=changes), *pasts.notes]
+        table = replace(table, timeline=replace(timeline, shaken=pasts.shaken))
     _add_levels(added, table, {*timeline.lasting, *timeline.scheduled, *shared, *computed})
     width = len(table.columns) + len(added.columns)
     if width > MOST_COLUMNS or width * len(rows) > MOST_CELLS:
@@ -147,6 +148,12 @@ def time_notes(table: Table, graph: CausalGraph) -> list[str]:
     if followers:
         parts = [f"{words} in {listed(names, most=12)}" for words, names in sorted(followers.items())]
         notes.append(f"Trends and seasons were allowed for: {'; '.join(parts)}.")
+    if timeline.shaken:
+        names = [table.columns[at].name for at in timeline.shaken]
+        notes.append(
+            f"Something moves all subjects at once, step by step, in {listed(names, most=12)}. So subjects are "
+            "compared within each step, and the edges of a column that is the same for all rest on the steps alone."
+        )
     if timeline.factors:
         notes.append(
             f"Most columns move together, by {counted(timeline.factors.count, 'common factor')} whose earlier steps "

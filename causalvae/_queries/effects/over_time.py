@@ -171,6 +171,8 @@ def _lines_suffice(record: Record, paths: list[list[str]], per_unit: bool) -> bo
     model, after = model_of(record), {name for path in paths for name in path[1:]}
     if _has_hidden_cause(record, paths):
         return False
+    if record.timeline and record.timeline.shaken:  # only the lines are rid of the period effects
+        return True
 
     def variables(names: set[str]) -> set[int]:
         columns = (at for at, c in enumerate(record.model_columns) if (c.of or c.node) in names)

@@ -18,6 +18,7 @@ from causalvae._data.read.checksum import checksum
 from causalvae._data.read.combine import paths_in
 from causalvae._data.rows import Rows
 from causalvae._data.table import FEWEST_ROWS, Column
+from causalvae._data.time.periods import same_for_all, shaken_periods
 from causalvae._errors import InputError, counted, joined, listed, matching, select, unknown_name
 from causalvae._queries.effects.estimators.estimator import Sample
 from causalvae._queries.new_rows import READING_OPTIONS, domain_of_rows, missing_in, model_table, read_like_learned
@@ -234,6 +235,8 @@ class UserRows:
             if subjects is not None:
                 lines = np.where(self.used, np.vstack([self.lines(cause), inputs]), np.nan)
                 inputs = np.vstack([inputs, *_subject_means(lines, subjects)])
+                if (periods := shaken_periods(self.table)) is not None and not same_for_all(self.table)[cause]:
+                    inputs = np.vstack([inputs, *_subject_means(lines, periods)])
             yield Sample(causes, outcomes, inputs, self.weights * self.used, self.units, folds, subjects)
 
     def _drawn(self, rows: np.ndarray, adjusted: Sequence[int], rng: np.random.Generator) -> dict[int, np.ndarray]:

@@ -14,8 +14,9 @@ from scipy.special import betainc, chdtrc, ndtri
 
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
+from causalvae._data.time.periods import first_in_period, same_for_all, shaken_periods
 from causalvae._stats.bases import cosine_basis, orthonormal
-from causalvae._stats.groups import centred
+from causalvae._stats.groups import centred, centred_two_ways
 from causalvae._stats.multiple import bonferroni
 from causalvae._stats.ranks import mid_ranks, normal_scores, standardised
 from causalvae._stats.sandwich import quadratic_form
@@ -49,7 +50,7 @@ class Independence:
         self._seen = np.array([~np.isnan(values).any(axis=1) for values in self._values])
         self._units, self._domain = rows.units, rows.encoded[-1].astype(np.intp)
         self._stratum = np.where(np.bincount(self._domain)[self._domain] >= _DOMAIN_ROWS, self._domain, -1)
-        self._subjects = table.subject_of_row
+        self._subjects, self._periods = table.subject_of_row, shaken_periods(table)
         levels = table.timeline.lines if table.timeline else ()
         self._has_level = {table.nodes.index(table.columns[line.target[0]].node) for line in levels if line.level}
         self._free = np.ones_like(self._seen)
@@ -57,6 +58,9 @@ class Independence:
             self._free[table.nodes.index(name)] &= self._domain != table.domains.index(domain)
         if self._subjects is not None and any(column.lag for column in table.columns):
             self._free &= np.bincount(self._subjects)[self._subjects] >= _FEWEST_STEPS
+        if self._subjects is not None and table.step_of_row is not None:  # such a column has one case a step
+            for at in np.flatnonzero(same_for_all(table)):
+                self._free[table.nodes.index(table.columns[at].node)] &= first_in_period(table)
         self._features = np.zeros((len(self._units), len(order), _FEATURES))
         for node, seen in enumerate(self._seen):
             for own in self._strata(seen):
@@ -101,13 +105,18 @@ class Independence:
         """The target's residuals, their covariance in each row, the others' residuals, and 1 − each row's leverage."""
         numbers = [self._values[node][rows] for node in given if not self._levels[node]]
         codes = [self._values[node][rows, 0] for node in given if self._levels[node]] + [self._domain[rows]]
-        subjects, own_share = None, np.zeros(len(rows))
+        subjects, periods, own_share = None, None, np.zeros(len(rows))
         if self._subjects is not None and target in self._has_level:
             _, subjects, sizes = np.unique(self._subjects[rows], return_inverse=True, return_counts=True)
             own_share = 1 / sizes[subjects]
+            if self._periods is not None:
+                _, periods, sizes = np.unique(self._periods[rows], return_inverse=True, return_counts=True)
+                own_share += (1 - own_share) / sizes[periods]
 
         def within(x: np.ndarray) -> np.ndarray:
-            return x if subjects is None else centred(x, subjects)
+            if subjects is None:
+                return x
+            return centred(x, subjects) if periods is None else centred_two_ways(x, subjects, periods)
 
         basis = _basis(np.hstack([np.empty((len(rows), 0)), *numbers]), [own for own in codes if np.ptp(own)], within)
 

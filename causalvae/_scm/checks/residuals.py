@@ -8,12 +8,14 @@ from scipy.special import chdtrc
 
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table, columns_by_node
+from causalvae._data.time.periods import shaken_periods
 from causalvae._graph.dags import Graph
 from causalvae._scm.lines import could_be_linked, repeated_cells
 from causalvae._scm.record import Fit
 from causalvae._scm.score import Scorer
 from causalvae._stats.bases import cosine_basis, rank_basis
 from causalvae._stats.dependence import Blocks
+from causalvae._stats.groups import centred
 from causalvae._stats.multiple import bonferroni
 from causalvae._stats.ranks import mid_ranks
 
@@ -110,6 +112,7 @@ def check_model(table: Table, fit: Fit) -> Checks | None:
     if table.timeline:
         unlinked &= could_be_linked(table)
         noise[repeated_cells(sample)] = np.nan
+        noise = noise if (periods := shaken_periods(sample)) is None else centred(noise, periods)
     residuals = _cosines(noise)
     p_reading, on_reading = _test(residuals, _cosines(sample.values), is_parent)
     p_residual, on_residual = _test(residuals, residuals, is_parent | unlinked)

@@ -56,14 +56,14 @@ def test_a_cycle_that_two_columns_follow_is_no_far_lag(unrolled):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("shared", [0, 1])
-def test_shocks_that_all_subjects_share_get_a_note_and_no_deep_lags(shared, seed, load):
+def test_shocks_that_all_subjects_share_are_seen_and_buy_no_deep_lags(shared, seed, load):
     rng = np.random.default_rng(seed)
     shocks = rng.normal(size=(30, 40, 3)) + shared * rng.normal(size=(30, 1, 3))
     x = lfilter([1], [1, -0.4], shocks, axis=0)
     x[6:, :, 1] += 0.5 * x[:-6, :, 0]
     frame = pd.DataFrame(x[6:].reshape(-1, 3)).add_prefix("x")
     table = load(frame.assign(t=frame.index // 40, id=frame.index % 40), time="t", subject="id")
-    wide, _, notes = unroll(table, Statements(), None)
+    wide = unroll(table, Statements(), None)[0]
     deep = {column.name for column in wide.columns if column.lag > 3}
     assert "x0@6" in deep and deep <= {"x0@6", "x0@7"}
-    assert any("moves all subjects at once" in note for note in notes) == shared
+    assert wide.timeline.shaken == (0, 1, 2) * shared
