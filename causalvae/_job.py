@@ -94,7 +94,7 @@ def _check_against_table(settings: Settings, table: Table) -> None:
 
 
 def _check_no_edges_are_known(settings: Settings) -> None:
-    said = gather(settings)
+    said = gather(replace(settings, survival=()))
     if said.tiers or said.forbidden or said.required or any(role.kind != "randomised" for role in said.roles):
         raise InputError(
             "fit takes its edges from the graph alone, so --knowledge may hold only labels, units and randomised."

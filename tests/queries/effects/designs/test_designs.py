@@ -201,6 +201,12 @@ def test_short_follow_up_and_age_make_no_effect_on_survival(patients, seed):
     assert not any("do not match" in note for note in effect.notes)
 
 
+def test_a_given_graph_takes_a_survival_pair_too():
+    result = cv.fit(trial(0), [("age", "drug"), ("age", "months"), ("drug", "months")], survival="months=died")
+    effect = result.effect("drug", "months", until=20)
+    assert effect.design == "survival" and near(effect, 0, 2)
+
+
 def test_with_nothing_to_adjust_for_it_is_the_difference_of_kaplan_and_meiers_areas(patients):
     data, areas, risks = trial(0, 400, confounded=False), [], []
     for _, arm in data.groupby("drug"):
