@@ -16,6 +16,7 @@ from causalvae._data.time.timeline import History
 
 LEADING_ROWS = 2000  # of a balanced order, in which every domain has its share
 _OWN_PAST = 0.6  # a column's last step is no surprise as a cause, so it pays about BIC alone and not for sparsity
+_SPENT_STEPS = 10  # what a series' level, trend and own past cost it, with the choice among so many like lags
 _FEWEST_SUBJECTS = 10  # fewer give no usable error or half, so their series are cut into blocks too
 
 
@@ -71,6 +72,8 @@ class Rows:
         for at, node in enumerate(nodes):
             if node.lag:  # correcting a short panel's lags costs as much again
                 caution[at] = caution[:, at] = 1 / share**2
+        if self._table.step_of_row is not None:
+            caution /= max(1 - _SPENT_STEPS / self._count, 0.5)
         for at, node in enumerate(nodes):
             if node.lag == 1 and (own := position.get(node.of or "")) is not None:
                 caution[at, own] = caution[own, at] = _OWN_PAST / share**2

@@ -70,3 +70,34 @@ def test_centring_two_ways_leaves_what_a_regression_on_both_sets_of_indicators_l
     found = centred_two_ways(cells, frame.firm.to_numpy(), frame.year.to_numpy())
     assert found == pytest.approx(cells - design @ np.linalg.lstsq(design, cells)[0], abs=1e-3)
     assert not found[:, 1].any()
+
+
+def test_what_is_the_same_for_all_acts_only_where_it_enters():
+    """It reaches b through a. Across years a and b also share shocks, which would hide that."""
+    for seed in range(2):
+        frame = firms(seed)
+        left = 4 * np.random.default_rng(seed).integers(2, size=30)[frame.year]
+        edges = cv.learn(frame.assign(vote=left, a=frame.a + left, b=frame.b + left / 2), **KEYS).edges
+        assert set(edges.query("source == 'vote' and p_link > 0.8").target) == {"a"}
+        assert not edges.duplicated(["source", "target", "lag"]).any()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_they_link_no_two_categories_and_turn_no_arrow_of_one(seed):
+    frame, rng = firms(seed).drop(columns=["rain", "c"]), np.random.default_rng(seed)
+    mood = 1.5 * rng.normal(size=30)[frame.year]
+    hires, builds = (rng.normal(size=len(frame)) + mood > 0 for _ in range(2))
+    edges = cv.learn(frame.assign(hires=hires, builds=builds, b=frame.b + hires), **KEYS).edges
+    links = edges.query("source != target and lag == 0")
+    assert {frozenset(pair) for pair in zip(links.source, links.target, strict=True)} == {
+        frozenset("ab"),
+        frozenset(["hires", "b"]),
+    }
+    assert links.query("target == 'hires' and oriented_by != 'none'").empty
+
+
+def test_on_the_rows_too_the_years_are_the_cases_of_what_is_the_same_for_all(learned):
+    effects = [result.effect("rain", "a", data=firms(seed)) for seed, result in enumerate(learned[:3])]
+    assert sum(effect.total_interval[0] < 0 < effect.total_interval[1] for effect in effects) >= 2
+    assert all("values of the time" in effect.methods for effect in effects)
+    assert "within each step" in learned[0].effect("a", "b").methods

@@ -4,6 +4,8 @@ A panel has only as many of these as it has steps. Left in, they link columns by
 weight of all rows.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from causalvae._data.table import Table
@@ -32,13 +34,27 @@ def same_for_all(table: Table) -> np.ndarray:
     return constant_within(table.values, periods_of(table))
 
 
-def period_effects(table: Table, columns: list[int]) -> np.ndarray:
-    """Periods × these numbers. What a category does stays out of them, since it cannot be centred to match."""
+def changing_columns(table: Table) -> list[int]:
+    """Those that change within subjects, and not alike for all of them; with their pasts."""
+    assert table.timeline
+    levels = (line.level for line in table.timeline.lines)
+    still = {*table.timeline.lasting, *levels, *np.flatnonzero(same_for_all(table)).tolist()}
+    return [at for at in range(len(table.columns)) if at not in still]
+
+
+def periods_that_set(table: Table, column: int) -> np.ndarray | None:
+    """Each row's period, if periods have effects and this column is the same for all subjects."""
+    periods = shaken_periods(table)
+    return periods if periods is not None and column < len(table.columns) and same_for_all(table)[column] else None
+
+
+def period_effects(table: Table, columns: Sequence[int], causes: Sequence[int] = ()) -> np.ndarray:
+    """Periods × the features of these columns, less what `causes` account for at their slopes within periods."""
     subjects, periods = np.unique(np.asarray(table.subject_of_row), return_inverse=True)[1], periods_of(table)
-    categories = [at for at in np.flatnonzero(~same_for_all(table)).tolist() if table.columns[at].levels]
-    cells = np.hstack([table.values[:, columns], features_of(table.values, features(table.columns, categories))])
+    own = features(table.columns, columns)
+    cells = features_of(table.values, own + features(table.columns, causes))
     effects = two_way_effects(cells, subjects, periods)
-    if not categories:
+    if not causes:
         return effects
-    numbers, levels = np.hsplit(np.nan_to_num(centred_two_ways(cells, subjects, periods)), [len(columns)])
-    return effects[:, : len(columns)] - effects[:, len(columns) :] @ least_squares(levels, numbers).coefficients
+    targets, inputs = np.hsplit(np.nan_to_num(centred_two_ways(cells, subjects, periods)), [len(own)])
+    return effects[:, : len(own)] - effects[:, len(own) :] @ least_squares(inputs, targets).coefficients

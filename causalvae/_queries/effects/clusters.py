@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalvae._data.columns.words import is_named_as_id, words_in
+from causalvae._data.time.periods import periods_that_set
 from causalvae._errors import matching
 from causalvae._queries.effects.estimators.estimator import FEWEST
 from causalvae._queries.effects.query import Query
@@ -37,6 +38,9 @@ def with_clusters(query: Query) -> tuple[Query, list[str]]:
         return query, []
     assigned = query.other_column("instrument", options.instrument) if options.instrument else query.estimand.cause
     found, name = list(_groups(query, assigned)), rows.columns[assigned].name
+    if (periods := periods_that_set(rows.table, assigned)) is not None:
+        note = f"{name} is the same for all subjects, so the interval counts the steps and not the subjects."
+        return replace(query, rows=rows.clustered("the time", periods)), [note]
     labels = [own for own in found if own.is_label]
     query = replace(query, labels=[own.name for own in labels])
     if usable := [own for own in found if own.can_cluster]:

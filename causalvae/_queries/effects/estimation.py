@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import chdtrc
 
 from causalvae._errors import InputError, counted, joined
 from causalvae._queries.effects import diagnostics
 from causalvae._queries.effects.dropout import Dropout, find_dropout
-from causalvae._queries.effects.effect import UNBALANCED, Balance, Overlap, spelled
+from causalvae._queries.effects.effect import UNBALANCED, Balance, Overlap, signed, spelled
 from causalvae._queries.effects.estimate import Estimate
 from causalvae._queries.effects.estimators.aipw import AIPW
 from causalvae._queries.effects.estimators.estimator import FEWEST, Estimator, NoOverlap, Sample
@@ -21,6 +22,8 @@ from causalvae._stats.groups import effective_rows
 _MUCH_TRIMMED = 0.01  # of the rows
 _LITTLE_LEFT = 0.05  # of a numeric cause's variance
 _FEW_UNITS = 20
+_FEWEST_IN_DOMAIN = 30  # rows, for an estimate of its own whose error can be believed
+_UNLIKE = 0.005  # the chance of calling domains unlike that share one effect
 _SHORT = 20  # steps of a subject; the bias of a lag's slope is about one over that number (Nickell 1981)
 
 
@@ -166,7 +169,12 @@ def with_diagnostics(query: Query, found: Estimation, sides: Sequence[np.ndarray
         scope=f"in the {findings.rows:,} rows that have a match" if _much_trimmed(found, overlap) else "",
         comparisons={"crude": crude, "robust": findings, **findings.comparisons},
         fields={"overlap": overlap, "balance": balance},
-        notes=[*_overlap_notes(query, found, overlap, balance), *findings.notes, *_row_notes(query, found)],
+        notes=[
+            *_overlap_notes(query, found, overlap, balance),
+            *findings.notes,
+            *_row_notes(query, found),
+            *_domain_notes(query, found),
+        ],
         methods=list(_methods(query, found, overlap)),
     )
 
@@ -222,6 +230,32 @@ def _row_notes(query: Query, found: Estimation) -> Iterator[str]:
             yield f"{spelled(setting)} is outside the range of {estimand.source.name}, so this is an extrapolation."
 
 
+def _domain_notes(query: Query, found: Estimation) -> Iterator[str]:
+    """By Cochran's Q. An average would hide an effect of opposite signs, or a column that is coded in reverse."""
+    rows, estimator = found.rows, found.estimator
+    if rows.domain is None or rows.domain not in found.adjusted or query.options.by is not None:
+        return
+    estimates = {}
+    for code, name in enumerate(query.record.domains):
+        among = rows.used & (rows.cells[rows.domain] == code)
+        usable = among & estimator.usable & estimator.kept
+        if usable.sum() >= _FEWEST_IN_DOMAIN and not _shortage(query, usable):
+            own = estimator.finished(estimator.total(among))
+            if own.error[-1] > 0 and own.freedom >= _FEW_UNITS / 2:
+                estimates[name] = float(own.value[-1]), float(own.error[-1])
+    if len(estimates) < 2:
+        return
+    values, errors = np.transpose([*estimates.values()])
+    deviations = (values - np.average(values, weights=errors**-2)) / errors
+    if chdtrc(len(values) - 1, deviations @ deviations) < _UNLIKE:
+        low, high = ([*estimates][at] for at in (deviations.argmin(), deviations.argmax()))
+        yield (
+            f"The effect differs between domains: it is {signed(estimates[low][0])} in {low} and "
+            f"{signed(estimates[high][0])} in {high}. Check that they code both columns alike; "
+            f"--by {rows.columns[rows.domain].name} gives each one's."
+        )
+
+
 def _methods(query: Query, found: Estimation, overlap: Overlap) -> Iterator[str]:
     rows, estimator, timeline = found.rows, found.estimator, query.record.timeline
     if len(estimator.sample.inputs):
@@ -243,6 +277,8 @@ def _methods(query: Query, found: Estimation, overlap: Overlap) -> Iterator[str]
         yield "Rows that show both the treatment and the outcome were weighted by their inverse chance of doing so."
     if estimator.sample.subjects is not None:
         yield "Each subject was compared with itself, which removes whatever is constant within a subject."
+    if estimator.sample.subjects is not None and timeline and timeline.shaken and not rows.cluster:
+        yield "Subjects were also compared within each step, which removes the shocks that move them all."
     units, clustered = len(np.unique(rows.units[rows.used])), ""
     if rows.cluster:
         clustered = f", clustered in {units:,} values of {rows.cluster}"

@@ -63,8 +63,18 @@ def _estimate(query: Query, _: Identification) -> Findings:
         steps = _settling(follow(_USUAL_STEPS, sets[0])[0]) if timeline.lags else 0
     own, *others = (follow(steps, adjusted) for adjusted in sets)
     others = [other for other in others if not np.allclose(other[0], own[0], rtol=1e-4, atol=1e-6 * abs(own[0]).max())]
-    curve, simulated = None, False
-    if paths and sets[0] is None and not others and not _lines_suffice(record, paths, estimand.per_unit):
+    notes, curve, simulated = list(_notes(query, guess, own[0], bool(others))), None, False
+    needs_model = bool(paths and sets[0] is None and not others) and not _lines_suffice(
+        record, paths, estimand.per_unit
+    )
+    if needs_model and timeline.shaken and not _has_hidden_cause(record, paths):
+        if not estimand.per_unit:  # only the lines are rid of the period effects, and only the model bends
+            others = [own + (_simulate(record, estimand, steps)[0] - own[0])]
+            notes.append(
+                "The effect is curved, and the estimate follows its average slope. The interval also spans the model's "
+                "curve, which is not rid of the shocks that move all subjects. --data allows for both, within one step."
+            )
+    elif needs_model:
         course, means = _simulate(record, estimand, steps)
         # Over a single edge, the line's slope is the average of any curve's.
         simulated = not estimand.per_unit or steps > 0 or query.is_mediated or _has_hidden_cause(record, paths)
@@ -81,8 +91,8 @@ def _estimate(query: Query, _: Identification) -> Findings:
         rivals=[_findings(other, "lines", record.in_time) for other in others],
         has_interval=record.in_time or len(record.nodes) <= 3,
         fields=fields,
-        notes=list(_notes(query, guess, own[0], bool(others))),
-        methods=list(_methods(timeline, steps)),
+        notes=notes,
+        methods=list(_methods(timeline, steps, simulated)),
     )
 
 
@@ -171,8 +181,6 @@ def _lines_suffice(record: Record, paths: list[list[str]], per_unit: bool) -> bo
     model, after = model_of(record), {name for path in paths for name in path[1:]}
     if _has_hidden_cause(record, paths):
         return False
-    if record.timeline and record.timeline.shaken:  # only the lines are rid of the period effects
-        return True
 
     def variables(names: set[str]) -> set[int]:
         columns = (at for at, c in enumerate(record.model_columns) if (c.of or c.node) in names)
@@ -222,9 +230,14 @@ def _adjusted_for(query: Query, paths: list[list[str]]) -> list[int]:
     return query.columns({graph.position[edge.source] for edge in edges})
 
 
-def _methods(timeline: Timeline, steps: int) -> Iterator[str]:
+def _methods(timeline: Timeline, steps: int, simulated: bool) -> Iterator[str]:
     if timeline.subjects > 1:
         yield "Each subject was compared with itself."
+    if timeline.shaken and not simulated:
+        yield (
+            "Subjects were also compared within each step (two-way fixed effects). The slopes of columns that are the "
+            "same for all come from the steps' effects, with errors clustered in blocks of time."
+        )
     if steps:
         yield f"The treatment was changed and held, and the outcome was followed for {counted(steps, 'step')}."
     units = "subjects" if 1 < timeline.units <= timeline.subjects else "blocks of time"

@@ -26,7 +26,7 @@ from causalvae._scm.latent.gaps import Gaussian
 from causalvae._scm.record import Record
 from causalvae._settings import flag
 from causalvae._stats.bases import indicators
-from causalvae._stats.groups import centred, means_by
+from causalvae._stats.groups import centred, extremes_by, means_by
 
 # By the most rows: the folds, and the most imputations. A longer table needs fewer of both.
 _EFFORT = ((5000, 10, 10), (100_000, 5, 5), (np.inf, 2, 2))
@@ -191,6 +191,14 @@ class UserRows:
         cells = self.cells[at]
         return self.subjects is not None and bool(np.nanstd(centred(cells, self.subjects)) > 1e-6 * np.nanstd(cells))
 
+    def is_set_by_domain(self, at: int) -> bool:
+        """Whether each domain has one value of the column and lies in one unit, so that domains are compared."""
+        if self.domain is None or self.cluster is None:
+            return False
+        both = np.column_stack([self.cells[at], self.units])[self.used]
+        low, high = extremes_by(self.cells[self.domain][self.used].astype(int), both)
+        return not (low < high).any()
+
     def gaps_in(self, columns: Sequence[int]) -> np.ndarray:
         gaps = [np.isnan(self.cells[at]) for at in columns]
         return np.any([np.zeros(len(self.used), bool), *gaps], axis=0) & self.used
@@ -234,9 +242,9 @@ class UserRows:
                 inputs = Gaussian.fit(both[:, :: 1 + len(cells) // _AT_ONCE]).fill(both, rng)[: len(inputs)]
             if subjects is not None:
                 lines = np.where(self.used, np.vstack([self.lines(cause), inputs]), np.nan)
-                inputs = np.vstack([inputs, *_subject_means(lines, subjects)])
+                inputs = np.vstack([inputs, *_group_means(lines, subjects)])
                 if (periods := shaken_periods(self.table)) is not None and not same_for_all(self.table)[cause]:
-                    inputs = np.vstack([inputs, *_subject_means(lines, periods)])
+                    inputs = np.vstack([inputs, *_group_means(lines, periods)])
             yield Sample(causes, outcomes, inputs, self.weights * self.used, self.units, folds, subjects)
 
     def _drawn(self, rows: np.ndarray, adjusted: Sequence[int], rng: np.random.Generator) -> dict[int, np.ndarray]:
@@ -298,8 +306,8 @@ def _inputs(column: Column, cells: np.ndarray) -> list[np.ndarray]:
     return [(line - np.nanmean(line)) / spread for line in lines if (spread := np.nanstd(line)) > 0]
 
 
-def _subject_means(lines: np.ndarray, subjects: np.ndarray) -> Iterator[np.ndarray]:
-    """Adjusting for them compares each subject with itself (Mundlak 1978)."""
-    for means, line in zip(means_by(subjects, lines.T)[subjects].T, lines, strict=True):
+def _group_means(lines: np.ndarray, groups: np.ndarray) -> Iterator[np.ndarray]:
+    """Adjusting for them compares rows within each subject, or period (Mundlak 1978)."""
+    for means, line in zip(means_by(groups, lines.T)[groups].T, lines, strict=True):
         if np.nanstd(means - line) > 1e-9 < np.nanstd(means):
             yield np.nan_to_num((means - np.nanmean(means)) / np.nanstd(means))

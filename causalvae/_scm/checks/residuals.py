@@ -10,7 +10,7 @@ from causalvae._data.rows import Rows
 from causalvae._data.table import Table, columns_by_node
 from causalvae._data.time.periods import shaken_periods
 from causalvae._graph.dags import Graph
-from causalvae._scm.lines import could_be_linked, repeated_cells
+from causalvae._scm.checks.in_time import could_be_linked, repeated_cells
 from causalvae._scm.record import Fit
 from causalvae._scm.score import Scorer
 from causalvae._stats.bases import cosine_basis, rank_basis
