@@ -1,9 +1,13 @@
 """The domains' adaptors in closed form: their first values, the shifts they show, and the edges they orient."""
 
+from dataclasses import replace
+
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 from scipy.special import stdtrit
 
-from causalvae._graph.dags import Graph
+from causalvae._graph.dags import Graph, dag_of
+from causalvae._graph.equivalence import equivalence_class
 from causalvae._monitor import Monitor
 from causalvae._scm.data import Data
 from causalvae._scm.mechanisms.mechanism import CategoryMechanism, Mechanism, Reading, apply_readings
@@ -13,6 +17,7 @@ from causalvae._scm.model import SCM
 from causalvae._scm.record import Shift
 
 _FEWEST_ROWS = 40
+_FEWEST_SEEN = 5  # cells of a column in a domain
 _NEIGHBOURS = 8
 _BEND_COST = 10.0
 _FALSE_SHIFTS = 0.1  # the number that chance is allowed in one table
@@ -20,6 +25,8 @@ _TESTS_PER_NODE = 5  # in each domain: place, spread, skew, and the slopes of ab
 _LEAST_SHIFT_PRICE = 13.0  # chance pays it for about one adaptor in 3000
 _ALIGNING_PRICE = 4.0  # a needless small gain does less harm than a missed one
 _SHAPE_DIFFERENCE = 25.0  # at the least price
+_LONG_TAIL = 2.0  # times the other
+_LEAST_OVERLAP = 0.3  # of a domain's rows
 
 
 def straighten(values: np.ndarray, numbers: list[int], domain: int) -> list[Reading]:
@@ -59,6 +66,22 @@ def _to_normal(row: np.ndarray, domain: int, variable: int) -> Reading | None:
     return Reading(domain, variable, read, seen.mean() + seen.std() * warp.forward(read)) if len(read) > 2 else None
 
 
+def _is_skewed(row: np.ndarray) -> bool:
+    below, above = np.diff(np.nanquantile(row, [0.05, 0.5, 0.95]))
+    return bool(max(below, above) > _LONG_TAIL * min(below, above))
+
+
+def _matched(bend: Reading, reference: Reading, row: np.ndarray) -> Reading:
+    """`bend`, placed and stretched to agree with the reference's where the two domains have the same values.
+
+    A domain whose skewed column only lies higher has a larger spread too, which is no gain of its instrument.
+    """
+    shared = row[(row > reference.read[1]) & (row < reference.read[-2])]
+    if len(shared) < _LEAST_OVERLAP * np.count_nonzero(~np.isnan(row)) or not np.ptp(shared):
+        return bend
+    return replace(bend, true=np.polyval(np.polyfit(bend.correct(shared), reference.correct(shared), 1), bend.true))
+
+
 def shift_prices(rows: np.ndarray, nodes: int) -> np.ndarray:
     """What a shift must gain in twice the log-likelihood, for domains of these sizes, the reference first.
 
@@ -83,6 +106,8 @@ class Adaptors:
         self._straight = apply_readings(tuple(self._bends.values()), data.as_read)
         self._means, self._spreads = self._moments()
         self._centre = self._means[0]
+        first = data.as_read[[members[0] for members in data.coding.members]]
+        self._lacks = means_by_domain(1.0 * ~np.isnan(first), *self._by_domain) * counts[:, None] < _FEWEST_SEEN
         self._locals: dict[tuple[int, tuple[int, ...]], Local] = {}
         self._costs: dict[Graph, float] = {}
 
@@ -103,8 +128,25 @@ class Adaptors:
     def cost(self, graph: Graph) -> float:
         """How much must shift if this is the graph. Of two equivalent graphs, the true one needs less."""
         if graph not in self._costs:
-            self._costs[graph] = explain(self._linear_locals(graph), self._bent > 0, self._prices).cost
+            judged = self._judged(graph)[:, self._data.node_of_variable]
+            fitted = self._linear_locals(graph)
+            if not judged.all():
+                fitted = [replace(local, compared=local.compared & judged[:, local.child]) for local in fitted]
+            self._costs[graph] = explain(fitted, self._bent > 0, self._prices).cost
         return self._costs[graph]
+
+    def _judged(self, graph: Graph) -> np.ndarray:
+        """Domains × nodes: whether the node can be compared with the reference in every graph equivalent to this.
+
+        A shift is not seen where a cause is absent, so it would be cheapest to make an absent column the cause of all.
+        """
+        unseen = (self._lacks | self._lacks[0]).astype(float)
+        if not unseen.any():
+            return unseen == 0
+        possible = equivalence_class(dag_of(graph))
+        component = connected_components(possible & possible.T)[1]
+        in_family = possible | np.eye(len(graph), dtype=bool)
+        return np.asarray(unseen @ in_family @ (component[:, None] == component) == 0)
 
     def shifts(self, model: SCM, domains: tuple[str, ...], nodes: tuple[str, ...]) -> tuple[Shift, ...]:
         """For each domain and node that moved, its largest shift. `nodes` are the names in the coding's order."""
@@ -142,6 +184,8 @@ class Adaptors:
             for v in self._numbers if domain else ():
                 if (domain, v) in bends or (0, v) in bends:
                     bent[domain, v] = _shape_difference(reference[v], part[v], self._prices[domain])
+                if (domain, v) in bends and (0, v) in bends and not bent[domain, v] and _is_skewed(reference[v]):
+                    bends[domain, v] = _matched(bends[domain, v], bends[0, v], part[v])
         return bends, bent
 
     def _sizes(self, found: Differences, local: Local) -> dict[str, np.ndarray]:
@@ -252,6 +296,9 @@ def _shape_difference(one: np.ndarray, other: np.ndarray, price: float) -> float
     first, second = (np.quantile(sample, np.linspace(0.03, 0.97, 24)) for sample in samples)
     warp = NormalScoreTransform.to_normal(samples[0])
     scale = first.std() / (second.std() + 1e-12)
-    gap = warp.forward((second - second.mean()) * scale + first.mean()) - warp.forward(first)
-    evidence = np.mean(gap**2) / sum(1 / len(sample) for sample in samples)
-    return float(np.sqrt(np.mean(gap**2)) * (evidence > _SHAPE_DIFFERENCE / 16 * price / _LEAST_SHIFT_PRICE))
+    placed = [(second - second.mean()) * scale + first.mean()]
+    if np.ptp(second):  # a long tail sways mean and spread, so the line is also fitted where the values are dense
+        placed.append(np.polyval(np.polyfit(second, first, 1, w=np.exp(warp.log_slope(first))), second))
+    square = min(np.mean((warp.forward(own) - warp.forward(first)) ** 2) for own in placed)
+    evidence = square / sum(1 / len(sample) for sample in samples)
+    return float(np.sqrt(square) * (evidence > _SHAPE_DIFFERENCE / 16 * price / _LEAST_SHIFT_PRICE))

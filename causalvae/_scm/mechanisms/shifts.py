@@ -18,6 +18,9 @@ from causalvae._stats.groups import means_by
 # Equations with unit noise in a few of the unknowns: which ones, and domains × equations × (those, then the observed).
 Block = tuple[list[int], np.ndarray]
 _FEWEST_SPARE_ROWS = 8
+_OTHER_UNITS = 5.0  # a ratio of spreads; under it, the error of a slope's ratio is near enough as it is
+_ALIKE = 2.0  # a ratio of standardised slopes
+_CLEAR_SLOPE = 3.0  # standard errors
 
 
 def sparse_solutions(blocks: list[Block], prices: np.ndarray) -> tuple[np.ndarray, float]:
@@ -84,6 +87,7 @@ class Local:
     input_means: np.ndarray
     input_spreads: np.ndarray
     mean: np.ndarray
+    spread: np.ndarray
     sigma: np.ndarray
     rows: np.ndarray
     kurtosis: np.ndarray
@@ -127,6 +131,7 @@ class Local:
             input_means=means[:-1].T,
             input_spreads=np.sqrt(moments.diagonal(0, 1, 2)[:, :-1]),
             mean=means[-1],
+            spread=np.sqrt(moments[:, -1, -1]),
             sigma=sigma,
             rows=rows,
             kurtosis=mean((standard**2) ** 2),
@@ -141,16 +146,31 @@ class Local:
         variance = np.maximum(self.kurtosis - 1, 1.5) / (4 * self.rows)
         equations[:, 0, :2], equations[:, 0, -1] = 1, np.log(self.sigma / self.sigma[0])
         equations[:, 0] /= np.sqrt(variance + variance[0])[:, None]
-        first, second = self.slopes[0] + 1e-9, self.slopes + 1e-9
+        units = self._slope_units()
+        first, second = self.slopes[0] + 1e-9, self.slopes / units + 1e-9
         ratio = np.log(np.clip(second / first, 0.05, 20))  # a slope that changed its sign counts as nearly gone
         usual = np.where(np.abs(ratio) > 1e-6, (second - first) / (ratio + 1e-12), first)  # the logarithmic mean
-        relative = (self.covariance[0] + self.covariance) / (usual[:, :, None] * usual[:, None])
+        covariance = self.covariance / (units[:, :, None] * units[:, None])
+        relative = (covariance[0] + covariance) / (usual[:, :, None] * usual[:, None])
         relative[~self.compared] = np.eye(size)
         whiten = np.linalg.inv(np.linalg.cholesky(relative + 1e-9 * np.eye(size) * (1 + relative)))
-        equations[:, 1:, 0], equations[:, 1:, -1] = 1, ratio
+        equations[:, 1:, 0], equations[:, 1:, -1] = 1, ratio + np.log(units)
         equations[:, 1:, 2:-1] = np.hstack([np.diag(-1.0 * (self.steepness != 0)), np.eye(size)])
         equations[:, 1:] = whiten @ equations[:, 1:]
         return equations * self.compared[:, None, None]
+
+    def _slope_units(self) -> np.ndarray:
+        """The factor by which other units, at either end, would have changed each slope; or 1.
+
+        It is taken out first, since the log of a ratio of slopes has a simple error only where that ratio is near 1.
+        """
+        per_input = self.spread[:, None] / (self.input_spreads + 1e-12)
+        factor = per_input / per_input[0]
+        is_large = np.abs(np.log(factor)) > np.log(_OTHER_UNITS)
+        left = self.slopes / factor / (self.slopes[0] + 1e-9)
+        accounts = (left > 1 / _ALIKE) & (left < _ALIKE)
+        is_clear = self.slopes**2 > _CLEAR_SLOPE**2 * self.covariance.diagonal(0, 1, 2)
+        return np.where(is_large & accounts & is_clear & is_clear[0] & self.compared[:, None], factor, 1)
 
     def mean_equation(self, log_gain: np.ndarray, slopes: np.ndarray) -> np.ndarray:
         """With unit noise. The columns are b_j, μ_j, each b_i, and what was observed."""
