@@ -47,7 +47,7 @@ def impute(
     from causalvae._io.saved.results import read_record
     from causalvae._queries.impute.fill import impute_files
 
-    from .console import err, plain, print_written, write_out
+    from .console import err, plain, print_notes, print_written, write_out
 
     record = read_record(saved)
     for path in filter(None, (output, uncertainty)):
@@ -63,6 +63,7 @@ def impute(
         write_out(delimited(filled.table, csv_sep))
     if uncertainty:
         write_table(filled.spread, uncertainty)
+    print_notes(filled.notes)
     if not quiet:
         cells = counted(sum(int(gaps.sum()) for gaps in filled.gaps.values()), "cell")
         added = (

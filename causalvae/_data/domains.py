@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from causalvae._stats.groups import extremes_by
 
 MOST_DOMAINS = 100
 _SMALL_DOMAIN = 50  # rows
+_RARE = 0.05  # of the rows; a value that more hold, as no dose, may well be that of a whole domain
 
 
 def find_domains(combined: Combined, settings: Settings) -> tuple[tuple[str, ...], np.ndarray | None, list[str]]:
@@ -60,6 +62,13 @@ def _labels(combined: Combined, column: str) -> Cells:
     if column not in combined.frame:
         raise InputError(f"--domain: {unknown_name('column', column, combined.frame.columns)}")
     labels = Cells.of(combined.frame[column])
+    holders = [(source.origin, rows) for source, rows in combined.parts if column in source.frame]
+    if combined.files is None and (unmatched := np.all([rows < 0 for _, rows in holders], axis=0)).any():
+        raise InputError(
+            f"The domain column {column!r} is in {joined([origin for origin, _ in holders])}, which lacks "
+            f"{counted(unmatched.sum(), 'ID')}, first that of {combined.place(column, int(unmatched.argmax()))}. "
+            "Add that column to the other files, or delete those rows."
+        )
     check_filled(labels.codes < 0, f"The domain column {column!r}", "domain", partial(combined.place, column))
     return labels
 
@@ -94,7 +103,7 @@ def interventions(options: Sequence[str], table: Table) -> tuple[tuple[str, str]
 
 
 def domain_notes(table: Table) -> list[str]:
-    """Columns that a domain lacks, and columns that only tell the domains apart."""
+    """Columns that a domain lacks or codes in its own way, and columns that only tell the domains apart."""
     if table.domain_of_row is None:
         return []
     names = np.array([column.name for column in table.columns], dtype=object)
@@ -104,9 +113,50 @@ def domain_notes(table: Table) -> list[str]:
         for domain, lacking in zip(table.domains, np.isnan(low), strict=True)
         if lacking.any()
     ]
+    if np.isnan(low[0]).any():
+        notes.append(
+            f"No shift can be seen in {listed(names[np.isnan(low[0])])} or in a direct effect of it, since the "
+            "reference lacks it. Another --reference may show more."
+        )
     if not (varies := (high > low).any(axis=0)).all():
         notes.append(
             f"Constant within each domain: {listed(names[~varies])}. The effects of such a column cannot be told "
             "from any other difference between the domains."
         )
+    return [*notes, *_stuck_notes(table, table.domain_of_row, low, high), *_level_notes(table, table.domain_of_row)]
+
+
+def _stuck_notes(table: Table, domain_of_row: np.ndarray, low: np.ndarray, high: np.ndarray) -> list[str]:
+    """Numbers with one value throughout a domain, and hardly ever that value elsewhere."""
+    stuck = []
+    for domain, at in np.argwhere((low == high) & (high > low).any(axis=0)).tolist():
+        column, cells, name = table.columns[at], table.values[:, at], table.domains[domain]
+        if column.levels or (name, column.node) in table.intervened:
+            continue
+        here, varying = domain_of_row == domain, (high > low)[domain_of_row, at] & ~np.isnan(cells)
+        if (cells[here] == low[domain, at]).sum() >= FEWEST_ROWS and (cells[varying] == low[domain, at]).mean() < _RARE:
+            stuck.append(f"{column.name!r} is {low[domain, at]:g} throughout {name!r}")
+    if not stuck:
+        return []
+    return [
+        f"{joined(stuck)}. If it was not measured there, this can add edges and turn arrows: empty those cells, or "
+        "pass --missing COL=VALUE. If an experiment set it, pass --intervened DOMAIN=COL."
+    ]
+
+
+def _level_notes(table: Table, domain_of_row: np.ndarray) -> list[str]:
+    """Categories whose levels in some domain are none of the reference's, as M and F beside male and female."""
+    notes = []
+    for column, cells in zip(table.columns, table.values.T, strict=True):
+        if len(column.levels) < 4:
+            continue
+        seen, has = ~np.isnan(cells), np.zeros((len(table.domains), len(column.levels)), bool)
+        has[domain_of_row[seen], cells[seen].astype(int)] = True
+        apart = np.flatnonzero((has.sum(axis=1) > 1) & ~(has & has[0]).any(axis=1))
+        if len(apart) and has[0].sum() > 1:
+            first, other = (listed(list(compress(column.levels, has[at]))) for at in (0, apart[0]))
+            notes.append(
+                f"{column.name!r} has the levels {first} in {table.domains[0]!r}, but {other} in "
+                f"{table.domains[apart[0]]!r}. If they mean the same, spell them alike, or false shifts may follow."
+            )
     return notes

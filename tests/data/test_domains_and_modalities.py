@@ -133,3 +133,17 @@ def test_pairs_never_seen_together_are_named(numbers, load):
 def test_a_block_is_one_node(numbers, load):
     table = load(numbers.assign(b=numbers.b.gt(0).astype(int), c=numbers.a), node="scan=[abc]")
     assert table.nodes == ("scan", "d", "e", "f") and {column.kind for column in table.columns} == {"number"}
+
+
+def test_a_site_that_codes_a_column_in_its_own_way_is_named(sites, load):
+    east, odd = sites.site == "east", np.arange(200) % 2
+    sex = np.where(east, np.array(["M", "F"])[odd], np.array(["male", "female"])[odd])
+    notes = " ".join(load(sites.assign(a=sites.a.mask(east, 1.5), sex=sex), domain="site").notes)
+    assert "'a' is 1.5 throughout 'east'" in notes and "'F' and 'M' in 'east'" in notes
+    dose = sites.a.abs() * odd * ~east  # none is a usual dose everywhere
+    assert "throughout" not in " ".join(load(sites.assign(a=dose), domain="site").notes)
+
+
+def test_files_that_spell_one_header_in_two_ways_are_named(numbers, load):
+    table = load({"x": numbers[:100], "y": numbers[100:].rename(columns={"a": "A"})})
+    assert any(note.startswith("Taken as two columns: 'a'") for note in table.notes)

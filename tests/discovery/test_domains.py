@@ -125,3 +125,74 @@ def test_weights_and_effects_describe_the_reference_where_a_curve_turns_elsewher
     assert result.edges.weight[0] == pytest.approx(np.corrcoef(cause[~AWAY], cause[~AWAY] ** 2)[0, 1], abs=0.1)
     assert result.effect("a", "b").total == pytest.approx(-3, rel=0.1)
     assert "3 is outside the range of a" in str(result.effect("a", "b", from_=-1, to=3))
+
+
+def chain_at_two_sites(seed, shift=0.0):
+    noise = np.random.default_rng(seed).normal(size=(3, ROWS))
+    noise[0] += shift * AWAY
+    return pd.DataFrame(dict(zip("abc", noise.cumsum(axis=0), strict=True))).assign(site=np.where(AWAY, "away", "home"))
+
+
+def fit_chain(data):
+    return cv.fit(data, graph=[("a", "b"), ("b", "c")], domain="site", reference="home")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_that_the_reference_lacks_is_not_taken_for_the_cause_of_what_shifted(arrows, seed):
+    data = chain_at_two_sites(seed, shift=1.5)
+    data["d"] = data.a + np.random.default_rng(seed + 10).normal(size=ROWS)
+    data.loc[~AWAY, "b"] = np.nan
+    result = cv.learn(data, domain="site", reference="home", mechanism="linear")
+    assert "b->a" not in arrows(result)
+    assert any("No shift can be seen in 'b'" in note for note in result.notes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_other_units_are_one_shift_however_large_the_factor(seed):
+    data = chain_at_two_sites(seed)
+    data.loc[AWAY, "b"] *= 1000
+    result = fit_chain(data)
+    assert result.shifts[["node", "kind"]].to_numpy().tolist() == [["b", "reading"]]
+    effect = result.effect("b", "c")
+    assert effect.total == pytest.approx(1, abs=0.15)
+    assert not any("extrapolation" in note for note in effect.notes)
+
+
+def test_a_skewed_column_that_follows_a_shifted_cause_is_seldom_itself_flagged():
+    tables = (chain_at_two_sites(seed, shift=0.8) for seed in range(6))
+    flagged = [fit_chain(data.assign(b=np.exp(data.b / 2))).shifts.node.tolist() for data in tables]
+    assert flagged.count(["a"]) >= 4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_column_that_a_domain_never_showed_is_filled_as_in_the_others(seed):
+    data = chain_at_two_sites(seed, shift=3)
+    gappy = data.assign(b=data.b.where(~AWAY))
+    with pytest.warns(UserWarning, match="'b' in 'away'"):
+        filled, spread = fit_chain(gappy).impute(gappy, uncertainty=True)
+    errors = (filled.b - data.b)[AWAY]
+    assert abs(errors.mean()) < 0.3
+    assert (errors.abs() < 1.645 * spread.b[AWAY]).mean() == pytest.approx(0.9, abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_an_outcome_in_other_units_is_left_out_of_an_effect_and_opposite_effects_are_named(seed):
+    data = chain_at_two_sites(seed)
+    fahrenheit = fit_chain(data.assign(c=np.where(AWAY, 1.8 * data.c + 32, data.c))).effect("b", "c")
+    assert fahrenheit.total == pytest.approx(1, abs=0.15)
+    for sign, differs in ((1, False), (-1, True)):
+        notes = fit_chain(data.assign(c=np.where(AWAY, sign, 1) * data.c)).effect("b", "c").notes
+        assert any("differs between domains" in note for note in notes) == differs
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_cause_that_was_set_for_whole_files_is_compared_between_them(seed):
+    rng = np.random.default_rng(seed)
+    sites = {
+        f"s{dose}": pd.DataFrame({"dose": dose + 0.5, "y": 2 * dose + rng.normal(0, 0.5) + rng.normal(size=60)})
+        for dose in range(12)
+    }
+    effect = cv.fit(sites, graph=[("dose", "y")]).effect("dose", "y")
+    assert effect.total == pytest.approx(2, abs=0.15)
+    assert any("counts those 12 groups" in note for note in effect.notes)
+    assert not any("straight line" in note for note in effect.notes)

@@ -1,6 +1,7 @@
 """One frame from the user's data: several files are stacked as domains or joined as modalities."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -143,7 +144,21 @@ def _stack(sources: dict[str, Source], settings: Settings, notes: tuple[str, ...
     frame = pd.concat([source.frame for source in trimmed], ignore_index=True)
     for name in frame.columns[frame.dtypes == "object"]:
         frame[name] = in_code_order(frame[name])
-    return Combined(frame, parts, files=Cells(file_of_row, tuple(sources)), notes=notes)
+    return Combined(frame, parts, files=Cells(file_of_row, tuple(sources)), notes=(*notes, *_header_notes(trimmed)))
+
+
+def _header_notes(sources: list[Source]) -> list[str]:
+    """Names that differ only in case or punctuation, and of which no file has both."""
+    first_seen: dict[str, tuple[str, Source]] = {}
+    pairs = {}
+    for source in sources:
+        for name in source.frame.columns:
+            other, holder = first_seen.setdefault(re.sub(r"[\s_.]", "", name).casefold(), (name, source))
+            if other not in source.frame and name not in holder.frame:
+                pairs[other, name] = f"{other!r} in {holder.origin} and {name!r} in {source.origin}"
+    if not pairs:
+        return []
+    return [f"Taken as two columns: {joined([*pairs.values()])}. If they are one, name it alike in each file."]
 
 
 def _ids(source: Source, key: str) -> pd.Index:

@@ -171,7 +171,7 @@ class Adjustment:
 
     @cached_property
     def _always(self) -> list[int]:
-        """The domain, and the column of the subgroups."""
-        rows, by = self.query.rows, self.query.options.by
-        columns = [] if rows is None or rows.domain is None else [rows.domain]
+        """The domain, unless the cause was set for whole domains, and the column of the subgroups."""
+        rows, by, cause = self.query.rows, self.query.options.by, self.query.estimand.cause
+        columns = [] if rows is None or rows.domain is None or rows.is_set_by_domain(cause) else [rows.domain]
         return columns if by is None else [*columns, self.query.other_column("by", by)]

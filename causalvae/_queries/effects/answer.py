@@ -26,6 +26,8 @@ _ALWAYS = ("from_", "to", "level")  # the options that every strategy accepts
 _WITHOUT_ROWS = (*_ALWAYS, "before", "after", "horizon")
 _MOST_REFITS = 4  # of the alternative sets; the others are only shifted
 _WORTH_NAMING = 0.25  # standard errors between the two estimates of an undecided column
+# The shift of a reading, in standard deviations, that costs a domain its rows; and the same where it may be real.
+_OTHER_READING, _OTHER_UNITS = 0.2, 3.0
 _BENT = 0.1  # the share of the curve's variance that a straight line leaves
 _CLEAR_BEND = 2.0  # times the squares that chance would leave about a line
 
@@ -60,24 +62,31 @@ def answer(query: Query) -> Effect:
 
 
 def _in_alike_domains(query: Query) -> tuple[Query, list[str]]:
-    """Without the domains where an experiment cut the paths, or an end is read differently."""
+    """Without the domains where an experiment cut the paths, or an end is read differently or not at all."""
     record, rows = query.record, query.rows
     if rows is None or rows.domain is None:
         return query, []
+    estimand, of_row = query.estimand, rows.cells[rows.domain]
     after = {record.graph.names[node] for node in np.flatnonzero(query.criteria.causal_nodes)}
-    ends = {query.estimand.source.node, query.estimand.target.node}
-    unlike = {domain for domain, node in record.intervened if node in after}
-    unlike |= {s.domain for s in record.shifts if s.node in ends and s.kind == "reading" and not s.ambiguous}
-    present = [record.domains[int(code)] for code in np.unique(rows.cells[rows.domain][rows.used])]
-    kept = [domain for domain in present if domain not in unlike] or present
+    ends = (estimand.source.node, estimand.target.node)
+    reasons = {domain: f"an experiment set {node}" for domain, node in record.intervened if node in after}
+    for shift in record.shifts:
+        least = _OTHER_UNITS if shift.ambiguous else _OTHER_READING
+        if shift.node in ends and shift.kind == "reading" and shift.size > least:
+            reasons[shift.domain] = f"{shift.node} seems to be read differently than in {record.domains[0]}"
+    present = {record.domains[int(code)]: rows.used & (of_row == code) for code in np.unique(of_row[rows.used])}
+    for domain, own in present.items():
+        for at in (estimand.cause, estimand.outcome):
+            if np.isnan(rows.cells[at][own]).all():
+                reasons[domain] = f"{rows.columns[at].name} is absent"
+    kept = [domain for domain in present if domain not in reasons] or list(present)
     notes = [f"This is the average effect over {joined(kept)}."]
-    if left_out := [domain for domain in present if domain not in kept]:
-        notes.append(
-            f"Left out {joined(left_out)}, where an experiment cut the paths, or the cause or the outcome is read "
-            "differently."
-        )
-    among = np.isin(rows.cells[rows.domain], [record.domains.index(domain) for domain in kept])
-    return replace(query, rows=rows.among(among)), notes
+    if not (left_out := [domain for domain in present if domain not in kept]):
+        return query, notes
+    for reason in dict.fromkeys(reasons[domain] for domain in left_out):
+        notes.append(f"Left out {joined([own for own in left_out if reasons[own] == reason])}, where {reason}.")
+    rows = rows.among(np.any([present[domain] for domain in kept], axis=0))
+    return replace(query, rows=rows, estimand=estimand.among(record, rows)), notes
 
 
 def _worth_naming(doubts: Sequence[Doubt], total: Estimate) -> list[Doubt]:

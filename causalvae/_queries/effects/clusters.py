@@ -64,6 +64,8 @@ def _groups(query: Query, assigned: int) -> Iterator[Groups]:
     """A column that --after names follows from the cause, so it did not set it."""
     rows = query.required_rows
     cause, frame = np.where(rows.used, rows.cells[assigned], np.nan), rows.frame
+    if rows.domain is not None and (domain := rows.columns[rows.domain]).name not in frame:  # each file is one
+        frame = frame.assign(**{domain.name: np.array(domain.levels)[rows.cells[rows.domain].astype(int)]})
     names, ends = list(frame.columns), (assigned, query.estimand.cause, query.estimand.outcome)
     left_out = {name for at in ends for name in rows.columns[at].own_names}
     left_out |= {name for pattern in query.options.after for name in matching(pattern, names)}

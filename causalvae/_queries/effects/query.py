@@ -98,11 +98,17 @@ class Estimand:
         per_unit, contrast = options.from_ is None and not source.levels, np.array([-1.0, 1.0])
         if per_unit:
             settings = _usual_values(record, rows, ends[0])
-            centred = settings - settings.mean()
-            contrast = centred / (centred @ centred)
+            contrast = _slope_over(settings)
         else:
             settings = _two_settings(source, options)
         return cls(*ends, source, target, settings, contrast, per_unit, options.on, options.horizon)
+
+    def among(self, record: Record, rows: UserRows) -> "Estimand":
+        """The same question of fewer rows, whose usual values may be others."""
+        if not self.per_unit:
+            return self
+        settings = _usual_values(record, rows, self.cause)
+        return replace(self, settings=settings, contrast=_slope_over(settings))
 
     @property
     def labels(self) -> list[Any]:
@@ -129,6 +135,11 @@ class Estimand:
         if len(self.target.levels) == 2 and values.shape[-1] == 1:
             return np.concatenate([-values, values], axis=-1)
         return values
+
+
+def _slope_over(settings: np.ndarray) -> np.ndarray:
+    centred = settings - settings.mean()
+    return np.asarray(centred / (centred @ centred))
 
 
 def _two_settings(source: Column, options: Options) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Filling a table's gaps from a fitted model."""
 
 import re
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from causalvae._data.frames import encode, encode_own, fill, in_own_layout, labe
 from causalvae._data.read.combine import Combined
 from causalvae._data.read.inputs import read_source
 from causalvae._errors import InputError
+from causalvae._queries.impute.borrowing import borrowing_notes, with_borrowed
 from causalvae._queries.impute.smoothing import fill_in_time
 from causalvae._queries.new_rows import READING_OPTIONS, domain_of_rows, missing_in, model_table, read_like_learned
 from causalvae._scm.record import Record
@@ -27,6 +29,7 @@ class Filled:
     spread: pd.DataFrame  # the uncertainty of each cell of the model's columns
     gaps: dict[Any, np.ndarray]  # the rows that were filled, by the column's label in `table`
     added: tuple[str, ...]  # the model's columns that the table lacked
+    notes: list[str]
     decimal: str = "."  # the mark of numbers that `table` holds as text
 
 
@@ -34,12 +37,19 @@ def impute(record: Record, data: Any, domain: str | None) -> tuple[pd.DataFrame,
     """The filled table, and the uncertainty of each cell of the model's columns."""
     if not isinstance(data, pd.DataFrame | pd.Series | np.ndarray) and not hasattr(data, "to_pandas"):
         filled = impute_files(record, data, dict.fromkeys(READING_OPTIONS), domain)
+        _warn(filled)
         return filled.table, filled.spread
     frame = data if isinstance(data, pd.DataFrame) else read_source(data, Settings()).frame
     needed = {record.settings.get("domain"), *(column.name for column in own_columns(record.columns))} - {None}
     in_index = [name for name in frame.index.names if name in needed and name not in frame]
     filled = _filled(record, frame.reset_index(in_index) if in_index else frame, domain)
+    _warn(filled)
     return filled.table.drop(columns=in_index).set_axis(frame.index), filled.spread.set_axis(frame.index)
+
+
+def _warn(filled: Filled) -> None:
+    for note in filled.notes:
+        warnings.warn(note, stacklevel=4)
 
 
 def hidden_scores(record: Record, frame: pd.DataFrame, domain: str | None) -> pd.DataFrame:
@@ -62,13 +72,14 @@ def _filled(record: Record, frame: pd.DataFrame, domain: str | list[str] | None)
     if record.timeline:
         estimates = fill_in_time(record, record.model, frame, coded, domain_of_row)
     else:
-        estimates = record.model.impute(coded, domain_of_row)
+        estimates = with_borrowed(record, record.model, coded, domain_of_row)
     values, spread = in_own_layout(seen, *estimates, columns)
     return Filled(
         fill(frame, values, columns, missing),
         pd.DataFrame(spread, index=frame.index, columns=names),
         gaps={label_of.get(name, name): gaps for name, gaps in zip(names, np.isnan(seen).T, strict=True)},
         added=tuple(name for name in names if name not in label_of),
+        notes=borrowing_notes(record, coded, domain_of_row),
     )
 
 

@@ -8,6 +8,7 @@ from causalvae._stats.bases import linear_spline, quantile_knots
 from causalvae._stats.regression import least_squares
 
 _ROWS_PER_KNOT, _MOST_KNOTS = 150, 4  # of a dose–response curve
+_UNITS_PER_KNOT = 10
 # The rows to each side of a setting are their number to a power between these. The best fit would take 0.8; with
 # fewer, the smoother's bias shrinks faster than its error.
 _REACH = np.array([0.6, 0.7])
@@ -49,6 +50,8 @@ class PartiallyLinear(Estimator):
         """
         seen = self.cause[self.weights * among > 0]
         knots = min(len(seen) // _ROWS_PER_KNOT, _MOST_KNOTS)
+        if self._lasting:  # a curve through every unit would leave none to show its error
+            knots = min(knots, len(np.unique(self.sample.units[self.weights * among > 0])) // _UNITS_PER_KNOT)
         basis = self._basis(seen, knots)
         fine = self._debiased(among, basis, knots)
         if self._contrast is None:
