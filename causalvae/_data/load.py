@@ -64,6 +64,7 @@ def load_table(
     table = with_survival(with_piles(table, set(undecided)), frame, pairs, settings.missing)
     if not timeline.time:  # in a series they are looked for once its walks are known
         table = with_shares(replace(table, formulas=find_formulas(table)), set(undecided))
+    table = replace(table, intervened=interventions(settings.intervened, table))
     notes = (
         *combined.notes,
         *table.notes,
@@ -83,7 +84,7 @@ def load_table(
     tried = {*free, *groups}
     unused = [name for name in frame.columns.tolist() if name not in tried]
     table = replace(table, notes=notes, dependent_rows=dependence_note(table, frame, unused))
-    return draw_censored(replace(table, intervened=interventions(settings.intervened, table)), settings.seed)
+    return draw_censored(table, settings.seed)
 
 
 def _undecided(table: Table, options: ColumnOptions, keys: set[str]) -> list[str]:
