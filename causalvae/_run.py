@@ -71,7 +71,7 @@ def run(
         verdict = replace(judge(fit.graph, judged, job.constraints), arguments=drawing.arguments)
     table = job.table
     if table.timeline:
-        table = with_lines(table, fit.graph)
+        table = with_lines(table, fit.graph, None if drawing else job.constraints.allowed)
         notes += time_notes(table, fit.graph)
     table, fit, summaries, checks = _described(job, table, fit, verdict, stability, monitor, with_summaries)
     return build_result(

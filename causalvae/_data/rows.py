@@ -11,6 +11,7 @@ import numpy as np
 from causalvae._data.columns.coding import Coding, level_counts, shuffled_rows
 from causalvae._data.table import Table, graph_nodes
 from causalvae._data.time.lags import variance_inflation, within_share
+from causalvae._data.time.own_trends import own_trends
 from causalvae._data.time.periods import same_for_all
 from causalvae._data.time.timeline import History
 
@@ -66,7 +67,7 @@ class Rows:
     def caution(self) -> np.ndarray:
         """Nodes × nodes: by how much an edge must beat the evidence that independent rows would ask of it."""
         nodes, subjects = graph_nodes(self._table.columns), self._table.subject_of_row
-        share = 1.0 if subjects is None else within_share(subjects)
+        share = 1.0 if subjects is None else within_share(subjects, own_trends(self._table) is not None)
         caution = np.full((len(nodes),) * 2, 1 / share)
         position = {node.name: at for at, node in enumerate(nodes)}
         for at, node in enumerate(nodes):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from causalvae._data.table import Table
+from causalvae._data.time.dependence import with_dependent_rows
 from causalvae._data.time.factor_errors import with_factor_errors
 from causalvae._data.time.slow_causes import with_slow_causes
 from causalvae._discovery.codes.denoising import without_noise
@@ -48,6 +49,8 @@ def learn_dag_gnn(table: Table, constraints: Constraints, settings: DagGnnSettin
 
     denoised, as_read = without_noise(table, constraints, settings, monitor)
     fit = as_read(learn_by_parts(learn_part, denoised, constraints, settings, monitor))
+    if table.dependent_rows:
+        fit = replace(fit, graph=with_dependent_rows(table, fit.graph, constraints.required))
     is_series = table.step_of_row is not None and table.subject_of_row is None
     for name, doubted in DOUBTS.items() if is_series and settings.hidden_count != 0 else ():
         if name not in settings.without and not monitor.should_stop():

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from causalvae._data.table import Column, Table, columns_by_node, graph_nodes
-from causalvae._data.time.periods import changing_columns, period_effects, periods_of, same_for_all
+from causalvae._data.time.periods import changing_columns, same_for_all, within_both
+from causalvae._data.time.timeline import features, features_of
 from causalvae._discovery.across import Learn, across_periods, across_subjects, among, level_nodes, nodes_of
 from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._graph.knowledge import Constraints
@@ -13,7 +14,7 @@ from causalvae._monitor import Monitor
 from causalvae._scm.fit import fit
 from causalvae._scm.lines import corrected, level_columns, with_lines
 from causalvae._scm.record import Fit, Training
-from causalvae._stats.groups import means_by
+from causalvae._stats.groups import centred, means_by
 
 _MOST_SHARES = 12  # columns; so many may be inputs to every mechanism
 
@@ -43,19 +44,19 @@ def learn_in_time(learn: Learn, table: Table, constraints: Constraints, linear: 
 
 def _by_subject(learn: Learn, table: Table, constraints: Constraints, linear: bool, seed: int) -> Fit:
     assert table.timeline
-    centred, level_of = _centred(table)
-    known = among(constraints, table, centred.nodes)
+    moving, level_of = _centred(table)
+    known = among(constraints, table, moving.nodes)
     for node, level in level_of.items():
-        known.allowed[centred.nodes.index(level)] |= known.allowed[centred.nodes.index(node)]
-    if sum(column.node in level_of.values() for column in centred.columns) <= _MOST_SHARES:
+        known.allowed[moving.nodes.index(level)] |= known.allowed[moving.nodes.index(node)]
+    if sum(column.node in level_of.values() for column in moving.columns) <= _MOST_SHARES:
         # A category acts by its distance from its shares. If their edges had a price, turning the arrow would save it.
-        shares = [centred.nodes.index(level) for level in level_of.values()]
-        has_level = np.isin(centred.nodes, list(level_nodes(table)))
+        shares = [moving.nodes.index(level) for level in level_of.values()]
+        has_level = np.isin(moving.nodes, list(level_nodes(table)))
         known.required[shares] |= known.allowed[shares] & has_level
     if table.timeline.shaken:  # no subject's own change says what those that are the same for all do
-        common = np.isin(centred.nodes, list(nodes_of(table, np.flatnonzero(same_for_all(table)))))
+        common = np.isin(moving.nodes, list(nodes_of(table, np.flatnonzero(same_for_all(table)))))
         known.allowed[np.ix_(common, ~common)] = known.required[np.ix_(common, ~common)]
-    within = learn(centred, known) if centred.nodes else Fit(CausalGraph((), ()), Training("not needed"))
+    within = learn(moving, known) if moving.nodes else Fit(CausalGraph((), ()), Training("not needed"))
     edges = [edge for edge in within.graph.edges if edge.source not in level_of.values()]
     edges += across_periods(learn, corrected(table), constraints, within.graph) if table.timeline.shaken else []
     edges += across_subjects(learn, table, constraints, within.graph) if table.timeline.lasting else []
@@ -93,17 +94,17 @@ def _centred(table: Table) -> tuple[Table, dict[str, str]]:
     numbers = [at for at, column in enumerate(table.columns) if not column.levels and at not in levels]
     if table.timeline.shaken:
         own = [at for at in changing_columns(table) if at in numbers]
-        values[:, own] -= period_effects(replace(table, values=values), own)[periods_of(table)]
+        values[:, own] = within_both(table, values[:, own]) + np.nanmean(values[:, own], axis=0)
     values[:, numbers] += np.nanmean(values[:, numbers], axis=0) - means_by(subjects, values[:, numbers])[subjects]
     categories = {column.node for column in table.columns if column.levels}
     level_of = {node: level for node, level in level_nodes(table).items() if node in categories}
     spare = nodes_of(table, [*table.timeline.lasting, *levels]) - set(level_of.values())
     nodes = np.array([at for at, node in enumerate(table.nodes) if node not in spare], int)
-    centred = replace(table, values=values).only(nodes)
+    moving = replace(table, values=values).only(nodes)
     for node, level in level_of.items() if table.timeline.shaken else ():
-        shares = period_effects(table, columns_by_node(table.columns)[node])
-        centred = _widened(centred, level, shares[periods_of(table)])
-    return centred.take(np.flatnonzero(np.bincount(subjects)[subjects] > 1)), level_of
+        cells = features_of(table.values, features(table.columns, columns_by_node(table.columns)[node]))
+        moving = _widened(moving, level, np.nan_to_num(centred(cells, subjects) - within_both(table, cells)))
+    return moving.take(np.flatnonzero(np.bincount(subjects)[subjects] > 1)), level_of
 
 
 def _widened(table: Table, node: str, cells: np.ndarray) -> Table:

@@ -7,6 +7,8 @@ from scipy.linalg import block_diag
 
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
+from causalvae._data.time.lags import within_share
+from causalvae._data.time.own_trends import own_trends
 from causalvae._data.time.periods import same_for_all, shaken_periods
 from causalvae._data.time.timeline import Feature, Line, features_of
 from causalvae._scm.mechanisms.sample import COSINES, cosines
@@ -33,8 +35,8 @@ class Regressions:
         # Domains differ in level too. Within subjects that is seldom so, and is left to the levels.
         self._groups = self._subjects if self._by_subject or table.domain_of_row is None else table.domain_of_row
         # The correction of a short panel's lags adds to their variance.
-        self._caution = 1 / max(1 - (self._subjects.max() + 1) / len(self._units), 0.5) if table.timeline.lags else 1.0
-        self._periods = shaken_periods(table)
+        self._caution = 1 / within_share(self._subjects, bool(table.timeline.drifting)) if table.timeline.lags else 1.0
+        self._periods, self._along = shaken_periods(table), own_trends(table)
         self._common = set(np.flatnonzero(same_for_all(table)).tolist() if table.timeline.shaken else ())
 
     def line(self, target: Feature, inputs: list[Feature], others: list[Feature]) -> Line:
@@ -68,7 +70,7 @@ class Regressions:
         cells, count = np.column_stack([own, *bends, features_of(self._values, others)]), len(inputs)
         if self._periods is not None:
             cells[np.isnan(own).any(axis=1)] = np.nan
-            cells = centred_two_ways(cells, self._subjects, self._periods)
+            cells = centred_two_ways(cells, self._subjects, self._periods, self._along)
         found = _least_squares(cells, count + len(bends), self._groups, self._units)
         return found._replace(slopes=found.slopes[:count], covariance=self._caution * found.covariance[:count, :count])
 
@@ -88,9 +90,11 @@ class Regressions:
         return _least_squares(means, len(inputs), np.zeros(len(means), int), np.arange(len(means)))
 
     def _bends(self, cells: np.ndarray) -> np.ndarray:
-        """The slowest cosines of time, as many as BIC keeps, so that a trend that is not straight biases no slope."""
+        """The slowest curves of time, as many as BIC keeps, so that a trend that is not straight biases no slope."""
         steps, rows = self._values[:, self._trend[0]], np.flatnonzero(~np.isnan(cells).any(axis=1))
-        waves = cosines((steps - steps.min()) / max(np.ptp(steps), 1), min(COSINES, int(np.ptp(steps)) - 1))
+        position = (steps - steps.min()) / max(np.ptp(steps), 1)
+        # Cosines are flat at both ends, where growth is steepest.
+        waves = np.vstack([position**2, position**3, cosines(position, COSINES)[1:]])[: max(int(np.ptp(steps)) - 1, 0)]
         rows = rows[:: 1 + len(rows) // _MOST_BEND_ROWS]
         if len(rows) <= 2 * (len(waves) + cells.shape[1]):
             return waves[:0]

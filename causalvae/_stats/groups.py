@@ -39,11 +39,27 @@ def centred(values: np.ndarray, groups: np.ndarray, weights: np.ndarray | None =
     return values - np.nan_to_num(means_by(groups, values, weights))[groups]
 
 
-def two_way_effects(values: np.ndarray, groups: np.ndarray, others: np.ndarray) -> np.ndarray:
+def slopes_by(groups: np.ndarray, values: np.ndarray, along: np.ndarray) -> np.ndarray:
+    """Groups × columns: the least-squares slope on `along`, or NaN where that does not vary."""
+    along = centred(along[:, None] + 0 * values, groups)
+    spread = means_by(groups, along**2)
+    return means_by(groups, along * values) / np.where(spread > 0, spread, np.nan)
+
+
+def detrended(values: np.ndarray, groups: np.ndarray, along: np.ndarray | None) -> np.ndarray:
+    """Centred, and with each group's own line in `along` taken out if that is given."""
+    if along is not None:
+        values = values - np.nan_to_num(slopes_by(groups, values, along))[groups] * along[:, None]
+    return centred(values, groups)
+
+
+def two_way_effects(
+    values: np.ndarray, groups: np.ndarray, others: np.ndarray, along: np.ndarray | None = None
+) -> np.ndarray:
     """`others` × columns: the level of each in a model that also has one for each of `groups`, by backfitting."""
     effects, limit = np.zeros((others.max() + 1, values.shape[1])), None
     for _ in range(_MOST_SWEEPS):
-        step = np.nan_to_num(means_by(others, centred(values - effects[others], groups)))
+        step = np.nan_to_num(means_by(others, detrended(values - effects[others], groups, along)))
         effects, size = effects + step, np.abs(step).max(axis=0)
         limit = _CONVERGED * size + 1e-12 * np.abs(np.nan_to_num(values)).max(axis=0) if limit is None else limit
         if (size <= limit).all():
@@ -51,9 +67,11 @@ def two_way_effects(values: np.ndarray, groups: np.ndarray, others: np.ndarray) 
     return effects
 
 
-def centred_two_ways(values: np.ndarray, groups: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """With the levels of both groupings taken out. A column that they account for becomes exactly 0."""
-    left = centred(values - two_way_effects(values, groups, others)[others], groups)
+def centred_two_ways(
+    values: np.ndarray, groups: np.ndarray, others: np.ndarray, along: np.ndarray | None = None
+) -> np.ndarray:
+    """Without the levels of both groupings, or the first's lines in `along`. A column that is no more becomes 0."""
+    left = detrended(values - two_way_effects(values, groups, others, along)[others], groups, along)
     is_spent = np.nansum(left**2, axis=0) <= _CONVERGED * np.nansum(centred(values, groups) ** 2, axis=0)
     return left * ~is_spent
 

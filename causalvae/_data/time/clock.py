@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from causalvae._data.columns.words import words_in
 from causalvae._data.time.dates import DAY, YEAR, Spelling, Times
 from causalvae._data.time.times import Place
 from causalvae._errors import InputError
@@ -17,6 +18,13 @@ _LARGER_UNITS: dict[str, dict[str, int]] = {
     "second": {"week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60},
     "month": {"year": 12, "quarter": 3},
 }
+_COUNTED: dict[str, tuple[Literal["second", "month"], int, int]] = {  # the unit, how many of it, and where 1 lies
+    "quarter": ("month", 3, 0),
+    "month": ("month", 1, 0),
+    "week": ("second", 7 * DAY, 0),
+    "day": ("second", DAY, 4 * DAY),
+    "hour": ("second", 3600, 3600),
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +35,7 @@ class Clock:
     size: float
     origin: float
     spelling: Spelling
+    counts: str | None = None  # what the numbers count, such as "month", if the time's name says
 
     @classmethod
     def of(cls, times: Times, follows: np.ndarray) -> "Clock":
@@ -62,6 +71,18 @@ class Clock:
             )
         total, first = np.cumsum(whole * follows), np.flatnonzero(~follows)[np.cumsum(~follows) - 1]
         return (total - total[first] + np.round(exact[first])).astype(np.int64)
+
+    def named(self, name: str) -> "Clock":
+        counted = [word for word in words_in(name) if word in _COUNTED]
+        return replace(self, counts=counted[0]) if self.unit == "number" and len(counted) == 1 else self
+
+    @property
+    def dated(self) -> "Clock":
+        """One with the same cycles, in which count 1 is the first of a year or, for days, of a week."""
+        if self.counts is None:
+            return self
+        unit, length, first = _COUNTED[self.counts]
+        return Clock(unit, self.size * length, first + (self.origin - 1) * length, self.spelling)
 
     @property
     def seconds(self) -> float | None:

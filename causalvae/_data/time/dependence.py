@@ -12,6 +12,7 @@ from causalvae._data.table import Table
 from causalvae._data.time.schedules import constant_within
 from causalvae._data.time.stepwise import MOST_ROWS
 from causalvae._data.time.timeline import History
+from causalvae._graph.graph import CausalGraph, Edge
 from causalvae._stats.gaps import nan_mean, nan_variance
 from causalvae._stats.groups import centred
 from causalvae._stats.multiple import critical_z
@@ -21,6 +22,8 @@ _RUN_OF_ROWS, _MOST_COLUMNS = 3000, 100  # limits on the work
 _FALSE_ALARMS = 0.005  # for a column's own last step, and again for all other lags
 _LAGS = (1, 2, 3)
 _LIKE_A_CLOCK = 0.999  # the correlation with time of a counter or an age
+_CLEAR_TREND = 0.6  # a correlation with time; two columns that have it seem linked
+_SHARED_MEMORY = 1 / 3  # the product of two autocorrelations that doubles the variance of a correlation
 _FAR = 4  # rows
 _GROWTH = 1.2  # of the mean squared step from one row to `_FAR`, which an autocorrelation of 1/6 gives
 _IN_ORDER = 0.7  # the share of steps that go one way in a column sorted within groups of three or four rows
@@ -32,16 +35,27 @@ def autocorrelated_in_time(table: Table, beyond_time: bool) -> list[str]:
     assert table.step_of_row is not None and table.series_of_row is not None
     series, steps = table.series_of_row, table.step_of_row
     ranks, history = Ranks.of(table), History(series, steps)
+    place = {column.name: at for at, column in enumerate(table.columns)}
     cells = centred(ranks.values, series)
     if beyond_time and len(np.unique(series)) > 1:
         cells = centred(centred(cells, np.unique(steps, return_inverse=True)[1]), series)
     cells = np.nan_to_num(cells)
-    clock = centred(mid_ranks(steps), series)
-    free = np.abs(clock @ cells) < _LIKE_A_CLOCK * np.linalg.norm(clock) * np.linalg.norm(cells, axis=0) - 1e-6
+    # A population that grows every year has the ranks of a counter, but not its values.
+    trends, values = (
+        _correlations(mid_ranks(steps), cells, series),
+        table.values[:, [place[name] for name in ranks.names]],
+    )
+    free = (np.abs(cells) > 1e-9).any(axis=0) & (
+        np.minimum(trends, _correlations(steps, values, series)) < _LIKE_A_CLOCK
+    )
     cells, names = cells[:, free], list(compress(ranks.names, free))
     # Taking out a series' mean makes any two of its rows unlike, by this share of the covariance within a row.
     bias = 1 / np.maximum(np.bincount(series)[series] - 1, 1)
-    surplus = np.full(len(names), -np.inf)
+    # In a short series not even a steep trend makes a lag clear.
+    by_chance = np.tanh(critical_z(_FALSE_ALARMS, max(len(names), 1)) / np.sqrt(max(len(cells) - 3, 1)))
+    surplus = (
+        trends[free] - max(by_chance, _CLEAR_TREND) if len(np.unique(series)) == 1 else np.full(len(names), -np.inf)
+    )
     for lag in _LAGS:
         rows = np.flatnonzero(history.before(lag) >= 0)
         now, before = cells[rows], cells[history.before(lag)[rows]]
@@ -51,6 +65,14 @@ def autocorrelated_in_time(table: Table, beyond_time: bool) -> list[str]:
             np.fill_diagonal(needed, critical_z(_FALSE_ALARMS, len(z)))
         surplus = np.maximum(surplus, (np.abs(z) - needed).max(axis=0, initial=-np.inf))
     return [names[at] for at in np.argsort(-surplus, kind="stable") if surplus[at] > 0]
+
+
+def _correlations(time: np.ndarray, values: np.ndarray, series: np.ndarray) -> np.ndarray:
+    """Of each column with the time, within series and without their signs."""
+    times, cells = (np.nan_to_num(centred(own, series)) for own in (time[:, None] + 0 * values, values))
+    return np.abs((times * cells).sum(axis=0)) / (
+        np.linalg.norm(times, axis=0) * np.linalg.norm(cells, axis=0) + 1e-300
+    )
 
 
 def _within_subjects(table: Table) -> Table:
@@ -105,6 +127,21 @@ def autocorrelated_in_order(table: Table, written: pd.DataFrame) -> list[str]:
         if position < len(found):
             found[position] = False
     return [names[at] for at in sorted(np.flatnonzero(found), key=lambda at: step[at] / gain[at])]
+
+
+def with_dependent_rows(table: Table, graph: CausalGraph, required: np.ndarray) -> CausalGraph:
+    """For rows without a time: a lower `p_link` between two columns that both follow from the row before."""
+    names, ranks = Ranks.of(table)
+    ranks = np.nan_to_num(ranks - 0.5)
+    memories = (ranks[1:] * ranks[:-1]).sum(axis=0) / ((ranks**2).sum(axis=0) + 1e-300)
+    node_of = {column.name: column.node for column in table.columns}
+    memory = {node_of[name]: own for name, own in zip(names, memories, strict=True)}
+
+    def is_doubted(edge: Edge) -> bool:
+        is_slow = memory.get(edge.source, 0) * memory.get(edge.target, 0) > _SHARED_MEMORY
+        return is_slow and not required[graph.position[edge.source], graph.position[edge.target]]
+
+    return replace(graph, edges=tuple(edge.in_doubt() if is_doubted(edge) else edge for edge in graph.edges))
 
 
 def _restarts(key: np.ndarray) -> np.ndarray | None:

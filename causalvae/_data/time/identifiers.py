@@ -22,6 +22,7 @@ _FEWEST_SUBJECTS = 5
 _FEWEST_UNNAMED = 15  # with fewer, one cannot see whether neighbouring numbers are alike
 _FEWEST_OCCASIONS = 3
 _FULL = 0.7  # the share of all pairs of a subject and an occasion that a panel has, after its dropouts
+_MANY_REPEATS = 20  # where subjects come and go; if chance would give so many, a lack of any shows a panel too
 
 
 class _Suspect(NamedTuple):
@@ -104,13 +105,15 @@ def _only_numbers_them(name: str, values: np.ndarray) -> bool:
 
 
 def _occasions(ids: np.ndarray, times: list[np.ndarray]) -> np.ndarray | None:
-    """Each row's occasion, by the first of `times` whose values most IDs have, and none has twice."""
+    """Each row's occasion, by the first of `times` whose values many IDs have, and none has twice."""
     for cells in times:
         if np.isnan(ids + cells).any():
             continue
         distinct, occasions = np.unique(cells, return_inverse=True)
-        is_full = len(distinct) >= _FEWEST_OCCASIONS and len(ids) >= _FULL * len(distinct) * len(np.unique(ids))
-        if is_full and not pd.Series(ids + 1j * occasions).duplicated().any():
+        sizes, is_full = group_sizes(ids), len(ids) >= _FULL * len(distinct) * len(np.unique(ids))
+        repeats = (sizes * (sizes - 1) / 2).sum() * ((np.bincount(occasions) / len(ids)) ** 2).sum()  # by chance
+        is_panel = len(distinct) >= _FEWEST_OCCASIONS and (is_full or repeats >= _MANY_REPEATS)
+        if is_panel and not pd.Series(ids + 1j * occasions).duplicated().any():
             return occasions
     return None
 

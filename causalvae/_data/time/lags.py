@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from causalvae._data.table import Table
+from causalvae._data.time.own_trends import with_own_trends
 from causalvae._data.time.schedules import constant_within
 from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, carried_forward, residuals, stepwise
 from causalvae._data.time.timeline import History, features, features_of
@@ -38,7 +39,9 @@ class LagSearch:
         self._steps = np.unique(np.asarray(table.step_of_row), return_inverse=True)[1]
         is_crowded = len(self._steps) >= _FEWEST_SIDE_BY_SIDE * (self._steps.max() + 1)
         self._is_common = constant_within(table.values, self._steps)[self._owners]  # the same for all, as rain is
-        self.shaken = self._with_period_effects() if table.subject_of_row is not None and is_crowded else ()
+        is_panel, numbers = table.subject_of_row is not None and is_crowded, [at for at, level in own if level < 0]
+        self.drifting = with_own_trends(table, numbers) if is_panel else ()
+        self.shaken = (self._with_period_effects() or self.drifting) if is_panel else ()
 
     def useful(self, deepest: int, farthest: int) -> set[tuple[int, int]]:
         """The (column, lag) pairs that are kept. All are tried up to `deepest`, and promising ones up to `farthest`."""
@@ -91,15 +94,17 @@ class LagSearch:
         x = np.column_stack([self._regressors[history.before(lag)[rows], regressor] for regressor, lag in pasts])
         y, x, calendar = (centred(part, groups) for part in (self._lines[rows], x, self._calendar[rows]))
         if self.shaken:
-            y, x, calendar = (centred_two_ways(part, groups, self._steps[rows]) for part in (y, x, calendar[:, :0]))
+            along, calendar = np.asarray(self._table.step_of_row)[rows] if self.drifting else None, calendar[:, :0]
+            y, x = (centred_two_ways(part, groups, self._steps[rows], along) for part in (y, x))
         if subjects is not None and self._table.step_of_row is not None:
             straight = [at for at, (regressor, _) in enumerate(pasts) if regressor < width]
             past_of = np.array([pasts[at] for at in straight] + [(0, 0)] * calendar.shape[1])
             given = np.hstack([x[:, straight], calendar])
-            y = y + lag_correction(y, given, past_of, groups, self._table.step_of_row[rows])
+            y = y + lag_correction(y, given, past_of, groups, self._table.step_of_row[rows], bool(self.drifting))
         x, y = residuals(x, calendar), residuals(y, calendar)
         gram, freedom = x.T @ x, len(rows) - len(np.unique(groups)) - calendar.shape[1]
-        cost, kept = 2 * np.log(len(gram) * width / FALSE_ALARMS) / within_share(groups) ** 2, set[int]()
+        cost = 2 * np.log(len(gram) * width / FALSE_ALARMS) / within_share(groups, bool(self.drifting)) ** 2
+        kept = set[int]()
         for line, (target, inflation) in enumerate(zip(y.T, self._inflation.diagonal(), strict=True)):
             chosen = stepwise(gram, x.T @ target, target @ target, freedom, cost * inflation)
             innovations[rows, line] = residuals(target, x[:, chosen])
@@ -136,9 +141,9 @@ def _robust_gains(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
     return gains
 
 
-def within_share(subjects: np.ndarray) -> float:
-    """1 − 1/T: the share of rows that each subject's level leaves. Correcting lags for it costs as much again."""
-    return max(1 - len(np.unique(subjects)) / len(subjects), 0.5)
+def within_share(subjects: np.ndarray, with_trends: bool = False) -> float:
+    """The share of rows that each subject's level leaves, and its trend. Correcting lags costs as much again."""
+    return max(1 - (1 + with_trends) * len(np.unique(subjects)) / len(subjects), 0.5)
 
 
 def variance_inflation(values: np.ndarray, history: History) -> np.ndarray:

@@ -92,7 +92,7 @@ def _steps(timeline: Timeline, series: np.ndarray, times: Times, place: Place) -
     times, follows = replace(times, values=times.values[order]), np.diff(series[order], prepend=-1) == 0
     if timeline.clock is None and not follows.any():
         raise InputError(f"Too few steps: no {timeline.subject or 'domain'!r} has more than one row. Drop --time.")
-    clock = timeline.clock or Clock.of(times, follows)
+    clock = timeline.clock or Clock.of(times, follows).named(" ".join(timeline.time))
     if times.dated == (clock.unit == "number"):
         kind = "numbers" if times.dated else "dates"
         raise InputError(f"The result was learned with {kind} in {listed(timeline.time)}. Give {kind} here too.")

@@ -32,6 +32,7 @@ class Pasts:
         self._series = len(np.unique(np.asarray(table.series_of_row)))
         self.notes: list[str] = []
         self.shaken: tuple[int, ...] = ()  # as in `Timeline`
+        self.drifting: tuple[int, ...] = ()
 
     def add_to(self, added: AddedColumns, rules: list[LaggedRule], asked: int | None, common: bool) -> np.ndarray:
         """Gives the rows whose past is in the table. `asked` is --lags, and `common` asks for common factors."""
@@ -106,7 +107,7 @@ class Pasts:
         farthest = max(deepest, min(FARTHEST, len(table.values) // self._series // 4))
         search = LagSearch(table, self._moving, beside, self._history)
         useful = search.useful(deepest, farthest)
-        self.shaken = search.shaken
+        self.shaken, self.drifting = search.shaken, search.drifting
         found = max((lag for _, lag in useful), default=0)
         if found > asked if asked is not None else found == farthest > 1 and self._affords(2 * found, _FEW_ROWS):
             names = listed(sorted({table.columns[at].name for at, lag in useful if lag == found}), most=3)

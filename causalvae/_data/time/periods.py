@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from causalvae._data.table import Table
+from causalvae._data.time.own_trends import own_trends
 from causalvae._data.time.schedules import constant_within
 from causalvae._data.time.timeline import features, features_of
 from causalvae._stats.groups import centred_two_ways, two_way_effects
@@ -48,6 +49,12 @@ def periods_that_set(table: Table, column: int) -> np.ndarray | None:
     return periods if periods is not None and column < len(table.columns) and same_for_all(table)[column] else None
 
 
+def within_both(table: Table, cells: np.ndarray) -> np.ndarray:
+    """What is left of these columns beside the subjects' levels, any trends of their own, and the period effects."""
+    subjects = np.unique(np.asarray(table.subject_of_row), return_inverse=True)[1]
+    return centred_two_ways(cells, subjects, periods_of(table), own_trends(table))
+
+
 def period_effects(table: Table, columns: Sequence[int], causes: Sequence[int] = ()) -> np.ndarray:
     """Periods × the features of these columns, less what `causes` account for at their slopes within periods."""
     subjects, periods = np.unique(np.asarray(table.subject_of_row), return_inverse=True)[1], periods_of(table)
@@ -56,5 +63,5 @@ def period_effects(table: Table, columns: Sequence[int], causes: Sequence[int] =
     effects = two_way_effects(cells, subjects, periods)
     if not causes:
         return effects
-    targets, inputs = np.hsplit(np.nan_to_num(centred_two_ways(cells, subjects, periods)), [len(own)])
+    targets, inputs = np.hsplit(np.nan_to_num(within_both(table, cells)), [len(own)])
     return effects[:, : len(own)] - effects[:, len(own) :] @ least_squares(inputs, targets).coefficients

@@ -18,6 +18,7 @@ from causalvae._data.time.timeline import (
 from causalvae._stats.groups import extremes_by
 
 _SEASON_CHANCE = 1e-3
+_SHORT = 30  # steps; in fewer, a column's last step passes for any trend or season, which then links it to others
 _FEWEST_REPEATS = 5  # cells beyond the first of each group
 
 
@@ -72,7 +73,8 @@ def seasons_of(
     target: np.ndarray, terms: list[np.ndarray], others: np.ndarray, history: History, subjects: np.ndarray | None
 ) -> list[int]:
     """The calendar terms that a column follows beyond its own last step and `others`, by backward elimination."""
-    target, own, *terms = complete_rows([target, np.hstack([history.earlier(target, 1), others]), *terms], subjects)
+    own = others if len(target) < _SHORT else np.hstack([history.earlier(target, 1), others])
+    target, own, *terms = complete_rows([target, own, *terms], subjects)
     kept = list(range(len(terms)))
     freedom = len(target) - own.shape[1] - (1 if subjects is None else len(np.unique(subjects[:MOST_ROWS])))
 

@@ -103,6 +103,7 @@ class Timeline:
     undeclared: str | None = None  # the sentence that says which of the time and the subject were found, not given
     forecasts: Forecasts | None = None  # of the columns whose shocks others respond to
     shaken: tuple[int, ...] = ()  # the columns of a panel that show period effects; if any does, all are rid of them
+    drifting: tuple[int, ...] = ()  # the same for trends that differ between subjects; it is set only with `shaken`
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -166,7 +167,7 @@ def _tuples(saved: Any) -> Any:
 
 def calendar_terms(clock: Clock, span: int) -> list[str]:
     """The terms that the step is fine enough for, and whose cycle comes round at least twice."""
-    seconds, terms = clock.seconds or np.inf, _MONTHLY_TERMS if clock.unit == "month" else _TERMS
+    seconds, terms = clock.dated.seconds or np.inf, _MONTHLY_TERMS if clock.dated.unit == "month" else _TERMS
     shown = [
         term
         for term, (cycle, parts) in terms.items()
@@ -185,7 +186,7 @@ def calendar(term: str, clock: Clock, steps: np.ndarray) -> np.ndarray:
     """Rows × the term's columns: the step, a level's code, a cycle's first wave, or its next two."""
     if term == "trend":
         return steps[:, None].astype(float)
-    dates = pd.DatetimeIndex(clock.times(steps))
+    dates = pd.DatetimeIndex(clock.dated.times(steps))
     if calendar_levels(term, clock):
         codes = dates.day_of_week if term == "weekday" else getattr(dates, term) - 1
         return np.asarray(codes, float)[:, None]

@@ -52,7 +52,7 @@ def unroll(
         pasts = Pasts(changes, history, computed)
         rows = pasts.add_to(added, rules, lags, common=hidden and table.subject_of_row is None)
         notes += [*sum_notes(table, formulas, refuse=False, changes=changes), *pasts.notes]
-        table = replace(table, timeline=replace(timeline, shaken=pasts.shaken))
+        table = replace(table, timeline=replace(timeline, shaken=pasts.shaken, drifting=pasts.drifting))
     _add_levels(added, table, {*timeline.lasting, *timeline.scheduled, *shared, *computed})
     width = len(table.columns) + len(added.columns)
     if width > MOST_COLUMNS or width * len(rows) > MOST_CELLS:
@@ -148,7 +148,13 @@ def time_notes(table: Table, graph: CausalGraph) -> list[str]:
     if followers:
         parts = [f"{words} in {listed(names, most=12)}" for words, names in sorted(followers.items())]
         notes.append(f"Trends and seasons were allowed for: {'; '.join(parts)}.")
-    if timeline.shaken:
+    if timeline.drifting:
+        names = [table.columns[at].name for at in timeline.drifting]
+        notes.append(
+            f"Some subjects rise faster than others in {listed(names, most=12)}. So each is compared with its own "
+            "trend, and with the others at the same step. Slow effects are then hard to see."
+        )
+    elif timeline.shaken:
         names = [table.columns[at].name for at in timeline.shaken]
         notes.append(
             f"Something moves all subjects at once, step by step, in {listed(names, most=12)}. So subjects are "

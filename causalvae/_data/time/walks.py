@@ -1,5 +1,6 @@
 """Which columns wander as a random walk does, so that the model should hold their changes."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,8 @@ from causalvae._data.time.dates import YEAR
 from causalvae._data.time.schedules import calendar_features, scheduled_features
 from causalvae._data.time.stepwise import FALSE_ALARMS, MOST_ROWS, carried_forward, complete_rows, residuals, stepwise
 from causalvae._data.time.timeline import History, Walk, as_changes, features, features_of
-from causalvae._stats.ranks import standardised
+from causalvae._stats.multiple import critical_z
+from causalvae._stats.ranks import standardised, standardised_with_gaps
 
 _FEWEST_STEPS = 20  # of a series; in fewer, a walk cannot be told from a level of the subject's own
 _MOST_CHANGES = 3  # earlier changes in the test's regression
@@ -20,6 +22,7 @@ _SLOW_TERMS = -0.5  # a switch, or a cycle that comes round only a few times, fi
 _FEW_CYCLES = 5
 _SELECTED = -1.0  # and so do other columns that were picked for their fit
 _STILL = -0.01  # a column that is pulled back less in a step has lags so alike that only its changes tell them apart
+_FOLLOWS = 3.0  # standard errors
 _GROWTH_GAIN = 10.0  # in twice the log-likelihood
 _MOST_COVARIATES = 1500  # for time's sake
 
@@ -54,7 +57,44 @@ def find_walks(table: Table, candidates: list[int], history: History) -> dict[in
     calendar = np.hstack([trend[:, :1], beside])
     while walks and (steady := _stationary_given_causes(table, walks, calendar, history, critical[1] + _SELECTED)):
         walks = {at: walk for at, walk in walks.items() if at not in steady}
-    return walks
+    others = [at for at in candidates if at not in walks]
+    lone = _unlike_the_rest(table, walks, history) if walks and others else []
+    followed = _followed(table, lone, others, calendar, history)
+    return {at: walk for at, walk in walks.items() if at not in followed}
+
+
+def _unlike_the_rest(table: Table, walks: dict[int, Walk], history: History) -> list[int]:
+    """The walks whose changes go with no other's. The rest must share one form, or their links gain false lags."""
+    changes = np.nan_to_num(standardised_with_gaps(as_changes(table.values, walks, history)[:MOST_ROWS, list(walks)]))
+    z = np.abs(np.triu(changes.T @ changes, 1)) / len(changes) ** 0.5
+    is_linked = (z + z.T > critical_z(FALSE_ALARMS, len(walks) ** 2)).any(axis=0)
+    return list(compress(walks, ~is_linked))
+
+
+def _followed(table: Table, walks: list[int], others: list[int], calendar: np.ndarray, history: History) -> set[int]:
+    """The walks to whose level one of `others` returns. Their changes could not show that, so they stay as they are.
+
+    A follower wanders with its walk, and so fits unrelated ones a little. Only its best counts.
+    """
+    if not 0 < (pairs := len(walks) * len(others)) <= _MOST_COVARIATES:
+        return set()
+    evidence = np.array([[_pull(table, walk, at, calendar, history) for walk in walks] for at in others])
+    bar = max(critical_z(FALSE_ALARMS, pairs), _FOLLOWS)
+    return {walks[own.argmax()] for own in evidence if own.max() > bar}
+
+
+def _pull(table: Table, walk: int, column: int, calendar: np.ndarray, history: History) -> float:
+    """The z, by White's errors, of a walk's level as a cause, beside its changes and the column's own past."""
+    levels, own = (
+        np.column_stack([history.earlier(table.values[:, at], lag) for lag in range(_MOST_CHANGES + 1)])
+        for at in (walk, column)
+    )
+    parts = [np.column_stack([own[:, 0], levels[:, 1]]), np.hstack([own[:, 1:], np.diff(levels), calendar])]
+    pair, given = complete_rows(parts, table.series_of_row)
+    if len(pair) < given.shape[1] + _FEWEST_STEPS:
+        return 0.0
+    scores = residuals(pair, given).prod(axis=1)
+    return float(abs(scores.sum()) / (np.linalg.norm(scores) + 1e-300))
 
 
 def _critical_values(table: Table, steps: float) -> dict[int, float]:
@@ -62,7 +102,7 @@ def _critical_values(table: Table, steps: float) -> dict[int, float]:
     timeline = table.timeline
     assert timeline and timeline.clock and table.series_of_row is not None
     shift = _PER_SERIES * (len(np.unique(table.series_of_row[:MOST_ROWS])) ** 0.5 - 1)
-    if timeline.scheduled or 2 <= (timeline.clock.seconds or 0) * timeline.steps / YEAR < _FEW_CYCLES:
+    if timeline.scheduled or 2 <= (timeline.clock.dated.seconds or 0) * timeline.steps / YEAR < _FEW_CYCLES:
         shift += _SLOW_TERMS
     return {degree: far + near / steps + shift for degree, (far, near) in _CRITICAL.items()}
 

@@ -238,6 +238,8 @@ def _methods(timeline: Timeline, steps: int, simulated: bool) -> Iterator[str]:
             "Subjects were also compared within each step (two-way fixed effects). The slopes of columns that are the "
             "same for all come from the steps' effects, with errors clustered in blocks of time."
         )
+    if timeline.drifting and not simulated:
+        yield "Each subject had a linear trend of its own."
     if steps:
         yield f"The treatment was changed and held, and the outcome was followed for {counted(steps, 'step')}."
     units = "subjects" if 1 < timeline.units <= timeline.subjects else "blocks of time"

@@ -18,7 +18,7 @@ from causalvae._data.read.checksum import checksum
 from causalvae._data.read.combine import paths_in
 from causalvae._data.rows import Rows
 from causalvae._data.table import FEWEST_ROWS, Column
-from causalvae._data.time.periods import same_for_all, shaken_periods
+from causalvae._data.time.periods import same_for_all, shaken_periods, within_both
 from causalvae._errors import InputError, counted, joined, listed, matching, select, unknown_name
 from causalvae._queries.effects.estimators.estimator import Sample
 from causalvae._queries.new_rows import READING_OPTIONS, domain_of_rows, missing_in, model_table, read_like_learned
@@ -242,9 +242,9 @@ class UserRows:
                 inputs = Gaussian.fit(both[:, :: 1 + len(cells) // _AT_ONCE]).fill(both, rng)[: len(inputs)]
             if subjects is not None:
                 lines = np.where(self.used, np.vstack([self.lines(cause), inputs]), np.nan)
-                inputs = np.vstack([inputs, *_group_means(lines, subjects)])
-                if (periods := shaken_periods(self.table)) is not None and not same_for_all(self.table)[cause]:
-                    inputs = np.vstack([inputs, *_group_means(lines, periods)])
+                inputs = np.vstack([inputs, *_as_inputs(means_by(subjects, lines.T)[subjects].T, lines)])
+                if shaken_periods(self.table) is not None and not same_for_all(self.table)[cause]:
+                    inputs = np.vstack([inputs, *_as_inputs(lines - within_both(self.table, lines.T).T, lines)])
             yield Sample(causes, outcomes, inputs, self.weights * self.used, self.units, folds, subjects)
 
     def _drawn(self, rows: np.ndarray, adjusted: Sequence[int], rng: np.random.Generator) -> dict[int, np.ndarray]:
@@ -306,8 +306,8 @@ def _inputs(column: Column, cells: np.ndarray) -> list[np.ndarray]:
     return [(line - np.nanmean(line)) / spread for line in lines if (spread := np.nanstd(line)) > 0]
 
 
-def _group_means(lines: np.ndarray, groups: np.ndarray) -> Iterator[np.ndarray]:
+def _as_inputs(group_means: np.ndarray, lines: np.ndarray) -> Iterator[np.ndarray]:
     """Adjusting for them compares rows within each subject, or period (Mundlak 1978)."""
-    for means, line in zip(means_by(groups, lines.T)[groups].T, lines, strict=True):
+    for means, line in zip(group_means, lines, strict=True):
         if np.nanstd(means - line) > 1e-9 < np.nanstd(means):
             yield np.nan_to_num((means - np.nanmean(means)) / np.nanstd(means))

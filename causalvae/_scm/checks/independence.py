@@ -14,6 +14,7 @@ from scipy.special import betainc, chdtrc, ndtri
 
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table
+from causalvae._data.time.own_trends import own_trends
 from causalvae._data.time.periods import first_in_period, same_for_all, shaken_periods
 from causalvae._stats.bases import cosine_basis, orthonormal
 from causalvae._stats.groups import centred, centred_two_ways
@@ -51,6 +52,7 @@ class Independence:
         self._units, self._domain = rows.units, rows.encoded[-1].astype(np.intp)
         self._stratum = np.where(np.bincount(self._domain)[self._domain] >= _DOMAIN_ROWS, self._domain, -1)
         self._subjects, self._periods = table.subject_of_row, shaken_periods(table)
+        self._along = own_trends(table)
         levels = table.timeline.lines if table.timeline else ()
         self._has_level = {table.nodes.index(table.columns[line.target[0]].node) for line in levels if line.level}
         self._free = np.ones_like(self._seen)
@@ -106,9 +108,10 @@ class Independence:
         numbers = [self._values[node][rows] for node in given if not self._levels[node]]
         codes = [self._values[node][rows, 0] for node in given if self._levels[node]] + [self._domain[rows]]
         subjects, periods, own_share = None, None, np.zeros(len(rows))
+        along = None if self._along is None else self._along[rows]
         if self._subjects is not None and target in self._has_level:
             _, subjects, sizes = np.unique(self._subjects[rows], return_inverse=True, return_counts=True)
-            own_share = 1 / sizes[subjects]
+            own_share = np.minimum((1 if along is None else 2) / sizes[subjects], 1)
             if self._periods is not None:
                 _, periods, sizes = np.unique(self._periods[rows], return_inverse=True, return_counts=True)
                 own_share += (1 - own_share) / sizes[periods]
@@ -116,7 +119,7 @@ class Independence:
         def within(x: np.ndarray) -> np.ndarray:
             if subjects is None:
                 return x
-            return centred(x, subjects) if periods is None else centred_two_ways(x, subjects, periods)
+            return centred(x, subjects) if periods is None else centred_two_ways(x, subjects, periods, along)
 
         basis = _basis(np.hstack([np.empty((len(rows), 0)), *numbers]), [own for own in codes if np.ptp(own)], within)
 

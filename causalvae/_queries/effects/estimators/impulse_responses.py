@@ -25,7 +25,12 @@ class ImpulseResponses:
         widening = critical_value(level, max(timeline.units - 1, 1)) / critical_value(level)
         rng = np.random.default_rng(0)
         self._slopes = np.zeros((2 * count + 1, self._lags + 1, size, size))  # draws × lags × effects × causes
-        self._noise = np.array([line.noise for line in lines])
+        # Read against an arrow, a slope rests on the noises' sizes as much as on the line's own slope.
+        freedom = max(
+            timeline.subjects * (timeline.steps - timeline.lags - 1) - max(len(own.inputs) for own in lines), 3
+        )
+        logs = np.random.default_rng(1).standard_normal((count, size)) * widening * (2 / freedom) ** 0.5
+        self._noise = [line.noise for line in lines] * np.exp(np.vstack([np.zeros(size), logs, -logs]))[:, None]
         for effect, line in enumerate(lines):
             if not line.inputs:
                 continue
