@@ -145,7 +145,7 @@ def time_notes(table: Table, graph: CausalGraph) -> list[str]:
     for edge in sorted(graph.edges, key=lambda edge: graph.position[edge.target]):
         if term := term_of.get(edge.source):
             followers.setdefault(_CYCLES.get(term.split()[-1], f"a {term}"), {})[edge.target] = None
-    if followers:
+    if followers and not timeline.shaken:  # period effects include these, and pass for them by chance
         parts = [f"{words} in {listed(names, most=12)}" for words, names in sorted(followers.items())]
         notes.append(f"Trends and seasons were allowed for: {'; '.join(parts)}.")
     if timeline.drifting:
