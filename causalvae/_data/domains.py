@@ -1,6 +1,7 @@
 """The domain of each row, the reference, and what was set by experiment."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 
@@ -11,10 +12,13 @@ from causalvae._data.read.combine import Combined
 from causalvae._data.table import FEWEST_ROWS, Table
 from causalvae._errors import InputError, counted, joined, listed, select, splits, unknown_name
 from causalvae._settings import Settings
-from causalvae._stats.groups import extremes_by
+from causalvae._stats.groups import centred, extremes_by
+from causalvae._stats.ranks import standardised_with_gaps
+from causalvae._stats.regression import least_squares
 
 MOST_DOMAINS = 100
 _SMALL_DOMAIN = 50  # rows
+_SURE = 1.5  # standard errors, which are too large here, since the columns are standardised
 _RARE = 0.05  # of the rows; a value that more hold, as no dose, may well be that of a whole domain
 
 
@@ -123,25 +127,44 @@ def domain_notes(table: Table) -> list[str]:
             f"Constant within each domain: {listed(names[~varies])}. The effects of such a column cannot be told "
             "from any other difference between the domains."
         )
-    return [*notes, *_stuck_notes(table, table.domain_of_row, low, high), *_level_notes(table, table.domain_of_row)]
+    return [*notes, *_level_notes(table, table.domain_of_row)]
 
 
-def _stuck_notes(table: Table, domain_of_row: np.ndarray, low: np.ndarray, high: np.ndarray) -> list[str]:
-    """Numbers with one value throughout a domain, and hardly ever that value elsewhere."""
-    stuck = []
+def without_stuck_values(table: Table) -> tuple[Table, tuple[str, ...]]:
+    """With gaps where one value fills a domain's column, is rare elsewhere, and left no mark on the other columns."""
+    if (domain_of_row := table.domain_of_row) is None:
+        return table, ()
+    (low, high), values, stuck = extremes_by(domain_of_row, table.values), table.values, []
+    present, place = np.unique(domain_of_row, return_inverse=True)
     for domain, at in np.argwhere((low == high) & (high > low).any(axis=0)).tolist():
-        column, cells, name = table.columns[at], table.values[:, at], table.domains[domain]
-        if column.levels or (name, column.node) in table.intervened:
+        column, cells, name = table.columns[at], table.values[:, at], table.domains[present[domain]]
+        if column.levels or column.added or (name, column.node) in table.intervened:
             continue
-        here, varying = domain_of_row == domain, (high > low)[domain_of_row, at] & ~np.isnan(cells)
-        if (cells[here] == low[domain, at]).sum() >= FEWEST_ROWS and (cells[varying] == low[domain, at]).mean() < _RARE:
+        here, varying = place == domain, (high > low)[place, at] & ~np.isnan(cells)
+        is_stuck = (cells[here] == low[domain, at]).sum() >= FEWEST_ROWS
+        is_stuck &= (cells[varying] == low[domain, at]).mean() < _RARE
+        if is_stuck and not _seems_set(table, at, here, varying):
+            values = values.copy() if values is table.values else values
+            values[here, at] = np.nan
             stuck.append(f"{column.name!r} is {low[domain, at]:g} throughout {name!r}")
     if not stuck:
-        return []
-    return [
-        f"{joined(stuck)}. If it was not measured there, this can add edges and turn arrows: empty those cells, or "
-        "pass --missing COL=VALUE. If an experiment set it, pass --intervened DOMAIN=COL."
-    ]
+        return table, ()
+    note = (
+        f"{joined(stuck)}, so the graph was learned as if it was not measured there. If so, empty those cells. "
+        "If an experiment set it, pass --intervened DOMAIN=COL."
+    )
+    return replace(table, values=values), (note,)
+
+
+def _seems_set(table: Table, column: int, here: np.ndarray, elsewhere: np.ndarray) -> bool:
+    """A column that was really held no longer ties its neighbours together, so their forecast of it varies less."""
+    assert table.domain_of_row is not None
+    others = [at for at, own in enumerate(table.columns) if not own.levels and at != column]
+    cells = centred(table.values[:, [column, *others]], table.domain_of_row)
+    usual, own = (np.nan_to_num(standardised_with_gaps(cells[rows])) for rows in (elsewhere, here))
+    slopes = least_squares(usual[:, 1:], usual[:, 0]).coefficients if others else np.zeros(0)
+    before, now = ((part[:, 1:] @ slopes).var() + 1e-12 for part in (usual, own))
+    return bool(np.log(before / now) > _SURE * np.sqrt(2 / len(usual) + 2 / len(own)))
 
 
 def _level_notes(table: Table, domain_of_row: np.ndarray) -> list[str]:

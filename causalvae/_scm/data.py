@@ -166,6 +166,11 @@ class Data:
         return seen @ seen.T
 
     @cached_property
+    def never_together(self) -> np.ndarray:
+        """The pairs whose link no rows could show."""
+        return np.asarray(self.rows_together < _FEWEST_ROWS_TOGETHER)
+
+    @cached_property
     def inflation(self) -> np.ndarray:
         """Rows over the effective sample size of each pair: how much filled-in gaps overstate its evidence."""
         return self.caution * self.rows / np.maximum(self.rows_together, 1)
@@ -175,7 +180,7 @@ class Data:
         """What knowledge allows and the data can speak to."""
         first = self.as_read[[members[0] for members in self.coding.members]]
         varies = np.fmax.reduce(first, axis=1) > np.fmin.reduce(first, axis=1)
-        testable = np.outer(varies, varies) & (self.rows_together >= _FEWEST_ROWS_TOGETHER)
+        testable = np.outer(varies, varies) & ~self.never_together
         return (self.constraints.allowed & testable) | self.constraints.required
 
     def edge_cost(self, floor: float) -> np.ndarray:

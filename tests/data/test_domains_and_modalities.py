@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from causalvae._data.columns.presence import never_together, seen_together
+from causalvae._data.domains import without_stuck_values
 
 
 @pytest.fixture
@@ -138,10 +139,19 @@ def test_a_block_is_one_node(numbers, load):
 def test_a_site_that_codes_a_column_in_its_own_way_is_named(sites, load):
     east, odd = sites.site == "east", np.arange(200) % 2
     sex = np.where(east, np.array(["M", "F"])[odd], np.array(["male", "female"])[odd])
-    notes = " ".join(load(sites.assign(a=sites.a.mask(east, 1.5), sex=sex), domain="site").notes)
-    assert "'a' is 1.5 throughout 'east'" in notes and "'F' and 'M' in 'east'" in notes
-    dose = sites.a.abs() * odd * ~east  # none is a usual dose everywhere
-    assert "throughout" not in " ".join(load(sites.assign(a=dose), domain="site").notes)
+    assert "'F' and 'M' in 'east'" in " ".join(load(sites.assign(sex=sex), domain="site").notes)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["filler", "set", "usual"])
+def test_only_a_value_that_merely_fills_a_sites_column_becomes_gaps(load, kind, seed):
+    (a, own, noise), east = np.random.default_rng(seed).normal(size=(3, 900)), np.arange(900) < 300
+    true = np.maximum(a + own, 0) if kind == "usual" else a + own  # 0 is then common everywhere
+    shown = np.where(east, 0, true)
+    frame = pd.DataFrame({"a": a, "b": shown, "c": (shown if kind == "set" else true) + noise})
+    table, notes = without_stuck_values(load(frame.assign(site=np.where(east, "east", "west")), domain="site"))
+    assert (np.isnan(table.values[:, 1]) == (east & (kind == "filler"))).all()
+    assert any("'b' is 0 throughout 'east'" in note for note in notes) == (kind == "filler")
 
 
 def test_files_that_spell_one_header_in_two_ways_are_named(numbers, load):

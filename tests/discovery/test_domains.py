@@ -196,3 +196,27 @@ def test_a_cause_that_was_set_for_whole_files_is_compared_between_them(seed):
     assert effect.total == pytest.approx(2, abs=0.15)
     assert any("counts those 12 groups" in note for note in effect.notes)
     assert not any("straight line" in note for note in effect.notes)
+
+
+def chain_at_three_sites(seed):
+    """a → b → c → d, of which a lies higher at each further site."""
+    site, cells = np.arange(ROWS) % 3, np.random.default_rng(seed).normal(size=(4, ROWS))
+    cells[0] += site
+    for at in range(1, 4):
+        cells[at] += 0.8 * cells[at - 1]
+    return pd.DataFrame(cells.T, columns=list("abcd")).assign(site=site)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_column_that_only_one_site_shows_is_no_hidden_cause(seed, links):
+    data = chain_at_three_sites(seed)
+    result = cv.learn(data.assign(b=data.b.where(data.site == 2)), domain="site", mechanism="linear")
+    assert result.hidden.empty and links(result.edges) == {"ab", "bc", "cd"}
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_edges_around_a_pair_that_no_site_shows_together_are_doubtful(seed, links):
+    data = chain_at_three_sites(seed)
+    data = data.assign(b=data.b.where(data.site > 0), c=data.c.where(data.site == 0))
+    edges = cv.learn(data, domain="site", mechanism="linear").edges
+    assert links(edges) - {"ab", "cd"} and links(edges.query("p_link > 0.5")) <= {"ab", "cd"}

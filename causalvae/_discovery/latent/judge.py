@@ -70,9 +70,11 @@ class Judge:
         """The search gives wide causes a discount to get them started. It must not be what wins them a near tie."""
         tied = [node for node in range(found.score.nodes) if len(found.district_of[node].families) > 1]
         toll = max(min(found.discount / found.score.unit, ENOUGH), accidents * self._accidents())
+        # Filled gaps overstate both the fit and the price of a column's edges.
+        inflation = max((own for node, own in enumerate(found.score.inflation) if node in tied), default=1)
         return Evidence(
             causes=len(found.hidden) + len(found.noisy),
-            gain=(self.plain.total - found.total) / found.score.unit - toll,
+            gain=(self.plain.total - found.total) / found.score.unit / inflation - toll,
             mechanisms=self._mechanisms_gain(found),
             saved=min(self.given.links, self.plain.links) - found.links,
             exact=not self.bent and self.scorer.data.is_category[tied].sum() <= _FEW_CATEGORIES * len(tied),

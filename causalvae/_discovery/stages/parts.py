@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri, ndtri
 
 from causalvae._data.columns.strays import without_strays
+from causalvae._data.domains import without_stuck_values
 from causalvae._data.table import Table, columns_by_node
 from causalvae._discovery.methods import DagGnnSettings
 from causalvae._discovery.stages.imputers import ranking_violations
@@ -53,7 +54,9 @@ def learn_by_parts(
                 fits[tuple(part)] = learn(table.only(part), known)
         return joined(table, parts, [fits[tuple(part)] for part in parts])
 
-    table, notes = without_strays(table)
+    table, on_strays = without_strays(table)
+    table, on_stuck = without_stuck_values(table)
+    notes = (*on_strays, *on_stuck)
     as_one = settings.hidden_count or monitor.should_stop()
     parts = [np.arange(len(table.nodes))] if as_one else independent_parts(table, constraints, monitor)
     fit = learn_each(parts)

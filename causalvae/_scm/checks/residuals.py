@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table, columns_by_node
 from causalvae._data.time.periods import shaken_periods
-from causalvae._graph.dags import Graph
+from causalvae._graph.dags import Graph, dag_of
 from causalvae._scm.checks.in_time import could_be_linked, repeated_cells
 from causalvae._scm.record import Fit
 from causalvae._scm.score import Scorer
@@ -199,7 +199,16 @@ def doubtful_edges(scorer: Scorer, graph: Graph, strength: np.ndarray, misfit: n
             # Noise ν in a cause leaves ν of the signal unexplained, and the source recovers ν·odds(route) of that.
             by_noise = _READING_NOISE**2 * signal * _odds(route)
             doubtful[parent, node] = strength[parent, node] < by_misfit or _odds(strength[parent, node]) < by_noise
-    return doubtful & ~scorer.data.constraints.required
+    return (doubtful | _beside_untested_pairs(scorer, graph)) & ~scorer.data.constraints.required
+
+
+def _beside_untested_pairs(scorer: Scorer, graph: Graph) -> np.ndarray:
+    """An edge may stand in for the way through a neighbour of one end that no row shows beside the other."""
+    data, dag = scorer.data, dag_of(graph)
+    if not (data.missing.any() and data.never_together.any()):
+        return np.zeros_like(dag)
+    by_way = data.never_together.astype(np.float32) @ (dag | dag.T).astype(np.float32) > 0
+    return np.asarray(dag & (by_way | by_way.T))
 
 
 def _odds(share: float) -> float:

@@ -37,6 +37,7 @@ class LatentScore:
     wide: int = 0  # how many of the first hidden causes are wide
     surcharge: float = 0.0  # in edges, on each hidden cause
     shapes: Shapes | None = None  # for a table of lines with noise that is not normal
+    inflation: tuple[float, ...] = ()  # of each node's price as the end of a loading, where it has more gaps than most
     _work: list[float] = field(default_factory=lambda: [0.0])  # shared, like the districts, with copies at other prices
     _districts: dict[tuple[Family, ...], District] = field(default_factory=dict)
 
@@ -63,9 +64,9 @@ class LatentScore:
         if max(parent, child) < self.nodes:
             return float(self.edge_cost[parent, child])
         weights = len(self.features.of(parent)) * len(self.features.of(child))
-        return self.unit * (_WIDE_CHILD if child < self.nodes and self._is_wide(parent) else 1) + (
-            weights - 1
-        ) * math.log(self.features.rows)
+        share = _WIDE_CHILD if child < self.nodes and self._is_wide(parent) else 1
+        inflation = self.inflation[end] if (end := min(parent, child)) < len(self.inflation) else 1
+        return inflation * (self.unit * share + (weights - 1) * math.log(self.features.rows))
 
     def hidden_cost(self, hidden: int, children: int) -> float:
         """Beyond the price of its edges."""

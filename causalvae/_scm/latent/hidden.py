@@ -79,6 +79,7 @@ class Linearised:
         size = np.where(curved, sizes[:, None], lines[:, None])
         cost = data.edge_cost(scorer.floor) + np.log(data.rows) * data.inflation * (size * own - 1)
         free = (data.allowed & ~data.constraints.required).any(axis=0) & ~data.ever_intervened
+        seen = np.maximum(data.rows_together.diagonal(), 1)
         self.score = LatentScore(
             Features(gram, first.tolist(), own.tolist(), size, float(data.rows)),
             cost,
@@ -87,6 +88,7 @@ class Linearised:
             may_be_confounded=free,
             may_be_noisy=free & ~data.coarse & (own == 1),
             unit=float(np.median(data.edge_cost(scorer.floor)[:, free])) if free.any() else np.log(data.rows) + 10,
+            inflation=tuple(np.maximum(np.median(seen) / seen, 1).tolist()),
         )
 
     def shapes(self, among: np.ndarray) -> Shapes:
