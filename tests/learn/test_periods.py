@@ -58,6 +58,12 @@ def test_the_effect_of_what_is_the_same_for_all_rests_on_the_years(learned):
     assert np.mean((low < 2) & (high > 2)) >= 0.75 and 0.4 < np.mean(high - low) < 1.2
 
 
+def test_they_are_no_change_to_explain(learned):
+    assert sum(len(result.explain(firms(seed)).causes) for seed, result in enumerate(learned[:2])) == 0
+    moved = firms(0).eval("b = b + 4 * (year > 20)").query("year > 17")
+    assert list(learned[0].explain(moved).causes.column)[:1] == ["b"]
+
+
 def test_they_do_not_contradict_the_true_graph():
     graph = pd.DataFrame(sorted(TRUTH), columns=["source", "target", "lag"])
     assert sum(cv.fit(firms(seed), graph, **KEYS).verdict.contradicted for seed in range(3)) == 0

@@ -12,6 +12,7 @@ from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from causalvae._data.columns.coding import Numbers
 from causalvae._data.table import Column, Table
+from causalvae._data.time.periods import shaken_periods
 from causalvae._scm.mechanisms.mechanism import (
     QUADRATURE,
     CategoryMechanism,
@@ -22,6 +23,7 @@ from causalvae._scm.mechanisms.mechanism import (
 from causalvae._scm.mechanisms.sample import NormalScoreTransform, Sample
 from causalvae._scm.mechanisms.terms import Function
 from causalvae._scm.model import SCM
+from causalvae._stats.groups import sums_by
 from causalvae._stats.regression import least_squares, with_constant
 
 _MOST_ROWS = 20_000
@@ -187,6 +189,17 @@ def usual_residuals(mechanism: Mechanism, sample: Sample, in_order: bool = False
     return tuple(Usual.of(*pair, in_order, bool(levels)) for pair in zip(residuals, scale, strict=True))
 
 
+def _in_periods(
+    usual: tuple[Usual, ...], mechanism: Mechanism, sample: Sample, periods: np.ndarray
+) -> tuple[Usual, ...]:
+    """Rows that share a period's shock count for fewer. Each output gets the persistence of that design effect."""
+    left = outputs(sample.values[mechanism.child], sample.variables[mechanism.child].levels)
+    left = (left - predicted(mechanism, sample)[0]).T
+    effects = (sums_by(periods, left) ** 2).sum(axis=0) / ((left**2).sum(axis=0) + 1e-300)
+    alike = _short((effects - 1) / (effects + 1))
+    return tuple(replace(own, persistence=max(own.persistence, least)) for own, least in zip(usual, alike, strict=True))
+
+
 def _family(mechanism: Mechanism, model: SCM, values: np.ndarray, rows: np.ndarray | slice) -> Sample:
     """Only the family's variables are copied, so that the work does not grow with the table's width."""
     family = [mechanism.child, *mechanism.parents, -1]
@@ -208,11 +221,16 @@ def _means_by_domain(table: Table) -> tuple[tuple[tuple[float, ...], ...], ...]:
     return tuple(tuple(column_means(table.values[rows, at], column) for rows in groups) for at, column in own)
 
 
-def _encoded_runs(table: Table, model: SCM) -> np.ndarray:
-    """Variables × rows. They are runs of rows from all over the table, so that neighbours stay neighbours."""
+def _runs(table: Table) -> np.ndarray:
+    """Rows from all over the table, in runs, so that neighbours stay neighbours."""
     kept = np.flatnonzero(np.arange(len(table.values)) // 50 % -(-len(table.values) // _MOST_ROWS) == 0)
     if keys := [key for key in (table.step_of_row, table.subject_of_row) if key is not None]:
-        kept = np.lexsort(keys)[kept]
+        return np.asarray(np.lexsort(keys)[kept])
+    return kept
+
+
+def _encoded(table: Table, kept: np.ndarray, model: SCM) -> np.ndarray:
+    """Variables × these rows."""
     values = np.full((len(kept), model.width), np.nan)
     values[:, : len(table.columns)] = table.values[kept]
     domains = None if table.domain_of_row is None else table.domain_of_row[kept]
@@ -231,7 +249,8 @@ class Baseline:
     @classmethod
     def of(cls, table: Table, model: SCM) -> "Baseline":
         in_order = table.dependent_rows is not None or table.subject_of_row is not None or table.step_of_row is not None
-        encoded = _encoded_runs(table, model)
+        kept, periods = _runs(table), shaken_periods(table)
+        encoded = _encoded(table, kept, model)
         seen, usual, laws = ~np.isnan(encoded), dict[int, tuple[Usual, ...]](), dict[int, tuple[float, ...]]()
         for mechanism in model.mechanisms:
             if (whole := seen[[mechanism.child, *mechanism.parents]].all(axis=0)).sum() >= _FEWEST_ROWS:
@@ -239,6 +258,10 @@ class Baseline:
                 law = laws[mechanism.child] = _power_law(mechanism, model, sample)
                 kept_mechanism = PowerLaw.mechanism(mechanism, model, law) if law else mechanism
                 usual[mechanism.child] = usual_residuals(kept_mechanism, sample, in_order=True)
+                if periods is not None:
+                    usual[mechanism.child] = _in_periods(
+                        usual[mechanism.child], kept_mechanism, sample, periods[kept][whole]
+                    )
         if not (in_order := in_order or _is_series(usual.values())):
             usual = {v: tuple(replace(own, persistence=0.0) for own in each) for v, each in usual.items()}
         return cls(
