@@ -10,13 +10,12 @@ import numpy as np
 from causalvae._data.columns.strays import without_strays
 from causalvae._data.rows import Rows
 from causalvae._data.table import Table, columns_by_node
-from causalvae._data.time.own_trends import own_trends
-from causalvae._data.time.periods import shaken_periods
+from causalvae._data.time.periods import within_both
 from causalvae._data.time.timeline import Feature, Line, features, features_of, with_levels
 from causalvae._data.time.within import lag_correction
 from causalvae._graph.graph import CausalGraph
 from causalvae._scm.line_regressions import Regressions
-from causalvae._stats.groups import centred, centred_two_ways
+from causalvae._stats.groups import centred
 
 _MOST_OTHERS = 20_000  # pairs of features that get a slope though they have no edge, for the saved file's sake
 _FAINT = 2**0.5  # standard errors, from which AIC keeps a slope
@@ -41,8 +40,8 @@ def corrected(table: Table) -> Table:
             past_of[row] = present.index((timeline.given[column - own].source, level)), lag
     subjects = np.unique(subjects, return_inverse=True)[1]
     y, x = (centred(features_of(table.values, part), subjects) for part in (present, given))
-    if (periods := shaken_periods(table)) is not None:
-        y, x = (centred_two_ways(part, subjects, periods, own_trends(table)) for part in (y, x))
+    if timeline.shaken:
+        y, x = within_both(table, y), within_both(table, x)
     shift = lag_correction(y, x, past_of, subjects, table.step_of_row, bool(timeline.drifting))
     values = table.values.copy()
     for at, (column, level) in enumerate(present):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 _COLLINEAR = 1e-10  # an eigenvalue of the correlations, relative to the largest
+_MOST_SHARE = 0.999
 
 
 def extended_gram(known: np.ndarray, features: np.ndarray) -> np.ndarray:
@@ -65,3 +66,8 @@ def partial_r_squared(gram: np.ndarray, widths: Sequence[int]) -> np.ndarray:
     sizes = np.sqrt(gram.diagonal()) + 1e-30
     precision = np.linalg.inv(gram / (sizes[:, None] * sizes) + _COLLINEAR * np.eye(len(gram)))
     return block_gains(precision, precision[:, -1:], widths) / precision[-1, -1]
+
+
+def odds_of(share: float) -> float:
+    """A share of variance, such as a partial R², over what it leaves."""
+    return min(share, _MOST_SHARE) / (1 - min(share, _MOST_SHARE))

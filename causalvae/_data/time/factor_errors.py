@@ -11,8 +11,7 @@ import numpy as np
 
 from causalvae._data.table import Table
 from causalvae._graph.graph import CausalGraph, Edge
-
-_MOST_SHARE = 0.999
+from causalvae._stats.gram import odds_of
 
 
 def with_factor_errors(table: Table, graph: CausalGraph, required: np.ndarray) -> tuple[CausalGraph, list[str]]:
@@ -23,18 +22,14 @@ def with_factor_errors(table: Table, graph: CausalGraph, required: np.ndarray) -
     error_of = {column.node: factors.errors[given.source] for column, given in added if given.kind == "common"}
     missed: dict[str, float] = defaultdict(float)  # for each series, as a share of its noise
     for edge in graph.edges:
-        missed[edge.target] += _odds(edge.strength) * _odds(error_of.get(edge.source, 0.0))
+        missed[edge.target] += odds_of(edge.strength) * odds_of(error_of.get(edge.source, 0.0))
 
     def marked(edge: Edge) -> Edge:
         source, target = graph.position[edge.source], graph.position[edge.target]
         if graph.nodes[source].hidden or graph.nodes[target].hidden or required[source, target]:
             return edge
         ends = (edge.target,) if graph.nodes[source].lag else (edge.source, edge.target)
-        is_within_error = _odds(edge.strength) < max(missed[end] for end in ends)
+        is_within_error = odds_of(edge.strength) < max(missed[end] for end in ends)
         return replace(edge.in_doubt(), support="doubtful") if is_within_error and edge.support == "clear" else edge
 
     return replace(graph, edges=tuple(map(marked, graph.edges))), []
-
-
-def _odds(share: float) -> float:
-    return min(share, _MOST_SHARE) / (1 - min(share, _MOST_SHARE))

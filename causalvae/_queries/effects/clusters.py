@@ -37,10 +37,11 @@ def with_clusters(query: Query) -> tuple[Query, list[str]]:
     if rows is None or (query.record.in_time and rows.subjects is None):
         return query, []
     assigned = query.other_column("instrument", options.instrument) if options.instrument else query.estimand.cause
-    found, name = list(_groups(query, assigned)), rows.columns[assigned].name
+    name = rows.columns[assigned].name
     if (periods := periods_that_set(rows.table, assigned)) is not None:
         note = f"{name} is the same for all subjects, so the interval counts the steps and not the subjects."
         return replace(query, rows=rows.clustered("the time", periods)), [note]
+    found = list(_groups(query, assigned))
     labels = [own for own in found if own.is_label]
     query = replace(query, labels=[own.name for own in labels])
     if usable := [own for own in found if own.can_cluster]:

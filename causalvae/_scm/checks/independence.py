@@ -61,8 +61,8 @@ class Independence:
         if self._subjects is not None and any(column.lag for column in table.columns):
             self._free &= np.bincount(self._subjects)[self._subjects] >= _FEWEST_STEPS
         if self._subjects is not None and table.step_of_row is not None:  # such a column has one case a step
-            for at in np.flatnonzero(same_for_all(table)):
-                self._free[table.nodes.index(table.columns[at].node)] &= first_in_period(table)
+            common = [table.nodes.index(table.columns[at].node) for at in np.flatnonzero(same_for_all(table))]
+            self._free[common] &= first_in_period(table)
         self._features = np.zeros((len(self._units), len(order), _FEATURES))
         for node, seen in enumerate(self._seen):
             for own in self._strata(seen):

@@ -15,6 +15,7 @@ from causalvae._scm.record import Fit
 from causalvae._scm.score import Scorer
 from causalvae._stats.bases import cosine_basis, rank_basis
 from causalvae._stats.dependence import Blocks
+from causalvae._stats.gram import odds_of
 from causalvae._stats.groups import centred
 from causalvae._stats.multiple import bonferroni
 from causalvae._stats.ranks import mid_ranks
@@ -32,7 +33,6 @@ _UNSEEN_MISFIT = 5.0  # under half an edge's cost, so it touches only edges that
 # Set on the Sachs, light-tunnel and SynTReN data, as the largest that leave the simulations' true edges clear.
 _FULL_ROUTE = 1 / 3
 _READING_NOISE = 0.01  # as a share of a column's variance
-_MOST_SHARE = 0.999
 
 
 @dataclass(frozen=True)
@@ -192,13 +192,13 @@ def doubtful_edges(scorer: Scorer, graph: Graph, strength: np.ndarray, misfit: n
         screening, rows = scorer.screening(node), scorer.sample_for(node).rows
         missed = max(misfit[[node, *parents]].max(), _UNSEEN_MISFIT) / rows
         gain = scorer.family(node, frozenset()).deviance - scorer.family(node, parents).deviance
-        signal = _odds(-np.expm1(-max(gain, 0) / rows))
+        signal = odds_of(-np.expm1(-max(gain, 0) / rows))
         for parent in parents:
             route = screening.explained(parent, parents - {parent})
             by_misfit = 2 * missed * min(route / _FULL_ROUTE, 1)
             # Noise ν in a cause leaves ν of the signal unexplained, and the source recovers ν·odds(route) of that.
-            by_noise = _READING_NOISE**2 * signal * _odds(route)
-            doubtful[parent, node] = strength[parent, node] < by_misfit or _odds(strength[parent, node]) < by_noise
+            by_noise = _READING_NOISE**2 * signal * odds_of(route)
+            doubtful[parent, node] = strength[parent, node] < by_misfit or odds_of(strength[parent, node]) < by_noise
     return (doubtful | _beside_untested_pairs(scorer, graph)) & ~scorer.data.constraints.required
 
 
@@ -209,7 +209,3 @@ def _beside_untested_pairs(scorer: Scorer, graph: Graph) -> np.ndarray:
         return np.zeros_like(dag)
     by_way = data.never_together.astype(np.float32) @ (dag | dag.T).astype(np.float32) > 0
     return np.asarray(dag & (by_way | by_way.T))
-
-
-def _odds(share: float) -> float:
-    return min(share, _MOST_SHARE) / (1 - min(share, _MOST_SHARE))
